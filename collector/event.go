@@ -1,0 +1,119 @@
+// Package collector defines what every traffic source produces: events, in reused batches.
+package collector
+
+import (
+	"time"
+
+	"github.com/zeebo/xxh3"
+)
+
+// Time is event time in Unix nanoseconds. Zero means unknown.
+type Time int64
+
+// TimeOf converts a wall-clock time.
+func TimeOf(t time.Time) Time { return Time(t.UnixNano()) }
+
+// Add returns t+d.
+func (t Time) Add(d time.Duration) Time { return t + Time(d) }
+
+// Sub returns t-u.
+func (t Time) Sub(u Time) time.Duration { return time.Duration(t - u) }
+
+// UTC converts t to a wall-clock time.
+func (t Time) UTC() time.Time { return time.Unix(0, int64(t)).UTC() }
+
+// Op is what happened to a key, in the terms that matter to a cache.
+type Op uint8
+
+// The operations. Those up to OpInspect are reads.
+const (
+	OpRead    Op = iota // fetches the value or a part of it: GET, HGETALL, ZRANGE
+	OpProbe             // asks whether something is there: EXISTS, SISMEMBER, GETBIT
+	OpInspect           // reads facts about the key: TTL, TYPE, STRLEN, LLEN
+	OpSet               // stores a whole value: SET, MSET, JSON.SET, RESTORE
+	OpAdd               // stores a part of a value: HSET, RPUSH, SADD, ZADD
+	OpUpdate            // changes a value in a way no cache fill does: INCR, LPOP, HDEL, XADD
+	OpExpire            // changes only the TTL: EXPIRE, PERSIST
+	OpDelete            // DEL, UNLINK, or a TTL that is not in the future
+	OpExpired           // the server removed a key whose TTL had run out
+	OpEvicted           // the server removed a key to free memory
+	OpFlush             // FLUSHDB, or FLUSHALL with the flag AllDatabases; has no key
+	OpRestart           // the node came back as a new process; has no key
+)
+
+// IsRead reports whether o leaves the key as it is.
+func (o Op) IsRead() bool { return o <= OpInspect }
+
+// Outcome says whether a read found its key.
+type Outcome uint8
+
+// The outcomes. Plain MONITOR gives only Unknown.
+const (
+	Unknown Outcome = iota
+	Hit
+	Miss
+)
+
+// Class is all that is kept of a written value, besides its size.
+type Class uint8
+
+// The value classes.
+const (
+	ClassData Class = iota
+	ClassNull       // a marker for "this does not exist"
+	ClassFlag       // a bare yes or no, such as 1 or true
+)
+
+// Flags qualify an event.
+type Flags uint16
+
+// The flags.
+const (
+	IfAbsent     Flags = 1 << iota // NX: on OpExpire, only if the key has no TTL
+	IfPresent                      // XX: on OpExpire, only if the key has a TTL
+	IfLonger                       // GT
+	IfShorter                      // LT
+	KeepTTL                        // an OpSet that leaves the TTL as it is
+	ReturnsOld                     // SET .. GET or GETSET
+	Scripted                       // ran inside a script; the client is the script's caller
+	Notified                       // known only from a keyspace notification: no client, TTL or value
+	AllDatabases                   // FLUSHALL
+)
+
+// Event is one thing that happened to one key. It never holds a cached value.
+// The key and the client's address are stored in the event's Batch.
+type Event struct {
+	Time Time
+	// Hash identifies the key within its database; see HashKey.
+	Hash uint64
+	// TTL is the time to live that was set. Zero means none: on OpExpire, and on OpSet without
+	// KeepTTL, the key then lives for ever.
+	TTL time.Duration
+	// Conn tells client connections apart; see ConnID. Zero means unknown.
+	Conn uint32
+	// Size is the length of the written value in bytes.
+	Size uint32
+	// Weight is the number of real events this one stands for: 1 unless the source samples.
+	Weight uint32
+	DB     uint32
+
+	text      uint32 // offset of the key in Batch.text; the client follows it
+	keyLen    uint16
+	clientLen uint8
+
+	Op Op
+	// Part is a small hash of the first field or member of an OpAdd. It tells one load that is
+	// stored in several commands from several loads.
+	Part    uint16
+	Flags   Flags
+	Outcome Outcome
+	Class   Class
+}
+
+// HashKey hashes a key together with its database.
+func HashKey(db uint32, key []byte) uint64 {
+	return xxh3.Hash(key) ^ uint64(db)*0x9e3779b97f4a7c15
+}
+
+// ConnID condenses a client's address, as MONITOR prints it, into a well-mixed non-zero number.
+func ConnID(client []byte) uint32 { return uint32(xxh3.Hash(client)) | 1 }

@@ -1,0 +1,53 @@
+package detector
+
+import "time"
+
+// Config sets up a Detector.
+type Config struct {
+	Thresholds Thresholds
+	// Patterns are tried in order, before any learned pattern.
+	Patterns []NamedPattern
+	// Window is the least span that top keys and pattern statistics cover; they cover up to
+	// twice that. Zero means the whole input.
+	Window time.Duration
+	// OnIncident, if set, is called when an incident opens and again when it ends.
+	OnIncident func(Incident)
+}
+
+// NamedPattern is a pattern that the user states.
+type NamedPattern struct {
+	// Match is a Redis glob.
+	Match string
+	// Name stands for the pattern in every output. It defaults to Match.
+	Name       string
+	Thresholds Thresholds
+}
+
+// Thresholds say where an incident begins. All must be positive.
+type Thresholds struct {
+	// A key is hot at HotKeyRate reads, or writes, a second for HotKeyFor.
+	HotKeyRate float64
+	HotKeyFor  time.Duration
+	// StampedeLoads is the number of loads of one key, where one would do.
+	StampedeLoads int
+	// WaveKeys is the number of keys that expire together and are reloaded.
+	WaveKeys int
+	// A scan is ScanRate loads of absent ids a second, in one pattern, for ScanFor.
+	ScanRate float64
+	ScanFor  time.Duration
+	// CriticalLoads is the number of origin loads within 10 s that makes an incident critical.
+	CriticalLoads int
+}
+
+// DefaultThresholds returns the thresholds that hold unless the user sets others.
+func DefaultThresholds() Thresholds {
+	return Thresholds{
+		HotKeyRate:    1000,
+		HotKeyFor:     2 * time.Second,
+		StampedeLoads: 10,
+		WaveKeys:      200,
+		ScanRate:      20,
+		ScanFor:       3 * time.Second,
+		CriticalLoads: 500,
+	}
+}

@@ -1,0 +1,224 @@
+package detector
+
+import "time"
+
+// Kind is a kind of incident.
+type Kind string
+
+// The kinds of incident.
+const (
+	HotKey             Kind = "hot_key"
+	Stampede           Kind = "stampede"
+	SynchronizedExpiry Kind = "synchronized_expiry"
+	Penetration        Kind = "penetration"
+)
+
+// Kinds lists every kind of incident.
+func Kinds() []Kind { return []Kind{HotKey, Stampede, SynchronizedExpiry, Penetration} }
+
+// Severity says how much an incident costs the origin.
+type Severity string
+
+// The severities.
+const (
+	Warning  Severity = "warning"
+	Critical Severity = "critical"
+)
+
+// Cause says why keys were missing.
+type Cause string
+
+// The causes.
+const (
+	CauseExpiry       Cause = "expiry"
+	CauseInvalidation Cause = "invalidation"
+	CauseEviction     Cause = "eviction"
+	CauseColdStart    Cause = "cold_start"
+)
+
+// Report is an immutable snapshot of all that the detector knows. Its lists are never nil.
+//
+// Fields named Key and Pattern hold raw bytes, which must be masked and escaped on the way out.
+// No other field ever holds a key or a part of one.
+type Report struct {
+	// Start and End are the first and the latest event time; zero if no event had a time.
+	Start time.Time `json:"start,omitzero"`
+	End   time.Time `json:"end,omitzero"`
+	// WindowStart is where the span covered by TopKeys and Patterns begins.
+	WindowStart time.Time `json:"window_start,omitzero"`
+
+	Commands   uint64 `json:"commands"`
+	Statements uint64 `json:"statements"`
+	Unparsed   uint64 `json:"unparsed"`
+	Events     uint64 `json:"events"`
+
+	// Incidents holds those that last and the latest that ended, oldest first.
+	Incidents  []Incident     `json:"incidents"`
+	Forecasts  []Forecast     `json:"forecasts"`
+	TopKeys    []TopKey       `json:"top_keys"`
+	Patterns   []PatternStats `json:"patterns"`
+	Queries    []Query        `json:"queries"`
+	BlindSpots []BlindSpot    `json:"blind_spots"`
+	Notes      []Note         `json:"notes"`
+	Sources    []Source       `json:"sources"`
+	// Totals has an entry for each of Kinds, and also counts incidents that left the history.
+	Totals  []KindTotal `json:"totals"`
+	Dropped Dropped     `json:"dropped"`
+}
+
+// Incident is one episode of one kind.
+type Incident struct {
+	ID       string   `json:"id"`
+	Kind     Kind     `json:"kind"`
+	Severity Severity `json:"severity"`
+	Cause    Cause    `json:"cause,omitempty"`
+	Node     string   `json:"node,omitempty"`
+	DB       uint32   `json:"db"`
+	// Key is set for the kinds that concern one key, and for a penetration by a single id.
+	Key     string `json:"key,omitempty"`
+	Pattern string `json:"pattern,omitempty"`
+
+	Start time.Time `json:"start"`
+	// End is zero while the incident lasts.
+	End        time.Time `json:"end,omitzero"`
+	DetectedAt time.Time `json:"detected_at"`
+
+	OriginLoads uint64 `json:"origin_loads"`
+	// Unconfirmed is true when the loads are inferred from misses alone.
+	Unconfirmed  bool   `json:"loads_unconfirmed,omitempty"`
+	DistinctKeys uint64 `json:"distinct_keys"`
+	Misses       uint64 `json:"misses,omitempty"`
+	// Reads and Writes count a hot key's traffic.
+	Reads  uint64 `json:"reads,omitempty"`
+	Writes uint64 `json:"writes,omitempty"`
+	// PeakRate is the busiest second: in commands for a hot key, otherwise in origin loads.
+	PeakRate float64 `json:"peak_per_second,omitempty"`
+	// LoadSeconds is how long the origin took to answer.
+	LoadSeconds float64 `json:"load_seconds,omitempty"`
+	TTLSeconds  float64 `json:"ttl_seconds,omitempty"`
+	// Hosts counts the client hosts involved, and Clients names the busiest of them.
+	Hosts   int      `json:"hosts,omitempty"`
+	Clients []Client `json:"clients"`
+	Advice  []Advice `json:"advice"`
+}
+
+// Open reports whether the incident still lasts.
+func (i *Incident) Open() bool { return i.End.IsZero() }
+
+// Client is a host's share of an incident's origin loads.
+type Client struct {
+	Host  string `json:"host"`
+	Loads uint64 `json:"loads"`
+}
+
+// Advice is one fix and the reason why it fits.
+type Advice struct {
+	Fix string `json:"fix"`
+	Why string `json:"why"`
+}
+
+// Forecast is an incident that is due.
+type Forecast struct {
+	Kind          Kind      `json:"kind"`
+	DB            uint32    `json:"db"`
+	Key           string    `json:"key,omitempty"`
+	Pattern       string    `json:"pattern"`
+	DueAt         time.Time `json:"due_at"`
+	ExpectedLoads uint64    `json:"expected_loads"`
+}
+
+// TopKey is one of the busiest keys of the report's window.
+type TopKey struct {
+	DB      uint32 `json:"db"`
+	Key     string `json:"key"`
+	Pattern string `json:"pattern"`
+	// Count is the number of commands on the key in the window.
+	Count uint64 `json:"count"`
+	// Rate is its commands a second: lately for a server, on average for a recording.
+	Rate float64 `json:"per_second"`
+}
+
+// Traffic counts what happened in a pattern.
+type Traffic struct {
+	Reads  uint64 `json:"reads"`
+	Misses uint64 `json:"misses"`
+	Writes uint64 `json:"writes"`
+	// Fills are the writes that stored the result of an origin load.
+	Fills uint64 `json:"fills"`
+	// OriginLoads are the fills, and the misses that reached the origin and found nothing.
+	OriginLoads uint64 `json:"origin_loads"`
+}
+
+// PatternStats is a pattern's traffic in the report's window. Patterns are listed busiest first.
+type PatternStats struct {
+	Pattern string `json:"pattern"`
+	Traffic
+	DistinctKeys uint64 `json:"distinct_keys"`
+	// TTL is zero if no write in the window set one.
+	TTL TTLRange `json:"ttl_seconds,omitzero"`
+	// Total counts from when the pattern was first seen, and never falls.
+	Total Traffic `json:"total"`
+}
+
+// OverflowPattern collects the keys for which no pattern could be kept.
+const OverflowPattern = "(other)"
+
+// TTLRange sums up the TTLs set in a pattern, in seconds.
+type TTLRange struct {
+	Min  float64 `json:"min"`
+	Mean float64 `json:"mean"`
+	Max  float64 `json:"max"`
+}
+
+// Query is a statement's fingerprint, and the pattern that it loads.
+type Query struct {
+	Query   string `json:"query"`
+	Count   uint64 `json:"count"`
+	Pattern string `json:"pattern,omitempty"`
+}
+
+// BlindSpot is a kind of incident that may go unseen.
+type BlindSpot struct {
+	Kind   Kind   `json:"kind"`
+	Reason string `json:"reason"`
+	Remedy string `json:"remedy"`
+}
+
+// Note is an observation that falls short of an incident.
+type Note struct {
+	At      time.Time `json:"at,omitzero"`
+	Key     string    `json:"key,omitempty"`
+	Pattern string    `json:"pattern,omitempty"`
+	Text    string    `json:"text"`
+}
+
+// Source is the state of one server or file.
+type Source struct {
+	Name       string `json:"name"`
+	Up         bool   `json:"up"`
+	Problem    string `json:"problem,omitempty"`
+	SeesMisses bool   `json:"sees_misses"`
+	Commands   uint64 `json:"commands"`
+	Reconnects uint64 `json:"reconnects"`
+}
+
+// KindTotal counts all incidents of a kind since the start.
+type KindTotal struct {
+	Kind      Kind   `json:"kind"`
+	Incidents uint64 `json:"incidents"`
+	// Critical counts those among them that became critical.
+	Critical    uint64 `json:"critical"`
+	OriginLoads uint64 `json:"origin_loads"`
+}
+
+// Dropped counts what did not fit in fixed memory.
+type Dropped struct {
+	// Events were lost before they reached the detector.
+	Events uint64 `json:"events"`
+	// Keys counts the times a key's state could not be kept.
+	Keys uint64 `json:"keys"`
+	// Patterns counts the times a key went to OverflowPattern.
+	Patterns uint64 `json:"patterns"`
+	// Incidents have left the history.
+	Incidents uint64 `json:"incidents"`
+}

@@ -1,0 +1,120 @@
+version: "2"
+
+run:
+  tests: true
+  build-tags: [full]
+
+linters:
+  default: standard
+  enable:
+    - bidichk
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - durationcheck
+    - errname
+    - errorlint
+    - gocheckcompilerdirectives
+    - gochecknoinits
+    - gocritic
+    - godox
+    - gosec
+    - intrange
+    - misspell
+    - nilerr
+    - nolintlint
+    - nosprintfhostport
+    - reassign
+    - revive
+    - unconvert
+    - usestdlibvars
+    - usetesting
+    - wastedassign
+  settings:
+    # Imports run one way: cmd -> app -> outputs -> detector -> sketch and collector.
+    depguard:
+      rules:
+        sketch:
+          files: ["**/sketch/**"]
+          allow: [github.com/drover/drover/sketch]
+          list-mode: lax
+          deny:
+            - pkg: github.com/drover/drover
+              desc: sketch knows nothing of the rest of drover
+        sources:
+          files: ["**/collector/**"]
+          deny:
+            - pkg: github.com/drover/drover/detector
+              desc: sources produce events and know nothing of verdicts
+        sources-internal:
+          files: ["**/collector/**", "!$test"]
+          deny:
+            - pkg: github.com/drover/drover/internal
+              desc: sources lie below the program's wiring and outputs
+        detector:
+          files: ["**/detector/**", "!$test"]
+          deny:
+            - pkg: github.com/drover/drover/internal
+              desc: the detector lies below the program's wiring and outputs
+            - pkg: github.com/drover/drover/collector/
+              desc: the detector takes events, whatever their source
+            - pkg: github.com/redis/go-redis
+              desc: the detector does no I/O
+            - pkg: net/http
+              desc: the detector does no I/O
+            - pkg: os$
+              desc: the detector does no I/O
+        outputs:
+          files: ["**/internal/exporter/**", "**/internal/render/**", "**/internal/mitigate/**", "!$test"]
+          deny:
+            - pkg: github.com/drover/drover/internal/app
+              desc: app wires the outputs, never the reverse
+            - pkg: github.com/drover/drover/collector/
+              desc: outputs read the report, not a source
+        cmd:
+          files: ["**/cmd/drover/**", "!$test"]
+          deny:
+            - pkg: github.com/drover/drover/collector
+              desc: cmd holds flags, signals and exit codes; wiring belongs in app
+            - pkg: github.com/drover/drover/detector
+              desc: cmd holds flags, signals and exit codes; wiring belongs in app
+            - pkg: github.com/drover/drover/sketch
+              desc: cmd holds flags, signals and exit codes; wiring belongs in app
+        flags:
+          files: ["**/collector/**", "**/detector/**", "**/sketch/**", "**/internal/**"]
+          deny:
+            - pkg: github.com/alecthomas/kong
+              desc: flags belong in cmd
+        test-support:
+          files: ["!$test"]
+          deny:
+            - pkg: github.com/drover/drover/internal/testenv
+              desc: only tests may use it
+    gocritic:
+      disabled-checks: [ifElseChain]
+    gosec:
+      excludes:
+        - G104 # errcheck's job
+        - G115 # hashes and counters change width on purpose
+        - G204 # the programs that are run are the user's choice
+        - G304 # so are the files that are read
+        - G404 # jitter and test traffic need no secret randomness
+        - G602 # cannot follow a bounds check
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+  exclusions:
+    presets: [common-false-positives, std-error-handling]
+    rules:
+      - path: _test\.go
+        linters: [gosec]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/drover/drover]

@@ -1,0 +1,128 @@
+// Command bench measures drover against its speed and memory targets, and exits non-zero when
+// one is missed. Run it inside the module: go run ./internal/bench [name...]
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"syscall"
+)
+
+type benchmark struct {
+	name, about string
+	run         func(context.Context, *workspace) ([]target, error)
+}
+
+func benchmarks() []benchmark {
+	return []benchmark{
+		{"analyze", "drover analyze beside mawk on the standard MONITOR file", benchAnalyze},
+	}
+}
+
+// target is a promise, and whether a benchmark found it kept.
+type target struct {
+	text string
+	met  bool
+}
+
+// workspace is what the benchmarks share.
+type workspace struct {
+	drover   string // the binary under test
+	standard string // where the standard file goes
+	runs     int
+}
+
+func main() {
+	if err := run(); err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func run() error {
+	write := flag.String("write", "", "only write the standard file to `path`, for profiling")
+	runs := flag.Int("runs", 5, "how often to run each program")
+	flag.Usage = usage
+	flag.Parse()
+	if *write != "" {
+		return writeStandard(*write)
+	}
+	if *runs < 1 {
+		return errors.New("-runs must be at least 1")
+	}
+	chosen, err := choose(flag.Args())
+	if err != nil {
+		return err
+	}
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	dir, err := os.MkdirTemp("", "drover-bench-")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(dir) }()
+	ws := &workspace{drover: filepath.Join(dir, "drover"), standard: filepath.Join(dir, "standard.txt"), runs: *runs}
+	if err := build(ctx, ws.drover); err != nil {
+		return err
+	}
+
+	var missed []error
+	for _, b := range chosen {
+		fmt.Printf("%s: %s\n", b.name, b.about)
+		targets, err := b.run(ctx, ws)
+		if err != nil {
+			return fmt.Errorf("%s: %w", b.name, err)
+		}
+		for _, t := range targets {
+			verdict := "met"
+			if !t.met {
+				verdict = "MISSED"
+				missed = append(missed, fmt.Errorf("%s missed its target: %s", b.name, t.text))
+			}
+			fmt.Printf("  %-7s %s\n", verdict, t.text)
+		}
+	}
+	return errors.Join(missed...)
+}
+
+func usage() {
+	fmt.Fprintln(os.Stderr, "Usage: go run ./internal/bench [flags] [name...]\n\nBenchmarks (all by default):")
+	for _, b := range benchmarks() {
+		fmt.Fprintf(os.Stderr, "  %-10s %s\n", b.name, b.about)
+	}
+	fmt.Fprintln(os.Stderr, "\nFlags:")
+	flag.PrintDefaults()
+}
+
+func choose(names []string) ([]benchmark, error) {
+	all := benchmarks()
+	if len(names) == 0 {
+		return all, nil
+	}
+	var chosen []benchmark
+	for _, name := range names {
+		i := slices.IndexFunc(all, func(b benchmark) bool { return b.name == name })
+		if i < 0 {
+			return nil, fmt.Errorf("no benchmark is named %q; -help lists them", name)
+		}
+		chosen = append(chosen, all[i])
+	}
+	return chosen, nil
+}
+
+func build(ctx context.Context, path string) error {
+	cmd := exec.CommandContext(ctx, "go", "build", "-o", path, "github.com/drover/drover/cmd/drover")
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("build drover: %w\n%s", err, out)
+	}
+	return nil
+}

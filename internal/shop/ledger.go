@@ -1,0 +1,83 @@
+package shop
+
+import (
+	"errors"
+	"sync"
+	"time"
+)
+
+// maxLedgerKeys bounds the keys that are counted one by one. Patterns are always counted.
+const maxLedgerKeys = 50_000
+
+// Loads counts calls to the origin.
+type Loads struct {
+	Found, NotFound, Failed uint64
+	// First and Last are when the earliest and the latest of them began.
+	First, Last time.Time
+}
+
+// Total counts the loads whatever their result.
+func (l Loads) Total() uint64 { return l.Found + l.NotFound + l.Failed }
+
+func (l Loads) with(began time.Time, err error) Loads {
+	switch {
+	case err == nil:
+		l.Found++
+	case errors.Is(err, ErrNotFound):
+		l.NotFound++
+	default:
+		l.Failed++
+	}
+	if l.First.IsZero() || began.Before(l.First) {
+		l.First = began
+	}
+	if began.After(l.Last) {
+		l.Last = began
+	}
+	return l
+}
+
+// Ledger is the shop's own count of the origin loads that requests caused: the truth that
+// drover's figures are held to. Warming is not in it.
+type Ledger struct {
+	mu       sync.Mutex
+	keys     map[string]Loads
+	patterns map[string]Loads
+	unlisted uint64
+}
+
+func newLedger() *Ledger {
+	return &Ledger{keys: map[string]Loads{}, patterns: map[string]Loads{}}
+}
+
+func (l *Ledger) record(pattern, key string, began time.Time, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.patterns[pattern] = l.patterns[pattern].with(began, err)
+	if loads, ok := l.keys[key]; ok || len(l.keys) < maxLedgerKeys {
+		l.keys[key] = loads.with(began, err)
+	} else {
+		l.unlisted++
+	}
+}
+
+// Key returns the loads of one key.
+func (l *Ledger) Key(key string) Loads {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.keys[key]
+}
+
+// Pattern returns the loads of the Family with that pattern.
+func (l *Ledger) Pattern(pattern string) Loads {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.patterns[pattern]
+}
+
+// Unlisted counts the loads that Key does not show because the ledger was full.
+func (l *Ledger) Unlisted() uint64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.unlisted
+}

@@ -1,0 +1,38 @@
+GO       ?= go
+FUZZTIME ?= 10s
+VERSION  ?= $(shell git describe --tags --dirty 2>/dev/null | sed 's/^v//' | grep . || echo dev)
+
+stamp   := github.com/prometheus/common/version
+ldflags  = -s -w \
+	-X $(stamp).Version=$(VERSION) \
+	-X $(stamp).Revision=$(shell git rev-parse HEAD 2>/dev/null) \
+	-X $(stamp).Branch=$(shell git rev-parse --abbrev-ref HEAD 2>/dev/null) \
+	-X $(stamp).BuildDate=$(shell git log -1 --format=%cI 2>/dev/null)
+
+.PHONY: build test test-full lint bench fuzz tools help
+
+build: ## Build ./drover, without cgo
+	CGO_ENABLED=0 $(GO) build -trimpath -ldflags '$(ldflags)' -o drover ./cmd/drover
+
+test: tools ## Run the tests, on real servers and with the race detector
+	$(GO) test -race ./...
+
+test-full: tools ## Run the tests and the long matrices
+	$(GO) test -race -tags full -timeout 60m ./...
+
+lint: ## Check all code and tests
+	GO=$(GO) scripts/golangci-lint.sh run ./...
+	$(GO) vet -tags full ./...
+	CGO_ENABLED=0 $(GO) build ./...
+
+bench: tools ## Measure drover beside its peers
+	$(GO) run ./internal/bench
+
+fuzz: ## Run each fuzzer for FUZZTIME
+	GO=$(GO) scripts/fuzz.sh $(FUZZTIME)
+
+tools: ## Install the servers and tools that the tests lack
+	@scripts/install-tools.sh
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)

@@ -1,0 +1,66 @@
+#!/usr/bin/env bash
+# Installs the servers and tools that the tests need and PATH lacks. Without apt it names them.
+set -euo pipefail
+
+# program:Debian package
+needs=(
+	make:make
+	redis-server:redis-server
+	promtool:prometheus
+	mawk:mawk
+)
+if [[ $(uname) == Linux ]]; then
+	needs+=(gcc:build-essential) # for the race detector
+fi
+
+programs=() packages=()
+for need in "${needs[@]}"; do
+	if ! command -v "${need%%:*}" >/dev/null; then
+		programs+=("${need%%:*}")
+		packages+=("${need#*:}")
+	fi
+done
+if ((${#programs[@]} == 0)); then
+	exit 0
+fi
+
+if ! command -v apt-get >/dev/null; then
+	echo "The tests need these programs on PATH: ${programs[*]}" >&2
+	echo "Install them and try again. With Homebrew: brew install redis prometheus mawk" >&2
+	exit 1
+fi
+
+as_root=(env DEBIAN_FRONTEND=noninteractive)
+if ((EUID != 0)); then
+	if ! command -v sudo >/dev/null; then
+		echo "The tests need ${programs[*]}. As root, run: apt-get install ${packages[*]}" >&2
+		exit 1
+	fi
+	as_root=(sudo "${as_root[@]}")
+fi
+
+echo "Installing ${packages[*]} with apt" >&2
+"${as_root[@]}" apt-get update -qq || echo "apt-get update failed; trying the lists at hand" >&2
+
+fresh=()
+for package in "${packages[@]}"; do
+	dpkg -s "$package" &>/dev/null || fresh+=("$package")
+done
+
+# Debian starts a package's service on install, and at every boot. The tests start their own
+# servers, so forbid the first for now (unless the machine has its own policy) and undo the second.
+policy=/usr/sbin/policy-rc.d
+if [[ ! -e $policy ]]; then
+	trap '"${as_root[@]}" rm -f "$policy"' EXIT
+	printf '#!/bin/sh\nexit 101\n' | "${as_root[@]}" tee "$policy" >/dev/null
+	"${as_root[@]}" chmod +x "$policy"
+fi
+"${as_root[@]}" apt-get install -qq -y --no-install-recommends -o DPkg::Lock::Timeout=120 "${packages[@]}"
+
+for package in "${fresh[@]}"; do
+	if [[ -d /run/systemd/system && -e /lib/systemd/system/$package.service ]]; then
+		"${as_root[@]}" systemctl disable --now "$package"
+	elif [[ -e /etc/init.d/$package ]]; then
+		"${as_root[@]}" update-rc.d "$package" disable
+	fi
+done

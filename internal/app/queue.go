@@ -1,0 +1,84 @@
+package app
+
+import (
+	"cmp"
+	"sync"
+
+	"github.com/drover/drover/collector"
+)
+
+// queueBatches bounds the queue at about 130,000 events, in 16 MiB.
+const queueBatches = 256
+
+// queue carries batches from live sources to the detector. A source that waited would make Redis
+// buffer its output, so a full queue drops events and keeps only the account of them.
+type queue struct {
+	filled chan *collector.Batch
+	free   chan *collector.Batch
+
+	mu   sync.Mutex
+	owed map[string]*collector.Batch // by node: what dropped batches said, without their events
+}
+
+func newQueue(size int) *queue {
+	return &queue{
+		filled: make(chan *collector.Batch, size),
+		free:   make(chan *collector.Batch, size),
+		owed:   map[string]*collector.Batch{},
+	}
+}
+
+// put is a collector.Sink that never waits for the detector.
+func (q *queue) put(b *collector.Batch) *collector.Batch {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if owed := q.owed[b.Node]; owed != nil {
+		b.Commands += owed.Commands
+		b.Unparsed += owed.Unparsed
+		b.Dropped += owed.Dropped
+		b.Until = max(b.Until, owed.Until)
+		b.State = cmp.Or(b.State, owed.State)
+		delete(q.owed, b.Node)
+	}
+	select {
+	case q.filled <- b:
+	default:
+		q.owed[b.Node] = &collector.Batch{
+			Node: b.Node, Until: b.Until, State: b.State,
+			Commands: b.Commands, Unparsed: b.Unparsed, Dropped: b.Dropped + uint64(len(b.Events)),
+		}
+		b.Reset()
+		return b
+	}
+	select {
+	case empty := <-q.free:
+		return empty
+	default:
+		return collector.NewBatch()
+	}
+}
+
+// recycle takes back a batch that came from q.filled.
+func (q *queue) recycle(b *collector.Batch) {
+	b.Reset()
+	select {
+	case q.free <- b:
+	default:
+	}
+}
+
+// takeOwed returns the accounts that no later batch has carried. While older batches are still
+// queued it returns none, so that a source's states stay in order.
+func (q *queue) takeOwed() []*collector.Batch {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if len(q.filled) > 0 {
+		return nil
+	}
+	var owed []*collector.Batch
+	for _, b := range q.owed {
+		owed = append(owed, b)
+	}
+	clear(q.owed)
+	return owed
+}

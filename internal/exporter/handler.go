@@ -1,0 +1,93 @@
+package exporter
+
+import (
+	"cmp"
+	_ "embed"
+	"fmt"
+	"html"
+	"log/slog"
+	"net/http"
+	"regexp"
+	"slices"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/collectors/version"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/drover/drover/detector"
+	"github.com/drover/drover/internal/render"
+)
+
+const (
+	reportPath  = "/api/v1/report"
+	healthyPath = "/-/healthy"
+	readyPath   = "/-/ready"
+)
+
+// landingPage is a format for the verdict and the path of the metrics.
+//
+//go:embed landing.html
+var landingPage string
+
+var plainPath = regexp.MustCompile(`^(/[\w~-][\w.~-]*)+$`)
+
+// Options set up a handler.
+type Options struct {
+	// Report returns the latest masked snapshot, without waiting.
+	Report func() *detector.Report
+	// Ready reports whether the sources have been attached.
+	Ready func() bool
+	// TelemetryPath defaults to /metrics.
+	TelemetryPath string
+	Logger        *slog.Logger
+}
+
+// CheckTelemetryPath says why metrics cannot be served at path, if they cannot.
+func CheckTelemetryPath(path string) error {
+	if path != "" && (!plainPath.MatchString(path) || slices.Contains([]string{reportPath, healthyPath, readyPath}, path)) {
+		return fmt.Errorf("cannot serve metrics at %q: set --web.telemetry-path to a plain, unused path such as /metrics", path)
+	}
+	return nil
+}
+
+// NewHandler returns drover's read-only HTTP interface.
+func NewHandler(o Options) (http.Handler, error) {
+	if err := CheckTelemetryPath(o.TelemetryPath); err != nil {
+		return nil, err
+	}
+	metricsPath := cmp.Or(o.TelemetryPath, "/metrics")
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(newMetrics(o.Report), version.NewCollector("drover"),
+		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+
+	mux := http.NewServeMux()
+	mux.Handle("GET "+metricsPath, promhttp.HandlerFor(registry, promhttp.HandlerOpts{
+		ErrorLog:      slog.NewLogLogger(o.Logger.Handler(), slog.LevelError),
+		ErrorHandling: promhttp.ContinueOnError,
+	}))
+	// A failed write below means that the client has gone, and there is nobody to tell.
+	mux.HandleFunc("GET "+reportPath, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		_ = render.JSON(w, o.Report())
+	})
+	mux.HandleFunc("GET "+healthyPath, func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = fmt.Fprintln(w, "drover is healthy.")
+	})
+	mux.HandleFunc("GET "+readyPath, func(w http.ResponseWriter, _ *http.Request) {
+		if !o.Ready() {
+			http.Error(w, "drover is not attached to its sources yet; "+reportPath+" says why.", http.StatusServiceUnavailable)
+			return
+		}
+		_, _ = fmt.Fprintln(w, "drover is ready.")
+	})
+	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "text/html; charset=utf-8")
+		_, _ = fmt.Fprintf(w, landingPage, html.EscapeString(render.Verdict(o.Report())), metricsPath)
+	})
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		w.Header().Set("Cache-Control", "no-store")
+		mux.ServeHTTP(w, r)
+	}), nil
+}

@@ -1,0 +1,212 @@
+// Package exporter serves a masked report over HTTP, as Prometheus metrics and as JSON.
+package exporter
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/drover/drover/detector"
+)
+
+// These caps keep the number of series fixed whatever the traffic.
+const (
+	maxPatterns      = 100 // 9 series each
+	maxTopKeys       = 20  // 2 series each
+	maxLastIncidents = 50  // 3 series each
+)
+
+// metric is one family of series.
+type metric struct {
+	desc      *prometheus.Desc
+	valueType prometheus.ValueType
+}
+
+// metrics builds constant metrics from the latest snapshot, so that keys which left it vanish.
+type metrics struct {
+	report func() *detector.Report
+	all    []*prometheus.Desc
+
+	incidents, critical, loads, open, blind              metric
+	lastInfo, lastLoads, lastStart                       metric
+	keyRate, keyCommands                                 metric
+	reads, misses, writes, fills, patternLoads, distinct metric
+	ttl                                                  metric
+	up, seesMisses, reconnects                           metric
+	commands, events, unparsed, dropped                  metric
+}
+
+func newMetrics(report func() *detector.Report) *metrics {
+	m := &metrics{report: report}
+	family := func(valueType prometheus.ValueType) func(name, help string, labels ...string) metric {
+		return func(name, help string, labels ...string) metric {
+			desc := prometheus.NewDesc("drover_"+name, help, labels, nil)
+			m.all = append(m.all, desc)
+			return metric{desc, valueType}
+		}
+	}
+	counter, gauge := family(prometheus.CounterValue), family(prometheus.GaugeValue)
+
+	m.incidents = counter("incidents_total", "Incidents that have opened.", "kind")
+	m.critical = counter("critical_incidents_total", "Incidents that have become critical.", "kind")
+	m.loads = counter("incident_origin_loads_total", "Origin loads that were part of an incident.", "kind")
+	m.open = gauge("open_incidents", "Incidents that still last.", "kind")
+	m.blind = gauge("blind", "1 if incidents of this kind may go unseen.", "kind")
+
+	m.lastInfo = gauge("last_incident_info", "The latest incident of a kind in a pattern; always 1.", "kind", "pattern", "key", "severity", "cause")
+	m.lastLoads = gauge("last_incident_origin_loads", "Origin loads of the latest incident of a kind in a pattern.", "kind", "pattern")
+	m.lastStart = gauge("last_incident_start_timestamp_seconds", "When the latest incident of a kind in a pattern began.", "kind", "pattern")
+
+	m.keyRate = gauge("top_key_commands_per_second", "Recent rate of commands on one of the busiest keys.", "db", "key")
+	m.keyCommands = gauge("top_key_window_commands", "Commands on one of the busiest keys in the recent window.", "db", "key")
+
+	m.reads = counter("pattern_reads_total", "Reads of a pattern's keys.", "pattern")
+	m.misses = counter("pattern_misses_total", "Reads that found no key.", "pattern")
+	m.writes = counter("pattern_writes_total", "Writes to a pattern's keys.", "pattern")
+	m.fills = counter("pattern_fills_total", "Writes that stored the result of an origin load.", "pattern")
+	m.patternLoads = counter("pattern_origin_loads_total", "Fills, and misses that reached the origin and found nothing.", "pattern")
+	m.distinct = gauge("pattern_distinct_keys", "Estimated number of distinct keys used in the recent window.", "pattern")
+	m.ttl = gauge("pattern_ttl_seconds", "The min, mean and max of the TTLs set in the recent window.", "pattern", "stat")
+
+	m.up = gauge("source_up", "1 while drover is attached to the source.", "source")
+	m.seesMisses = gauge("source_sees_misses", "1 if the source reports reads of absent keys.", "source")
+	m.reconnects = counter("source_reconnects_total", "Times that drover attached again after losing the source.", "source")
+	m.commands = counter("commands_total", "Redis commands seen.")
+	m.events = counter("events_total", "Events on keys that reached the detector.")
+	m.unparsed = counter("unparsed_total", "Lines of input that could not be read.")
+	m.dropped = counter("dropped_total", "Events, keys, patterns and incidents that did not fit in fixed memory.", "what")
+	return m
+}
+
+// Describe implements prometheus.Collector.
+func (m *metrics) Describe(ch chan<- *prometheus.Desc) {
+	for _, desc := range m.all {
+		ch <- desc
+	}
+}
+
+// Collect implements prometheus.Collector.
+func (m *metrics) Collect(ch chan<- prometheus.Metric) {
+	r, s := m.report(), scrape(ch)
+	m.collectKinds(s, r)
+	m.collectLastIncidents(s, r.Incidents)
+	m.collectTopKeys(s, r.TopKeys)
+	m.collectPatterns(s, r.Patterns)
+	m.collectSelf(s, r)
+}
+
+func (m *metrics) collectKinds(s scrape, r *detector.Report) {
+	for _, kind := range detector.Kinds() {
+		var total detector.KindTotal
+		if n := slices.IndexFunc(r.Totals, func(t detector.KindTotal) bool { return t.Kind == kind }); n >= 0 {
+			total = r.Totals[n]
+		}
+		open := 0
+		for n := range r.Incidents {
+			if i := &r.Incidents[n]; i.Kind == kind && i.Open() {
+				open++
+			}
+		}
+		blind := slices.ContainsFunc(r.BlindSpots, func(b detector.BlindSpot) bool { return b.Kind == kind })
+		s.put(m.incidents, float64(total.Incidents), string(kind))
+		s.put(m.critical, float64(total.Critical), string(kind))
+		s.put(m.loads, float64(total.OriginLoads), string(kind))
+		s.put(m.open, float64(open), string(kind))
+		s.put(m.blind, oneIf(blind), string(kind))
+	}
+}
+
+// collectLastIncidents goes through the kinds in turn, so that a flood of one hides no other.
+func (m *metrics) collectLastIncidents(s scrape, incidents []detector.Incident) {
+	kinds := detector.Kinds()
+	for _, kind := range kinds {
+		seen := labelSet{limit: maxLastIncidents / len(kinds)}
+		for n := len(incidents) - 1; n >= 0; n-- {
+			if i := &incidents[n]; i.Kind == kind && seen.admit(i.Pattern) {
+				s.put(m.lastInfo, 1, string(kind), i.Pattern, i.Key, string(i.Severity), string(i.Cause))
+				s.put(m.lastLoads, float64(i.OriginLoads), string(kind), i.Pattern)
+				s.put(m.lastStart, float64(i.Start.UnixMilli())/1000, string(kind), i.Pattern)
+			}
+		}
+	}
+}
+
+func (m *metrics) collectTopKeys(s scrape, keys []detector.TopKey) {
+	seen := labelSet{limit: maxTopKeys}
+	for _, k := range keys {
+		if db := strconv.FormatUint(uint64(k.DB), 10); seen.admit(db + " " + k.Key) {
+			s.put(m.keyRate, k.Rate, db, k.Key)
+			s.put(m.keyCommands, float64(k.Count), db, k.Key)
+		}
+	}
+}
+
+func (m *metrics) collectPatterns(s scrape, patterns []detector.PatternStats) {
+	seen := labelSet{limit: maxPatterns}
+	for _, p := range patterns {
+		if !seen.admit(p.Pattern) {
+			continue
+		}
+		s.put(m.reads, float64(p.Total.Reads), p.Pattern)
+		s.put(m.misses, float64(p.Total.Misses), p.Pattern)
+		s.put(m.writes, float64(p.Total.Writes), p.Pattern)
+		s.put(m.fills, float64(p.Total.Fills), p.Pattern)
+		s.put(m.patternLoads, float64(p.Total.OriginLoads), p.Pattern)
+		s.put(m.distinct, float64(p.DistinctKeys), p.Pattern)
+		if p.TTL.Max > 0 {
+			s.put(m.ttl, p.TTL.Min, p.Pattern, "min")
+			s.put(m.ttl, p.TTL.Mean, p.Pattern, "mean")
+			s.put(m.ttl, p.TTL.Max, p.Pattern, "max")
+		}
+	}
+}
+
+func (m *metrics) collectSelf(s scrape, r *detector.Report) {
+	seen := labelSet{limit: len(r.Sources)}
+	for _, source := range r.Sources {
+		if seen.admit(source.Name) {
+			s.put(m.up, oneIf(source.Up), source.Name)
+			s.put(m.seesMisses, oneIf(source.SeesMisses), source.Name)
+			s.put(m.reconnects, float64(source.Reconnects), source.Name)
+		}
+	}
+	s.put(m.commands, float64(r.Commands))
+	s.put(m.events, float64(r.Events))
+	s.put(m.unparsed, float64(r.Unparsed))
+	s.put(m.dropped, float64(r.Dropped.Events), "events")
+	s.put(m.dropped, float64(r.Dropped.Keys), "keys")
+	s.put(m.dropped, float64(r.Dropped.Patterns), "patterns")
+	s.put(m.dropped, float64(r.Dropped.Incidents), "incidents")
+}
+
+type scrape chan<- prometheus.Metric
+
+func (s scrape) put(m metric, value float64, labels ...string) {
+	series, err := prometheus.NewConstMetric(m.desc, m.valueType, value, labels...)
+	if err != nil {
+		series = prometheus.NewInvalidMetric(m.desc, err)
+	}
+	s <- series
+}
+
+// labelSet caps a label's values, and admits each once: long keys can be equal once they are cut.
+type labelSet struct {
+	limit  int
+	values []string
+}
+
+func (l *labelSet) admit(value string) bool {
+	if len(l.values) >= l.limit || slices.Contains(l.values, value) {
+		return false
+	}
+	l.values = append(l.values, value)
+	return true
+}
+
+func oneIf(b bool) float64 {
+	if b {
+		return 1
+	}
+	return 0
+}

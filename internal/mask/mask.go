@@ -1,0 +1,145 @@
+// Package mask is the one place where keys are made fit to show: it hides what looks like a secret
+// or a person, and escapes the bytes that are not text.
+package mask
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"slices"
+	"strings"
+
+	"github.com/drover/drover/detector"
+)
+
+// Mode says how much of a key is shown. Any other value, the empty one included, means Masked.
+type Mode string
+
+// The modes.
+const (
+	Masked   Mode = "masked"   // secrets and persons show as a few characters and a digest
+	Full     Mode = "full"     // keys show whole
+	Patterns Mode = "patterns" // no single key shows
+)
+
+// digestMark stands between what is shown of a hidden part and its digest.
+const digestMark = "…#"
+
+// Masker applies a Mode. It is safe for concurrent use.
+type Masker struct {
+	mode  Mode
+	names map[string]bool
+}
+
+// New returns a Masker. The names that the user gave to patterns hold no key, and always show.
+func New(mode Mode, patterns []detector.NamedPattern) *Masker {
+	m := &Masker{mode: mode, names: map[string]bool{"": true, detector.OverflowPattern: true}}
+	for _, p := range patterns {
+		if p.Name != p.Match {
+			m.names[p.Name] = true
+		}
+	}
+	return m
+}
+
+// Key returns what may be shown of a key: nothing in Patterns mode.
+func (m *Masker) Key(key string) string {
+	switch m.mode {
+	case Full:
+		return Escape(key)
+	case Patterns:
+		return ""
+	default:
+		return hide(key)
+	}
+}
+
+// Pattern returns what may be shown of a pattern.
+func (m *Masker) Pattern(pattern string) string {
+	switch {
+	case m.mode == Full || m.names[pattern]:
+		return Escape(pattern)
+	case m.mode == Patterns && !hasWildcard(pattern):
+		return "(one key " + digestMark + digest(pattern) + ")"
+	default:
+		return hide(pattern)
+	}
+}
+
+// Incident returns a copy of i that is fit to show.
+func (m *Masker) Incident(i detector.Incident) detector.Incident {
+	i.Key, i.Pattern, i.Node = m.Key(i.Key), m.Pattern(i.Pattern), Printable(i.Node)
+	i.Clients = edited(i.Clients, func(c *detector.Client) { c.Host = Printable(c.Host) })
+	i.Advice = edited(i.Advice, func(a *detector.Advice) { a.Why = Printable(a.Why) })
+	return i
+}
+
+// Report returns a copy of r that is fit to show.
+func (m *Masker) Report(r *detector.Report) *detector.Report {
+	out := *r
+	if m.mode == Patterns {
+		out.TopKeys = nil
+	}
+	out.Incidents = edited(out.Incidents, func(i *detector.Incident) { *i = m.Incident(*i) })
+	out.Forecasts = edited(out.Forecasts, func(f *detector.Forecast) { f.Key, f.Pattern = m.Key(f.Key), m.Pattern(f.Pattern) })
+	out.TopKeys = edited(out.TopKeys, func(k *detector.TopKey) { k.Key, k.Pattern = m.Key(k.Key), m.Pattern(k.Pattern) })
+	out.Patterns = edited(out.Patterns, func(p *detector.PatternStats) { p.Pattern = m.Pattern(p.Pattern) })
+	out.Queries = edited(out.Queries, func(q *detector.Query) { q.Query, q.Pattern = Printable(q.Query), m.Pattern(q.Pattern) })
+	out.Notes = edited(out.Notes, func(n *detector.Note) {
+		n.Key, n.Pattern, n.Text = m.Key(n.Key), m.Pattern(n.Pattern), Printable(n.Text)
+	})
+	out.BlindSpots = edited(out.BlindSpots, func(b *detector.BlindSpot) { b.Reason, b.Remedy = Printable(b.Reason), Printable(b.Remedy) })
+	out.Sources = edited(out.Sources, func(s *detector.Source) { s.Name, s.Problem = Printable(s.Name), Printable(s.Problem) })
+	return &out
+}
+
+// edited returns a copy of list, never nil, with edit applied to each element.
+func edited[T any](list []T, edit func(*T)) []T {
+	out := append(make([]T, 0, len(list)), list...)
+	for i := range out {
+		edit(&out[i])
+	}
+	return out
+}
+
+// hide escapes s and replaces each of its secrets by a few characters and a digest.
+func hide(s string) string {
+	spans := findSecrets(s)
+	if len(spans) == 0 {
+		return Escape(s)
+	}
+	slices.SortFunc(spans, func(a, b span) int { return a.start - b.start })
+	var out strings.Builder
+	done := 0
+	for i := 0; i < len(spans); {
+		start, end := spans[i].start, spans[i].end
+		for i++; i < len(spans) && spans[i].start <= end; i++ {
+			end = max(end, spans[i].end)
+		}
+		secret := s[start:end]
+		shown := 0
+		for shown < min(3, len(secret)/6) && isAlnum(secret[shown]) {
+			shown++
+		}
+		out.WriteString(Escape(s[done:start]) + secret[:shown] + digestMark + digest(secret))
+		done = end
+	}
+	return out.String() + Escape(s[done:])
+}
+
+// digest is the same in every process, so that one key keeps its label across restarts.
+func digest(s string) string {
+	sum := sha256.Sum256([]byte(s))
+	return hex.EncodeToString(sum[:6])
+}
+
+func hasWildcard(glob string) bool {
+	for i := 0; i < len(glob); i++ {
+		switch glob[i] {
+		case '\\':
+			i++
+		case '*':
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,242 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+	"unicode/utf8"
+
+	"github.com/drover/drover/detector"
+)
+
+// The text report shows this much of each list. JSON has it all.
+const (
+	maxStories  = 10
+	maxTopKeys  = 20
+	maxPatterns = 15
+	maxNotes    = 10
+	maxClients  = 3
+
+	lineWidth = 100
+	maxCell   = 120
+)
+
+// Text writes a masked report for a terminal, worst thing first.
+func Text(w io.Writer, r *detector.Report) error {
+	var t text
+	groups := foldRepeats(r.Incidents)
+	t.summary(r)
+	t.incidents(groups)
+	t.blindSpots(r.BlindSpots)
+	t.topKeys(r.TopKeys)
+	t.patterns(r.Patterns)
+	t.notes(r.Notes)
+	_, err := io.WriteString(w, t.String())
+	return err
+}
+
+// Verdict sums up a report in one line.
+func Verdict(r *detector.Report) string {
+	var all detector.KindTotal
+	var kinds []string
+	for _, total := range r.Totals {
+		all.Incidents += total.Incidents
+		all.Critical += total.Critical
+		all.OriginLoads += total.OriginLoads
+		if total.Incidents > 0 {
+			kinds = append(kinds, number(total.Incidents)+" "+KindName(total.Kind))
+		}
+	}
+	switch {
+	case all.Incidents == 0 && r.Commands == 0 && r.Events == 0 && r.Statements == 0:
+		return "No traffic was seen, so there is nothing to judge."
+	case all.Incidents == 0 && len(r.BlindSpots) > 0:
+		return "No incidents found, but some could have gone unseen: see the blind spots."
+	case all.Incidents == 0:
+		return "No incidents found."
+	}
+	verdict := counted(all.Incidents, "incident")
+	if all.Critical > 0 {
+		verdict += ", " + number(all.Critical) + " critical"
+	}
+	if all.OriginLoads > 0 {
+		verdict += ", " + counted(all.OriginLoads, "origin load")
+	}
+	return verdict + " (" + strings.Join(kinds, ", ") + ")."
+}
+
+type text struct{ strings.Builder }
+
+func (t *text) summary(r *detector.Report) {
+	t.WriteString(Verdict(r) + "\n")
+	read := "Read " + counted(r.Commands, "command")
+	if r.Commands == 0 && r.Events > 0 {
+		read = "Read " + counted(r.Events, "notification")
+	}
+	if !r.Start.IsZero() {
+		read += fmt.Sprintf(" over %s, from %s UTC", seconds(r.End.Sub(r.Start).Seconds()), r.Start.UTC().Format(time.DateTime))
+	}
+	read += "."
+	if r.Unparsed > 0 {
+		read += " " + counted(r.Unparsed, "line") + " could not be read."
+	}
+	if r.Dropped.Events > 0 {
+		read += " drover fell behind and dropped " + counted(r.Dropped.Events, "event") + ", so counts are too low."
+	}
+	if r.Dropped.Incidents > 0 {
+		read += " The history no longer holds " + counted(r.Dropped.Incidents, "incident") + "."
+	}
+	t.paragraph("", read)
+}
+
+func (t *text) incidents(groups []repeats) {
+	for _, g := range groups[:min(len(groups), maxStories)] {
+		i := g.worst
+		title := strings.ToUpper(string(i.Severity)) + "  " + KindName(i.Kind)
+		if i.Open() {
+			title += ", still going"
+		}
+		t.heading(title)
+		t.paragraph("  ", Story(i))
+		if g.times > 1 {
+			again := fmt.Sprintf("That is the worst of %d times between %s and %s", g.times, clock(g.first), clock(g.last))
+			if g.loads > 0 {
+				again += ", with " + counted(g.loads, "origin load") + " in all"
+			}
+			t.paragraph("  ", again+".")
+		}
+		var clients []string
+		for _, c := range i.Clients[:min(len(i.Clients), maxClients)] {
+			clients = append(clients, c.Host+" ("+number(c.Loads)+")")
+		}
+		if len(clients) > 0 {
+			t.paragraph("  ", "Most came from "+strings.Join(clients, ", ")+".")
+		}
+		for _, a := range i.Advice {
+			t.paragraph("  ", "Fix: "+strings.ReplaceAll(a.Fix, "_", " ")+". "+sentence(a.Why))
+		}
+	}
+	if len(groups) > maxStories {
+		t.WriteString("\n")
+		t.more(len(groups) - maxStories)
+	}
+}
+
+// blindSpots tells a reason once, however many kinds it hides.
+func (t *text) blindSpots(spots []detector.BlindSpot) {
+	if len(spots) > 0 {
+		t.heading("Blind spots")
+	}
+	for n, spot := range spots {
+		same := func(b detector.BlindSpot) bool { return b.Reason == spot.Reason && b.Remedy == spot.Remedy }
+		if slices.IndexFunc(spots, same) < n {
+			continue
+		}
+		var kinds []string
+		for _, b := range spots {
+			if same(b) {
+				kinds = append(kinds, KindName(b.Kind))
+			}
+		}
+		t.paragraph("  ", sentence(strings.Join(kinds, ", ")+": "+spot.Reason))
+		// A remedy may hold a command to copy, so it stays on one line.
+		t.WriteString("    Remedy: " + spot.Remedy + "\n")
+	}
+}
+
+func (t *text) topKeys(keys []detector.TopKey) {
+	table(t, "Top keys", "commands\ta second\t  key", keys, maxTopKeys, func(k detector.TopKey) string {
+		return fmt.Sprintf("%s\t%s\t  %s%s", number(k.Count), rounded(k.Rate), shortened(k.Key), database(k.DB))
+	})
+}
+
+func (t *text) patterns(patterns []detector.PatternStats) {
+	table(t, "Patterns", "reads\tmisses\twrites\torigin loads\tkeys\tTTL\t  pattern", patterns, maxPatterns, func(p detector.PatternStats) string {
+		ttl := "-"
+		if p.TTL.Max > 0 {
+			ttl = seconds(p.TTL.Max)
+			if least := seconds(p.TTL.Min); least != ttl {
+				ttl = least + " to " + ttl
+			}
+		}
+		return fmt.Sprintf("%s\t%s\t%s\t%s\t%s\t%s\t  %s", number(p.Reads), number(p.Misses), number(p.Writes),
+			number(p.OriginLoads), number(p.DistinctKeys), ttl, shortened(p.Pattern))
+	})
+}
+
+func (t *text) notes(notes []detector.Note) {
+	if len(notes) > 0 {
+		t.heading("Notes")
+	}
+	for _, n := range notes[:min(len(notes), maxNotes)] {
+		note := sentence(n.Text)
+		if about := cmp.Or(n.Key, n.Pattern); about != "" {
+			note = "`" + shortened(about) + "`: " + note
+		}
+		if !n.At.IsZero() {
+			note = clock(n.At) + " " + note
+		}
+		t.paragraph("  ", note)
+	}
+	t.more(len(notes) - maxNotes)
+}
+
+// table aligns figures to the right. The key comes last, where its width upsets nothing.
+func table[T any](t *text, title, header string, rows []T, limit int, row func(T) string) {
+	if len(rows) == 0 {
+		return
+	}
+	t.heading(title)
+	lines := []string{header}
+	for _, r := range rows[:min(len(rows), limit)] {
+		lines = append(lines, row(r))
+	}
+	w := tabwriter.NewWriter(t, 0, 0, 2, ' ', tabwriter.AlignRight)
+	_, _ = io.WriteString(w, strings.Join(lines, "\n")+"\n") // a strings.Builder takes everything
+	_ = w.Flush()
+	t.more(len(rows) - limit)
+}
+
+func (t *text) heading(title string) { t.WriteString("\n" + title + "\n") }
+
+func (t *text) more(n int) {
+	if n > 0 {
+		fmt.Fprintf(t, "  … and %s more; --format json lists them all.\n", number(uint64(n)))
+	}
+}
+
+// paragraph wraps s at spaces, but never between backticks or between a number and what it counts.
+func (t *text) paragraph(indent, s string) {
+	line, chunk := indent, ""
+	words := strings.Split(s, " ")
+	for n, word := range words {
+		chunk += word
+		if n < len(words)-1 && (strings.Count(chunk, "`")%2 == 1 || strings.TrimRight(word, "0123456789") != word) {
+			chunk += " "
+			continue
+		}
+		switch {
+		case line == indent:
+		case utf8.RuneCountInString(line+chunk) >= lineWidth:
+			t.WriteString(line + "\n")
+			line = indent
+		default:
+			line += " "
+		}
+		line, chunk = line+chunk, ""
+	}
+	t.WriteString(line + "\n")
+}
+
+func sentence(s string) string { return strings.TrimSuffix(s, ".") + "." }
+
+func shortened(key string) string {
+	if runes := []rune(key); len(runes) > maxCell {
+		return string(runes[:maxCell/2]) + "…" + string(runes[len(runes)-maxCell/2:])
+	}
+	return key
+}

@@ -1,0 +1,211 @@
+package monitor
+
+import (
+	"bytes"
+	"encoding/binary"
+	"math"
+	"time"
+
+	"github.com/drover/drover/collector"
+	"github.com/drover/drover/collector/command"
+)
+
+// readLine reads whatever starts on this line. Captures joined without a newline put several
+// things on one line, so each step returns what it has left over.
+func (r *Reader) readLine(s []byte) {
+	for len(s) > 0 {
+		if s[0] == '+' && len(s) > 1 && isDigit(s[1]) {
+			s, r.resp = s[1:], true
+		}
+		if !isDigit(s[0]) {
+			s = r.readOther(s)
+			continue
+		}
+		line := r.in.line
+		rest, ok := r.readCommand(s)
+		if !ok {
+			r.reject(s, line)
+			return
+		}
+		s = rest
+	}
+}
+
+// readCommand reads a MONITOR line: 1798873362.217205 [0 10.0.0.7:34992] "GET" "product:1".
+func (r *Reader) readCommand(s []byte) (rest []byte, ok bool) {
+	t := r.translator
+	if t.Time, s, ok = r.clock.read(s); !ok {
+		return nil, false
+	}
+	if t.DB, t.Client, s, ok = readClient(s); !ok {
+		return nil, false
+	}
+	n := indexSpecial(s)
+	if n == len(s) || s[n] != '"' {
+		return nil, false
+	}
+	cmd := command.Lookup(s[:n])
+	s = s[n+1:]
+
+	if string(t.Client) == "lua" {
+		t.Client, t.Conn, t.Flags = r.caller.client, r.caller.conn, collector.Scripted
+	} else {
+		t.Conn, t.Flags = collector.ConnID(t.Client), 0
+		if cmd.RunsScript() {
+			r.caller = scriptCaller{append(r.caller.client[:0], t.Client...), t.Conn}
+		}
+	}
+	own := r.opts.IsOwn != nil && r.opts.IsOwn(t.Client)
+	if r.untimed > 0 || !r.monitoring {
+		r.catchUp(t.Time)
+	}
+
+	if key, op, simple := soleKey(cmd, s); simple && !own && !r.in.partial {
+		r.labels.label(t.Add(r.batch, op, command.Whole(key)), cmd)
+	} else if rest, ok = r.readArguments(cmd, s, own); !ok {
+		r.releaseMisses()
+		return nil, false
+	}
+
+	r.clock.last, r.traffic, r.labels.unsure = t.Time, true, false
+	if !own {
+		r.batch.Commands++
+	}
+	if len(r.labels.pending) > 0 || r.labels.doubt > 0 {
+		r.settleMisses(cmd)
+	}
+	return rest, true
+}
+
+// soleKey recognises the commonest line, a command such as GET with one key that has no escapes.
+func soleKey(cmd *command.Command, s []byte) (key []byte, op collector.Op, ok bool) {
+	if op, ok = cmd.KeyOnly(); !ok || len(s) < 3 || s[0] != ' ' || s[1] != '"' {
+		return nil, op, false
+	}
+	s = s[2:]
+	n := indexSpecial(s)
+	last := len(s) - 1
+	if s[last] == '\r' {
+		last--
+	}
+	return s[:n], op, n == last && s[n] == '"'
+}
+
+func (r *Reader) readArguments(cmd *command.Command, s []byte, own bool) (rest []byte, ok bool) {
+	t := r.translator
+	if r.in.partial {
+		r.client = append(r.client[:0], t.Client...)
+		t.Client = r.client
+	}
+	t.Begin(cmd)
+	for {
+		if len(s) < 2 && r.in.partial {
+			s = r.in.more(s)
+		}
+		if len(s) < 2 || s[0] != ' ' || s[1] != '"' {
+			break
+		}
+		var arg command.Arg
+		if arg, s, ok = r.readArgument(s[2:]); !ok {
+			return nil, false
+		}
+		if t.Push(arg) {
+			first := len(r.batch.Events)
+			t.Spill(r.batch)
+			r.labelFrom(first, cmd, own)
+			if r.batch.Full() {
+				r.handOver()
+			}
+		}
+	}
+	if len(s) > 0 {
+		if s = bytes.TrimLeft(s, " \t\r"); len(s) > 0 && !startsCapture(s) {
+			return nil, false
+		}
+	}
+	first := len(r.batch.Events)
+	t.End(r.batch)
+	r.labelFrom(first, cmd, own)
+	return s, true
+}
+
+// labelFrom labels the events that a command has just added. Those of drover's own commands
+// only claim their misses.
+func (r *Reader) labelFrom(first int, cmd *command.Command, own bool) {
+	events := r.batch.Events
+	for i := first; i < len(events); i++ {
+		r.labels.label(&events[i], cmd)
+	}
+	if own {
+		r.batch.Events = events[:first]
+	}
+}
+
+// scriptCaller is the client that ran the latest script. Scripts never overlap.
+type scriptCaller struct {
+	client []byte
+	conn   uint32
+}
+
+// readClient reads `0 10.0.0.7:34992] "`.
+func readClient(s []byte) (db uint32, client, rest []byte, ok bool) {
+	number, n := readNumber(s)
+	quote := bytes.IndexByte(s, '"')
+	if n == 0 || number > math.MaxUint32 || quote < n+3 || s[n] != ' ' || string(s[quote-2:quote]) != "] " {
+		return 0, nil, nil, false
+	}
+	return uint32(number), s[n+1 : quote-2], s[quote+1:], true
+}
+
+// lineClock reads timestamps. It remembers the last whole second, which most lines share.
+type lineClock struct {
+	last   collector.Time
+	prefix [11]byte // ten digits and the point
+	second collector.Time
+}
+
+// read reads `1798873362.217205 [`.
+func (c *lineClock) read(s []byte) (t collector.Time, rest []byte, ok bool) {
+	const (
+		width  = len("1798873362.217205 [")
+		zeros  = '['<<56 | ' '<<48 | 0x303030303030
+		excess = 0x7f7f767676767676 // carries into the top bit of any byte that is out of range
+	)
+	if len(s) < width || string(s[:len(c.prefix)]) != string(c.prefix[:]) {
+		return c.readAny(s)
+	}
+	w := binary.LittleEndian.Uint64(s[len(c.prefix):]) ^ zeros
+	if (w|(w+excess))&highBits != 0 {
+		return c.readAny(s)
+	}
+	w = w*10 + w>>8 // every other byte now holds two digits
+	micros := w&0xff*10000 + w>>16&0xff*100 + w>>32&0xff
+	return c.second + collector.Time(micros*1000), s[width:], true
+}
+
+// readAny takes any number of digits on either side of the point.
+func (c *lineClock) readAny(s []byte) (t collector.Time, rest []byte, ok bool) {
+	seconds, n := readNumber(s)
+	if n == 0 || n == len(s) || s[n] != '.' || seconds >= math.MaxInt64/uint64(time.Second) {
+		return 0, nil, false
+	}
+	t = collector.Time(seconds * uint64(time.Second))
+	if n++; n == len(c.prefix) {
+		c.prefix, c.second = [len(c.prefix)]byte(s), t
+	}
+	for unit := collector.Time(time.Second / 10); n < len(s) && isDigit(s[n]); n, unit = n+1, unit/10 {
+		t += collector.Time(s[n]-'0') * unit
+	}
+	rest, ok = bytes.CutPrefix(s[n:], []byte(" ["))
+	return t, rest, ok
+}
+
+// readNumber reads up to 18 leading digits, and says how many there were.
+func readNumber(s []byte) (number uint64, n int) {
+	for ; n < len(s) && n < 18 && isDigit(s[n]); n++ {
+		number = number*10 + uint64(s[n]-'0')
+	}
+	return number, n
+}
+
+func isDigit(c byte) bool { return c-'0' <= 9 }

@@ -1,0 +1,190 @@
+package monitor
+
+import (
+	"bytes"
+	"encoding/binary"
+	"math/bits"
+
+	"github.com/drover/drover/collector/command"
+)
+
+// readArgument reads from after an opening quote to after the closing one. The argument is valid
+// until the next is read.
+func (r *Reader) readArgument(s []byte) (arg command.Arg, rest []byte, ok bool) {
+	if n := indexSpecial(s); n < len(s) && s[n] == '"' {
+		return command.Whole(s[:n]), s[n+1:], true
+	}
+	arg.Text = r.scratch
+	if r.translator.NextIsValue() && !r.in.partial {
+		if arg, s = unescapeHead(arg, s); len(s) > 0 && s[0] != '"' && arg.Size == command.HeadLen {
+			if end := guessClosingQuote(s); end > 0 {
+				size := arg.Size + estimateSize(s[:end])
+				if !r.translator.NeedsWhole(arg.Text, size) {
+					return command.Arg{Text: arg.Text, Size: size}, s[end+1:], true
+				}
+			}
+		}
+	}
+	for {
+		if arg, s = unescape(arg, s); len(s) > 0 && s[0] == '"' {
+			return arg, s[1:], true
+		}
+		if !r.in.partial || len(s) >= len(`\x00`) {
+			return arg, nil, false
+		}
+		s = r.in.more(s)
+	}
+}
+
+// unescape adds to arg until a closing quote, a broken escape or the end of s. It keeps only as
+// much text as arg has room for.
+func unescape(arg command.Arg, s []byte) (_ command.Arg, rest []byte) {
+	for {
+		n := indexSpecial(s)
+		arg.Text = append(arg.Text, s[:min(n, cap(arg.Text)-len(arg.Text))]...)
+		arg.Size, s = arg.Size+n, s[n:]
+		if len(s) == 0 || s[0] == '"' {
+			return arg, s
+		}
+		for len(s) > 0 && s[0] == '\\' {
+			c, width := readEscape(s)
+			if width == 0 {
+				return arg, s
+			}
+			if len(arg.Text) < cap(arg.Text) {
+				arg.Text = append(arg.Text, c)
+			}
+			arg.Size, s = arg.Size+1, s[width:]
+		}
+	}
+}
+
+// unescapeHead is unescape for the first bytes of a value only.
+func unescapeHead(arg command.Arg, s []byte) (_ command.Arg, rest []byte) {
+	head, n, i := arg.Text[:command.HeadLen], 0, 0
+	for ; n < len(head) && i < len(s) && s[i] != '"'; n++ {
+		c, width := s[i], 1
+		if c == '\\' {
+			if c, width = readEscape(s[i:]); width == 0 {
+				break
+			}
+		}
+		head[n], i = c, i+width
+	}
+	return command.Whole(head[:n]), s[i:]
+}
+
+// readEscape decodes the escape that s starts with. The width is 0 if it is broken or cut short.
+func readEscape(s []byte) (c byte, width int) {
+	if len(s) < 2 {
+		return 0, 0
+	}
+	switch s[1] {
+	case '"', '\\':
+		return s[1], 2
+	case 'x':
+		if len(s) >= 4 && hexValue(s[2])|hexValue(s[3]) < 16 {
+			return hexValue(s[2])<<4 | hexValue(s[3]), 4
+		}
+	case 'n':
+		return '\n', 2
+	case 'r':
+		return '\r', 2
+	case 't':
+		return '\t', 2
+	case 'a':
+		return '\a', 2
+	case 'b':
+		return '\b', 2
+	}
+	return 0, 0
+}
+
+func hexValue(c byte) byte {
+	switch {
+	case isDigit(c):
+		return c - '0'
+	case c|0x20-'a' < 6:
+		return c | 0x20 - 'a' + 10
+	}
+	return 0xff
+}
+
+// guessClosingQuote finds the end of a value without walking its escapes: a quote inside it always
+// follows a backslash, so a space and a quote start the next argument. It returns -1 if the
+// value ends in a way that needs a closer look.
+func guessClosingQuote(s []byte) int {
+	end := indexPair(s, ' ', '"') - 1
+	if end > 0 && s[end] == '\r' {
+		end--
+	}
+	if end > 0 && s[end] == '"' && s[end-1] != '\\' {
+		return end
+	}
+	return -1
+}
+
+// estimateSize returns the unescaped length of s, which is not empty. It is exact unless the
+// value itself holds backslashes, each of which makes it up to three bytes too small.
+func estimateSize(s []byte) int {
+	size := len(s) - bytes.Count(s, []byte{'\\'})
+	if bytes.IndexByte(s, 'x') >= 0 {
+		size -= 2 * countPairs(s, '\\', 'x')
+	}
+	return max(size, 1)
+}
+
+// The functions below work on eight bytes at a time. They load past the end of s, which must
+// therefore lie in the buffer, and ignore what they find there.
+
+const (
+	lowBits  = 0x0101010101010101
+	highBits = 0x8080808080808080
+)
+
+func word(s []byte, i int) uint64 { return binary.LittleEndian.Uint64(s[i : i+8]) }
+
+// firstZero marks the lowest zero byte of w with its top bit; marks above that may be false.
+func firstZero(w uint64) uint64 { return (w - lowBits) &^ w & highBits }
+
+// indexSpecial returns the position of the first quote or backslash, or len(s).
+func indexSpecial(s []byte) int {
+	for i := 0; i < len(s); i += 8 {
+		w := word(s, i)
+		if found := firstZero(w^'"'*lowBits) | firstZero(w^'\\'*lowBits); found != 0 {
+			return min(i+bits.TrailingZeros64(found)/8, len(s))
+		}
+	}
+	return len(s)
+}
+
+// pairsAt has a zero byte wherever a is followed by b.
+func pairsAt(s []byte, i int, a, b uint64) uint64 {
+	return (word(s, i) ^ a*lowBits) | (word(s, i+1) ^ b*lowBits)
+}
+
+// indexPair returns the position of the first a that is followed by b, or len(s).
+func indexPair(s []byte, a, b uint64) int {
+	for i := 0; i < len(s); i += 8 {
+		if found := firstZero(pairsAt(s, i, a, b)); found != 0 {
+			if at := i + bits.TrailingZeros64(found)/8; at+1 < len(s) {
+				return at
+			}
+			break
+		}
+	}
+	return len(s)
+}
+
+// countPairs counts the places where a is followed by b.
+func countPairs(s []byte, a, b uint64) (n int) {
+	for i := 0; i < len(s)-1; i += 8 {
+		w := pairsAt(s, i, a, b)
+		zeros := ^(w&^highBits + (highBits - lowBits) | w) & highBits
+		if left := len(s) - 1 - i; left < 8 {
+			zeros &= 1<<(8*left) - 1
+		}
+		n += bits.OnesCount64(zeros)
+	}
+	return n
+}

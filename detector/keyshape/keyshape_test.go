@@ -1,0 +1,147 @@
+package keyshape
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"testing"
+)
+
+// newTree returns a tree whose values are the globs themselves, and the set of live globs.
+func newTree(room int) (*Tree[string], map[string]bool) {
+	live := map[string]bool{}
+	return &Tree[string]{
+		Create: func(glob string) *string {
+			if len(live) >= room {
+				return nil
+			}
+			live[glob] = true
+			return &glob
+		},
+		Merge: func(from, _ *string) { delete(live, *from) },
+	}, live
+}
+
+func word(r *rand.Rand) string {
+	letters := make([]byte, 5+r.IntN(3))
+	for i := range letters {
+		letters[i] = byte('g' + r.IntN(20))
+	}
+	return string(letters)
+}
+
+func TestOneKeyGivesItsPattern(t *testing.T) {
+	for key, want := range map[string]string{
+		"product:42":                   "product:*",
+		"product:-1":                   "product:*",
+		"product:null:42":              "product:null:*",
+		"display:home-best-sellers":    "display:*",
+		":1:display:home-best-sellers": ":1:display:*",
+		"acct/17/profile":              "acct/*/profile",
+		"keyv::keyv:product:1":         "keyv::keyv:product:*",
+		"app:product.1":                "app:product.*",
+		"user_42_profile":              "user_*_profile",
+		"key123":                       "key*",
+		"api:v2:orders:9":              "api:v2:orders:*",
+		"shop2:product:5":              "shop2:product:*",
+		"{user:42}:cart":               "{user:*}:cart",
+		"price:42:202605071230":        "price:*:*",
+		"rate:10.0.0.1:login":          "rate:*:login",
+		"user:kim@example.com:prefs":   "user:*:prefs",
+		"sess:QmFzZVNpeHRyRmVyVGVr":    "sess:*",
+		"상품:17":                        "상품:*",
+		"bin:\x00\xff:x":               "bin:*:x",
+		"a[1]*:x":                      "*:x",
+		"celery":                       "celery",
+		"celery-task-meta-deadbeef-cafe-4ece-bde2-1355867cbd01": "celery-task-meta-*",
+		"9f86d081884c7d659a2feaa0c55ad015:data":                 "*:data",
+	} {
+		tree, _ := newTree(10)
+		if got := *tree.Find([]byte(key)); got != want {
+			t.Errorf("%q is in %q, want %q", key, got, want)
+		}
+	}
+}
+
+func TestWordsThatVaryBecomeWildcards(t *testing.T) {
+	for format, want := range map[string]string{
+		"user:%s:profile": "user:*:profile",
+		"blog:%s:post:7":  "blog:*:post:*",
+		"product:%s-2000": "product:*",
+		"%s":              "*",
+	} {
+		r := rand.New(rand.NewPCG(1, 1))
+		tree, live := newTree(512)
+		for range 1000 {
+			tree.Find(fmt.Appendf(nil, format, word(r)))
+		}
+		if len(live) != 1 || !live[want] {
+			t.Errorf("%s gave %v, want only %s", format, live, want)
+		}
+	}
+}
+
+func TestAFamilyIsLearnedDuringAFloodOfJunk(t *testing.T) {
+	r := rand.New(rand.NewPCG(2, 2))
+	tree, _ := newTree(512)
+	var got string
+	for i := range 50_000 {
+		tree.Find(fmt.Appendf(nil, "%s:%d", word(r), i))
+		if i > 10_000 && i%100 == 0 {
+			got = *tree.Find(fmt.Appendf(nil, "order:%d", i))
+		}
+	}
+	if got != "order:*" {
+		t.Errorf("orders are in %q", got)
+	}
+}
+
+func TestAFullTreeRefusesUntilItForgets(t *testing.T) {
+	tree, live := newTree(1)
+	tree.Find([]byte("a:1"))
+	if got := tree.Find([]byte("b:c:1")); got != nil || len(tree.root.children) != 1 {
+		t.Fatalf("a full tree grew: %v", got)
+	}
+	tree.Forget(func(glob *string) bool { delete(live, *glob); return true })
+	if got := tree.Find([]byte("b:c:1")); got == nil || *got != "b:c:*" {
+		t.Errorf("after Forget, got %v", got)
+	}
+}
+
+func TestRelatedKeysShareAnID(t *testing.T) {
+	want := ID([]byte("product:42"))
+	for _, key := range []string{"product:null:42", "product:42:missing", "lock_42"} {
+		if ID([]byte(key)) != want {
+			t.Errorf("%s has another id than product:42", key)
+		}
+	}
+	if ID([]byte("product:43")) == want {
+		t.Error("different ids agree")
+	}
+}
+
+func TestMatch(t *testing.T) {
+	for _, c := range []struct {
+		glob, key string
+		want      bool
+	}{
+		{"a:*", "a:b/c", true}, {"a:*", "b:a:", false}, {"*:x:*", "a:b:x:", true}, {"", "", true},
+		{"h?llo", "hello", true}, {"h?llo", "hllo", false}, {"h[ae]llo", "hallo", true},
+		{"h[^e]llo", "hello", false}, {"[a-c]*z", "bzz", true}, {`a\*`, "a*", true}, {`a\*`, "ab", false},
+	} {
+		if got := Match(c.glob, []byte(c.key)); got != c.want {
+			t.Errorf("Match(%q, %q) = %v", c.glob, c.key, got)
+		}
+	}
+}
+
+func FuzzAKeyMatchesItsPattern(f *testing.F) {
+	for _, key := range []string{"", ":1:a:b", "a-1_b.c/d", "x:::::::y", "1:2:3:4:5:6:7:8:9:10:11:12:13", "\xff[:*"} {
+		f.Add([]byte(key))
+	}
+	f.Fuzz(func(t *testing.T, key []byte) {
+		tree, _ := newTree(1)
+		if glob := *tree.Find(key); !Match(glob, key) {
+			t.Errorf("%q does not match its pattern %q", key, glob)
+		}
+	})
+}

@@ -1,0 +1,156 @@
+// Package keyshape learns the patterns that keys follow, and writes them as Redis globs.
+package keyshape
+
+import (
+	"bytes"
+	"unicode/utf8"
+
+	"github.com/zeebo/xxh3"
+)
+
+// traits is a set of the kinds of byte in a piece of a key.
+type traits uint8
+
+const (
+	lower traits = 1 << iota
+	upper
+	digit
+	joiner    // joins words within a segment
+	separator // ends a segment
+	opaque    // cannot stand in a glob as itself, or marks an address or an encoding
+	nonASCII
+	nonHex
+)
+
+var byteTraits = func() (table [256]traits) {
+	for i := range table {
+		switch c := byte(i); {
+		case c >= '0' && c <= '9':
+			table[c] = digit
+		case c >= 'a' && c <= 'f':
+			table[c] = lower
+		case c >= 'A' && c <= 'F':
+			table[c] = upper
+		case c >= 'g' && c <= 'z':
+			table[c] = lower | nonHex
+		case c >= 'G' && c <= 'Z':
+			table[c] = upper | nonHex
+		case c >= utf8.RuneSelf:
+			table[c] = nonASCII | nonHex
+		case bytes.IndexByte([]byte(":/|,;=#{}() "), c) >= 0:
+			table[c] = separator
+		case bytes.IndexByte([]byte("-_.~$!&"), c) >= 0:
+			table[c] = joiner | nonHex
+		default:
+			table[c] = opaque | nonHex
+		}
+	}
+	return table
+}()
+
+// segment is the text between separators, with the separators that follow it.
+type segment struct {
+	text, separators []byte
+	traits           traits
+}
+
+// cut splits the first segment off key.
+func cut(key []byte) (s segment, rest []byte) {
+	end := 0
+	for ; end < len(key) && byteTraits[key[end]] != separator; end++ {
+		s.traits |= byteTraits[key[end]]
+	}
+	next := end
+	for next < len(key) && byteTraits[key[next]] == separator {
+		next++
+	}
+	s.text, s.separators = key[:end], key[end:next]
+	return s, key[next:]
+}
+
+// holdsID reports whether some part of the segment looks like an id rather than a name.
+func (s *segment) holdsID() bool {
+	switch {
+	case s.traits&digit != 0:
+		isVersion := len(s.text) <= 3 && len(s.text) > 1 && s.text[0]|0x20 == 'v' && len(s.separators) > 0
+		return !isVersion
+	case s.traits&opaque != 0, len(s.text) > 64, s.traits&nonHex == 0 && len(s.text) >= 8:
+		return true
+	case s.traits&nonASCII != 0:
+		return !utf8.Valid(s.text)
+	}
+	return s.traits&(lower|upper) == lower|upper && len(s.text) >= 12 && !wordCase(s.text)
+}
+
+// wordCase tells the capitals of camelCase from those of base64.
+func wordCase(text []byte) bool {
+	capitals := 0
+	for _, c := range text[1:] {
+		if byteTraits[c]&upper != 0 {
+			capitals++
+		}
+	}
+	return capitals*4 <= len(text)
+}
+
+func isWord(text []byte) bool {
+	var all traits
+	for _, c := range text {
+		all |= byteTraits[c]
+	}
+	switch {
+	case len(text) == 0:
+		return true
+	case all&(digit|opaque) != 0, len(text) > 32, all&nonHex == 0 && len(text) >= 8:
+		return false
+	case all&nonASCII != 0:
+		return utf8.Valid(text)
+	}
+	return all&lower == 0 || wordCase(text)
+}
+
+// split parts a segment that holds an id into the id and the words around it: "user_", "42" and
+// "_profile".
+func (s *segment) split() (before, id, after []byte) {
+	if s.traits&joiner == 0 || s.traits&opaque != 0 && bytes.IndexByte(s.text, '@') >= 0 {
+		return nil, s.text, nil
+	}
+	start, end := 0, len(s.text)
+	for i, c := range s.text {
+		if byteTraits[c]&joiner != 0 {
+			if !isWord(s.text[start:i]) {
+				break
+			}
+			start = i + 1
+		}
+	}
+	for i := end - 1; i > start; i-- {
+		if byteTraits[s.text[i]]&joiner != 0 {
+			if word := s.text[i+1 : end]; len(word) < 3 || !isWord(word) {
+				break
+			}
+			end = i
+		}
+	}
+	if start == 1 { // the sign of a negative number
+		start = 0
+	}
+	return s.text[:start], s.text[start:end], s.text[end:]
+}
+
+// ID hashes the part of key that most likely names the cached thing: its last id or, without
+// one, its last segment. So product:42, product:null:42 and lock_42 agree.
+func ID(key []byte) uint64 {
+	var id []byte
+	for found := false; len(key) > 0; {
+		var s segment
+		s, key = cut(key)
+		if s.holdsID() {
+			_, id, _ = s.split()
+			found = true
+		} else if !found {
+			id = s.text
+		}
+	}
+	return xxh3.Hash(id)
+}

@@ -1,0 +1,234 @@
+package keyshape
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/zeebo/xxh3"
+)
+
+const (
+	// maxDepth is the number of segments that shape a pattern; one * stands for the rest.
+	maxDepth = 10
+	// established is the number of keys that show a word to be a name, not an id.
+	established = 32
+	maxChildren = 192
+)
+
+// doubt says how likely a word is to be an id in disguise, such as a user name.
+type doubt uint8
+
+const (
+	likelyName doubt = iota // an id follows it, or it starts the key
+	maybeID
+	wildcard
+)
+
+// fanOut is how many such words may follow one prefix before they are taken for ids.
+var fanOut = [...]int{likelyName: 128, maybeID: 12}
+
+// Tree sorts keys into patterns, and keeps a value of the caller's for each. Parts that look
+// like ids become * at once. Words become * when too many different ones share a position.
+type Tree[T any] struct {
+	// Create returns the value for a new pattern, or nil if there is no room for it.
+	Create func(glob string) *T
+	// Merge is called when a pattern turns out to be a case of a wider one. into may be nil.
+	Merge func(from, into *T)
+
+	root    node[T]
+	label   []byte
+	recent  [1024]candidate
+	retired []*node[T]
+}
+
+type node[T any] struct {
+	label    string
+	children []*node[T]
+	keys     uint32 // that have passed through
+	doubt    doubt
+	wild     bool    // the label has a *
+	varies   [2]bool // by doubt: new words count as ids
+	value    *T
+	example  []byte
+}
+
+// candidate counts a word that was taken for an id, in case it keeps coming back.
+type candidate struct{ tag, keys uint16 }
+
+// Find returns the value of key's pattern, or nil if there is no room for that pattern. It
+// expects to be asked about each key rarely, as it counts the calls as keys.
+func (t *Tree[T]) Find(key []byte) *T {
+	value := t.find(key)
+	for len(t.retired) > 0 {
+		last := len(t.retired) - 1
+		n := t.retired[last]
+		t.retired = append(t.retired[:last], n.children...)
+		if n.value != nil {
+			t.Merge(n.value, t.find(n.example))
+		}
+	}
+	return value
+}
+
+func (t *Tree[T]) find(key []byte) *T {
+	var path [maxDepth + 1]*node[T]
+	n, depth, sawID := &t.root, 0, false
+	// New nodes hang on the tree only once their pattern has room.
+	var fork, branch *node[T]
+	for rest := key; len(rest) > 0; depth++ {
+		var s segment
+		s, rest = cut(rest)
+		if depth == maxDepth {
+			s, rest = segment{traits: opaque}, nil
+		}
+		first := depth == 0 || depth == 1 && len(t.label) > 0 && byteTraits[t.label[0]] == separator
+		t.spell(&s, first, len(rest) == 0, sawID)
+		child := n.child(t.label)
+		if child == nil {
+			doubt := t.widen(n, &s, rest, first)
+			if child = n.child(t.label); child == nil {
+				child = &node[T]{label: string(t.label), doubt: doubt, wild: bytes.IndexByte(t.label, '*') >= 0}
+				if fork == nil {
+					fork, branch = n, child
+				} else {
+					n.children = append(n.children, child)
+				}
+			}
+		}
+		sawID = sawID || child.wild
+		n, path[depth] = child, child
+		n.keys = min(n.keys+1, established)
+	}
+	if n.value == nil {
+		var glob []byte
+		for _, step := range path[:depth] {
+			glob = append(glob, step.label...)
+		}
+		if n.value = t.Create(string(glob)); n.value == nil {
+			return nil
+		}
+		n.example = bytes.Clone(key)
+	}
+	if fork != nil {
+		fork.children = append(fork.children, branch)
+	}
+	return n.value
+}
+
+// spell sets t.label to the glob for one segment, judged by its looks alone.
+func (t *Tree[T]) spell(s *segment, first, last, sawID bool) {
+	label := t.label[:0]
+	switch {
+	case !s.holdsID():
+		if last && !first && !sawID {
+			label = append(label, '*') // display:home and display:sale are two of a kind
+		} else {
+			label = append(label, s.text...)
+		}
+	case first && !last && isNamespace(s):
+		label = append(label, s.text...)
+	default:
+		before, _, after := s.split()
+		if stem := bytes.TrimRight(s.text, "0123456789"); first && len(before) == 0 && len(stem) >= 3 && isWord(stem) {
+			before, after = stem, nil
+		}
+		label = append(append(append(label, before...), '*'), after...)
+	}
+	t.label = append(label, s.separators...)
+}
+
+// isNamespace reports whether a key's first segment, though it has digits, may be a constant
+// such as Django's version or "shop2".
+func isNamespace(s *segment) bool {
+	if s.traits&(opaque|nonASCII) != 0 || len(s.text) > 24 {
+		return false
+	}
+	if len(s.text) <= 2 {
+		return true
+	}
+	before, _, _ := s.split()
+	return len(before) == 0 && s.traits&nonHex != 0 && byteTraits[s.text[0]]&digit == 0 && len(s.text) < 16 ||
+		len(before) > 0 && len(s.text)-len(before) <= 12
+}
+
+// widen decides on a label that n has no child for, and turns it into * if n has seen too many.
+func (t *Tree[T]) widen(n *node[T], s *segment, rest []byte, first bool) doubt {
+	doubt, idFollows := maybeID, false
+	for len(rest) > 0 && !idFollows {
+		var later segment
+		later, rest = cut(rest)
+		idFollows = later.holdsID()
+	}
+	switch {
+	case len(n.children) >= maxChildren:
+		t.label = append(t.label[:0], '*')
+		return wildcard
+	case len(t.label) > 0 && t.label[0] == '*' && len(t.label) <= 1+len(s.separators):
+		return wildcard
+	case !s.holdsID() && (idFollows || first && len(s.separators) > 0):
+		doubt = likelyName
+	}
+	if !n.varies[doubt] && n.count(doubt) >= fanOut[doubt] {
+		n.varies[doubt] = true
+		n.children = slices.DeleteFunc(n.children, func(child *node[T]) bool {
+			if child.doubt != doubt || child.keys >= established {
+				return false
+			}
+			t.retired = append(t.retired, child)
+			return true
+		})
+	}
+	namesFamily := idFollows || bytes.IndexByte(t.label, '*') >= 0
+	if !n.varies[doubt] || namesFamily && len(n.children) < maxChildren-16 && t.keepsComing(n) {
+		return doubt
+	}
+	t.label = append(append(t.label[:0], '*'), s.separators...)
+	return wildcard
+}
+
+// keepsComing reports whether t.label, though taken for an id, has led to many keys.
+func (t *Tree[T]) keepsComing(n *node[T]) bool {
+	hash := xxh3.Hash(t.label) ^ xxh3.HashString(n.label)
+	c, tag := &t.recent[hash%uint64(len(t.recent))], uint16(hash>>48)
+	switch {
+	case c.tag == tag:
+		c.keys = min(c.keys+1, established)
+	case c.keys > 0:
+		c.keys--
+	default:
+		*c = candidate{tag: tag, keys: 1}
+	}
+	return c.tag == tag && c.keys >= established
+}
+
+func (n *node[T]) child(label []byte) *node[T] {
+	for i, child := range n.children {
+		if child.label == string(label) {
+			if i > 0 { // busy children drift to the front
+				n.children[i-1], n.children[i] = child, n.children[i-1]
+			}
+			return child
+		}
+	}
+	return nil
+}
+
+func (n *node[T]) count(d doubt) (children int) {
+	for _, child := range n.children {
+		if child.doubt == d {
+			children++
+		}
+	}
+	return children
+}
+
+// Forget removes the patterns for which drop returns true.
+func (t *Tree[T]) Forget(drop func(*T) bool) { t.root.forget(drop) }
+
+func (n *node[T]) forget(drop func(*T) bool) (empty bool) {
+	if n.value != nil && drop(n.value) {
+		n.value, n.example = nil, nil
+	}
+	n.children = slices.DeleteFunc(n.children, func(child *node[T]) bool { return child.forget(drop) })
+	return n.value == nil && len(n.children) == 0
+}

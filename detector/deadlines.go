@@ -1,0 +1,182 @@
+package detector
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+const (
+	maxDeadlines = 512
+	// lapseMemory is how long a deadline is remembered after it has passed.
+	lapseMemory = 30 * time.Second
+	// maxTogether is the widest span within which keys count as expiring together.
+	maxTogether = 5 * time.Second
+
+	// A wave expires this many times faster than the same keys would in a steady flow. Keys with
+	// jitter need the higher figure, which lets the customary 10% of the TTL pass.
+	waveConcentration         = 3
+	jitteredWaveConcentration = 14
+)
+
+// deadline is when a key expires.
+type deadline struct {
+	at        instant
+	ttlMillis uint32
+	// weight is the number of keys that this one stands for.
+	weight uint32
+}
+
+func (e deadline) ttl() time.Duration { return time.Duration(e.ttlMillis) * time.Millisecond }
+func (e deadline) writtenAt() instant { return e.at.Add(-e.ttl()) }
+
+// deadlineSet is a sample of a pattern's deadlines. Expiry events come minutes late for keys that
+// nobody reads, so waves are found from the TTLs in writes. Sampling by hash means that a sampled
+// key's rewrite or removal is sampled too.
+type deadlineSet struct {
+	// A key is sampled if its hash has none of mask's bits.
+	mask  uint64
+	byKey map[uint64]deadline
+	// lapsed holds recent deadlines whose keys have been written again.
+	lapsed []deadline
+}
+
+func (s *deadlineSet) set(hash uint64, at instant, ttl time.Duration, now instant) {
+	if hash&s.mask != 0 {
+		return
+	}
+	if s.byKey == nil {
+		s.byKey = map[uint64]deadline{}
+	}
+	if old, ok := s.byKey[hash]; ok {
+		s.keepIfLapsed(old, now)
+	}
+	millis := uint32(min(max(ttl.Milliseconds(), 1), 1<<32-1))
+	s.byKey[hash] = deadline{at: at, ttlMillis: millis, weight: uint32(s.mask + 1)}
+	if len(s.byKey) > maxDeadlines {
+		s.prune(now)
+	}
+}
+
+func (s *deadlineSet) remove(hash uint64, now instant) {
+	if old, ok := s.byKey[hash]; ok {
+		s.keepIfLapsed(old, now)
+		delete(s.byKey, hash)
+	}
+}
+
+func (s *deadlineSet) keepIfLapsed(e deadline, now instant) {
+	if e.at > now || now.Sub(e.at) > lapseMemory {
+		return
+	}
+	if len(s.lapsed) == 2*maxDeadlines {
+		s.lapsed = slices.Delete(s.lapsed, 0, maxDeadlines)
+	}
+	s.lapsed = append(s.lapsed, e)
+}
+
+// prune drops old deadlines, and fits the sampling rate to the number that are left.
+func (s *deadlineSet) prune(now instant) {
+	old := func(e deadline) bool { return now.Sub(e.at) > lapseMemory }
+	s.lapsed = slices.DeleteFunc(s.lapsed, old)
+	for hash, e := range s.byKey {
+		if old(e) {
+			delete(s.byKey, hash)
+		}
+	}
+	if len(s.byKey) < maxDeadlines/8 {
+		s.mask >>= 1
+	}
+	for len(s.byKey) > maxDeadlines*7/8 && s.mask < 1<<30 {
+		s.mask = s.mask<<1 | 1
+		for hash, e := range s.byKey {
+			if hash&s.mask != 0 {
+				delete(s.byKey, hash)
+			} else {
+				e.weight = max(e.weight, uint32(s.mask+1))
+				s.byKey[hash] = e
+			}
+		}
+	}
+}
+
+// sorted returns all deadlines, earliest first.
+func (s *deadlineSet) sorted(now instant) []deadline {
+	s.prune(now)
+	all := append(make([]deadline, 0, len(s.lapsed)+len(s.byKey)), s.lapsed...)
+	for _, e := range s.byKey {
+		all = append(all, e)
+	}
+	slices.SortFunc(all, func(a, b deadline) int {
+		return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(a.ttlMillis, b.ttlMillis), cmp.Compare(a.weight, b.weight))
+	})
+	return all
+}
+
+// cohort is a set of keys that expire together.
+type cohort struct {
+	start, end instant
+	keys       uint64
+	ttl        time.Duration
+	// jitter is the spread of the TTLs that were given to the keys written with these.
+	jitter time.Duration
+}
+
+// minCohortSamples keeps the luck of sampling from making a cohort.
+const minCohortSamples = 12
+
+// findCohort returns the largest set of keys that expire together, starting between from and to.
+// watched is how long the pattern has been seen. Every test is a ratio, so that it holds for TTLs
+// of seconds and of hours alike.
+func findCohort(all []deadline, from, to instant, watched time.Duration, minKeys int) (cohort, bool) {
+	together := func(e deadline) time.Duration { return min(max(min(e.ttl(), watched)/8, step), maxTogether) }
+	var best []deadline
+	var keys, bestKeys uint64
+	for first, next := 0, 0; first < len(all) && all[first].at <= to; first++ {
+		for ; next < len(all) && all[next].at.Sub(all[first].at) < together(all[first]); next++ {
+			keys += uint64(all[next].weight)
+		}
+		if all[first].at >= from && keys > bestKeys {
+			best, bestKeys = all[first:next], keys
+		}
+		keys -= uint64(all[first].weight)
+	}
+	// Half is enough here, since the keys may have been written over a somewhat longer span.
+	if bestKeys < uint64(minKeys)/2 || len(best) < min(minCohortSamples, minKeys/2) || len(best) == 0 {
+		return cohort{}, false
+	}
+
+	middle := best[len(best)/2]
+	c := cohort{start: best[len(best)/50].at, end: best[len(best)-1].at, keys: bestKeys, ttl: middle.ttl()}
+	firstWrite, lastWrite := middle.writtenAt(), middle.writtenAt()
+	for _, e := range best {
+		if similarTTL(e.ttl(), c.ttl) {
+			firstWrite, lastWrite = min(firstWrite, e.writtenAt()), max(lastWrite, e.writtenAt())
+		}
+	}
+	var flow float64 // keys a second, if each expired on its own time
+	var stragglers uint64
+	shortest, longest := c.ttl, c.ttl
+	for _, e := range all {
+		if e.writtenAt() < c.start && (e.at >= c.start || e.at >= from && e.writtenAt() >= firstWrite) {
+			flow += float64(e.weight) / min(e.ttl(), watched).Seconds()
+		}
+		if e.writtenAt() >= firstWrite && e.writtenAt() <= lastWrite && similarTTL(e.ttl(), c.ttl) {
+			shortest, longest = min(shortest, e.ttl()), max(longest, e.ttl())
+			if e.at < best[0].at || e.at > c.end {
+				stragglers += uint64(e.weight)
+			}
+		}
+	}
+	c.jitter = longest - shortest
+	span, needed := together(middle), float64(waveConcentration)
+	if c.jitter > span && stragglers > c.keys {
+		needed = jitteredWaveConcentration * min(1, watched.Seconds()/c.ttl.Seconds())
+		if c.jitter > c.ttl/jitteredWaveConcentration {
+			return cohort{}, false
+		}
+	}
+	return c, float64(c.keys) >= max(needed, waveConcentration)*flow*span.Seconds()
+}
+
+func similarTTL(a, b time.Duration) bool { return a <= 5*b && b <= 5*a }

@@ -1,0 +1,164 @@
+// Package detector turns events into verdicts about a cache.
+//
+// It does no I/O and reads no clock: everything runs on event time, so a replay gives the
+// verdicts of the live run. Its memory is fixed whatever the traffic.
+package detector
+
+import (
+	"time"
+
+	"github.com/drover/drover/collector"
+	"github.com/drover/drover/sketch"
+)
+
+// instant is a point in event time.
+type instant = collector.Time
+
+// series counts something over the last minute of event time.
+type series = sketch.Series[instant]
+
+// Detector holds all that is known of one cache. It is not safe for concurrent use.
+type Detector struct {
+	config Config
+	clock
+
+	keys      keyTable
+	tracked   trackedKeys
+	patterns  patternSet
+	top       topKeys
+	suspects  suspectQueue
+	markers   markerIndex
+	hosts     hostNames
+	incidents incidentLog
+	sources   sourceList
+
+	// batch is the one being observed; it holds the events' keys and clients.
+	batch *collector.Batch
+
+	commands, unparsed, events uint64
+	dropped                    Dropped
+	// lostAt is when events were last lost. A fill may have been among them.
+	lostAt instant
+	warmth uint64
+}
+
+// New returns a detector that has seen nothing.
+func New(config Config) *Detector {
+	d := &Detector{config: config, keys: newKeyTable(), top: newTopKeys()}
+	d.patterns.init(&d.config, &d.now)
+	d.tracked.init(&d.config)
+	return d
+}
+
+// Observe takes in a batch. It keeps no reference to it.
+func (d *Detector) Observe(batch *collector.Batch) {
+	d.batch = batch
+	d.commands += batch.Commands
+	d.unparsed += batch.Unparsed
+	d.events += uint64(len(batch.Events))
+	d.dropped.Events += batch.Dropped
+	if interrupted := d.sources.update(batch); interrupted || batch.Dropped > 0 {
+		d.loseEvents()
+	}
+
+	// Touching the batch's memory first lets the cache misses overlap.
+	top := *d.top.Window()
+	for i := range batch.Events {
+		hash := batch.Events[i].Hash
+		d.warmth += d.keys.warm(hash) + uint64(top.Warm(hash))
+	}
+	for i := range batch.Events {
+		e := &batch.Events[i]
+		if e.Time >= d.now && e.Time < d.nextTick {
+			d.now = e.Time
+		} else {
+			d.followEvent(e.Time, batch.Events[i+1:])
+		}
+		d.observe(e)
+	}
+	if batch.Until > d.now {
+		d.advance(batch.Until)
+	}
+	d.batch = nil
+}
+
+// Finish judges what is pending at the end of the input, and ends every incident.
+func (d *Detector) Finish() {
+	d.ending = true
+	d.tick(d.nextTick)
+	d.ending = false
+}
+
+func (d *Detector) observe(e *collector.Event) {
+	if e.Op >= collector.OpFlush {
+		d.loseCache(e)
+		return
+	}
+	k := d.keys.find(e.Hash)
+	if k == nil {
+		k = d.admit(e.Hash)
+	}
+	p := d.patterns.all[k.pattern]
+	if k.seenAt <= p.validFrom {
+		p = d.classify(k, e)
+	}
+	if !p.active {
+		d.patterns.activate(p)
+	}
+
+	switch e.Op {
+	case collector.OpRead, collector.OpProbe, collector.OpInspect:
+		d.read(k, p, e)
+	case collector.OpSet, collector.OpAdd:
+		d.write(k, p, e)
+	case collector.OpUpdate:
+		d.update(k, p, e)
+	case collector.OpExpire:
+		d.setTTL(k, p, e)
+	case collector.OpDelete:
+		d.remove(k, p, e)
+	default:
+		d.serverRemoved(k, p, e)
+		k.touch(d.now, 0)
+		return
+	}
+
+	k.touch(d.now, e.Weight)
+	d.top.count(d.batch, e)
+	if k.tracked != 0 {
+		d.tracked.at(k).count(e)
+	} else if k.heat >= d.tracked.bar {
+		d.track(k, e, forHeat)
+	}
+}
+
+// tick does the work that depends on time passing. at is the end of the step that has passed.
+func (d *Detector) tick(at instant) {
+	d.settleSuspects()
+	d.reviewBursts()
+	d.patterns.eachActive(func(p *pattern) (busy bool) {
+		p.record(at)
+		scanning, reloading := d.reviewScan(p, at), d.reviewWave(p, at)
+		return scanning || reloading
+	})
+	if at%instant(time.Second) == 0 || d.ending {
+		d.reviewTracked(at)
+		d.patterns.makeRoom()
+	}
+	if window := d.config.Window; window > 0 && at.Sub(d.rotatedAt) >= window {
+		d.windowStart, d.rotatedAt = d.rotatedAt, at
+		d.top.rotate()
+		d.patterns.rotate()
+	}
+}
+
+// idle reports whether ticks have nothing to do until the next event.
+func (d *Detector) idle() bool {
+	return len(d.patterns.active) == 0 && d.tracked.live == 0 && d.suspects.len() == 0
+}
+
+// loseEvents keeps a gap in the events from looking like misses that were never filled.
+func (d *Detector) loseEvents() {
+	d.lostAt = d.now
+	d.forgetSuspects()
+}

@@ -1,0 +1,74 @@
+package detector
+
+import "time"
+
+const (
+	// A hot key cools once it has stayed below this share of the threshold for coolingTime, so that
+	// a rate near the threshold is one incident.
+	stillHot    = 0.8
+	coolingTime = 3 * time.Second
+)
+
+// hotRun is a run of seconds in which a key was hot.
+type hotRun struct {
+	start, lastHot instant
+	reads, writes  uint64
+	peak           uint64
+	seconds        int
+	incident       *incident
+}
+
+// reviewHeat judges the second of a key's traffic that ends at the given time.
+func (d *Detector) reviewHeat(t *trackedKey, at instant) {
+	run, rate := &t.hot, max(t.reads, t.writes)
+	if run.start == 0 && rate < uint64(d.tracked.lowestBar) {
+		return
+	}
+	thresholds := d.patterns.all[t.state.pattern].thresholds
+	if thresholds == nil {
+		thresholds = &d.config.Thresholds
+	}
+	bar := thresholds.HotKeyRate
+	if run.incident != nil {
+		bar *= stillHot
+	}
+	switch {
+	case float64(rate) >= bar:
+		if run.start == 0 {
+			// The run most likely began within the second before, at the same rate.
+			share := min(float64(max(t.lastReads, t.lastWrites))/float64(rate), 1)
+			run.start = max(at.Add(-time.Duration((1+share)*float64(time.Second))), d.since)
+			run.reads, run.writes = t.lastReads, t.lastWrites
+		}
+		run.seconds++
+		run.lastHot, run.peak = at, max(run.peak, t.reads+t.writes)
+	case run.incident == nil:
+		*run = hotRun{}
+		return
+	case at.Sub(run.lastHot) <= time.Second && run.lastHot%instant(time.Second) == 0:
+		share := min(float64(rate)/float64(run.peak), 0.999)
+		run.lastHot = run.lastHot.Add(time.Duration(share*float64(time.Second)) + 1)
+	}
+	run.reads += t.reads
+	run.writes += t.writes
+
+	opening := run.incident == nil && time.Duration(run.seconds)*time.Second >= thresholds.HotKeyFor
+	if opening {
+		run.incident = d.newIncident(HotKey, d.patternOf(t), t, run.start)
+	}
+	in := run.incident
+	if in == nil {
+		return
+	}
+	if at.Sub(run.lastHot) < time.Second {
+		in.Reads, in.Writes, in.PeakRate = run.reads, run.writes, float64(run.peak)
+	}
+	if opening {
+		in.TTLSeconds = t.state.ttl().Seconds()
+		d.open(in)
+	}
+	if at.Sub(run.lastHot) >= coolingTime || d.ending {
+		d.end(in, min(run.lastHot, t.state.seenAt))
+		*run = hotRun{}
+	}
+}

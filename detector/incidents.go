@@ -1,0 +1,157 @@
+package detector
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/zeebo/xxh3"
+)
+
+const (
+	maxOpenIncidents  = 1000
+	maxEndedIncidents = 1000
+	maxNotes          = 50
+	// criticalSpan is the span within which loads add up to a critical incident.
+	criticalSpan = 10 * time.Second
+)
+
+// incident is an Incident that is still being written.
+type incident struct {
+	Incident
+	start         instant
+	criticalLoads uint64
+	loads         series
+	clients       *clientTally
+	// counted is the number of loads still to come that OriginLoads already includes.
+	counted uint64
+	// announced is true once the incident is in the totals, and listed if it is also in the log.
+	announced, listed bool
+}
+
+// incidentLog holds the open incidents, a bounded history and the totals.
+type incidentLog struct {
+	open   []*incident
+	ended  []Incident
+	totals map[Kind]*KindTotal
+	notes  []Note
+}
+
+func (l *incidentLog) total(kind Kind) *KindTotal {
+	if l.totals == nil {
+		l.totals = map[Kind]*KindTotal{}
+	}
+	if l.totals[kind] == nil {
+		l.totals[kind] = &KindTotal{Kind: kind}
+	}
+	return l.totals[kind]
+}
+
+// newIncident prepares an incident about a pattern or, if t is given, about one key.
+func (d *Detector) newIncident(kind Kind, p *pattern, t *trackedKey, start instant) *incident {
+	in := &incident{start: start, criticalLoads: uint64(p.thresholds.CriticalLoads)}
+	in.Incident = Incident{Kind: kind, Severity: Warning, Node: p.node, DB: p.db, Pattern: p.name, Start: start.UTC()}
+	subject := xxh3.HashString(p.name)
+	if t != nil {
+		in.Key, in.Node, in.DB, in.DistinctKeys, subject = t.key, t.node, t.db, 1, t.state.hash
+	}
+	in.ID = fmt.Sprintf("%016x", xxh3.HashString(fmt.Sprint(kind, subject, int64(start))))
+	return in
+}
+
+// open announces an incident.
+func (d *Detector) open(in *incident) {
+	l := &d.incidents
+	in.DetectedAt, in.announced = max(d.now, in.start).UTC(), true
+	total := l.total(in.Kind)
+	total.Incidents++
+	total.OriginLoads += in.OriginLoads
+	if in.Severity == Critical {
+		total.Critical++
+	}
+	if len(l.open) == maxOpenIncidents {
+		d.dropped.Incidents++
+		return
+	}
+	l.open, in.listed = append(l.open, in), true
+	if d.config.OnIncident != nil {
+		d.config.OnIncident(in.snapshot())
+	}
+}
+
+// addLoads books origin loads at the time they happened.
+func (d *Detector) addLoads(in *incident, at instant, loads uint64) {
+	known := min(loads, in.counted)
+	in.counted -= known
+	if loads -= known; loads == 0 {
+		return
+	}
+	in.OriginLoads += loads
+	in.loads.Add(at, loads)
+	end := at.Add(step)
+	in.PeakRate = max(in.PeakRate, float64(in.loads.Sum(end.Add(-time.Second), end)))
+	worsened := in.Severity != Critical && in.OriginLoads >= in.criticalLoads &&
+		in.loads.Sum(end.Add(-criticalSpan), end) >= in.criticalLoads
+	if worsened {
+		in.Severity = Critical
+	}
+	if in.announced {
+		total := d.incidents.total(in.Kind)
+		total.OriginLoads += loads
+		if worsened {
+			total.Critical++
+		}
+	}
+}
+
+// end closes an incident as of the given time.
+func (d *Detector) end(in *incident, at instant) {
+	l := &d.incidents
+	if !in.listed {
+		return
+	}
+	in.End = max(at, in.start).UTC()
+	l.open = slices.DeleteFunc(l.open, func(other *incident) bool { return other == in })
+	if len(l.ended) == maxEndedIncidents {
+		d.dropped.Incidents += uint64(l.trim())
+	}
+	ended := in.snapshot()
+	l.ended = append(l.ended, ended)
+	if d.config.OnIncident != nil {
+		d.config.OnIncident(ended)
+	}
+}
+
+// trim drops a tenth of the history from its older half, warnings before critical incidents.
+func (l *incidentLog) trim() (dropped int) {
+	const share = maxEndedIncidents / 10
+	kept := l.ended[:0]
+	for i := range l.ended {
+		if dropped < share && i < maxEndedIncidents/2 && l.ended[i].Severity != Critical {
+			dropped++
+		} else {
+			kept = append(kept, l.ended[i])
+		}
+	}
+	l.ended = slices.Delete(kept, 0, share-dropped)
+	return share
+}
+
+func (in *incident) snapshot() Incident {
+	out := in.Incident
+	out.Clients, out.Advice = []Client{}, []Advice{}
+	if in.clients != nil {
+		out.Hosts, out.Clients = in.clients.hosts(), in.clients.busiest()
+	}
+	return out
+}
+
+// note records an observation about a pattern, once.
+func (d *Detector) note(p *pattern, text string) {
+	l := &d.incidents
+	if i := slices.IndexFunc(l.notes, func(n Note) bool { return n.Pattern == p.name && n.Text == text }); i >= 0 {
+		l.notes[i].At = d.now.UTC()
+		return
+	}
+	l.notes = append(l.notes[max(len(l.notes)+1-maxNotes, 0):], Note{At: d.now.UTC(), Pattern: p.name, Text: text})
+}

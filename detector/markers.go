@@ -1,0 +1,83 @@
+package detector
+
+import (
+	"regexp"
+	"time"
+
+	"github.com/drover/drover/collector"
+	"github.com/drover/drover/detector/keyshape"
+)
+
+// Some applications keep the null marker for product:42 at a second key, such as product:null:42.
+// The first key then misses for ever, and the origin is safe all the same.
+
+const (
+	maxMarkerSize = 16
+	markerSlots   = 1 << 13
+	// sameLookup is the span within which an application reads a key and its marker.
+	sameLookup = 100 * time.Millisecond
+)
+
+var markerWord = regexp.MustCompile(`(?i)(^|[^a-z])(null|nil|none|neg|negative|absent|missing|not[-_]?found|tombstone)([^a-z]|$)`)
+
+func namesAMarker(pattern string) bool { return markerWord.MatchString(pattern) }
+
+// marksOthers reports whether the pattern's writes are markers for the misses of another pattern.
+func (h *habits) marksOthers() bool { return h.markings >= 3 && 2*h.markings >= h.tinyWrites }
+
+// markerIndex remembers, by id, recent misses in caches and recent hits on markers.
+type markerIndex struct {
+	misses, hits *[markerSlots]sighting
+}
+
+type sighting struct {
+	id      uint64
+	at      instant
+	pattern *pattern
+}
+
+func note(table **[markerSlots]sighting, s sighting) {
+	if *table == nil {
+		*table = new([markerSlots]sighting)
+	}
+	(*table)[s.id%markerSlots] = s
+}
+
+// seen reports whether id was seen in a pattern other than p, at or after since.
+func seen(table *[markerSlots]sighting, id uint64, p *pattern, since instant) bool {
+	if table == nil {
+		return false
+	}
+	s := &table[id%markerSlots]
+	return s.id == id && s.pattern != p && s.at >= since
+}
+
+func (m *markerIndex) noteMiss(id uint64, p *pattern, now instant) {
+	note(&m.misses, sighting{id, now, p})
+}
+
+func (m *markerIndex) noteHit(key []byte, p *pattern, now instant) {
+	note(&m.hits, sighting{keyshape.ID(key), now, p})
+}
+
+// covers reports whether a marker answered the lookup that s was part of.
+func (m *markerIndex) covers(s *suspect) bool {
+	return seen(m.hits, s.id, s.pattern, s.at.Add(-sameLookup))
+}
+
+// noteTinyWrite learns whether p holds markers, from what its writes follow.
+func (d *Detector) noteTinyWrite(p *pattern, e *collector.Event) {
+	h := &p.habits
+	if e.Class == collector.ClassData && e.Size > maxMarkerSize {
+		h.markings -= min(h.markings, 1)
+	} else {
+		if e.Class != collector.ClassData || d.markers.misses != nil && !h.proven {
+			h.tinyWrites++
+		}
+		if d.markers.misses != nil && h.dataFills <= h.markings+8 && e.Flags&collector.IfPresent == 0 &&
+			seen(d.markers.misses, keyshape.ID(d.batch.Key(e)), p, d.now.Add(-maxLoadTime/6)) {
+			h.markings++
+		}
+	}
+	p.isMarker = h.markerName && h.dataFills < 8 || h.marksOthers()
+}

@@ -1,0 +1,210 @@
+package detector
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/drover/drover/collector"
+	"github.com/drover/drover/detector/keyshape"
+)
+
+const (
+	maxLearnedPatterns = 384
+	// idlePattern is how long a pattern may go unused before it gives way to a new one.
+	idlePattern = time.Minute
+	maxFlushes  = 16
+)
+
+// patternSet holds the named patterns, the learned ones and the overflow bucket.
+type patternSet struct {
+	// all is indexed by keyState.pattern. Free places hold vacant, which no key is valid for.
+	all      []*pattern
+	vacant   *pattern
+	overflow *pattern
+	named    []*pattern
+	tree     keyshape.Tree[pattern]
+	free     []uint16
+	active   []*pattern
+	// crowded is true when a pattern has been refused since room was last made.
+	crowded     bool
+	roomMadeAt  instant
+	flushes     []flush
+	refreshNext int
+
+	config *Config
+	now    *instant
+}
+
+// flush is the emptying of one database, or of all.
+type flush struct {
+	at  instant
+	db  uint32
+	all bool
+}
+
+func (s *patternSet) init(config *Config, now *instant) {
+	s.config, s.now = config, now
+	s.vacant = &pattern{validFrom: math.MaxInt64}
+	s.all = []*pattern{s.vacant}
+	s.overflow = s.add(OverflowPattern, &config.Thresholds)
+	for i := range config.Patterns {
+		named := &config.Patterns[i]
+		s.named = append(s.named, s.add(cmp.Or(named.Name, named.Match), &named.Thresholds))
+	}
+	s.tree.Create, s.tree.Merge = s.learn, s.retire
+}
+
+func (s *patternSet) add(name string, thresholds *Thresholds) *pattern {
+	p := &pattern{name: name, thresholds: thresholds, validFrom: *s.now, lastActive: *s.now}
+	p.habits.markerName = namesAMarker(name)
+	p.isMarker = p.habits.markerName
+	if last := len(s.free) - 1; last >= 0 {
+		p.index, s.free = s.free[last], s.free[:last]
+	} else {
+		p.index, s.all = uint16(len(s.all)), append(s.all, nil)
+	}
+	s.all[p.index] = p
+	return p
+}
+
+func (s *patternSet) learn(glob string) *pattern {
+	// A name must stand for one pattern, though the user's may be written like a learned one.
+	if i := slices.IndexFunc(s.named, func(p *pattern) bool { return p.name == glob }); i >= 0 {
+		return s.named[i]
+	}
+	if len(s.all)-len(s.free)-len(s.named)-2 >= maxLearnedPatterns {
+		s.crowded = true
+		return nil
+	}
+	return s.add(glob, &s.config.Thresholds)
+}
+
+func (s *patternSet) retire(from, into *pattern) {
+	if s.all[from.index] != from || slices.Contains(s.named, from) {
+		return
+	}
+	cmp.Or(into, s.overflow).absorb(from)
+	s.all[from.index], s.free = s.vacant, append(s.free, from.index)
+}
+
+// makeRoom retires idle patterns, if others are waiting for their place.
+func (s *patternSet) makeRoom() {
+	if !s.crowded || s.now.Sub(s.roomMadeAt) < idlePattern/6 {
+		return
+	}
+	s.crowded, s.roomMadeAt = false, *s.now
+	s.tree.Forget(func(p *pattern) bool {
+		if p.active || s.now.Sub(p.lastActive) < idlePattern {
+			return false
+		}
+		s.retire(p, nil)
+		s.overflow.validFrom = *s.now
+		return true
+	})
+}
+
+func (s *patternSet) matchNamed(key []byte) *pattern {
+	for i, p := range s.named {
+		if keyshape.Match(s.config.Patterns[i].Match, key) {
+			return p
+		}
+	}
+	return nil
+}
+
+func (s *patternSet) match(key []byte) *pattern {
+	if p := s.matchNamed(key); p != nil {
+		return p
+	}
+	return cmp.Or(s.tree.Find(key), s.overflow)
+}
+
+// nameOf returns the narrowest pattern that key matches. It learns nothing, so that taking a
+// report never changes a verdict.
+func (s *patternSet) nameOf(key []byte) string {
+	if p := s.matchNamed(key); p != nil {
+		return p.name
+	}
+	name := ""
+	s.each(func(p *pattern) {
+		if len(p.name) > len(name) && keyshape.Match(p.name, key) {
+			name = p.name
+		}
+	})
+	return cmp.Or(name, OverflowPattern)
+}
+
+// classify puts a key in its pattern. It runs when the key is new, and again after anything
+// that concerns all keys: a new window, a flush, or a change of patterns.
+func (d *Detector) classify(k *keyState, e *collector.Event) *pattern {
+	s := &d.patterns
+	p := s.match(d.batch.Key(e))
+	if p == s.overflow {
+		d.dropped.Patterns++
+	}
+	if p.firstSeen == 0 {
+		p.firstSeen = d.now
+	}
+	k.pattern, p.db, p.node = p.index, e.DB, d.batch.Node
+	windows := p.window.All()
+	for i := range windows {
+		windows[i].distinct.Add(e.Hash)
+	}
+	for _, f := range s.flushes {
+		if k.seenAt != 0 && k.seenAt <= f.at && k.writtenAt < f.at && (f.all || f.db == e.DB) && !k.absent() {
+			d.vanish(k, p, flushed)
+		}
+	}
+	return p
+}
+
+func (s *patternSet) each(visit func(*pattern)) {
+	for _, p := range s.all {
+		if p != s.vacant {
+			visit(p)
+		}
+	}
+}
+
+func (s *patternSet) activate(p *pattern) {
+	p.active = true
+	s.active = append(s.active, p)
+}
+
+// eachActive visits the patterns that had traffic since the last visit, or were busy at it.
+func (s *patternSet) eachActive(visit func(*pattern) (busy bool)) {
+	s.active = slices.DeleteFunc(s.active, func(p *pattern) bool {
+		p.active = visit(p)
+		return !p.active
+	})
+}
+
+func (s *patternSet) rotate() {
+	s.each(func(p *pattern) {
+		p.window.Rotate(patternWindow{before: p.total})
+		p.validFrom = *s.now
+	})
+}
+
+func (s *patternSet) flush(e *collector.Event) {
+	f := flush{at: *s.now, db: e.DB, all: e.Flags&collector.AllDatabases != 0}
+	s.flushes = slices.DeleteFunc(s.flushes, func(old flush) bool { return f.all || !old.all && old.db == f.db })
+	s.flushes = append(s.flushes[max(len(s.flushes)+1-maxFlushes, 0):], f)
+	s.each(func(p *pattern) {
+		p.validFrom = f.at
+		if f.all || p.db == f.db {
+			p.deadlines = deadlineSet{}
+		}
+	})
+}
+
+func (s *patternSet) forgetTimes() {
+	s.flushes, s.roomMadeAt = nil, 0
+	s.each(func(p *pattern) {
+		p.validFrom, p.firstSeen, p.lastActive = *s.now, 0, *s.now
+		p.history = history{recorded: p.total}
+		p.deadlines, p.scan, p.wave = deadlineSet{}, scanState{}, waveState{}
+	})
+}

@@ -1,0 +1,103 @@
+package detector
+
+import (
+	"bytes"
+	"time"
+
+	"github.com/drover/drover/collector"
+	"github.com/drover/drover/detector/keyshape"
+)
+
+const (
+	// noAnswer is how long misses may pile up with no fill before they are taken for loads.
+	noAnswer = 5 * time.Second
+	// maxLockChecks bounds the work that one lock can cause.
+	maxLockChecks = 32
+)
+
+// pileUp follows the misses of a cached key until its first fill. If the origin never answers,
+// they are all there is to see of a stampede.
+type pileUp struct {
+	id uint64
+	// locked is true once a lock for the key has been asked for.
+	locked   bool
+	clients  clientTally
+	incident *incident
+}
+
+func (d *Detector) watchPileUp(k *keyState, p *pattern, e *collector.Event) {
+	knownCached := k.has(wasLoaded) || k.has(wasCached) && !k.has(holdsFlag) && (k.loss == expired || p.isCache())
+	if !knownCached || p.habits.otherUse() || p.habits.sliding() && !p.isCache() {
+		return
+	}
+	t := d.track(k, e, forStampede)
+	if t == nil {
+		return
+	}
+	if t.pileUp == nil {
+		t.pileUp = &pileUp{id: keyshape.ID(d.batch.Key(e))}
+		d.tracked.watch(t)
+	}
+	t.pileUp.clients.add(d.hostOf(e), uint64(e.Weight))
+}
+
+// noteLock credits a lock to the keys that are missing now and that its name points to.
+func (d *Detector) noteLock(e *collector.Event) {
+	lock := d.batch.Key(e)
+	watched := d.tracked.bursting
+	if len(watched) == 0 {
+		return
+	}
+	id := keyshape.ID(lock)
+	for _, t := range watched[max(len(watched)-maxLockChecks, 0):] {
+		if t.pileUp == nil {
+			continue
+		}
+		k := t.state
+		firstToMiss := k.waiting <= 2 && k.readers&readerBit(e.Conn) != 0 && d.now.Sub(k.waitingSince) < maxClaimDelay
+		if id == t.pileUp.id || firstToMiss || bytes.Contains(lock, []byte(t.key)) {
+			t.pileUp.locked = true
+		}
+	}
+}
+
+func (d *Detector) reviewPileUp(t *trackedKey) {
+	k, pile, p := t.state, t.pileUp, d.patternOf(t)
+	over := k.presence != missed || d.now.Sub(k.seenAt) > noAnswer || d.lostAt >= k.waitingSince
+	// Misses alone are weak evidence, so it takes several times the usual number.
+	if !over && pile.incident == nil && !pile.locked && d.now.Sub(k.waitingSince) >= noAnswer &&
+		int(k.waiting) >= 3*p.thresholds.StampedeLoads && d.now.Sub(k.waitingSince) > p.patience() {
+		in := d.newIncident(Stampede, p, t, k.waitingSince)
+		in.Cause, in.Unconfirmed, in.clients, in.TTLSeconds = causeOf(k), true, &pile.clients, k.ttl().Seconds()
+		in.Misses = uint64(k.waiting)
+		d.addLoads(in, d.now, in.Misses)
+		d.open(in)
+		pile.incident = in
+	}
+	if in := pile.incident; in != nil && k.presence == missed && uint64(k.waiting) > in.Misses {
+		d.addLoads(in, d.now, uint64(k.waiting)-in.Misses)
+		in.Misses = uint64(k.waiting)
+	}
+	if over || d.ending {
+		if pile.incident != nil {
+			d.end(pile.incident, k.seenAt)
+		}
+		t.pileUp = nil
+	}
+}
+
+// resumePileUp hands a key's pile-up over to its burst, when the first fill has come at last.
+func (d *Detector) resumePileUp(t *trackedKey) {
+	pile, b := t.pileUp, t.burst
+	if pile == nil {
+		return
+	}
+	t.pileUp = nil
+	if in := pile.incident; in != nil {
+		// The loads that timed out will never show as fills, so the misses stay the measure.
+		d.addLoads(in, d.now, b.misses-min(in.Misses, b.misses))
+		in.Misses, in.LoadSeconds = b.misses, d.now.Sub(in.start).Seconds()
+		in.counted = b.misses - 1
+		b.incident = in
+	}
+}

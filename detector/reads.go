@@ -1,0 +1,114 @@
+package detector
+
+import (
+	"time"
+
+	"github.com/drover/drover/collector"
+)
+
+// maxLoadTime is the longest that an origin load is believed to take.
+const maxLoadTime = 30 * time.Second
+
+func (d *Detector) read(k *keyState, p *pattern, e *collector.Event) {
+	p.total.Reads += uint64(e.Weight)
+	switch {
+	case e.Outcome == collector.Miss:
+		d.miss(k, p, e)
+	case e.Outcome == collector.Hit:
+		if k.presence != present || k.marks&(wasCached|holdsNull) != wasCached || p.isMarker {
+			d.firstHit(k, p, e)
+		}
+	case k.deadline != 0 && d.now >= k.deadline && !k.absent():
+		d.vanish(k, p, expired)
+	}
+	if e.Op == collector.OpInspect {
+		return // nobody loads from the origin on the strength of a TTL or TYPE
+	}
+	if k.waiting == 0 || k.presence != present && d.now.Sub(k.seenAt) > maxLoadTime {
+		if k.presence == unknown && k.waiting > 0 {
+			k.marks |= wasCached // no fill followed, so that read found the key
+		}
+		k.waiting, k.waitingSince, k.readers = 0, d.now, 0
+	}
+	k.waiting += e.Weight
+	k.readers |= readerBit(e.Conn)
+}
+
+// firstHit handles the hits that tell something new; most do not.
+func (d *Detector) firstHit(k *keyState, p *pattern, e *collector.Event) {
+	if k.absent() { // written unseen
+		k.waiting, k.deadline = 0, 0
+	}
+	k.presence = present
+	if k.has(holdsNull) {
+		k.marks |= markerUsed
+	} else {
+		k.marks |= wasCached
+	}
+	if p.isMarker {
+		d.markers.noteHit(d.batch.Key(e), p, d.now)
+	}
+}
+
+func (d *Detector) miss(k *keyState, p *pattern, e *collector.Event) {
+	p.total.Misses += uint64(e.Weight)
+	if !k.absent() {
+		d.vanish(k, p, d.unseenLoss(k))
+	}
+	k.presence = missed
+	if e.Op == collector.OpInspect {
+		return
+	}
+	d.suspectMiss(k, p, e)
+	if k.tracked != 0 || int(k.waiting) >= p.thresholds.StampedeLoads {
+		d.watchPileUp(k, p, e)
+	}
+}
+
+// unseenLoss works out how a key came to be absent when no event said so.
+func (d *Detector) unseenLoss(k *keyState) loss {
+	switch {
+	case k.presence == unknown && !k.has(wasCached) && k.waiting == 0:
+		return neverSeen
+	case k.deadline > d.now.Add(time.Second):
+		return evicted
+	}
+	return expired
+}
+
+// vanish records that a key is absent from now on.
+func (d *Detector) vanish(k *keyState, p *pattern, how loss) {
+	if k.presence == unknown && k.waiting > 0 && how != flushed {
+		k.marks |= wasCached
+	}
+	if k.deadline != 0 && (how != expired || k.deadline > d.now) {
+		if how == expired {
+			p.deadlines.set(k.hash, d.now, k.ttl(), d.now)
+		} else {
+			p.deadlines.remove(k.hash, d.now)
+		}
+	}
+	k.presence, k.loss, k.waiting, k.readers = gone, how, 0, 0
+}
+
+// serverRemoved handles the notification of an expiry or an eviction.
+func (d *Detector) serverRemoved(k *keyState, p *pattern, e *collector.Event) {
+	how := expired
+	if e.Op == collector.OpEvicted {
+		how = evicted
+	}
+	if !k.absent() {
+		d.vanish(k, p, how)
+	}
+	k.loss = how
+	if !k.has(holdsNull) {
+		k.marks |= wasCached
+	}
+}
+
+// loseCache handles a flush or a restart. Keys learn of it when they are next seen.
+func (d *Detector) loseCache(e *collector.Event) {
+	if e.Op == collector.OpFlush {
+		d.patterns.flush(e)
+	}
+}

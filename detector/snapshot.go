@@ -1,0 +1,100 @@
+package detector
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// freshCounts is the number of distinct-key counts that one report of a window brings up to date.
+const freshCounts = 8
+
+// Report returns a snapshot that shares nothing that changes with the detector.
+func (d *Detector) Report() *Report {
+	r := &Report{
+		Commands: d.commands, Unparsed: d.unparsed, Events: d.events, Dropped: d.dropped,
+		Incidents:  d.incidents.report(),
+		Forecasts:  []Forecast{},
+		TopKeys:    d.reportTopKeys(),
+		Patterns:   d.reportPatterns(),
+		Queries:    []Query{},
+		BlindSpots: d.blindSpots(),
+		Notes:      append([]Note{}, d.incidents.notes...),
+		Sources:    d.sources.report(),
+	}
+	if d.first != 0 {
+		r.Start, r.End, r.WindowStart = d.first.UTC(), d.now.UTC(), d.windowStart.UTC()
+	}
+	for _, kind := range Kinds() {
+		r.Totals = append(r.Totals, *d.incidents.total(kind))
+	}
+	return r
+}
+
+func (l *incidentLog) report() []Incident {
+	all := append(make([]Incident, 0, len(l.ended)+len(l.open)), l.ended...)
+	for _, in := range l.open {
+		all = append(all, in.snapshot())
+	}
+	slices.SortStableFunc(all, func(a, b Incident) int { return a.Start.Compare(b.Start) })
+	return all
+}
+
+func (d *Detector) reportTopKeys() []TopKey {
+	items := (*d.top.Window()).Top()
+	seconds := max(d.now.Sub(d.windowStart), time.Second).Seconds()
+	top := make([]TopKey, min(len(items), reportedTopKeys))
+	for i, item := range items[:len(top)] {
+		top[i] = TopKey{DB: item.Value.db, Key: string(item.Value.key), Count: item.Count, Rate: float64(item.Count) / seconds}
+		k := d.keys.find(item.Hash)
+		if k != nil && k.seenAt > d.patterns.all[k.pattern].validFrom {
+			top[i].Pattern = d.patterns.all[k.pattern].name
+		} else {
+			top[i].Pattern = d.patterns.nameOf(item.Value.key)
+		}
+		if d.config.Window == 0 || k == nil {
+			continue
+		}
+		if k.tracked != 0 && d.tracked.at(k).lastReads+d.tracked.at(k).lastWrites > 0 {
+			top[i].Rate = float64(d.tracked.at(k).lastReads + d.tracked.at(k).lastWrites)
+		} else if k.tracked == 0 {
+			top[i].Rate = min(top[i].Rate, float64(d.tracked.bar))
+		}
+	}
+	return top
+}
+
+func (d *Detector) reportPatterns() []PatternStats {
+	d.patterns.refreshDistinct()
+	stats := []PatternStats{}
+	d.patterns.each(func(p *pattern) {
+		if p.total == (Traffic{}) {
+			return
+		}
+		w := p.window.Window()
+		stats = append(stats, PatternStats{
+			Pattern: p.name, Traffic: p.total.minus(w.before), Total: p.total,
+			DistinctKeys: w.distinct.LastCount(), TTL: w.ttls.report(),
+		})
+	})
+	slices.SortFunc(stats, func(a, b PatternStats) int {
+		return cmp.Or(cmp.Compare(b.Reads+b.Writes, a.Reads+a.Writes), cmp.Compare(a.Pattern, b.Pattern))
+	})
+	return stats
+}
+
+// refreshDistinct brings counts of distinct keys up to date. A live report is taken often, so it
+// does only a few each time, in turn.
+func (s *patternSet) refreshDistinct() {
+	refreshed := 0
+	for range s.all {
+		s.refreshNext = (s.refreshNext + 1) % len(s.all)
+		distinct := &s.all[s.refreshNext].window.Window().distinct
+		if distinct.Stale() {
+			distinct.Count()
+			if refreshed++; refreshed == freshCounts && s.config.Window > 0 {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,143 @@
+package detector
+
+import (
+	"time"
+
+	"github.com/drover/drover/collector"
+	"github.com/drover/drover/detector/keyshape"
+)
+
+const (
+	maxSuspects = 1 << 15
+	// recheck is how long a suspect waits in the queue each time round.
+	recheck = 750 * time.Millisecond
+)
+
+// suspect is a lookup that may have been for an id that does not exist: a miss, until it is filled,
+// or a fill with a null marker, unless real data replaces it.
+type suspect struct {
+	key         *keyState
+	hash, id    uint64
+	pattern     *pattern
+	at, checkAt instant
+	host        string
+	weight      uint32
+	nullFill    bool
+	// plain is true for a null marker that could also be an ordinary value.
+	plain bool
+}
+
+// suspectQueue is a ring of suspects in the order of their next check. As it fills it takes an
+// ever smaller sample, with weights to match.
+type suspectQueue struct {
+	ring       []suspect
+	head, tail uint32
+	skipped    uint32
+}
+
+func (q *suspectQueue) len() int { return int(q.tail - q.head) }
+
+// sample returns the weight to give to the next suspect, or 0 to leave it out.
+func (q *suspectQueue) sample() uint32 {
+	const levels = 12
+	level := max(q.len()-maxSuspects/4, 0) * levels / (maxSuspects * 3 / 4)
+	if q.skipped++; q.skipped < 1<<level || q.len() == maxSuspects {
+		return 0
+	}
+	weight := q.skipped
+	q.skipped = 0
+	return weight
+}
+
+func (q *suspectQueue) push(s *suspect) {
+	if q.ring == nil {
+		q.ring = make([]suspect, maxSuspects)
+	}
+	q.ring[q.tail%maxSuspects] = *s
+	q.tail++
+}
+
+func (d *Detector) suspectMiss(k *keyState, p *pattern, e *collector.Event) {
+	if p.isMarker || p == d.patterns.overflow {
+		return
+	}
+	if k.has(holdsNull) && k.has(markerUsed) {
+		return // the marker did its job, and is due to be renewed
+	}
+	d.suspect(k, p, e, false)
+}
+
+func (d *Detector) suspectNullFill(k *keyState, p *pattern, e *collector.Event) {
+	renewal := k.has(holdsNull) && k.absent() && (k.has(markerUsed) || e.Outcome == collector.Unknown && k.loss == expired && k.heat > 1)
+	if !renewal && !p.habits.marksOthers() && p != d.patterns.overflow {
+		d.suspect(k, p, e, true)
+	}
+}
+
+func (d *Detector) suspect(k *keyState, p *pattern, e *collector.Event, nullFill bool) {
+	weight := d.suspects.sample()
+	if weight == 0 {
+		return
+	}
+	s := suspect{
+		key: k, hash: k.hash, pattern: p, at: d.now, checkAt: d.now.Add(recheck), host: d.hostOf(e),
+		weight: weight * e.Weight, nullFill: nullFill, plain: e.Size == 0,
+	}
+	if !nullFill && (p.habits.proven || p.habits.allHit) {
+		s.id = keyshape.ID(d.batch.Key(e))
+		d.markers.noteMiss(s.id, p, d.now)
+	}
+	k.marks |= suspected
+	d.suspects.push(&s)
+}
+
+// settleSuspects judges the suspects that have waited long enough.
+func (d *Detector) settleSuspects() {
+	q := &d.suspects
+	for range q.len() {
+		s := q.ring[q.head%maxSuspects]
+		if s.checkAt > d.now && !d.ending {
+			return
+		}
+		q.head++
+		if !d.settle(&s) && !d.ending {
+			s.checkAt = d.now.Add(2 * step)
+			q.push(&s)
+		}
+	}
+}
+
+// settle judges one suspect, or reports that it is too early to.
+func (d *Detector) settle(s *suspect) (done bool) {
+	k, p := s.key, s.pattern
+	if k.hash != s.hash || k == &d.keys.scratch {
+		d.dropped.Keys++
+		return true
+	}
+	patience := p.patience()
+	if d.ending && p.loadTimes.n > 0 {
+		patience = p.loadTimes.slow
+	}
+	switch {
+	case s.nullFill:
+		if k.has(holdsNull) && (!s.plain || p.isCache()) {
+			d.countAbsent(s)
+		}
+	case k.writtenAt >= s.at || k.presence == present:
+		if !k.has(holdsNull) {
+			p.habits.answered += uint64(s.weight)
+		}
+	case d.now.Sub(s.at) < patience:
+		return false
+	case k.has(wasCached):
+		// It exists, or did a moment ago: the origin is slow or down.
+	case !d.markers.covers(s):
+		p.habits.unanswered += uint64(s.weight)
+		k.marks |= bookedAbsent
+		d.countAbsent(s)
+	}
+	k.marks &^= suspected
+	return true
+}
+
+func (d *Detector) forgetSuspects() { d.suspects.head = d.suspects.tail }

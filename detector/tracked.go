@@ -1,0 +1,119 @@
+package detector
+
+import (
+	"math"
+
+	"github.com/drover/drover/collector"
+)
+
+const (
+	maxTracked = 4096
+	// Keys that are merely busy may fill this much of the table; the rest is kept for stampedes.
+	forHeat     = maxTracked * 3 / 4
+	forStampede = maxTracked
+	usualBar    = 16
+)
+
+// trackedKey is the fuller state of a key that is busy, or is being loaded by many at once.
+type trackedKey struct {
+	// reads and writes count the current second.
+	reads, writes uint64
+
+	state *keyState // nil while the place is free
+	key   string
+	node  string
+	db    uint32
+	// lastReads and lastWrites count the last full second.
+	lastReads, lastWrites uint64
+	hot                   hotRun
+	burst                 *burst
+	pileUp                *pileUp
+}
+
+func (t *trackedKey) count(e *collector.Event) {
+	if e.Op.IsRead() {
+		t.reads += uint64(e.Weight)
+	} else if e.Op != collector.OpExpire {
+		t.writes += uint64(e.Weight)
+	}
+}
+
+// trackedKeys is a bounded table of trackedKey. When it fills, the heat needed to enter it rises.
+type trackedKeys struct {
+	all  []*trackedKey // indexed by keyState.tracked
+	free []uint16
+	live int
+	// bar is the heat at which a key is tracked.
+	bar, lowestBar uint16
+	// bursting lists the keys with a burst or a pile-up.
+	bursting []*trackedKey
+}
+
+func (s *trackedKeys) init(config *Config) {
+	lowest := config.Thresholds.HotKeyRate
+	for _, named := range config.Patterns {
+		lowest = min(lowest, named.Thresholds.HotKeyRate)
+	}
+	bar := uint16(max(min(usualBar, lowest/2), 1))
+	*s = trackedKeys{all: []*trackedKey{nil}, bar: bar, lowestBar: bar}
+}
+
+func (s *trackedKeys) at(k *keyState) *trackedKey { return s.all[k.tracked] }
+
+// track returns k's fuller state. It makes one if the table holds fewer than limit keys.
+func (d *Detector) track(k *keyState, e *collector.Event, limit int) *trackedKey {
+	s := &d.tracked
+	if k.tracked != 0 {
+		return s.at(k)
+	}
+	if s.live >= limit || k == &d.keys.scratch {
+		d.dropped.Keys++
+		return nil
+	}
+	if last := len(s.free) - 1; last >= 0 {
+		k.tracked, s.free = s.free[last], s.free[:last]
+	} else {
+		k.tracked, s.all = uint16(len(s.all)), append(s.all, new(trackedKey))
+	}
+	s.live++
+	t := s.at(k)
+	*t = trackedKey{state: k, key: string(d.batch.Key(e)), node: d.batch.Node, db: e.DB}
+	if limit == forHeat && k.seenAt-k.waitingSince < 1<<heatHalfLife && e.Op.IsRead() {
+		t.reads = uint64(min(k.waiting, uint32(k.heat)))
+	}
+	return t
+}
+
+// reviewTracked runs once a second: it judges each key's rate, and lets go of those that cooled.
+func (d *Detector) reviewTracked(at instant) {
+	s := &d.tracked
+	switch {
+	case s.live >= forHeat:
+		s.bar = uint16(min(2*int(s.bar), math.MaxUint16))
+	case s.live < forHeat/4:
+		s.bar = max(s.bar/2, s.lowestBar)
+	}
+	if s.live == 0 {
+		s.all, s.free = s.all[:1], s.free[:0]
+	}
+	for _, t := range s.all[1:] {
+		k := t.state
+		if k == nil {
+			continue
+		}
+		d.reviewHeat(t, at)
+		t.lastReads, t.lastWrites, t.reads, t.writes = t.reads, t.writes, 0, 0
+		if k.heatAt(at) <= s.bar/3 && t.burst == nil && t.pileUp == nil && t.hot.incident == nil {
+			s.free, k.tracked, t.state = append(s.free, k.tracked), 0, nil
+			s.live--
+		}
+	}
+}
+
+// patternOf returns a tracked key's pattern, even if that has changed since the key was last seen.
+func (d *Detector) patternOf(t *trackedKey) *pattern {
+	if p := d.patterns.all[t.state.pattern]; t.state.seenAt > p.validFrom {
+		return p
+	}
+	return d.patterns.match([]byte(t.key))
+}

@@ -1,0 +1,220 @@
+package detector
+
+import (
+	"math"
+	"time"
+
+	"github.com/drover/drover/collector"
+)
+
+const (
+	// A lock's token is short, and is claimed sooner after a miss than an origin could answer.
+	maxTokenSize  = 64
+	maxClaimDelay = 10 * time.Millisecond
+	// sameWrite is the span within which several commands store one value.
+	sameWrite = 100 * time.Millisecond
+)
+
+// write handles a command that could be a fill: the storing of what an origin load returned.
+func (d *Detector) write(k *keyState, p *pattern, e *collector.Event) {
+	p.total.Writes += uint64(e.Weight)
+	if k.deadline != 0 && d.now >= k.deadline && !k.absent() && k.seenAt < k.deadline {
+		d.vanish(k, p, expired)
+	}
+	refused := e.Flags&collector.IfAbsent != 0 && k.presence == present && e.Outcome != collector.Miss ||
+		e.Flags&collector.IfPresent != 0 && e.Op == collector.OpSet && k.absent()
+
+	switch {
+	case d.isClaim(k, e):
+		p.habits.claims++
+		d.noteLock(e)
+		k.owed = 0
+	case d.continuesBurst(k, p, e):
+	case e.Op == collector.OpAdd && d.continuesValue(k, e):
+	case k.owed > 0 && !(k.absent() && k.waiting > 0) && d.now.Sub(k.writtenAt) < p.fillGap():
+		k.owed -= uint16(min(e.Weight, uint32(k.owed)))
+		d.countFill(k, p, e)
+	default:
+		d.firstWrite(k, p, e)
+	}
+	if e.Class != collector.ClassData || p.habits.tinyWrites > 0 || e.Size <= maxMarkerSize {
+		d.noteTinyWrite(p, e)
+	}
+	if !refused {
+		d.store(k, p, e)
+	}
+}
+
+// isClaim reports whether a write takes a lock rather than stores a value.
+func (d *Detector) isClaim(k *keyState, e *collector.Event) bool {
+	if e.Flags&(collector.IfAbsent|collector.Scripted) == 0 || e.Op != collector.OpSet || e.Size > maxTokenSize {
+		return false
+	}
+	if e.Flags&collector.IfAbsent == 0 { // a script that checks and then sets
+		return k.presence != present && k.waiting > 0 && d.now.Sub(k.waitingSince) < time.Millisecond
+	}
+	switch {
+	case e.Flags&collector.ReturnsOld != 0:
+		return true
+	case e.Class == collector.ClassNull && e.Size > 0:
+		return false
+	case k.owed > 0 || k.tracked != 0 && d.tracked.at(k).burst != nil:
+		return false
+	case k.presence == present || k.waiting == 0:
+		return true
+	}
+	return d.now.Sub(k.waitingSince) < maxClaimDelay
+}
+
+// continuesValue reports whether e adds to a value that was begun a moment ago.
+func (d *Detector) continuesValue(k *keyState, e *collector.Event) bool {
+	return k.presence == present && uint8(e.Part) != k.part && d.now.Sub(k.writtenAt) < sameWrite
+}
+
+// firstWrite judges a write that is not part of a run of fills already under way.
+func (d *Detector) firstWrite(k *keyState, p *pattern, e *collector.Event) {
+	k.owed, k.part = 0, uint8(e.Part)
+	if k.waiting == 0 {
+		if e.Class == collector.ClassData && e.TTL > 0 {
+			p.habits.preloads++
+		}
+		return
+	}
+	wasRead := k.readers&readerBit(e.Conn) != 0 && d.now.Sub(k.seenAt) < maxLoadTime
+	switch {
+	case k.presence == present && e.Class == collector.ClassNull && k.has(holdsNull) && wasRead:
+		d.countFill(k, p, e) // the application stores its marker, but does not honour it
+		return
+	case k.presence == present:
+		p.habits.rewrites++
+	case p.habits.readModifyWrite():
+		return
+	case k.absent() || wasRead:
+		d.firstFill(k, p, e)
+	}
+	if int(k.waiting) >= p.thresholds.StampedeLoads && (k.absent() || wasRead) {
+		d.startBurst(k, p, e)
+	}
+}
+
+// firstFill handles the write that ends a key's absence.
+func (d *Detector) firstFill(k *keyState, p *pattern, e *collector.Event) {
+	waited := d.now.Sub(k.waitingSince)
+	if k.absent() {
+		k.owed = uint16(min(k.waiting-min(e.Weight, k.waiting), math.MaxUint16))
+	} else if k.has(wasCached) || k.waiting > 1 && waited > p.patience() {
+		// With no word of the miss, all that is known is that earlier reads led to no fill.
+		k.loss, waited = expired, d.now.Sub(k.seenAt)
+	} else if k.waiting > 1 {
+		waited = d.now.Sub(k.seenAt)
+	}
+	if e.Class != collector.ClassNull {
+		p.loadTimes.add(waited)
+		p.habits.filled(e.Class, k.has(bookedAbsent))
+		p.history.firstFills.Add(d.now, uint64(e.Weight))
+		if k.loss == expired {
+			p.wave.noteReload(k, e, d.now)
+		}
+	}
+	d.countFill(k, p, e)
+	if k.marks &^= bookedAbsent; e.Class == collector.ClassData {
+		k.marks |= wasCached | wasLoaded
+	}
+}
+
+// countFill books one origin load.
+func (d *Detector) countFill(k *keyState, p *pattern, e *collector.Event) {
+	p.total.Fills += uint64(e.Weight)
+	p.total.OriginLoads += uint64(e.Weight)
+	if e.Class == collector.ClassNull {
+		d.suspectNullFill(k, p, e)
+	} else if k.loss == expired {
+		p.wave.loads.Add(d.now, uint64(e.Weight))
+	}
+}
+
+// store records the value that a write left.
+func (d *Detector) store(k *keyState, p *pattern, e *collector.Event) {
+	k.marks &^= holdsNull | holdsFlag | markerUsed
+	switch {
+	case e.Class == collector.ClassNull:
+		k.marks = k.marks&^(wasCached|wasLoaded) | holdsNull
+	case e.Class == collector.ClassFlag:
+		k.marks = k.marks&^wasLoaded | holdsFlag
+	case e.TTL > 0 && e.Size > maxTokenSize:
+		k.marks |= wasLoaded
+	}
+	keepsTTL := e.Op == collector.OpAdd || e.Flags&collector.KeepTTL != 0
+	if e.TTL > 0 || !keepsTTL || k.absent() {
+		k.setTTL(e.TTL)
+		d.setDeadline(k, p, e.TTL)
+	}
+	k.presence, k.writtenAt, k.waiting, k.readers = present, d.now, 0, 0
+}
+
+// update handles the writes that no cache makes, such as those of counters and queues.
+func (d *Detector) update(k *keyState, p *pattern, e *collector.Event) {
+	p.total.Writes += uint64(e.Weight)
+	p.habits.updates++
+	if k.absent() {
+		k.deadline = 0
+	}
+	k.marks &^= holdsNull | wasLoaded
+	k.presence, k.writtenAt, k.waiting, k.owed = present, d.now, 0, 0
+}
+
+func (d *Detector) setTTL(k *keyState, p *pattern, e *collector.Event) {
+	due, hasTTL := d.now.Add(e.TTL), k.deadline != 0
+	switch {
+	case k.absent(),
+		e.Flags&collector.IfAbsent != 0 && hasTTL,
+		e.Flags&(collector.IfPresent|collector.IfLonger) != 0 && !hasTTL,
+		e.Flags&collector.IfLonger != 0 && due <= k.deadline,
+		e.Flags&collector.IfShorter != 0 && hasTTL && due >= k.deadline:
+		return
+	case d.now.Sub(k.writtenAt) < sameWrite:
+		k.setTTL(e.TTL)
+	default:
+		p.habits.slides++
+	}
+	d.setDeadline(k, p, e.TTL)
+}
+
+func (d *Detector) setDeadline(k *keyState, p *pattern, ttl time.Duration) {
+	if ttl == 0 {
+		if k.deadline != 0 {
+			p.deadlines.remove(k.hash, d.now)
+		}
+		k.deadline = 0
+		return
+	}
+	k.deadline = d.now.Add(ttl)
+	p.noteTTL(ttl)
+	if !k.has(holdsNull) {
+		p.deadlines.set(k.hash, k.deadline, ttl, d.now)
+	}
+}
+
+func (d *Detector) remove(k *keyState, p *pattern, e *collector.Event) {
+	p.total.Writes += uint64(e.Weight)
+	// Libraries that keep the expiry inside the value delete a key that they find too old, and
+	// then load it.
+	readFirst := k.readers&readerBit(e.Conn) != 0 || k.absent()
+	tooOld := k.ttlMillis > 0 && d.now.Sub(k.writtenAt) > k.ttl()-max(k.ttl()/100, min(k.ttl()/10, sameWrite))
+	switch {
+	case k.absent() && k.waiting > 0 && !(k.loss == expired && tooOld):
+		return
+	case k.absent() && !tooOld:
+		return
+	case !tooOld || !readFirst:
+		d.vanish(k, p, deleted)
+		return
+	case !k.absent():
+		d.vanish(k, p, expired)
+	}
+	if k.waiting == 0 {
+		k.waitingSince = d.now
+	}
+	k.waiting += e.Weight
+	k.readers |= readerBit(e.Conn)
+}

@@ -39,6 +39,7 @@ type Detector struct {
 	dropped                    Dropped
 	// lostAt is when events were last lost. A fill may have been among them.
 	lostAt instant
+	// warmth keeps the loads in warm from being optimised away.
 	warmth uint64
 }
 
@@ -61,12 +62,7 @@ func (d *Detector) Observe(batch *collector.Batch) {
 		d.loseEvents()
 	}
 
-	// Touching the batch's memory first lets the cache misses overlap.
-	top := *d.top.Window()
-	for i := range batch.Events {
-		hash := batch.Events[i].Hash
-		d.warmth += d.keys.warm(hash) + uint64(top.Warm(hash))
-	}
+	d.warm(batch.Events)
 	for i := range batch.Events {
 		e := &batch.Events[i]
 		if e.Time >= d.now && e.Time < d.nextTick {
@@ -80,6 +76,15 @@ func (d *Detector) Observe(batch *collector.Batch) {
 		d.advance(batch.Until)
 	}
 	d.batch = nil
+}
+
+// warm touches the memory that the events will need, so that the cache misses overlap.
+func (d *Detector) warm(events []collector.Event) {
+	counts, sum := (*d.top.Window()).Counts(), uint64(0)
+	for i := range events {
+		sum += d.keys.warm(events[i].Hash) + uint64(counts.Warm(events[i].Hash))
+	}
+	d.warmth = sum
 }
 
 // Finish judges what is pending at the end of the input, and ends every incident.
@@ -124,10 +129,12 @@ func (d *Detector) observe(e *collector.Event) {
 	}
 
 	k.touch(d.now, e.Weight)
-	d.top.count(d.batch, e)
 	if k.tracked != 0 {
 		d.tracked.at(k).count(e)
-	} else if k.heat >= d.tracked.bar {
+		return
+	}
+	d.top.count(e.Hash, e.Weight, e.DB, d.batch.Key(e))
+	if k.heat >= d.tracked.bar {
 		d.track(k, e, forHeat)
 	}
 }
@@ -147,6 +154,7 @@ func (d *Detector) tick(at instant) {
 	}
 	if window := d.config.Window; window > 0 && at.Sub(d.rotatedAt) >= window {
 		d.windowStart, d.rotatedAt = d.rotatedAt, at
+		d.rankTracked()
 		d.top.rotate()
 		d.patterns.rotate()
 	}

@@ -80,6 +80,7 @@ func (k *keyState) touch(now instant, weight uint32) {
 }
 
 func (k *keyState) absent() bool       { return k.presence >= gone }
+func (k *keyState) missing() bool      { return k.absent() && k.waiting > 0 }
 func (k *keyState) has(m marks) bool   { return k.marks&m != 0 }
 func (k *keyState) ttl() time.Duration { return time.Duration(k.ttlMillis) * time.Millisecond }
 
@@ -106,10 +107,12 @@ const (
 	busyWorth = 3
 )
 
+type keyPairArray [keyPairs][2]keyState
+
 // keyTable holds the state of recent keys. A key lives in one pair of slots, and replaces the less
 // busy key there. So a flood of junk mostly replaces itself.
 type keyTable struct {
-	pairs *[keyPairs][2]keyState
+	pairs *keyPairArray
 	// spilled marks the pairs that were too busy for a key, which went to the pair next door.
 	spilled *[keyPairs / 64]uint64
 	// scratch serves a key that finds no room, for one event.
@@ -117,7 +120,9 @@ type keyTable struct {
 }
 
 func newKeyTable() keyTable {
-	return keyTable{pairs: new([keyPairs][2]keyState), spilled: new([keyPairs / 64]uint64)}
+	t := keyTable{pairs: new(keyPairArray), spilled: new([keyPairs / 64]uint64)}
+	preferHugePages(t.pairs)
+	return t
 }
 
 func pairOf(hash uint64) uint64 { return hash >> 22 % keyPairs }

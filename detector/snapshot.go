@@ -41,6 +41,7 @@ func (l *incidentLog) report() []Incident {
 }
 
 func (d *Detector) reportTopKeys() []TopKey {
+	d.rankTracked()
 	items := (*d.top.Window()).Top()
 	seconds := max(d.now.Sub(d.windowStart), time.Second).Seconds()
 	top := make([]TopKey, min(len(items), reportedTopKeys))

@@ -72,7 +72,7 @@ func (d *Detector) continuesBurst(k *keyState, p *pattern, e *collector.Event) b
 	}
 	t := d.tracked.at(k)
 	b, weight := t.burst, uint64(e.Weight)
-	missedAgain := k.absent() && k.waiting > 0
+	missedAgain := k.missing()
 	// Losing the key again in mid-stampede prolongs the stampede. Any other time, it starts anew.
 	if d.now.Sub(b.last) > b.gap || missedAgain && (b.incident == nil || b.owed == 0 || k.loss == expired && k.deadline <= d.now) {
 		d.endBurst(t)

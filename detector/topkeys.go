@@ -1,7 +1,6 @@
 package detector
 
 import (
-	"github.com/drover/drover/collector"
 	"github.com/drover/drover/sketch"
 )
 
@@ -26,10 +25,20 @@ func newTopKeys() (t topKeys) {
 	return t
 }
 
-func (t *topKeys) count(batch *collector.Batch, e *collector.Event) {
+func (t *topKeys) count(hash uint64, n, db uint32, key []byte) {
 	for _, top := range t.All() {
-		if name := top.Add(e.Hash, e.Weight); name != nil {
-			name.db, name.key = e.DB, append(name.key[:0], batch.Key(e)...)
+		if name := top.Add(hash, n); name != nil {
+			name.db, name.key = db, append(name.key[:0], key...)
+		}
+	}
+}
+
+// rankTracked adds what the tracked keys have counted by themselves.
+func (d *Detector) rankTracked() {
+	for _, t := range d.tracked.all[1:] {
+		if t.unranked > 0 {
+			d.top.count(t.state.hash, t.unranked, t.db, []byte(t.key))
+			t.unranked = 0
 		}
 	}
 }

@@ -18,6 +18,8 @@ const (
 type trackedKey struct {
 	// reads and writes count the current second.
 	reads, writes uint64
+	// unranked counts the commands that have yet to be added to the top keys.
+	unranked uint32
 
 	state *keyState // nil while the place is free
 	key   string
@@ -31,6 +33,7 @@ type trackedKey struct {
 }
 
 func (t *trackedKey) count(e *collector.Event) {
+	t.unranked += e.Weight
 	if e.Op.IsRead() {
 		t.reads += uint64(e.Weight)
 	} else if e.Op != collector.OpExpire {
@@ -86,6 +89,7 @@ func (d *Detector) track(k *keyState, e *collector.Event, limit int) *trackedKey
 
 // reviewTracked runs once a second: it judges each key's rate, and lets go of those that cooled.
 func (d *Detector) reviewTracked(at instant) {
+	d.rankTracked()
 	s := &d.tracked
 	switch {
 	case s.live >= forHeat:

@@ -31,7 +31,7 @@ func (d *Detector) write(k *keyState, p *pattern, e *collector.Event) {
 		k.owed = 0
 	case d.continuesBurst(k, p, e):
 	case e.Op == collector.OpAdd && d.continuesValue(k, e):
-	case k.owed > 0 && !(k.absent() && k.waiting > 0) && d.now.Sub(k.writtenAt) < p.fillGap():
+	case k.owed > 0 && !k.missing() && d.now.Sub(k.writtenAt) < p.fillGap():
 		k.owed -= uint16(min(e.Weight, uint32(k.owed)))
 		d.countFill(k, p, e)
 	default:
@@ -202,9 +202,7 @@ func (d *Detector) remove(k *keyState, p *pattern, e *collector.Event) {
 	readFirst := k.readers&readerBit(e.Conn) != 0 || k.absent()
 	tooOld := k.ttlMillis > 0 && d.now.Sub(k.writtenAt) > k.ttl()-max(k.ttl()/100, min(k.ttl()/10, sameWrite))
 	switch {
-	case k.absent() && k.waiting > 0 && !(k.loss == expired && tooOld):
-		return
-	case k.absent() && !tooOld:
+	case k.absent() && (!tooOld || k.loss != expired):
 		return
 	case !tooOld || !readFirst:
 		d.vanish(k, p, deleted)

@@ -39,6 +39,10 @@ func (c *CountMin) Add(hash uint64, n uint32) uint32 {
 	return estimate
 }
 
+// Warm loads the memory that Add will need for hash. Doing so for a whole batch first lets the
+// cache misses overlap. The result means nothing; it keeps the load from being optimised away.
+func (c *CountMin) Warm(hash uint64) uint32 { return c.block(hash)[0] }
+
 // Estimate returns an upper bound of the count of hash.
 func (c *CountMin) Estimate(hash uint64) uint32 {
 	w, x, y, z := c.block(hash).counters(hash)

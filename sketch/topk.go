@@ -37,9 +37,8 @@ func NewTopK[T any](k, width int) *TopK[T] {
 	}
 }
 
-// Warm loads the memory that Add will need for hash. Doing so for a whole batch first lets the
-// cache misses overlap. The result means nothing; it keeps the load from being optimised away.
-func (t *TopK[T]) Warm(hash uint64) uint32 { return t.counts.block(hash)[0] }
+// Counts returns the sketch behind the list.
+func (t *TopK[T]) Counts() *CountMin { return t.counts }
 
 // Add counts hash n more times. If hash enters the list by that, Add returns its value for the
 // caller to set. The value may hold what an earlier item left, so that buffers can be reused.

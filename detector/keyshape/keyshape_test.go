@@ -145,3 +145,17 @@ func FuzzAKeyMatchesItsPattern(f *testing.F) {
 		}
 	})
 }
+
+func TestShortcutsKeepPatternsApart(t *testing.T) {
+	tree, _ := newTree(512)
+	for i := range 200 {
+		for format, want := range map[string]string{
+			"key%d": "key*", "job%d": "job*", "api:v1:x:%d": "api:v1:x:*", "api:v2:x:%d": "api:v2:x:*",
+			"u:%d:cart": "u:*:cart", "u:%d:name": "u:*:name", "t:3cb4223a-6619-4ece-bde2-%012d": "t:*",
+		} {
+			if got := *tree.Find(fmt.Appendf(nil, format, i)); got != want {
+				t.Fatalf("%s with %d is in %q", format, i, got)
+			}
+		}
+	}
+}

@@ -3,6 +3,7 @@ package keyshape
 import (
 	"bytes"
 	"slices"
+	"strings"
 
 	"github.com/zeebo/xxh3"
 )
@@ -39,6 +40,9 @@ type Tree[T any] struct {
 	label   []byte
 	recent  [1024]candidate
 	retired []*node[T]
+	// settled is true if the latest key found all its nodes in place.
+	settled   bool
+	shortcuts [2048]shortcut[T]
 }
 
 type node[T any] struct {
@@ -49,6 +53,7 @@ type node[T any] struct {
 	wild     bool    // the label has a *
 	varies   [2]bool // by doubt: new words count as ids
 	value    *T
+	glob     string
 	example  []byte
 }
 
@@ -58,19 +63,32 @@ type candidate struct{ tag, keys uint16 }
 // Find returns the value of key's pattern, or nil if there is no room for that pattern. It
 // expects to be asked about each key rarely, as it counts the calls as keys.
 func (t *Tree[T]) Find(key []byte) *T {
-	value := t.find(key)
+	frame, id := frameOf(key)
+	known := &t.shortcuts[frame%uint64(len(t.shortcuts))]
+	if known.frame == frame && known.value != nil {
+		return known.value
+	}
+	t.settled = true
+	value, leaf := t.find(key)
+	if t.settled && value != nil && id != nil && leaf.keys == established && !strings.Contains(leaf.glob, string(id)) {
+		*known = shortcut[T]{frame, value}
+	}
+	if len(t.retired) > 0 {
+		clear(t.shortcuts[:])
+	}
 	for len(t.retired) > 0 {
 		last := len(t.retired) - 1
 		n := t.retired[last]
 		t.retired = append(t.retired[:last], n.children...)
 		if n.value != nil {
-			t.Merge(n.value, t.find(n.example))
+			into, _ := t.find(n.example)
+			t.Merge(n.value, into)
 		}
 	}
 	return value
 }
 
-func (t *Tree[T]) find(key []byte) *T {
+func (t *Tree[T]) find(key []byte) (*T, *node[T]) {
 	var path [maxDepth + 1]*node[T]
 	n, depth, sawID := &t.root, 0, false
 	// New nodes hang on the tree only once their pattern has room.
@@ -85,6 +103,7 @@ func (t *Tree[T]) find(key []byte) *T {
 		t.spell(&s, first, len(rest) == 0, sawID)
 		child := n.child(t.label)
 		if child == nil {
+			t.settled = false
 			doubt := t.widen(n, &s, rest, first)
 			if child = n.child(t.label); child == nil {
 				child = &node[T]{label: string(t.label), doubt: doubt, wild: bytes.IndexByte(t.label, '*') >= 0}
@@ -104,15 +123,16 @@ func (t *Tree[T]) find(key []byte) *T {
 		for _, step := range path[:depth] {
 			glob = append(glob, step.label...)
 		}
-		if n.value = t.Create(string(glob)); n.value == nil {
-			return nil
+		n.glob = string(glob)
+		if n.value = t.Create(n.glob); n.value == nil {
+			return nil, nil
 		}
 		n.example = bytes.Clone(key)
 	}
 	if fork != nil {
 		fork.children = append(fork.children, branch)
 	}
-	return n.value
+	return n.value, n
 }
 
 // spell sets t.label to the glob for one segment, judged by its looks alone.
@@ -129,12 +149,15 @@ func (t *Tree[T]) spell(s *segment, first, last, sawID bool) {
 		label = append(label, s.text...)
 	default:
 		before, _, after := s.split()
-		if stem := bytes.TrimRight(s.text, "0123456789"); first && len(before) == 0 && len(stem) >= 3 && isWord(stem) {
-			before, after = stem, nil
+		if first && len(before) == 0 {
+			if stem := bytes.TrimRight(s.text, "0123456789"); len(stem) >= 3 && isWord(stem) {
+				before, after = stem, nil
+			}
 		}
 		label = append(append(append(label, before...), '*'), after...)
 	}
-	t.label = append(label, s.separators...)
+	label = append(label, s.separators...)
+	t.label = label
 }
 
 // isNamespace reports whether a key's first segment, though it has digits, may be a constant
@@ -223,7 +246,10 @@ func (n *node[T]) count(d doubt) (children int) {
 }
 
 // Forget removes the patterns for which drop returns true.
-func (t *Tree[T]) Forget(drop func(*T) bool) { t.root.forget(drop) }
+func (t *Tree[T]) Forget(drop func(*T) bool) {
+	t.root.forget(drop)
+	clear(t.shortcuts[:])
+}
 
 func (n *node[T]) forget(drop func(*T) bool) (empty bool) {
 	if n.value != nil && drop(n.value) {

@@ -34,7 +34,7 @@ type labeller struct {
 	text    []byte
 	next    int // the misses before this one are claimed or passed over
 
-	lastHit   uint64
+	lastHits  [2]uint64
 	doubt     int
 	lastStray collector.Time
 }
@@ -45,6 +45,9 @@ type miss struct {
 	db         uint32
 	claimed    bool
 }
+
+// settled reports whether no miss is waiting and the order is beyond doubt.
+func (l *labeller) settled() bool { return len(l.pending) == 0 && l.doubt == 0 && !l.unsure }
 
 func (l *labeller) full() bool { return len(l.pending) == maxPending || len(l.text) > maxPendingText }
 
@@ -67,7 +70,7 @@ func (l *labeller) match(e *collector.Event, cmd *command.Command) {
 	case l.claim(e.Hash):
 		e.Outcome = collector.Miss
 	case l.on && !l.unsure && l.doubt < brokenDoubt && cmd.Misses() != command.MissesSilent:
-		e.Outcome, l.lastHit = collector.Hit, e.Hash
+		e.Outcome, l.lastHits = collector.Hit, [2]uint64{l.lastHits[1], e.Hash}
 	}
 }
 
@@ -95,7 +98,7 @@ func (r *Reader) settleMisses(cmd *command.Command) {
 		case m.claimed:
 		case cmd.Misses() == command.MissesExtra:
 			m.claimed = l.repeats(i)
-		case m.hash == l.lastHit: // it came after its command
+		case m.hash == l.lastHits[0], m.hash == l.lastHits[1]: // it came after its command
 			doubt = brokenDoubt
 		default:
 			doubt = max(doubt, strayDoubt)

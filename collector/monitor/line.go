@@ -60,9 +60,7 @@ func (r *Reader) readCommand(s []byte) (rest []byte, ok bool) {
 		r.catchUp(t.Time)
 	}
 
-	if key, op, simple := soleKey(cmd, s); simple && !own && !r.in.partial {
-		r.labels.label(t.Add(r.batch, op, command.Whole(key)), cmd)
-	} else if rest, ok = r.readArguments(cmd, s, own); !ok {
+	if rest, ok = r.readArguments(cmd, s, own); !ok {
 		r.releaseMisses()
 		return nil, false
 	}
@@ -71,24 +69,10 @@ func (r *Reader) readCommand(s []byte) (rest []byte, ok bool) {
 	if !own {
 		r.batch.Commands++
 	}
-	if len(r.labels.pending) > 0 || r.labels.doubt > 0 {
+	if !r.labels.settled() {
 		r.settleMisses(cmd)
 	}
 	return rest, true
-}
-
-// soleKey recognises the commonest line, a command such as GET with one key that has no escapes.
-func soleKey(cmd *command.Command, s []byte) (key []byte, op collector.Op, ok bool) {
-	if op, ok = cmd.KeyOnly(); !ok || len(s) < 3 || s[0] != ' ' || s[1] != '"' {
-		return nil, op, false
-	}
-	s = s[2:]
-	n := indexSpecial(s)
-	last := len(s) - 1
-	if s[last] == '\r' {
-		last--
-	}
-	return s[:n], op, n == last && s[n] == '"'
 }
 
 func (r *Reader) readArguments(cmd *command.Command, s []byte, own bool) (rest []byte, ok bool) {
@@ -160,27 +144,39 @@ func readClient(s []byte) (db uint32, client, rest []byte, ok bool) {
 // lineClock reads timestamps. It remembers the last whole second, which most lines share.
 type lineClock struct {
 	last   collector.Time
-	prefix [11]byte // ten digits and the point
+	prefix prefix
 	second collector.Time
 }
 
+const stampWidth = len("1798873362.217205 [")
+
 // read reads `1798873362.217205 [`.
 func (c *lineClock) read(s []byte) (t collector.Time, rest []byte, ok bool) {
+	if len(s) >= stampWidth {
+		if t, ok = c.readSameSecond((*[stampWidth]byte)(s)); ok {
+			return t, s[stampWidth:], true
+		}
+	}
+	return c.readAny(s)
+}
+
+// readSameSecond takes only the remembered second, with six digits after the point.
+func (c *lineClock) readSameSecond(s *[stampWidth]byte) (t collector.Time, ok bool) {
 	const (
-		width  = len("1798873362.217205 [")
 		zeros  = '['<<56 | ' '<<48 | 0x303030303030
 		excess = 0x7f7f767676767676 // carries into the top bit of any byte that is out of range
 	)
-	if len(s) < width || string(s[:len(c.prefix)]) != string(c.prefix[:]) {
-		return c.readAny(s)
-	}
-	w := binary.LittleEndian.Uint64(s[len(c.prefix):]) ^ zeros
-	if (w|(w+excess))&highBits != 0 {
-		return c.readAny(s)
-	}
+	w := binary.LittleEndian.Uint64(s[11:]) ^ zeros
+	ok = (w|(w+excess))&highBits == 0 && c.prefix == prefixOf(s[:])
 	w = w*10 + w>>8 // every other byte now holds two digits
-	micros := w&0xff*10000 + w>>16&0xff*100 + w>>32&0xff
-	return c.second + collector.Time(micros*1000), s[width:], true
+	return c.second + collector.Time(w&0xff*1e7+w>>16&0xff*1e5+w>>32&0xff*1e3), ok
+}
+
+// prefix holds ten digits and the point, as two words that overlap.
+type prefix struct{ head, tail uint64 }
+
+func prefixOf(s []byte) prefix {
+	return prefix{binary.LittleEndian.Uint64(s), binary.LittleEndian.Uint64(s[3:11])}
 }
 
 // readAny takes any number of digits on either side of the point.
@@ -190,8 +186,8 @@ func (c *lineClock) readAny(s []byte) (t collector.Time, rest []byte, ok bool) {
 		return 0, nil, false
 	}
 	t = collector.Time(seconds * uint64(time.Second))
-	if n++; n == len(c.prefix) {
-		c.prefix, c.second = [len(c.prefix)]byte(s), t
+	if n++; n == len("1798873362.") {
+		c.prefix, c.second = prefixOf(s), t
 	}
 	for unit := collector.Time(time.Second / 10); n < len(s) && isDigit(s[n]); n, unit = n+1, unit/10 {
 		t += collector.Time(s[n]-'0') * unit

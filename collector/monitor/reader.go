@@ -102,6 +102,7 @@ func (r *Reader) Run(ctx context.Context, sink collector.Sink) error {
 
 	for line, ok := r.in.next(); ok; line, ok = r.in.next() {
 		r.readLine(line)
+		r.readPlainLines()
 		if r.batch.Full() {
 			r.handOver()
 		}

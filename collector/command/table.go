@@ -50,6 +50,11 @@ func (c *Command) RunsScript() bool { return c.script }
 // call Origin.Add in place of a Translator.
 func (c *Command) KeyOnly() (op collector.Op, ok bool) { return c.op, c.arity == keyOnly }
 
+// KeysOnly is KeyOnly for any number of arguments, as with MGET and DEL.
+func (c *Command) KeysOnly() (op collector.Op, ok bool) {
+	return c.op, c.arity == keyOnly && c.step == 1
+}
+
 // keyOnly is the arity of commands that need one key and do one thing to it.
 const keyOnly = -1
 
@@ -80,13 +85,13 @@ func rows() map[string]Command {
 		"incr incrby incrbyfloat increx decr decrby append setrange setbit hdel hincrby hincrbyfloat " +
 			"hexpire hexpireat hpexpire hpexpireat hpersist lpop rpop linsert lrem lset ltrim " +
 			"lpushx rpushx spop srem zincrby zpopmax zpopmin zrem zremrangebylex zremrangebyrank " +
-			"zremrangebyscore pfadd geoadd xadd xack xackdel xautoclaim xcfgset xclaim xdel xdelex " +
-			"xidmprecord xnack xsetid xtrim json.merge json.clear json.toggle json.numincrby " +
+			"zremrangebyscore pfadd geoadd xadd xcfgset xdel xdelex " +
+			"xidmprecord xsetid xtrim json.merge json.clear json.toggle json.numincrby " +
 			"json.nummultby json.strappend json.arrappend json.arrinsert json.arrpop json.arrtrim " +
 			"bf.add bf.madd bf.insert cf.add cf.addnx cf.del vadd vrem vsetattr " +
 			"ardel ardelrange arinsert armset arring arseek arset": one(update),
 		"delex delifeq": one(remove),
-		"bitfield":      {emit: t.oneKey, op: update, arity: 1, misses: MissesExtra},
+		"bitfield xack xackdel xautoclaim xclaim xnack": {emit: t.oneKey, op: update, arity: 1, misses: MissesExtra},
 
 		"mget sdiff sinter sunion pfcount": all(read),
 		"exists":                           all(probe),

@@ -190,12 +190,12 @@ func (c serverCommand) example(length int) (args, keys []string) {
 			args = append(args, word)
 			at = len(args)
 		}
-		switch find := spec.Find; {
-		case find.Type == "keynum":
+		switch find := spec.Find; find.Type {
+		case "keynum":
 			key(at + 1)
 			key(at + 1 + find.Spec.KeyStep)
 			pad(at + 1 + 2*find.Spec.KeyStep)
-		case find.Type == "range":
+		case "range":
 			if c.Name == "migrate" && at > 3 {
 				keys = nil // KEYS replaces the single key
 			}

@@ -37,7 +37,7 @@ func Open(path string) (*File, error) {
 	if path == "-" {
 		return newFile("standard input", os.Stdin)
 	}
-	file, err := os.Open(path) //nolint:gosec // reading the file that the user names is the job
+	file, err := os.Open(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, fmt.Errorf("%w; check the path, or give - to read standard input", err)

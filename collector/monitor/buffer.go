@@ -74,6 +74,17 @@ func (b *buffer) await() (line []byte, ok bool) {
 	return b.data, true
 }
 
+// takeLine consumes n bytes and a CRLF, if they are all in the buffer.
+func (b *buffer) takeLine(n int) (text []byte, ok bool) {
+	rest := b.data[b.pos:b.end]
+	if len(rest) < n+2 || string(rest[n:n+2]) != "\r\n" {
+		return nil, false
+	}
+	b.pos += n + 2
+	b.line += 1 + uint64(bytes.Count(rest[:n], []byte{'\n'}))
+	return rest[:n], true
+}
+
 // take consumes n bytes, of which it appends the first keep to dst.
 func (b *buffer) take(dst []byte, n, keep int) (_ []byte, ok bool) {
 	for n > 0 {
@@ -94,10 +105,11 @@ func (b *buffer) fill() bool {
 	if b.pos > 0 {
 		b.pos, b.end = 0, copy(b.data, b.data[b.pos:b.end])
 	}
-	for n := 0; b.err == nil; {
+	for b.err == nil {
 		if b.err = b.beforeRead(); b.err != nil {
 			break
 		}
+		var n int
 		n, b.err = b.src.Read(b.data[b.end:])
 		if b.err != nil && b.onTimeout != nil && errors.Is(b.err, os.ErrDeadlineExceeded) {
 			if b.err = nil; n == 0 {

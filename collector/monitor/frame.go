@@ -71,12 +71,14 @@ func (r *Reader) startsFrame(s []byte) bool {
 
 // frameLength reads the number in a header such as $12. It is -1 for a null.
 func frameLength(s []byte) (length int, ok bool) {
-	s = bytes.TrimSuffix(s[1:], []byte{'\r'})
-	if string(s) == "-1" {
-		return -1, true
+	if s = s[1:]; len(s) > 0 && s[len(s)-1] == '\r' {
+		s = s[:len(s)-1]
 	}
 	number, n := readNumber(s)
-	return int(number), n > 0 && n == len(s) && number <= maxBulk
+	if n == 0 {
+		return -1, string(s) == "-1"
+	}
+	return int(number), n == len(s) && number <= maxBulk
 }
 
 // readFrame reads the frame that starts on line s. If the frame breaks off, it returns the line
@@ -147,6 +149,11 @@ func (r *Reader) readElement(s []byte) (children int, ok bool) {
 	case '$', '=', '!':
 		if length < 0 {
 			f.close(start, 0)
+			return 0, true
+		}
+		if text, whole := r.in.takeLine(length); whole {
+			f.text = append(f.text, text[:min(length, f.room())]...)
+			f.close(start, length)
 			return 0, true
 		}
 		if f.text, ok = r.in.take(f.text, length, f.room()); !ok {

@@ -82,6 +82,9 @@ func (r *Reader) readArguments(cmd *command.Command, s []byte, own bool) (rest [
 		t.Client = r.client
 	}
 	t.Begin(cmd)
+	if op, keysOnly := cmd.KeysOnly(); keysOnly && !own && !r.in.partial && r.readPlainKeys(cmd, op, s) {
+		return nil, true
+	}
 	for {
 		if len(s) < 2 && r.in.partial {
 			s = r.in.more(s)

@@ -20,7 +20,7 @@ type window [256 + 8]byte
 // the first line that needs readLine, which would give the same events for these.
 func (r *Reader) readPlainLines() {
 	in, b := &r.in, r.batch
-	if in.partial || !r.monitoring || r.untimed > 0 || !r.labels.settled() {
+	if in.partial || !r.traffic || !r.monitoring || r.untimed > 0 || !r.labels.settled() {
 		return
 	}
 	for in.end-in.pos > len(window{}) && !b.Full() {
@@ -41,11 +41,13 @@ func (r *Reader) readPlainLines() {
 		if clientEnd <= client+uint8(len("lua")) || !w.has(clientEnd, `] "`) {
 			return
 		}
-		nameEnd := w.endOfWord(name)
-		key := nameEnd + uint8(len(`" "`))
-		if nameEnd < name || !w.has(nameEnd, `" "`) {
-			return
+		known := &r.plain
+		if binary.LittleEndian.Uint64(w[name:])&known.mask != known.text || known.cmd == nil {
+			if !known.learn(w, name) {
+				return
+			}
 		}
+		key := name + known.width
 		keyEnd := w.endOfWord(key)
 		length := int(keyEnd) + len("\"\n")
 		if w.has(keyEnd, "\"\r\n") {
@@ -53,19 +55,70 @@ func (r *Reader) readPlainLines() {
 		} else if !w.has(keyEnd, "\"\n") {
 			return
 		}
-		cmd := command.Lookup(w[name:nameEnd])
-		op, ok := cmd.KeyOnly()
-		if !ok || keyEnd < key || r.opts.IsOwn != nil && r.opts.IsOwn(w[client:clientEnd]) {
+		if keyEnd < key || r.opts.IsOwn != nil && r.opts.IsOwn(w[client:clientEnd]) {
 			return
 		}
 
 		hash, conn := collector.HashKey(db, w[key:keyEnd]), collector.ConnID(w[client:clientEnd])
 		e := b.Add(w[key:keyEnd], w[client:clientEnd])
-		e.Time, e.Hash, e.Conn, e.DB, e.Op = now, hash, conn, db, op
-		r.labels.label(e, cmd)
+		e.Time, e.Hash, e.Conn, e.DB, e.Op = now, hash, conn, db, known.op
+		r.labels.label(e, known.cmd)
 		b.Commands++
 		r.clock.last, in.pos, in.line = now, start+length, in.line+1
 	}
+}
+
+// readPlainKeys is a short cut for the arguments of MGET and its kin, when the line is short and
+// has no escapes. If it reports false it has added no event.
+func (r *Reader) readPlainKeys(cmd *command.Command, op collector.Op, s []byte) bool {
+	const longest = 8 << 10 // bounds how far one line can overfill a batch
+	if len(s) > longest {
+		return false
+	}
+	b, first := r.batch, len(r.batch.Events)
+	for len(s) > 2 && string(s[:2]) == ` "` {
+		end := 2 + indexSpecial(s[2:])
+		if end == len(s) || s[end] != '"' {
+			break
+		}
+		r.translator.Add(b, op, command.Whole(s[2:end]))
+		s = s[end+1:]
+	}
+	if len(s) > 0 && string(s) != "\r" {
+		b.Events = b.Events[:first]
+		return false
+	}
+	r.labelFrom(first, cmd, false)
+	return true
+}
+
+// plainCommand remembers the command of the last plain line, which the next one usually repeats.
+type plainCommand struct {
+	// text is the input from the name up to the key, width bytes long: GET" ".
+	text, mask uint64
+	width      uint8
+	cmd        *command.Command
+	op         collector.Op
+}
+
+// learn reads the name at a position, and reports whether that command can make a plain line.
+func (p *plainCommand) learn(w *window, name uint8) bool {
+	end := w.endOfWord(name)
+	if end < name || !w.has(end, `" "`) {
+		return false
+	}
+	cmd := command.Lookup(w[name:end])
+	op, ok := cmd.KeyOnly()
+	if !ok {
+		return false
+	}
+	// A name too long for one word keeps a text that nothing matches.
+	*p = plainCommand{text: 1, width: end - name + uint8(len(`" "`)), cmd: cmd, op: op}
+	if p.width <= 8 {
+		p.mask = 1<<(8*p.width) - 1
+		p.text = binary.LittleEndian.Uint64(w[name:]) & p.mask
+	}
+	return true
 }
 
 func (w *window) has(at uint8, text string) bool { return string(w[at:int(at)+len(text)]) == text }

@@ -127,8 +127,9 @@ func guessClosingQuote(s []byte) int {
 // estimateSize returns the unescaped length of s, which is not empty. It is exact unless the
 // value itself holds backslashes, each of which makes it up to three bytes too small.
 func estimateSize(s []byte) int {
-	size := len(s) - bytes.Count(s, []byte{'\\'})
-	if bytes.IndexByte(s, 'x') >= 0 {
+	escapes := bytes.Count(s, []byte{'\\'})
+	size := len(s) - escapes
+	if escapes != bytes.Count(s, []byte{'"'}) {
 		size -= 2 * countPairs(s, '\\', 'x')
 	}
 	return max(size, 1)
@@ -160,7 +161,8 @@ func indexSpecial(s []byte) int {
 
 // pairsAt has a zero byte wherever a is followed by b.
 func pairsAt(s []byte, i int, a, b uint64) uint64 {
-	return (word(s, i) ^ a*lowBits) | (word(s, i+1) ^ b*lowBits)
+	nine := (*[9]byte)(s[i : i+9])
+	return (binary.LittleEndian.Uint64(nine[:]) ^ a*lowBits) | (binary.LittleEndian.Uint64(nine[1:]) ^ b*lowBits)
 }
 
 // indexPair returns the position of the first a that is followed by b, or len(s).

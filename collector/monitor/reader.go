@@ -53,6 +53,7 @@ type Reader struct {
 
 	translator *command.Translator
 	clock      lineClock
+	plain      plainCommand
 	caller     scriptCaller
 	client     []byte // a copy of the current client, for a line that outgrows the buffer
 	scratch    []byte // the current argument, unescaped

@@ -174,6 +174,7 @@ func FuzzChunkingChangesNothing(f *testing.F) {
 	}
 	f.Add(miss("k")+line("SET", "k", `{"a":"b c ","d":"\é"}`, "GET", "EX", "5")+line("ZUNIONSTORE", "d", "2", "a", "b"), uint8(2))
 	f.Fuzz(func(t *testing.T, data string, size uint8) {
+		data += strings.Repeat("\n", 300) // short cuts need input beyond the line, which small reads deny them
 		var want, got result
 		wantErr := monitor.NewReader(strings.NewReader(data), monitor.Options{}).Run(t.Context(), want.sink)
 		err := monitor.NewReader(chunked{strings.NewReader(data), int(size) + 1}, monitor.Options{}).Run(t.Context(), got.sink)

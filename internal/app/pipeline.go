@@ -24,6 +24,8 @@ const (
 	afterNothing = time.Second
 )
 
+const notYetConnected = "not connected yet"
+
 // pipeline is a detector and what comes out of it. One goroutine at a time may use it; any may
 // load snapshot and attached.
 type pipeline struct {
@@ -57,7 +59,7 @@ func newPipeline(config detector.Config, keys mask.Mode) *pipeline {
 func (p *pipeline) announce(sources []collector.Source) {
 	for _, source := range sources {
 		if named, ok := source.(interface{ Name() string }); ok {
-			p.observe(&collector.Batch{Node: named.Name(), State: &collector.SourceState{Live: true, Problem: "not connected yet"}})
+			p.observe(&collector.Batch{Node: named.Name(), State: &collector.SourceState{Live: true, Problem: notYetConnected}})
 		}
 	}
 }

@@ -1,0 +1,55 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"time"
+
+	"golang.org/x/term"
+
+	"github.com/drover/drover/internal/app"
+	"github.com/drover/drover/internal/render"
+)
+
+type analyzeCommand struct {
+	Inputs   []string      `arg:"" name:"input" help:"A MONITOR recording (plain or gzip), - for standard input, or a Redis URL."`
+	Format   string        `enum:"text,json" default:"text" help:"Format of the report: ${enum}."`
+	Duration time.Duration `default:"30s" help:"How long to watch a URL; 0 means until Ctrl-C."`
+	sharedFlags
+	logFlags `set:"log_level=warn"`
+}
+
+func (*analyzeCommand) Help() string {
+	return `All inputs go into one report. The exit status is 0 whether or not there are incidents.
+
+Examples:
+
+	drover analyze monitor.log monitor.log.1.gz
+	redis-cli monitor | drover analyze -
+	drover analyze redis://cache.internal:6379 --duration 1m --format json`
+}
+
+func (c *analyzeCommand) Validate() error {
+	if c.Duration < 0 {
+		return errors.New("--duration cannot be negative")
+	}
+	return nil
+}
+
+func (c *analyzeCommand) Run(ctx context.Context) error {
+	logger, flush := c.logger()
+	options := app.AnalyzeOptions{Settings: c.settings(logger), Inputs: c.Inputs, Duration: c.Duration}
+	if term.IsTerminal(int(os.Stderr.Fd())) {
+		options.Progress = os.Stderr
+	}
+	report, err := app.Analyze(ctx, options)
+	flush()
+	if err != nil {
+		return err
+	}
+	if c.Format == "json" {
+		return render.JSON(os.Stdout, report)
+	}
+	return render.Text(os.Stdout, report)
+}

@@ -1,0 +1,86 @@
+// Command drover watches a Redis cache from outside, and says what is hitting the database and why.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+	"github.com/prometheus/common/version"
+
+	"github.com/drover/drover/internal/mask"
+)
+
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+const description = `drover watches a Redis cache from outside, and says what is hitting the database and why: hot keys, stampedes, synchronized expiry and penetration.
+
+Examples:
+
+	drover demo
+	drover run --redis.addr cache.internal:6379
+	drover analyze redis://cache.internal:6379 --duration 30s
+	drover analyze monitor.log.gz`
+
+// cli lists the commands. A command's Run method may ask for a context.Context, which a signal ends.
+type cli struct {
+	Run     runCommand     `cmd:"" help:"Watch Redis, and serve metrics and a report."`
+	Analyze analyzeCommand `cmd:"" help:"Report on recordings, or on a short look at a server."`
+
+	Version kong.VersionFlag `env:"-" help:"Show the version."`
+}
+
+func main() { os.Exit(execute(os.Args[1:])) }
+
+func execute(args []string) int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // a second signal ends the program at once
+
+	if version.Version == "" {
+		version.Version = "dev"
+	}
+	parser := kong.Must(&cli{},
+		kong.Name("drover"), kong.Description(description), kong.DefaultEnvars("DROVER"),
+		kong.Vars{"version": version.Print("drover")}, kong.BindTo(ctx, (*context.Context)(nil)),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: 110}))
+	if len(args) == 0 || len(args) == 1 && args[0] == "help" {
+		args = []string{"--help"}
+	}
+
+	command, err := parser.Parse(args)
+	if err != nil {
+		help := "drover --help"
+		if parseErr, ok := errors.AsType[*kong.ParseError](err); ok && parseErr.Context.Selected() != nil {
+			help = "drover " + parseErr.Context.Selected().Name + " --help"
+		}
+		printError(fmt.Errorf("%w\nSee %s", err, help), args)
+		return exitUsage
+	}
+	if err := command.Run(); err != nil {
+		printError(err, args)
+		return exitFailure
+	}
+	return 0
+}
+
+func printError(err error, args []string) {
+	for _, variable := range os.Environ() {
+		if name, value, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "DROVER_") {
+			args = append(args, value)
+		}
+	}
+	prefix := "drover: "
+	for line := range strings.SplitSeq(withoutPasswords(err.Error(), args), "\n") {
+		fmt.Fprintln(os.Stderr, prefix+mask.Printable(line))
+		prefix = ""
+	}
+}

@@ -1,0 +1,81 @@
+package app
+
+import (
+	"context"
+	"log/slog"
+
+	"github.com/prometheus/common/version"
+
+	"github.com/drover/drover/collector"
+	"github.com/drover/drover/collector/live"
+	"github.com/drover/drover/detector"
+	"github.com/drover/drover/internal/config"
+	"github.com/drover/drover/internal/mask"
+)
+
+// Settings are what run and analyze have in common.
+type Settings struct {
+	// ConfigFile is the YAML file, if there is one.
+	ConfigFile          string
+	Keys                mask.Mode
+	EnableNotifications bool
+	// Logger is required, and must not block; see NewLogger.
+	Logger *slog.Logger
+}
+
+// RunOptions are the flags of drover run.
+type RunOptions struct {
+	Settings
+	Addrs []string
+	Web   WebOptions
+	// CheckOnly stops after the settings have been checked, with no connection made.
+	CheckOnly bool
+}
+
+// Run watches Redis servers and serves what it finds, until ctx is cancelled.
+func Run(ctx context.Context, o RunOptions) error {
+	file, err := config.Load(o.ConfigFile)
+	if err != nil {
+		return err
+	}
+	sources, err := o.servers(o.Addrs, live.Options{NullMarkers: file.NullMarkers})
+	if err != nil {
+		return err
+	}
+	if o.CheckOnly {
+		return o.Web.Check()
+	}
+	o.Logger.Info("starting drover", "version", version.Version, "keys", string(o.Keys))
+	e, err := Start(ctx, Options{Sources: sources, Detector: detectorConfig(file), Keys: o.Keys, Web: o.Web, Logger: o.Logger})
+	if err != nil {
+		return err
+	}
+	if err := e.Wait(); err != nil {
+		return err
+	}
+	o.Logger.Info("stopped")
+	return nil
+}
+
+// servers returns a source for each server. MONITOR shows every database, so a server that is named
+// twice is watched once; otherwise all its traffic would count double.
+func (s Settings) servers(addrs []string, options live.Options) ([]collector.Source, error) {
+	options.EnableNotifications, options.Logger = s.EnableNotifications, s.Logger
+	var sources []collector.Source
+	seen := map[string]bool{}
+	for _, options.Addr = range addrs {
+		source, err := live.New(options)
+		if err != nil {
+			return nil, err
+		}
+		if !seen[source.Name()] {
+			seen[source.Name()] = true
+			sources = append(sources, source)
+		}
+	}
+	return sources, nil
+}
+
+func detectorConfig(file *config.Config) detector.Config {
+	return detector.Config{Thresholds: file.Thresholds, Patterns: file.Patterns}
+}

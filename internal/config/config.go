@@ -1,0 +1,123 @@
+// Package config reads the YAML file of thresholds, named patterns and null markers.
+package config
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/drover/drover/detector"
+)
+
+const (
+	maxFileSize = 1 << 20
+	maxPatterns = 256
+)
+
+// Config is the content of the file, with defaults for what it leaves out.
+type Config struct {
+	Thresholds  detector.Thresholds
+	Patterns    []detector.NamedPattern
+	NullMarkers []string
+}
+
+// Load reads the file at path. With no path it returns the defaults.
+func Load(path string) (*Config, error) {
+	if path == "" {
+		return Parse(path, nil)
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, fmt.Errorf("%w; check --config.file", err)
+	}
+	defer file.Close()
+	content, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
+	if err != nil {
+		return nil, fmt.Errorf("%w; check --config.file", err)
+	}
+	if len(content) > maxFileSize {
+		return nil, fmt.Errorf("%s is larger than 1 MiB; check that --config.file names drover's YAML file", path)
+	}
+	return Parse(path, content)
+}
+
+// Parse reads the content of a file. Errors begin with its name and the line.
+func Parse(name string, content []byte) (*Config, error) {
+	c := &Config{Thresholds: detector.DefaultThresholds()}
+	decoder := yaml.NewDecoder(bytes.NewReader(content))
+	for seen := false; ; {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return c, nil
+		} else if err != nil {
+			return nil, fmt.Errorf("%s is not valid YAML: %s; check the indentation, and put quotes around globs",
+				name, strings.TrimPrefix(err.Error(), "yaml: "))
+		}
+		root := value{file: name}.child("", document.Content[0])
+		if root.isNull() {
+			continue
+		}
+		if seen {
+			return nil, root.errorf("a second YAML document starts here; merge it into the first")
+		}
+		seen = true
+		if err := c.read(root); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (c *Config) read(root value) error {
+	return root.mapping(
+		field{"thresholds", thresholds(&c.Thresholds)}, // first, because patterns inherit them
+		field{"patterns", list(c.readPattern)},
+		field{"null_markers", mapping(field{"values", list(func(v value) error {
+			c.NullMarkers = append(c.NullMarkers, "")
+			return text(&c.NullMarkers[len(c.NullMarkers)-1])(v)
+		})})},
+	)
+}
+
+func (c *Config) readPattern(v value) error {
+	p := detector.NamedPattern{Thresholds: c.Thresholds}
+	err := v.mapping(field{"match", text(&p.Match)}, field{"name", text(&p.Name)}, field{"thresholds", thresholds(&p.Thresholds)})
+	if err != nil {
+		return err
+	}
+	if p.Name == "" {
+		p.Name = p.Match
+	}
+	switch {
+	case p.Match == "":
+		return v.errorf(`%s needs a match, a Redis glob such as "product:*"`, v.path)
+	case p.Name == detector.OverflowPattern:
+		return v.errorf("the name %q is drover's own; choose another", p.Name)
+	case len(c.Patterns) == maxPatterns:
+		return v.errorf("more than %d patterns; name only those that drover does not learn by itself", maxPatterns)
+	}
+	for n, earlier := range c.Patterns {
+		if earlier.Match == p.Match {
+			return v.errorf("patterns[%d] already matches %q; merge the two", n, p.Match)
+		}
+		if earlier.Name == p.Name {
+			return v.errorf("patterns[%d] is already named %q; choose another name", n, p.Name)
+		}
+	}
+	c.Patterns = append(c.Patterns, p)
+	return nil
+}
+
+func thresholds(t *detector.Thresholds) reader {
+	return mapping(
+		field{"hot_key", mapping(field{"rate", rate(&t.HotKeyRate)}, field{"for", duration(&t.HotKeyFor)})},
+		field{"stampede", mapping(field{"loads", count(&t.StampedeLoads, 2)})},
+		field{"synchronized_expiry", mapping(field{"keys", count(&t.WaveKeys, 2)})},
+		field{"penetration", mapping(field{"rate", rate(&t.ScanRate)}, field{"for", duration(&t.ScanFor)})},
+		field{"critical_loads", count(&t.CriticalLoads, 1)},
+	)
+}

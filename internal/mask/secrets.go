@@ -97,7 +97,8 @@ func isRandom(s string) bool {
 	case count(s, isHex) == len(s):
 		return true
 	case len(s) >= 26:
-		return noise(s) >= 0.25 || len(s) >= 32 && count(s, isDigit) >= 3
+		digits, oneCase := count(s, isDigit), count(s, isUpper) == 0 || count(s, isLower) == 0
+		return noise(s) >= 0.25 || digits > 0 && oneCase || len(s) >= 32 && digits >= 3
 	default:
 		return noise(s) >= 0.35
 	}
@@ -119,7 +120,17 @@ func base64Token(s string) (token span, ok bool) {
 		token.end = at + len(run)
 		mixed = mixed || len(run) >= 6 && count(run, isUpper) >= 2 && count(run, isLower) >= 1 && noise(run) >= 0.35
 	}
-	return token, mixed && token.end-token.start >= 16 && noise(s[token.start:token.end]) >= 0.35
+	if mixed && token.end-token.start >= 16 && noise(s[token.start:token.end]) >= 0.35 {
+		return token, true
+	}
+	// Chance can spell short words, but it uses far more capitals than CamelCase does.
+	humps := 0
+	for i := 1; i < len(s); i++ {
+		if isUpper(s[i]) && isLower(s[i-1]) {
+			humps++
+		}
+	}
+	return span{0, len(s)}, humps >= 2 && count(s, isUpper)*10 >= len(s)*3
 }
 
 // noise is the share of s that is neither a word nor a number. Words end where a capital starts one.

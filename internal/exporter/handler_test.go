@@ -1,0 +1,121 @@
+package exporter
+
+import (
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/drover/drover/detector"
+	"github.com/drover/drover/internal/mask"
+	"github.com/drover/drover/internal/testenv"
+)
+
+// crowded has far more of everything than is exported, under awkward names, some of them twice.
+func crowded() *detector.Report {
+	r := &detector.Report{
+		Sources:    []detector.Source{{Name: "a:6379", Up: true}, {Name: "b:6379"}},
+		BlindSpots: []detector.BlindSpot{{Kind: detector.Penetration}},
+		Totals:     []detector.KindTotal{{Kind: detector.Stampede, Incidents: 7, Critical: 2, OriginLoads: 900}},
+	}
+	for n := range 3000 {
+		name := fmt.Sprintf("k\xff\"\n\\%d", n/2)
+		r.TopKeys = append(r.TopKeys, detector.TopKey{Key: name, Count: 9, Rate: 1.5})
+		r.Patterns = append(r.Patterns, detector.PatternStats{
+			Pattern: name + "*", Traffic: detector.Traffic{Reads: 1}, Total: detector.Traffic{Reads: 40}, TTL: detector.TTLRange{Min: 1, Mean: 2, Max: 3},
+		})
+		r.Incidents = append(r.Incidents, detector.Incident{
+			Kind: detector.Kinds()[n%len(detector.Kinds())], Key: name, Pattern: fmt.Sprint("p", n/40), OriginLoads: uint64(n), Start: time.Unix(1, 0),
+		})
+	}
+	return mask.New(mask.Masked, nil).Report(r)
+}
+
+func handler(t testing.TB, r *detector.Report) http.Handler {
+	t.Helper()
+	h, err := NewHandler(Options{Report: func() *detector.Report { return r }, Ready: func() bool { return false }, Logger: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return h
+}
+
+func request(h http.Handler, method, path string) *httptest.ResponseRecorder {
+	w := httptest.NewRecorder()
+	h.ServeHTTP(w, httptest.NewRequest(method, path, nil))
+	return w
+}
+
+func wantSeries(t *testing.T, body string, series ...string) {
+	t.Helper()
+	for _, s := range series {
+		if !strings.Contains(body, "\n"+s+"\n") {
+			t.Errorf("no series %s", s)
+		}
+	}
+}
+
+func TestCountersExistFromTheFirstScrape(t *testing.T) {
+	body := request(handler(t, &detector.Report{}), http.MethodGet, "/metrics").Body.String()
+	for _, kind := range detector.Kinds() {
+		for _, name := range []string{"incidents_total", "critical_incidents_total", "incident_origin_loads_total", "open_incidents", "blind"} {
+			wantSeries(t, body, fmt.Sprintf("drover_%s{kind=%q} 0", name, kind))
+		}
+	}
+}
+
+func TestACrowdedReportGivesCleanCappedMetrics(t *testing.T) {
+	body := request(handler(t, crowded()), http.MethodGet, "/metrics").Body.String()
+	wantSeries(t, body,
+		`drover_incidents_total{kind="stampede"} 7`, `drover_critical_incidents_total{kind="stampede"} 2`, `drover_blind{kind="penetration"} 1`,
+		`drover_last_incident_origin_loads{kind="stampede",pattern="p74"} 2997`, `drover_source_up{source="a:6379"} 1`, `drover_source_up{source="b:6379"} 0`,
+		`drover_top_key_commands_per_second{db="0",key="k\\xff\"\\n\\\\19"} 1.5`, `drover_pattern_reads_total{pattern="k\\xff\"\\n\\\\99*"} 40`)
+	if series := strings.Count(body, "\n") - strings.Count("\n"+body, "\n#"); series > 1300 {
+		t.Errorf("%d series", series)
+	}
+	promtool := exec.CommandContext(t.Context(), testenv.Tool(t, "promtool"), "check", "metrics")
+	promtool.Stdin = strings.NewReader(body)
+	if out, err := promtool.CombinedOutput(); err != nil || len(out) > 0 {
+		t.Errorf("promtool: %v\n%s", err, out)
+	}
+
+	manual, err := os.ReadFile("../../docs/metrics.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, name := range regexp.MustCompile(`# TYPE (drover_\w+)`).FindAllStringSubmatch(body, -1) {
+		if !strings.Contains(string(manual), "`"+name[1]+"`") {
+			t.Errorf("docs/metrics.md lacks %s", name[1])
+		}
+	}
+}
+
+func TestRoutes(t *testing.T) {
+	h := handler(t, &detector.Report{})
+	for path, want := range map[string]int{"/": 200, "/metrics": 200, reportPath: 200, healthyPath: 200, readyPath: 503, "/other": 404} {
+		if got := request(h, http.MethodGet, path).Code; got != want {
+			t.Errorf("GET %s: %d, want %d", path, got, want)
+		}
+		if got := request(h, http.MethodPost, path).Code; want != 404 && got != http.StatusMethodNotAllowed {
+			t.Errorf("POST %s: %d", path, got)
+		}
+	}
+	for _, path := range []string{"metrics", "/", "/a/../b", "/{x}", readyPath} {
+		if CheckTelemetryPath(path) == nil {
+			t.Errorf("%q is taken as a path for metrics", path)
+		}
+	}
+}
+
+func BenchmarkScrape(b *testing.B) {
+	h := handler(b, crowded())
+	for b.Loop() {
+		request(h, http.MethodGet, "/metrics")
+	}
+}

@@ -1,0 +1,151 @@
+package mask
+
+import (
+	"encoding/base32"
+	"encoding/base64"
+	"encoding/hex"
+	"encoding/json"
+	"math/rand/v2"
+	"reflect"
+	"strconv"
+	"strings"
+	"testing"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/drover/drover/detector"
+)
+
+func TestOrdinaryKeysStayWhole(t *testing.T) {
+	for _, key := range []string{
+		"", "product:42", "display:home-best-sellers", "id:202701020718", ":1:display:home-best-sellers", "price:42:202605071230",
+		"rate:42:1767225600", "tick:1767225600123", "tick:1767225600123456", "slot:20270102071800", "order:0000000042", "tweet:1541815603606036480",
+		"day:2027-01-02T07:18:00+09:00", "acct/17/profile", "{user:1}:feed", "상품:베스트:1", "café:menü", "img:logo@2x.png", "npm:react@18.2.0",
+		"com.shop.ProductCatalogServiceImpl::findById", "GetProductV2ByCategoryId:7", "productdescriptionhtml:9", "sku:TSHIRT-XL-RED-2027-0042",
+		"views/products/42-20270102071800123456/en-US", "cache:api/v2/products/page/3", "author:tolstoy", "ratelimit:10.0.0.12:29453760",
+		"internationalizationmessages:en", "session:*", "spring:session:sessions:expires:*", "sess_*", "session:*:preferences", "auth:config",
+		"token_bucket:user:42", "laravel_database_laravel_cache_:product:42", "family:👨‍👩‍👧",
+	} {
+		if got := New(Masked, nil).Key(key); got != key {
+			t.Errorf("%q shows as %q", key, got)
+		}
+	}
+}
+
+func TestSecretsAreHidden(t *testing.T) {
+	for _, c := range [][3]string{
+		{"session:", "abc123", ""}, {"sess:", "supersecret", ":cart"}, {"sess_", "k3j2h4", ""}, {"PHPREDIS_SESSION:", "opensesame", ""},
+		{"auth:user:", "hunter2", ""}, {"api_key:", "sk_live_abcd", ""}, {"app:accessToken:", "letmein", ""}, {"token:", "secret-token-abc", ""},
+		{"session:42:", "x7k2m9", ""}, {"page:/a?token=", "qwerty", "&page=2"}, {"otp:", "493817", ""}, {"session:", "\xff\x00\x9a\x01\x02\x03", ""},
+		{"cart:", "550e8400-e29b-41d4-a716-446655440000", ":items"}, {"etag:", "d41d8cd98f00b204e9800998ecf8427e", ""},
+		{"seen:", "eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.dBjftJeZ4CVP-mB92K27uhbUJU1p1r_wW1gFWFOEjXk", ""},
+		{":1:django.contrib.sessions.", "cache8kq0z1v7m3xw5n2b9c4d6f8g0h1j3l5p", ""}, {"order:", "01ARZ3NDEKTSV4RRFFQ69G5FAV", ""},
+		{"user:", "jane.doe+shop@example.co.uk", ":orders"}, {"q=", "jane%40example.com", ""}, {"u:", "jörg@müller.de", ""}, {"u:", "li@163.com", ""},
+		{"sms:", "+14155552671", ""}, {"u:", "415-555-2671", ""}, {"u:", "01012345678", ""}, {"by_phone:", "4155552671", ""},
+		{"pay:", "4111111111111111", ""}, {"pay:", "4111 1111 1111 1111", ""},
+	} {
+		before, secret, after := c[0], c[1], c[2]
+		got := New(Masked, nil).Key(before + secret + after)
+		if !strings.HasPrefix(got, before) || !strings.HasSuffix(got, digestMark+digest(secret)+after) || len(got) > len(before+digestMark+after)+15 {
+			t.Errorf("%q shows as %q", before+secret+after, got)
+		}
+	}
+}
+
+func TestRandomTokensAreHiddenWithNoLabel(t *testing.T) {
+	random := rand.NewChaCha8([32]byte{})
+	for name, encode := range map[string]func([]byte) string{
+		"hex": hex.EncodeToString, "base64": base64.StdEncoding.EncodeToString, "base64url": base64.RawURLEncoding.EncodeToString,
+		"base32": func(b []byte) string { return strings.ToLower(base32.StdEncoding.EncodeToString(b)) },
+	} {
+		shown := 0
+		for range 2000 {
+			raw := make([]byte, 20)
+			_, _ = random.Read(raw)
+			if token := encode(raw); strings.Contains(hide("x:"+token), token[4:len(token)-4]) {
+				shown++
+			}
+		}
+		if shown > 2 {
+			t.Errorf("%s: %d of 2,000 tokens show", name, shown)
+		}
+	}
+}
+
+func TestEscape(t *testing.T) {
+	const key, want = "a\xff\x00\n\x1b\x7f\u0085\u202e\\x00\"é\ufffd", `a\xff\x00\n\x1b\x7f\u0085\u202e\\x00"é` + "\ufffd"
+	if got := New(Full, nil).Key(key); got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func FuzzKey(f *testing.F) {
+	for _, seed := range []string{"session:abcdef", "\xc2\\\x85", "a@b.co\xff", "x\u2066\"'", "sess:\xe2\x80"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, key string) {
+		if back, err := strconv.Unquote(`"` + strings.ReplaceAll(Escape(key), `"`, `\"`) + `"`); err != nil || back != key {
+			t.Errorf("%q comes back as %q, %v", key, back, err)
+		}
+		shown := hide(key)
+		if !utf8.ValidString(shown) || strings.ContainsFunc(shown, unicode.IsControl) {
+			t.Errorf("%q shows as %q", key, shown)
+		}
+		if shown != key && hide(shown) == shown {
+			t.Errorf("%q and %q look the same", key, shown)
+		}
+	})
+}
+
+func TestDistinctKeysStayDistinct(t *testing.T) {
+	seen := map[string]bool{}
+	for n := range 100_000 {
+		seen[hide("session:abcdefgh"+strconv.Itoa(n))] = true
+	}
+	if len(seen) != 100_000 {
+		t.Errorf("100,000 keys show as %d", len(seen))
+	}
+}
+
+// The report is filled by reflection, so that a list added to it later cannot go unmasked.
+func TestEveryKeyAndPatternOfAReportIsMasked(t *testing.T) {
+	var raw detector.Report
+	for _, list := range reflect.ValueOf(&raw).Elem().Fields() {
+		if list.Kind() == reflect.Slice {
+			list.Set(reflect.MakeSlice(list.Type(), 1, 1))
+			for _, name := range []string{"Key", "Pattern"} {
+				if field := list.Index(0).FieldByName(name); field.IsValid() {
+					field.SetString("plain:session:hunter2hunter2")
+				}
+			}
+		}
+	}
+	for _, c := range []struct {
+		mode          Mode
+		secret, plain bool
+	}{{Masked, false, true}, {"", false, true}, {Patterns, false, false}, {Full, true, true}} {
+		out, err := json.Marshal(New(c.mode, nil).Report(&raw))
+		if s := string(out); err != nil || strings.Contains(s, "hunter2") != c.secret || strings.Contains(s, "plain") != c.plain || strings.Contains(s, "null") {
+			t.Errorf("mode %q: %s, %v", c.mode, out, err)
+		}
+	}
+}
+
+func TestPatternsModeShowsGlobsAndNames(t *testing.T) {
+	m := New(Patterns, []detector.NamedPattern{{Match: "p:*", Name: "products"}, {Match: "home", Name: "home"}})
+	for pattern, shown := range map[string]bool{"product:*": true, "products": true, "(other)": true, "home": false, `a\*b`: false} {
+		if got := m.Pattern(pattern); strings.HasPrefix(got, "(one key") == shown {
+			t.Errorf("%q shows as %q", pattern, got)
+		}
+	}
+}
+
+func BenchmarkKey(b *testing.B) {
+	for _, key := range []string{"product:detail:42", "price:42:202605071230", "session:550e8400-e29b-41d4-a716-446655440000"} {
+		b.Run(key, func(b *testing.B) {
+			for b.Loop() {
+				hide(key)
+			}
+		})
+	}
+}

@@ -1,0 +1,80 @@
+package render
+
+import (
+	"bytes"
+	"flag"
+	"fmt"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/drover/drover/detector"
+)
+
+var update = flag.Bool("update", false, "rewrite the golden files")
+
+func at(seconds float64) time.Time {
+	return time.Date(2026, 5, 7, 15, 0, 0, 0, time.UTC).Add(time.Duration(seconds * float64(time.Second)))
+}
+
+func badDay() *detector.Report {
+	stampede := detector.Incident{
+		Kind: detector.Stampede, Severity: detector.Warning, Cause: detector.CauseExpiry, Key: "display:home-best-sellers", Pattern: "display:*",
+		Start: at(0), End: at(0.2), OriginLoads: 40, Hosts: 6, LoadSeconds: 0.375, TTLSeconds: 300,
+		Clients: []detector.Client{{Host: "10.0.0.1", Loads: 900}, {Host: "10.0.0.2", Loads: 700}},
+		Advice:  []detector.Advice{{Fix: "single_flight", Why: "One request loads the key while the others wait."}},
+	}
+	worse := stampede
+	worse.Severity, worse.Start, worse.End, worse.OriginLoads = detector.Critical, at(300), at(300.375), 3000
+	return &detector.Report{
+		Start: at(0), End: at(420), Commands: 1234567, Unparsed: 1, Dropped: detector.Dropped{Events: 512},
+		Incidents: []detector.Incident{
+			stampede,
+			{Kind: detector.HotKey, Severity: detector.Warning, Key: "product:42", DB: 2, Start: at(10), Reads: 16000, Writes: 1, PeakRate: 1612},
+			{Kind: detector.Penetration, Severity: detector.Warning, Pattern: "user:*", Start: at(20), End: at(30), OriginLoads: 450, DistinctKeys: 448, Hosts: 1, Unconfirmed: true},
+			{Kind: detector.SynchronizedExpiry, Severity: detector.Critical, Pattern: "product:*", Start: at(60), End: at(64.5), OriginLoads: 1200, DistinctKeys: 1190, PeakRate: 610, TTLSeconds: 3600},
+			worse,
+		},
+		Totals: []detector.KindTotal{
+			{Kind: detector.HotKey, Incidents: 1}, {Kind: detector.Stampede, Incidents: 2, Critical: 1, OriginLoads: 3040},
+			{Kind: detector.SynchronizedExpiry, Incidents: 1, Critical: 1, OriginLoads: 1200}, {Kind: detector.Penetration, Incidents: 1, OriginLoads: 450},
+		},
+		TopKeys: []detector.TopKey{{DB: 2, Key: "product:42", Count: 16001, Rate: 38.1}, {Key: "상품:1", Count: 12, Rate: 0.26}},
+		Patterns: []detector.PatternStats{
+			{Pattern: "product:*", Traffic: detector.Traffic{Reads: 1200000, Misses: 1300, Writes: 1200, OriginLoads: 1200}, DistinctKeys: 1190, TTL: detector.TTLRange{Min: 300, Max: 3600}},
+			{Pattern: "user:*", Traffic: detector.Traffic{Reads: 900, Misses: 450}, DistinctKeys: 500},
+		},
+		Notes: []detector.Note{{At: at(5), Pattern: "flag:*", Text: "misses by design"}},
+	}
+}
+
+func TestText(t *testing.T) {
+	blind := &detector.Report{Commands: 1}
+	for _, kind := range []detector.Kind{detector.Stampede, detector.Penetration} {
+		blind.BlindSpots = append(blind.BlindSpots, detector.BlindSpot{Kind: kind, Reason: "misses are not reported", Remedy: "turn them on"})
+	}
+	many := &detector.Report{Commands: 9000, Totals: []detector.KindTotal{{Kind: detector.Stampede, Incidents: 13, OriginLoads: 208}}}
+	for n := range 13 {
+		many.Incidents = append(many.Incidents, detector.Incident{
+			Kind: detector.Stampede, Severity: detector.Warning, Pattern: fmt.Sprintf("p%d:*", n), Start: at(0), End: at(1), OriginLoads: uint64(10 + n),
+		})
+	}
+	for name, report := range map[string]*detector.Report{"bad-day": badDay(), "blind": blind, "many": many, "silent": {}} {
+		var got bytes.Buffer
+		if err := Text(&got, report); err != nil {
+			t.Fatal(err)
+		}
+		golden := "testdata/" + name + ".txt"
+		if *update {
+			if err := os.WriteFile(golden, got.Bytes(), 0o644); err != nil {
+				t.Fatal(err)
+			}
+		}
+		want, err := os.ReadFile(golden)
+		if diff := cmp.Diff(string(want), got.String()); err != nil || diff != "" {
+			t.Errorf("%s: %v\n%s", name, err, diff)
+		}
+	}
+}

@@ -130,7 +130,8 @@ func base64Token(s string) (token span, ok bool) {
 			humps++
 		}
 	}
-	return span{0, len(s)}, humps >= 2 && count(s, isUpper)*10 >= len(s)*3
+	capitals := float64(count(s, isUpper)) / float64(len(s))
+	return span{0, len(s)}, humps >= 2 && (capitals >= 0.3 || capitals >= 0.15 && noise(s) >= 0.3)
 }
 
 // noise is the share of s that is neither a word nor a number. Words end where a capital starts one.

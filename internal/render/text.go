@@ -113,7 +113,9 @@ func (t *text) incidents(groups []repeats) {
 		for _, c := range i.Clients[:min(len(i.Clients), maxClients)] {
 			clients = append(clients, c.Host+" ("+number(c.Loads)+")")
 		}
-		if len(clients) > 0 {
+		if len(clients) == 1 && i.Hosts == 1 {
+			t.paragraph("  ", "All came from "+i.Clients[0].Host+".")
+		} else if len(clients) > 0 {
 			t.paragraph("  ", "Most came from "+strings.Join(clients, ", ")+".")
 		}
 		for _, a := range i.Advice {

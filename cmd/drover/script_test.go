@@ -1,0 +1,62 @@
+package main
+
+import (
+	"compress/gzip"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/drover/drover/internal/testenv"
+)
+
+func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"drover": main}) }
+
+func TestScripts(t *testing.T) {
+	t.Parallel()
+	server := testenv.Redis(t, "--requirepass", "right,horse")
+	testscript.Run(t, testscript.Params{
+		Dir: "testdata/script",
+		Setup: func(env *testscript.Env) error {
+			env.Setenv("REDIS", server.Addr())
+			env.Setenv("GORACE", "atexit_sleep_ms=0")
+			return nil
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"record": recordReads},
+	})
+}
+
+// recordReads is "record FILE SECOND KEY": a gzipped MONITOR file of 1,600 reads a second for 4 s.
+func recordReads(ts *testscript.TestScript, _ bool, args []string) {
+	start, err := strconv.Atoi(args[1])
+	ts.Check(err)
+	file, err := os.Create(ts.MkAbs(args[0]))
+	ts.Check(err)
+	var lines strings.Builder
+	for n := range 6400 {
+		fmt.Fprintf(&lines, "%d.%06d [0 10.0.0.1:5000] \"GET\" \"%s\"\n", 1778166000+start+n/1600, n%1600*625, args[2])
+	}
+	zipped := gzip.NewWriter(file)
+	_, err = io.WriteString(zipped, lines.String())
+	ts.Check(err)
+	ts.Check(zipped.Close())
+	ts.Check(file.Close())
+}
+
+func TestSplitAddrs(t *testing.T) {
+	for list, want := range map[string][]string{
+		"a:1, b:2":                         {"a:1", "b:2"},
+		"redis://u:p,w d@a:1,rediss://b:2": {"redis://u:p,w d@a:1", "rediss://b:2"},
+		"a:1,unix:///run/a,b.sock":         {"a:1", "unix:///run/a,b.sock"},
+		" ":                                nil,
+	} {
+		if got := splitAddrs(list); !slices.Equal(got, want) {
+			t.Errorf("%q gives %q", list, got)
+		}
+	}
+}

@@ -1,0 +1,43 @@
+package demo
+
+import (
+	"bytes"
+	"compress/gzip"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/drover/drover/collector"
+	"github.com/drover/drover/collector/monitor"
+	"github.com/drover/drover/detector"
+)
+
+func TestRecordingShowsEachKindOnceWithin30Seconds(t *testing.T) {
+	stream, err := gzip.NewReader(bytes.NewReader(recording))
+	if err != nil {
+		t.Fatal(err)
+	}
+	d := detector.New(detector.Config{Thresholds: detector.DefaultThresholds()})
+	err = monitor.NewReader(stream, monitor.Options{}).Run(t.Context(), func(b *collector.Batch) *collector.Batch {
+		d.Observe(b)
+		b.Reset()
+		return b
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	d.Finish()
+	report := d.Report()
+
+	var got []detector.Kind
+	for _, i := range report.Incidents {
+		got = append(got, i.Kind)
+		if after := i.DetectedAt.Sub(report.Start); after > 30*time.Second {
+			t.Errorf("%s is found only after %v", i.Kind, after)
+		}
+	}
+	want := []detector.Kind{detector.Stampede, detector.HotKey, detector.Penetration, detector.SynchronizedExpiry}
+	if !slices.Equal(got, want) || report.Unparsed > 0 {
+		t.Errorf("want %v, got %d lines unparsed and %+v", want, report.Unparsed, report.Incidents)
+	}
+}

@@ -34,6 +34,7 @@ Examples:
 type cli struct {
 	Run     runCommand     `cmd:"" help:"Watch Redis, and serve metrics and a report."`
 	Analyze analyzeCommand `cmd:"" help:"Report on recordings, or on a short look at a server."`
+	Demo    demoCommand    `cmd:"" help:"See drover at work on a small shop, with no set-up."`
 
 	Version kong.VersionFlag `env:"-" help:"Show the version."`
 }

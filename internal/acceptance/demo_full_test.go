@@ -1,0 +1,78 @@
+//go:build full && unix
+
+package acceptance
+
+import (
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/drover/drover/detector"
+	"github.com/drover/drover/internal/render"
+	"github.com/drover/drover/internal/testenv"
+)
+
+func TestDemo(t *testing.T) {
+	drover := filepath.Join(t.TempDir(), "drover")
+	if out, err := exec.CommandContext(t.Context(), "go", "build", "-o", drover, "../../cmd/drover").CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	withRedis := filepath.Dir(testenv.Tool(t, "redis-server"))
+	together(t, map[string]func(*testing.T){
+		"on a private Redis": func(t *testing.T) { checkDemo(t, drover, withRedis, "private Redis", syscall.SIGINT) },
+		"from the recording": func(t *testing.T) { checkDemo(t, drover, t.TempDir(), "recording", syscall.SIGTERM) },
+		"with its port taken": func(t *testing.T) {
+			taken, err := net.Listen("tcp", "127.0.0.1:0")
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer taken.Close()
+			out, err := exec.CommandContext(t.Context(), drover, "demo", "--web.listen-address", taken.Addr().String()).CombinedOutput()
+			if err == nil || !strings.Contains(string(out), "--web.listen-address") {
+				t.Errorf("want a failure that names the flag, got %v: %s", err, out)
+			}
+		},
+	})
+}
+
+func checkDemo(t *testing.T, drover, path, says string, stop os.Signal) {
+	bystander := testenv.Redis(t)
+	out, tmp := &transcript{}, t.TempDir()
+	demo := exec.CommandContext(t.Context(), drover, "demo", "--web.listen-address", "127.0.0.1:0")
+	demo.Env = []string{"PATH=" + path, "TMPDIR=" + tmp, "DROVER_REDIS_ADDR=" + bystander.Addr()}
+	demo.Stdout, demo.Stderr = out, out
+	if err := demo.Start(); err != nil {
+		t.Fatal(err)
+	}
+	defer func() { t.Logf("the demo said:\n%s", out) }()
+
+	for _, kind := range detector.Kinds() {
+		told := render.KindName(kind) + " found"
+		testenv.Eventually(t, patience, told, func() bool { return strings.Contains(out.String(), told) })
+	}
+	if !strings.Contains(out.String(), says) {
+		t.Errorf("the demo does not say %q", says)
+	}
+	addr := regexp.MustCompile(`http://(\S+)/metrics`).FindStringSubmatch(out.String())[1]
+	testenv.Eventually(t, patience, "one incident of each kind in the report", func() bool {
+		return len(fetchReport(t, addr).Incidents) == len(detector.Kinds())
+	})
+
+	if err := demo.Process.Signal(stop); err != nil {
+		t.Fatal(err)
+	}
+	if err := demo.Wait(); err != nil {
+		t.Errorf("after %v: %v", stop, err)
+	}
+	if left, err := os.ReadDir(tmp); err != nil || len(left) > 0 {
+		t.Errorf("the demo left %v behind (%v)", left, err)
+	}
+	if stats := testenv.Client(t, bystander.Addr()).Info(t.Context(), "stats").Val(); !strings.Contains(stats, "total_connections_received:1\r") {
+		t.Errorf("the demo connected to DROVER_REDIS_ADDR:\n%s", stats)
+	}
+}

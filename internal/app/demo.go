@@ -1,0 +1,123 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os/exec"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/drover/drover/collector"
+	"github.com/drover/drover/collector/live"
+	"github.com/drover/drover/detector"
+	"github.com/drover/drover/internal/demo"
+	"github.com/drover/drover/internal/mask"
+	"github.com/drover/drover/internal/render"
+	"github.com/drover/drover/internal/shop"
+)
+
+const (
+	demoBacklog = 64 // lines that may wait for the terminal; more are dropped
+	readyPoll   = 10 * time.Millisecond
+)
+
+// DemoOptions are the flags of drover demo.
+type DemoOptions struct {
+	ListenAddress string
+	Keys          mask.Mode
+	// Out takes the narration.
+	Out io.Writer
+}
+
+// show is the traffic of a demo.
+type show struct {
+	about  string
+	source collector.Source
+	round  func(context.Context) error
+}
+
+// Demo runs the exporter on the shop, or on a recording of it where redis-server is missing,
+// until ctx is cancelled.
+func Demo(ctx context.Context, o DemoOptions) error {
+	if err := stageDemo(ctx, o); ctx.Err() == nil {
+		return err
+	}
+	return nil
+}
+
+func stageDemo(ctx context.Context, o DemoOptions) error {
+	stage, err := demo.NewStage(ctx)
+	if errors.Is(err, exec.ErrNotFound) {
+		replay := demo.NewReplay()
+		return present(ctx, o, show{
+			about:  "There is no redis-server on PATH, so drover is watching a recording of a small shop.",
+			source: replay, round: replay.Round,
+		})
+	}
+	if err != nil {
+		return err
+	}
+	defer stage.Close()
+	source, err := live.New(live.Options{Addr: stage.Addr(), FailFast: true})
+	if err != nil {
+		return err
+	}
+	return present(ctx, o, show{
+		about:  "drover is watching a small shop on a private Redis at " + stage.Addr() + ".",
+		source: source, round: stage.Round,
+	})
+}
+
+func present(ctx context.Context, o DemoOptions, s show) error {
+	lines := make(chan string, demoBacklog)
+	say := func(who, text string) {
+		select {
+		case lines <- fmt.Sprintf("%s  %-6s  %s\n", time.Now().UTC().Format(time.TimeOnly), who, text):
+		default:
+		}
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	e, err := Start(ctx, Options{
+		Sources: []collector.Source{s.source}, Keys: o.Keys, Web: WebOptions{ListenAddress: o.ListenAddress},
+		Detector: detector.Config{OnIncident: func(i detector.Incident) { say("drover", tell(&i)) }},
+	})
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(o.Out, "%s\n\n  Metrics  http://%[2]s/metrics\n  Report   http://%[2]s/api/v1/report\n\n"+
+		"Four things will go wrong in the next 30 s. Times are in UTC. Ctrl-C stops the demo.\n\n", s.about, e.Addr())
+
+	group.Go(e.Wait)
+	group.Go(func() error {
+		for !e.Ready() {
+			if err := shop.Sleep(ctx, readyPoll); err != nil {
+				return err
+			}
+		}
+		for {
+			group.Go(func() error { return demo.Narrate(ctx, func(text string) { say("shop", text) }) })
+			if err := s.round(ctx); err != nil {
+				return err
+			}
+		}
+	})
+	for {
+		select {
+		case line := <-lines:
+			fmt.Fprint(o.Out, line)
+		case <-ctx.Done():
+			return group.Wait()
+		}
+	}
+}
+
+func tell(i *detector.Incident) string {
+	state := "found"
+	if !i.Open() {
+		state = "over"
+	}
+	return fmt.Sprintf("%s %s: %s", render.KindName(i.Kind), state, render.Story(i))
+}

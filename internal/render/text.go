@@ -33,7 +33,7 @@ func Text(w io.Writer, r *detector.Report) error {
 	t.incidents(groups)
 	t.blindSpots(r.BlindSpots)
 	t.topKeys(r.TopKeys)
-	t.patterns(r.Patterns)
+	t.patterns(r.Patterns, r.Sources)
 	t.notes(r.Notes)
 	_, err := io.WriteString(w, t.String())
 	return err
@@ -156,8 +156,14 @@ func (t *text) topKeys(keys []detector.TopKey) {
 	})
 }
 
-func (t *text) patterns(patterns []detector.PatternStats) {
+func (t *text) patterns(patterns []detector.PatternStats, sources []detector.Source) {
+	// Where misses are not reported, a zero would pass for a perfect hit ratio.
+	blind := slices.ContainsFunc(sources, func(s detector.Source) bool { return !s.SeesMisses })
 	table(t, "Patterns", "reads\tmisses\twrites\torigin loads\tkeys\tTTL\t  pattern", patterns, maxPatterns, func(p detector.PatternStats) string {
+		misses := number(p.Misses)
+		if blind && p.Misses == 0 && p.Reads > 0 {
+			misses = "?"
+		}
 		ttl := "-"
 		if p.TTL.Max > 0 {
 			ttl = seconds(p.TTL.Max)
@@ -165,7 +171,7 @@ func (t *text) patterns(patterns []detector.PatternStats) {
 				ttl = least + " to " + ttl
 			}
 		}
-		return fmt.Sprintf("%s\t%s\t%s\t%s\t%s\t%s\t  %s", number(p.Reads), number(p.Misses), number(p.Writes),
+		return fmt.Sprintf("%s\t%s\t%s\t%s\t%s\t%s\t  %s", number(p.Reads), misses, number(p.Writes),
 			number(p.OriginLoads), number(p.DistinctKeys), ttl, shortened(p.Pattern))
 	})
 }
@@ -237,6 +243,9 @@ func (t *text) paragraph(indent, s string) {
 func sentence(s string) string { return strings.TrimSuffix(s, ".") + "." }
 
 func shortened(key string) string {
+	if key == "" {
+		return "(empty)"
+	}
 	if runes := []rune(key); len(runes) > maxCell {
 		return string(runes[:maxCell/2]) + "…" + string(runes[len(runes)-maxCell/2:])
 	}

@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"strings"
 	"testing"
 	"time"
 
@@ -75,6 +76,20 @@ func TestText(t *testing.T) {
 		want, err := os.ReadFile(golden)
 		if diff := cmp.Diff(string(want), got.String()); err != nil || diff != "" {
 			t.Errorf("%s: %v\n%s", name, err, diff)
+		}
+	}
+}
+
+func TestPatternRowSaysWhatIsUnknownOrEmpty(t *testing.T) {
+	for seesMisses, want := range map[bool]string{true: "9 0 0 0 1 - (empty)", false: "9 ? 0 0 1 - (empty)"} {
+		var got bytes.Buffer
+		err := Text(&got, &detector.Report{
+			Commands: 9,
+			Sources:  []detector.Source{{SeesMisses: seesMisses}},
+			Patterns: []detector.PatternStats{{Traffic: detector.Traffic{Reads: 9}, DistinctKeys: 1}},
+		})
+		if err != nil || !strings.HasSuffix(strings.Join(strings.Fields(got.String()), " "), want) {
+			t.Errorf("want the row %q: %v\n%s", want, err, &got)
 		}
 	}
 }

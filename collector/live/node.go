@@ -1,55 +1,71 @@
 package live
 
 import (
-	"cmp"
 	"context"
-	"io"
 	"sync"
 	"time"
 
 	"github.com/drover/drover/collector"
-	"github.com/drover/drover/collector/monitor"
 )
 
 // node is what outlasts a connection to one server.
 type node struct {
 	source   *Source
 	sink     collector.Sink
+	clock    serverClock
 	state    collector.SourceState
 	attaches uint64
-	// warned is the remedy that was last logged.
-	warned string
+	// warned is the remedy that was last logged, and wasRefusal the kind of the last failure.
+	warned     string
+	wasRefusal bool
 }
 
 func newNode(s *Source, sink collector.Sink) *node {
-	n := &node{source: s, sink: sink, state: collector.SourceState{Live: true}}
-	n.announce()
+	n := &node{source: s, sink: sink}
+	n.setState(collector.SourceState{Live: true})
 	return n
 }
 
-// announce sends the node's state in a batch of its own.
-func (n *node) announce() {
-	n.sink(&collector.Batch{Node: n.source.Name(), State: new(n.state)})
-}
-
-// down reports that the node cannot be watched, and logs each new reason once.
-func (n *node) down(err error) {
-	if !n.state.Up && n.state.Problem == err.Error() {
-		return
+// setState sends the state, if it has changed, in a batch of its own.
+func (n *node) setState(state collector.SourceState) {
+	if state != n.state {
+		n.state = state
+		n.sink(&collector.Batch{Node: n.source.Name(), State: &state})
 	}
-	n.source.log.Warn("Redis is not being watched; drover keeps trying", "err", err)
-	n.state.Up, n.state.Problem = false, err.Error()
-	n.announce()
 }
 
-// see records what the node's notifications show.
+// advance moves time on without an event.
+func (n *node) advance(until collector.Time) {
+	if until != 0 {
+		n.sink(&collector.Batch{Node: n.source.Name(), Until: until})
+	}
+}
+
+// down reports that the node cannot be watched. An outage is logged once, and again if it turns
+// into a refusal, which needs the user. Time goes on meanwhile, so that incidents can end.
+func (n *node) down(err error) {
+	isRefusal := isAccessError(err)
+	if n.state.Problem == "" || isRefusal && !n.wasRefusal {
+		n.source.log.Warn("Redis is not being watched; drover keeps trying", "err", err)
+	}
+	n.wasRefusal = isRefusal
+	state := n.state
+	state.Up, state.Problem = false, err.Error()
+	n.setState(state)
+	n.advance(n.clock.now())
+}
+
+// see reports the node as attached, with what its notifications show.
 func (n *node) see(flags notifications) {
-	n.state.Misses, n.state.Evictions, n.state.Remedy = flags.misses(), flags.evictions(), flags.remedy()
-	if remedy := n.state.Remedy; remedy != "" && remedy != n.warned {
+	remedy := flags.remedy()
+	if remedy != "" && remedy != n.warned {
 		n.warned = remedy
 		n.source.log.Warn("Redis is not known to send all the notifications that show misses, expiries and evictions. " + remedy)
 	}
-	n.announce()
+	n.setState(collector.SourceState{
+		Live: true, Up: true, Commands: true, Reconnects: n.attaches - 1,
+		Misses: flags.misses(), Evictions: flags.evictions(), Remedy: remedy,
+	})
 }
 
 // watch attaches to the node, and reads its stream until that fails or ctx ends.
@@ -68,72 +84,36 @@ func (n *node) watch(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s := &stream{node: n, conn: c, changes: make(chan notifications), heard: time.Now()}
-	if s.ownCommands, err = attach(c); err != nil {
+	ownCommands, err := attach(c)
+	if err != nil {
 		return err
 	}
-	n.state.Up, n.state.Commands, n.state.Problem, n.state.Reconnects = true, true, "", n.attaches
 	n.attaches++
 	n.source.log.Info("Watching Redis")
-	n.see(flags)
-	background.Go(func() { control.followNotifications(ctx, flags, s.changes) })
 
-	s.reader = monitor.NewReader(s, monitor.Options{
-		Node: n.source.Name(), NullMarkers: n.source.opts.NullMarkers, Live: true,
-		OnReply: func(monitor.Reply) { s.ownCommands++ }, OnTimeout: s.beat,
-		OnUnparsed: func(line uint64) { n.source.log.Warn("Skipped a line that cannot be read", "line", line) },
-	})
-	s.reader.SetMisses(flags.misses())
-	s.reader.SetMonitoring(true)
-	return cmp.Or(s.reader.Run(ctx, s.deliver), io.EOF)
+	s := newStream(n, c, ownCommands)
+	s.setFlags(flags)
+	background.Go(func() { control.followNotifications(ctx, flags, s.readings) })
+	return s.run(ctx)
 }
 
-// stream is one attached connection.
-type stream struct {
-	node    *node
-	conn    *conn
-	reader  *monitor.Reader
-	changes chan notifications
-	heard   time.Time
-	// ownCommands counts the lines that drover's own commands are about to add. They are told by
-	// their replies, because a client's address says nothing behind NAT or on a unix socket.
-	ownCommands uint64
+// serverClock tells the server's time from the latest stamp seen. A stamp is older than its
+// arrival, so the clock runs behind the server's, never ahead.
+type serverClock struct {
+	stamp   collector.Time
+	arrived time.Time
 }
 
-// Read waits for the stream for one heartbeat at most.
-func (s *stream) Read(p []byte) (int, error) {
-	select {
-	case flags := <-s.changes:
-		s.reader.SetMisses(flags.misses())
-		s.node.see(flags)
-	default:
+func (c *serverClock) observe(stamp collector.Time) {
+	if stamp != 0 && stamp != c.stamp {
+		c.stamp, c.arrived = stamp, time.Now()
 	}
-	if err := s.conn.SetDeadline(time.Now().Add(s.node.source.timing.heartbeat)); err != nil {
-		return 0, err
-	}
-	n, err := s.conn.in.Read(p)
-	if n > 0 {
-		s.heard = time.Now()
-	}
-	return n, err
 }
 
-// beat sends a PING into a silent stream. Its MONITOR line shows that the connection is alive, and
-// gives the server's time with no event still in flight.
-func (s *stream) beat() error {
-	if time.Since(s.heard) > s.node.source.timing.silence {
-		return context.DeadlineExceeded
+// now returns zero until a stamp has been seen.
+func (c *serverClock) now() collector.Time {
+	if c.stamp == 0 {
+		return 0
 	}
-	return s.conn.send([]string{"PING"})
-}
-
-func (s *stream) deliver(b *collector.Batch) *collector.Batch {
-	own := min(s.ownCommands, b.Commands)
-	b.Commands, s.ownCommands, b.Until = b.Commands-own, s.ownCommands-own, s.reader.LastTime()
-	if state := &s.node.state; s.reader.Misses() && !state.Misses {
-		// A server that hides its flags has sent a miss.
-		state.Misses, state.Evictions, state.Remedy = true, true, ""
-		b.State = new(*state)
-	}
-	return s.node.sink(b)
+	return c.stamp.Add(time.Since(c.arrived))
 }

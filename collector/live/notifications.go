@@ -60,7 +60,7 @@ func (n notifications) remedy() string {
 // control is the second connection to a node, for the commands that a subscribed one may not send.
 type control struct {
 	source *Source
-	conn   *conn // nil until needed, and after an error
+	conn   *conn // nil until needed, and after it is lost
 }
 
 func (c *control) do(ctx context.Context, args ...string) (reply, error) {
@@ -72,7 +72,7 @@ func (c *control) do(ctx context.Context, args ...string) (reply, error) {
 		c.conn = conn
 	}
 	r, err := c.conn.do(args...)
-	if err != nil {
+	if err != nil && !refused(err) {
 		c.close()
 	}
 	return r, err
@@ -116,17 +116,19 @@ func (c *control) prepareNotifications(ctx context.Context) (notifications, erro
 	return n, nil
 }
 
-// followNotifications reports changes to the flags until ctx ends. It sets none: whoever turns
+// followNotifications reads the flags now and then until ctx ends. It sets none: whoever turns
 // them off while drover is attached has a reason. A server that hides them is not asked again, as
 // each refusal lands in its error counts.
-func (c *control) followNotifications(ctx context.Context, last notifications, changes chan<- notifications) {
+func (c *control) followNotifications(ctx context.Context, last notifications, readings chan<- notifications) {
+	defer c.close()
 	for last.known && pause(ctx, c.source.timing.recheck) {
 		n, err := c.readNotifications(ctx)
-		if err != nil || n.known && n.flags == last.flags {
+		if err != nil {
 			continue // whether the node is up is for the stream to judge
 		}
+		n.setRefused = last.setRefused
 		select {
-		case changes <- n:
+		case readings <- n:
 			last = n
 		case <-ctx.Done():
 		}

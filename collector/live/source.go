@@ -80,7 +80,7 @@ func (s *Source) Run(ctx context.Context, sink collector.Sink) error {
 		began := time.Now()
 		err := n.watch(ctx)
 		if ctx.Err() != nil {
-			return nil
+			return nil //nolint:nilerr // err only says that the connection was closed.
 		}
 		err = s.describe(err)
 		if n.attaches == 0 && (s.opts.FailFast || isAccessError(err)) {

@@ -1,0 +1,29 @@
+package live
+
+import (
+	"bufio"
+	"bytes"
+	"strings"
+	"testing"
+)
+
+// FuzzReceive checks that a reply stays within its bounds, whatever answers on the port.
+func FuzzReceive(f *testing.F) {
+	for _, seed := range []string{
+		"+OK\r\n", "-ERR no\r\n", "$-1\r\n", "%1\r\n$1\r\nk\r\n*2\r\n:1\r\n_\r\n", "$999999999\r\nx",
+		"+" + strings.Repeat("x", 9000) + "\r\n", "*99\r\n" + strings.Repeat(":1\r\n", 99), strings.Repeat("*1\r\n", 99),
+	} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		r, _ := (&conn{in: bufio.NewReader(bytes.NewReader(data))}).receive()
+		if len(r.items) > maxReplyItems {
+			t.Errorf("%d items", len(r.items))
+		}
+		for _, item := range r.items {
+			if len(item) > maxReplyText {
+				t.Errorf("an item of %d bytes", len(item))
+			}
+		}
+	})
+}

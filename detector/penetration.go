@@ -17,6 +17,8 @@ type scanState struct {
 	clients         *clientTally
 	// repeated is the last key that was busy enough to have its name kept.
 	repeated string
+	// stalled is true while the lookups are put down to an origin that does not answer.
+	stalled  bool
 	incident *incident
 	// quietFrom is when the rate last fell low, and lastEnd is when the last scan ended.
 	quietFrom, lastEnd instant
@@ -86,6 +88,7 @@ func (d *Detector) reviewScan(p *pattern, at instant) bool {
 		return true
 	}
 	scan.distinct.Reset()
+	scan.stalled = scan.stalled && !low
 	scan.clients, scan.samples, scan.weight, scan.repeated = nil, 0, 0, ""
 	return false
 }
@@ -120,12 +123,18 @@ func (d *Detector) lookForScan(p *pattern, settled instant) {
 	if !marked && !d.reachesOrigin(p, from, settled) {
 		return
 	}
-	in := d.newIncident(Penetration, p, nil, max(start, scan.since))
-	if scan.since > start.Add(step) { // the run's details were cleared, but not its count
-		in.start, in.Start = start, start.UTC()
+	// The verdict may have had to wait for evidence that the pattern is a cache.
+	for earliest := max(scan.lastEnd, settled.Add(-baselineSpan)); start > earliest; start = start.Add(-step) {
+		if scan.absent.Sum(start.Add(-step), start) < max(mean/3, 1) || scan.absent.Sum(start.Add(-2*step), start) < mean {
+			break
+		}
 	}
+	if scan.since.Sub(start) < step {
+		start = max(start, scan.since)
+	}
+	in := d.newIncident(Penetration, p, nil, start)
 	in.Unconfirmed, in.clients = !marked && !p.isCache(), scan.clients
-	for t := start; t <= scan.last; t = t.Add(step) {
+	for t := start - start%instant(step); t <= scan.last; t = t.Add(step) {
 		d.addLoads(in, t, scan.absent.Sum(t, t.Add(step)))
 	}
 	if in.Unconfirmed {
@@ -154,12 +163,15 @@ func (d *Detector) reachesOrigin(p *pattern, from, to instant) bool {
 	if 4*p.habits.lateFills > p.habits.dataFills && p.habits.lateFills >= 5 {
 		return false // readers are polling for results that do come
 	}
-	usualFills, _ := p.usualRate(&h.firstFills, from)
-	usualMisses, _ := p.usualRate(&h.misses, from)
-	seconds := to.Sub(from).Seconds()
-	steadyFills := h.firstFills.Sum(from.Add(-2*time.Second), from) >= uint64(p.thresholds.ScanRate)
-	stopped := float64(h.firstFills.Sum(from.Add(p.patience()), to)) < usualFills*seconds/10
-	if steadyFills && stopped && float64(h.misses.Sum(from, to)) < 2*usualMisses*seconds {
+	// When the origin stops answering, fills stop and the misses go on much as they were.
+	before, seconds := from.Add(-time.Second), to.Sub(from).Seconds()
+	fillsBefore, missesBefore := float64(h.firstFills.Sum(before, from)), float64(h.misses.Sum(before, from))
+	misses := float64(h.misses.Sum(from, to)) / seconds
+	stopped := float64(h.firstFills.Sum(from.Add(time.Second), to)) < fillsBefore*seconds/20
+	if stopped && 2*fillsBefore > misses && misses < 1.5*missesBefore && 1.5*misses > missesBefore {
+		p.scan.stalled = true
+	}
+	if p.scan.stalled = p.scan.stalled && h.firstFills.Sum(to.Add(-time.Second), d.now) == 0; p.scan.stalled {
 		d.note(p, "Fills have stopped while misses go on as before: the origin may be down or very slow.")
 		return false
 	}

@@ -159,3 +159,12 @@ func TestRollingCoversOneToTwoPeriods(t *testing.T) {
 		sum.Rotate(0)
 	}
 }
+
+func TestTopKDoesNotCreditATwinOfAHeavyHash(t *testing.T) {
+	top := NewTopK[struct{}](16, 256)
+	top.Add(7, 1000)
+	top.Add(7|1<<60, 1) // shares all four counters
+	if got := top.Top(); got[0].Count != 1000 || got[1].Count != 1 {
+		t.Errorf("top = %+v", got)
+	}
+}

@@ -56,13 +56,15 @@ func (t *TopK[T]) Add(hash uint64, n uint32) *T {
 	if estimate == t.bar {
 		return nil
 	}
+	// Had its count passed the bar before, it would be listed. The rest is a heavy twin's.
+	estimate = uint32(min(uint64(estimate), uint64(t.bar)+uint64(n)))
 	if len(t.items) == cap(t.items) {
 		t.halve()
 	}
 	t.items = t.items[:len(t.items)+1]
 	item := &t.items[len(t.items)-1]
 	item.Hash, item.rank = hash, uint64(estimate)
-	item.Count = uint64(max(n, estimate-t.counts.noise(hash)))
+	item.Count = uint64(max(n, estimate-min(estimate, t.counts.noise(hash))))
 	*t.slot(hash) = uint16(len(t.items))
 	return &item.Value
 }

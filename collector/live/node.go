@@ -60,7 +60,7 @@ func (n *node) see(flags notifications) {
 	remedy := flags.remedy()
 	if remedy != "" && remedy != n.warned {
 		n.warned = remedy
-		n.source.log.Warn("Redis is not known to send all the notifications that show misses, expiries and evictions. " + remedy)
+		n.source.log.Warn("Without keyspace notifications, scans of absent ids and eviction storms go unseen. " + remedy)
 	}
 	n.setState(collector.SourceState{
 		Live: true, Up: true, Commands: true, Reconnects: n.attaches - 1,

@@ -3,10 +3,13 @@ package shop
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"strconv"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 )
 
 // Workload is one kind of traffic: Browse, Sessions, OneKey, Scan or Batch.
@@ -81,7 +84,10 @@ func (w Sessions) play(ctx context.Context, s *Shop, rng *rand.Rand) error {
 			if !returning {
 				return v.redis.Set(ctx, key, madeUpValue(strconv.Itoa(user)), idleLimit).Err()
 			}
-			return v.redis.GetEx(ctx, key, idleLimit).Err()
+			if err := v.redis.GetEx(ctx, key, idleLimit).Err(); !errors.Is(err, redis.Nil) {
+				return err
+			}
+			return nil // it overtook the login
 		}
 	})
 }

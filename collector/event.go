@@ -37,6 +37,7 @@ const (
 	OpDelete            // DEL, UNLINK, or a TTL that is not in the future
 	OpExpired           // the server removed a key whose TTL had run out
 	OpEvicted           // the server removed a key to free memory
+	OpTTL               // the answer to drover's own probe: Outcome, and the TTL that was left at Time
 	OpFlush             // FLUSHDB, or FLUSHALL with the flag AllDatabases; has no key
 	OpRestart           // the node came back as a new process; has no key
 )
@@ -102,7 +103,7 @@ type Event struct {
 	clientLen uint8
 
 	Op Op
-	// Part is a small hash of the first field or member of an OpAdd. It tells one load that is
+	// Part is a small hash of the fields or members of an OpAdd, in any order. It tells one load that is
 	// stored in several commands from several loads.
 	Part    uint16
 	Flags   Flags

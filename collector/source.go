@@ -31,3 +31,11 @@ type SourceState struct {
 	// Reconnects counts the times the source attached again after losing the node.
 	Reconnects uint64
 }
+
+// KeyRef names a key on a node.
+type KeyRef struct {
+	Node string
+	DB   uint32
+	Key  string
+	Hash uint64
+}

@@ -20,8 +20,20 @@ type NamedPattern struct {
 	Match string
 	// Name stands for the pattern in every output. It defaults to Match.
 	Name       string
+	Use        Use
 	Thresholds Thresholds
 }
+
+// Use says what a pattern's keys are for.
+type Use uint8
+
+// The uses.
+const (
+	UseLearned Use = iota // to be learned from the traffic
+	UseCache              // a miss reaches an origin
+	UseMarkers            // null markers for the keys of other patterns
+	UseOther              // there is no origin behind them
+)
 
 // Thresholds say where an incident begins. All must be positive.
 type Thresholds struct {
@@ -35,6 +47,10 @@ type Thresholds struct {
 	// A scan is ScanRate loads of absent ids a second, in one pattern, for ScanFor.
 	ScanRate float64
 	ScanFor  time.Duration
+	// AvalancheKeys is the number of keys that are reloaded after the cache is lost in bulk.
+	AvalancheKeys int
+	// PopularRate is the reads a second from which a key or a pattern is worth a forecast.
+	PopularRate float64
 	// CriticalLoads is the number of origin loads within 10 s that makes an incident critical.
 	CriticalLoads int
 }
@@ -48,6 +64,8 @@ func DefaultThresholds() Thresholds {
 		WaveKeys:      200,
 		ScanRate:      20,
 		ScanFor:       3 * time.Second,
+		AvalancheKeys: 30,
+		PopularRate:   20,
 		CriticalLoads: 500,
 	}
 }

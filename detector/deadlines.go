@@ -21,6 +21,7 @@ const (
 
 // deadline is when a key expires.
 type deadline struct {
+	hash      uint64
 	at        instant
 	ttlMillis uint32
 	// weight is the number of keys that this one stands for.
@@ -52,7 +53,7 @@ func (s *deadlineSet) set(hash uint64, at instant, ttl time.Duration, now instan
 		s.keepIfLapsed(old, now)
 	}
 	millis := uint32(min(max(ttl.Milliseconds(), 1), 1<<32-1))
-	s.byKey[hash] = deadline{at: at, ttlMillis: millis, weight: uint32(s.mask + 1)}
+	s.byKey[hash] = deadline{hash: hash, at: at, ttlMillis: millis, weight: uint32(s.mask + 1)}
 	if len(s.byKey) > maxDeadlines {
 		s.prune(now)
 	}
@@ -101,14 +102,13 @@ func (s *deadlineSet) prune(now instant) {
 }
 
 // sorted returns all deadlines, earliest first.
-func (s *deadlineSet) sorted(now instant) []deadline {
-	s.prune(now)
+func (s *deadlineSet) sorted() []deadline {
 	all := append(make([]deadline, 0, len(s.lapsed)+len(s.byKey)), s.lapsed...)
 	for _, e := range s.byKey {
 		all = append(all, e)
 	}
 	slices.SortFunc(all, func(a, b deadline) int {
-		return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(a.ttlMillis, b.ttlMillis), cmp.Compare(a.weight, b.weight))
+		return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(a.hash, b.hash))
 	})
 	return all
 }
@@ -117,6 +117,7 @@ func (s *deadlineSet) sorted(now instant) []deadline {
 type cohort struct {
 	start, end instant
 	keys       uint64
+	members    []deadline
 	ttl        time.Duration
 	// jitter is the spread of the TTLs that were given to the keys written with these.
 	jitter time.Duration
@@ -131,13 +132,14 @@ const minCohortSamples = 12
 func findCohort(all []deadline, from, to instant, watched time.Duration, minKeys int) (cohort, bool) {
 	together := func(e deadline) time.Duration { return min(max(min(e.ttl(), watched)/8, step), maxTogether) }
 	var best []deadline
+	var bestAt int
 	var keys, bestKeys uint64
 	for first, next := 0, 0; first < len(all) && all[first].at <= to; first++ {
 		for ; next < len(all) && all[next].at.Sub(all[first].at) < together(all[first]); next++ {
 			keys += uint64(all[next].weight)
 		}
 		if all[first].at >= from && keys > bestKeys {
-			best, bestKeys = all[first:next], keys
+			best, bestAt, bestKeys = all[first:next], first, keys
 		}
 		keys -= uint64(all[first].weight)
 	}
@@ -176,7 +178,30 @@ func findCohort(all []deadline, from, to instant, watched time.Duration, minKeys
 			return cohort{}, false
 		}
 	}
-	return c, float64(c.keys) >= max(needed, waveConcentration)*flow*span.Seconds()
+	if float64(c.keys) < max(needed, waveConcentration)*flow*span.Seconds() {
+		return cohort{}, false
+	}
+	c.widen(all, bestAt, bestAt+len(best), span)
+	return c, true
+}
+
+// widen makes all[first:next] the cohort's members, with the neighbours that are nearly as dense.
+func (c *cohort) widen(all []deadline, first, next int, span time.Duration) {
+	run := max((next-first)/16, 1) // neighbours come in runs of this many, within a quarter of span
+	for first >= run && all[first].at.Sub(all[first-run].at) < span/4 {
+		first--
+	}
+	for first > 0 && all[first].at.Sub(all[first-1].at) < span/4/time.Duration(run) {
+		first--
+	}
+	for next+run <= len(all) && all[next+run-1].at.Sub(all[next-1].at) < span/4 {
+		next++
+	}
+	c.members, c.keys = slices.Clone(all[first:next]), 0
+	for _, e := range c.members {
+		c.keys += uint64(e.weight)
+	}
+	c.start, c.end = min(c.start, c.members[len(c.members)/50].at), c.members[len(c.members)-1].at
 }
 
 func similarTTL(a, b time.Duration) bool { return a <= 5*b && b <= 5*a }

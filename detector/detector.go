@@ -31,6 +31,11 @@ type Detector struct {
 	hosts     hostNames
 	incidents incidentLog
 	sources   sourceList
+	history   cacheHistory
+	avalanche avalancheState
+	// avalancheEnd is when the last loss of the cache was over, and lastNode where a key was last lost.
+	avalancheEnd instant
+	lastNode     string
 
 	// batch is the one being observed; it holds the events' keys and clients.
 	batch *collector.Batch
@@ -95,8 +100,12 @@ func (d *Detector) Finish() {
 }
 
 func (d *Detector) observe(e *collector.Event) {
-	if e.Op >= collector.OpFlush {
-		d.loseCache(e)
+	if e.Op >= collector.OpTTL {
+		if e.Op == collector.OpTTL {
+			d.learnTTL(e)
+		} else {
+			d.loseCache(e)
+		}
 		return
 	}
 	k := d.keys.find(e.Hash)
@@ -144,10 +153,11 @@ func (d *Detector) tick(at instant) {
 	d.settleSuspects()
 	d.reviewBursts()
 	d.patterns.eachActive(func(p *pattern) (busy bool) {
-		p.record(at)
+		d.record(p, at)
 		scanning, reloading := d.reviewScan(p, at), d.reviewWave(p, at)
 		return scanning || reloading
 	})
+	d.reviewAvalanche(at)
 	if at%instant(time.Second) == 0 || d.ending {
 		d.reviewTracked(at)
 		d.patterns.makeRoom()
@@ -162,7 +172,7 @@ func (d *Detector) tick(at instant) {
 
 // idle reports whether ticks have nothing to do until the next event.
 func (d *Detector) idle() bool {
-	return len(d.patterns.active) == 0 && d.tracked.live == 0 && d.suspects.len() == 0
+	return len(d.patterns.active) == 0 && d.tracked.live == 0 && d.suspects.len() == 0 && d.avalanche.at == 0
 }
 
 // loseEvents keeps a gap in the events from looking like misses that were never filled.

@@ -27,6 +27,8 @@ type habits struct {
 	// followed a miss of the same id in another pattern.
 	tinyWrites, markings uint64
 	markerName           bool
+	// stated is what the user says the keys are for.
+	stated Use
 
 	// proven is set for good once the pattern has behaved as a cache.
 	proven bool
@@ -65,13 +67,21 @@ func (h *habits) filled(class collector.Class, late bool) {
 
 // readModifyWrite reports whether most reads are followed by a write, as with saved sessions and
 // rate limiters built on GET and SET.
-func (h *habits) readModifyWrite() bool { return h.rewrites >= 10 && 3*h.rewrites >= h.reads }
+func (h *habits) readModifyWrite() bool {
+	if h.stated != UseLearned {
+		return h.stated == UseOther
+	}
+	return h.rewrites >= 10 && 3*h.rewrites >= h.reads
+}
 
 // oftenRewritten reports whether writes to live keys are too common to pass for fills.
 func (h *habits) oftenRewritten() bool { return h.rewrites >= 5 && 20*h.rewrites >= h.reads }
 
 // otherUse reports whether the keys are counters, queues, locks or the like.
 func (h *habits) otherUse() bool {
+	if h.stated != UseLearned {
+		return h.stated == UseOther
+	}
 	counters := h.updates > 4*h.dataFills && 10*h.updates > h.reads
 	locks := h.claims > 2*h.dataFills && h.claims >= 10 && 10*h.claims > h.reads
 	return counters || locks || h.readModifyWrite()
@@ -83,10 +93,15 @@ func (h *habits) sliding() bool { return h.slides >= 3 && 4*h.slides > h.reads }
 // isCache reports whether a miss in the pattern is known to reach an origin.
 func (p *pattern) isCache() bool { return p.habits.proven && !p.isMarker && !p.habits.otherUse() }
 
+// mayBeCache reports whether nothing speaks against the pattern being a cache.
+func (p *pattern) mayBeCache() bool {
+	return !p.isMarker && !p.habits.otherUse() && (p.habits.proven || !p.habits.sliding())
+}
+
 // seemsCache reports whether the pattern looks like a warm cache that has had nothing to fill.
 func (p *pattern) seemsCache() bool {
 	h := &p.habits
-	return h.allHit && !p.isMarker && !h.otherUse() && !h.sliding() && h.tinyWrites <= h.preloads
+	return h.allHit && p.mayBeCache() && h.tinyWrites <= h.preloads
 }
 
 // loadTimes is a histogram of the time from a miss to its fill, in powers of two from 1 ms.
@@ -101,9 +116,6 @@ type loadTimes struct {
 }
 
 func (l *loadTimes) add(took time.Duration) {
-	if took > maxLoadTime {
-		return
-	}
 	b := &l.buckets[bits.Len64(uint64(took>>20))]
 	b.n, b.sum, b.longest = b.n+1, b.sum+took, max(b.longest, took)
 	if l.n++; l.n >= 1024 {

@@ -24,10 +24,7 @@ func (d *Detector) reviewHeat(t *trackedKey, at instant) {
 	if run.start == 0 && rate < uint64(d.tracked.lowestBar) {
 		return
 	}
-	thresholds := d.patterns.all[t.state.pattern].thresholds
-	if thresholds == nil {
-		thresholds = &d.config.Thresholds
-	}
+	thresholds := d.lastPatternOf(t).thresholds
 	bar := thresholds.HotKeyRate
 	if run.incident != nil {
 		bar *= stillHot

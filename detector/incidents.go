@@ -51,9 +51,15 @@ func (l *incidentLog) total(kind Kind) *KindTotal {
 func (d *Detector) newIncident(kind Kind, p *pattern, t *trackedKey, start instant) *incident {
 	in := &incident{start: start, criticalLoads: uint64(p.thresholds.CriticalLoads)}
 	in.Incident = Incident{Kind: kind, Severity: Warning, Node: p.node, DB: p.db, Pattern: p.name, Start: start.UTC()}
+	in.ReadRate, _ = p.usualRate(&p.history.reads, start)
+	in.PatternKeys = p.window.Window().distinct.Count()
+	if _, period, ok := p.slots.nextTurn(d.now); ok {
+		in.SlotSeconds = period.Seconds()
+	}
 	subject := xxh3.HashString(p.name)
 	if t != nil {
 		in.Key, in.Node, in.DB, in.DistinctKeys, subject = t.key, t.node, t.db, 1, t.state.hash
+		in.ReadRate = t.meanReads
 	}
 	in.ID = fmt.Sprintf("%016x", xxh3.HashString(fmt.Sprint(kind, subject, int64(start))))
 	return in
@@ -63,6 +69,7 @@ func (d *Detector) newIncident(kind Kind, p *pattern, t *trackedKey, start insta
 func (d *Detector) open(in *incident) {
 	l := &d.incidents
 	in.DetectedAt, in.announced = max(d.now, in.start).UTC(), true
+	d.linkRepeat(in)
 	total := l.total(in.Kind)
 	total.Incidents++
 	total.OriginLoads += in.OriginLoads
@@ -139,19 +146,24 @@ func (l *incidentLog) trim() (dropped int) {
 
 func (in *incident) snapshot() Incident {
 	out := in.Incident
-	out.Clients, out.Advice = []Client{}, []Advice{}
+	out.Clients = []Client{}
 	if in.clients != nil {
 		out.Hosts, out.Clients = in.clients.hosts(), in.clients.busiest()
 	}
+	out.Advice = advise(&out)
 	return out
 }
 
-// note records an observation about a pattern, once.
-func (d *Detector) note(p *pattern, text string) {
+// addNote records an observation, in place of an earlier one about the same key or pattern.
+func (d *Detector) addNote(note Note) {
 	l := &d.incidents
-	if i := slices.IndexFunc(l.notes, func(n Note) bool { return n.Pattern == p.name && n.Text == text }); i >= 0 {
-		l.notes[i].At = d.now.UTC()
+	note.At = d.now.UTC()
+	same := func(n Note) bool {
+		return n.Key == note.Key && n.Pattern == note.Pattern && (n.Key != "" || n.Text == note.Text)
+	}
+	if i := slices.IndexFunc(l.notes, same); i >= 0 {
+		l.notes[i] = note
 		return
 	}
-	l.notes = append(l.notes[max(len(l.notes)+1-maxNotes, 0):], Note{At: d.now.UTC(), Pattern: p.name, Text: text})
+	l.notes = append(l.notes[max(len(l.notes)+1-maxNotes, 0):], note)
 }

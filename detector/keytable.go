@@ -24,6 +24,7 @@ const (
 	deleted
 	evicted
 	flushed
+	rolledOver // its name holds a time slot that has just begun
 )
 
 // marks are facts about a key that outlast its current value.
@@ -61,7 +62,9 @@ type keyState struct {
 	// heat counts commands and halves about every second, so it lies near the key's rate.
 	heat uint16
 	// owed counts the misses from before the latest fill that have not been filled themselves.
-	owed     uint16
+	owed uint8
+	// loadTime is how long the origin took to answer the latest miss.
+	loadTime coarseDuration
 	presence presence
 	loss     loss
 	marks    marks
@@ -89,6 +92,12 @@ func (k *keyState) setTTL(ttl time.Duration) {
 }
 
 func readerBit(conn uint32) uint32 { return 1 << (conn >> 27) }
+
+// due reports whether the key went missing because its time was up.
+func (l loss) due() bool { return l == expired || l == rolledOver }
+
+// inBulk reports whether the key went missing in a way that can take the whole cache.
+func (l loss) inBulk() bool { return l == evicted || l == flushed }
 
 // worth ranks keys for replacement.
 func (k *keyState) worth(now instant) int {

@@ -25,9 +25,17 @@ func namesAMarker(pattern string) bool { return markerWord.MatchString(pattern) 
 // marksOthers reports whether the pattern's writes are markers for the misses of another pattern.
 func (h *habits) marksOthers() bool { return h.markings >= 3 && 2*h.markings >= h.tinyWrites }
 
-// markerIndex remembers, by id, recent misses in caches and recent hits on markers.
+func (h *habits) holdsMarkers() bool {
+	if h.stated != UseLearned {
+		return h.stated == UseMarkers
+	}
+	return h.markerName && h.dataFills < 8 || h.marksOthers()
+}
+
+// markerIndex remembers, by id, recent misses in caches, hits on markers and claims of locks.
 type markerIndex struct {
-	misses, hits *[markerSlots]sighting
+	misses, hits, locks *[markerSlots]sighting
+	lastLock            instant
 }
 
 type sighting struct {
@@ -79,5 +87,5 @@ func (d *Detector) noteTinyWrite(p *pattern, e *collector.Event) {
 			h.markings++
 		}
 	}
-	p.isMarker = h.markerName && h.dataFills < 8 || h.marksOthers()
+	p.isMarker = h.holdsMarkers()
 }

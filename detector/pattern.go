@@ -31,6 +31,7 @@ type pattern struct {
 	history   history
 	scan      scanState
 	wave      waveState
+	slots     slotState
 }
 
 // patternWindow sums up a pattern since some point in time.
@@ -47,7 +48,7 @@ type history struct {
 }
 
 // record moves the traffic of the step that ends at the given time into the history.
-func (p *pattern) record(end instant) {
+func (d *Detector) record(p *pattern, end instant) {
 	h, at := &p.history, end.Add(-step)
 	fresh := p.total.minus(h.recorded)
 	if fresh == (Traffic{}) {
@@ -58,6 +59,11 @@ func (p *pattern) record(end instant) {
 	h.misses.Add(at, fresh.Misses)
 	h.fills.Add(at, fresh.Fills)
 	p.habits.addReads(fresh.Reads, fresh.Misses)
+	if !p.isMarker && !p.habits.otherUse() {
+		d.history.reads.Add(at, fresh.Reads)
+		d.history.misses.Add(at, fresh.Misses)
+		d.history.fills.Add(at, fresh.Fills)
+	}
 }
 
 // baselineSpan is how far back a pattern's usual rates are taken from.

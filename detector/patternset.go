@@ -28,10 +28,11 @@ type patternSet struct {
 	free     []uint16
 	active   []*pattern
 	// crowded is true when a pattern has been refused since room was last made.
-	crowded     bool
-	roomMadeAt  instant
-	flushes     []flush
-	refreshNext int
+	crowded    bool
+	roomMadeAt instant
+	flushes    []flush
+	// refreshNext and forecastNext say whose turn it is to be brought up to date.
+	refreshNext, forecastNext int
 
 	config *Config
 	now    *instant
@@ -51,7 +52,10 @@ func (s *patternSet) init(config *Config, now *instant) {
 	s.overflow = s.add(OverflowPattern, &config.Thresholds)
 	for i := range config.Patterns {
 		named := &config.Patterns[i]
-		s.named = append(s.named, s.add(cmp.Or(named.Name, named.Match), &named.Thresholds))
+		p := s.add(cmp.Or(named.Name, named.Match), &named.Thresholds)
+		p.habits.stated, p.habits.proven = named.Use, named.Use == UseCache
+		p.isMarker = p.habits.holdsMarkers()
+		s.named = append(s.named, p)
 	}
 	s.tree.Create, s.tree.Merge = s.learn, s.retire
 }
@@ -152,6 +156,9 @@ func (d *Detector) classify(k *keyState, e *collector.Event) *pattern {
 	for i := range windows {
 		windows[i].distinct.Add(e.Hash)
 	}
+	if k.seenAt == 0 && p.slots.noteKey(d.batch.Key(e), d.now) {
+		k.loss = rolledOver
+	}
 	for _, f := range s.flushes {
 		if k.seenAt != 0 && k.seenAt <= f.at && k.writtenAt < f.at && (f.all || f.db == e.DB) && !k.absent() {
 			d.vanish(k, p, flushed)
@@ -188,8 +195,7 @@ func (s *patternSet) rotate() {
 	})
 }
 
-func (s *patternSet) flush(e *collector.Event) {
-	f := flush{at: *s.now, db: e.DB, all: e.Flags&collector.AllDatabases != 0}
+func (s *patternSet) flush(f flush) {
 	s.flushes = slices.DeleteFunc(s.flushes, func(old flush) bool { return f.all || !old.all && old.db == f.db })
 	s.flushes = append(s.flushes[max(len(s.flushes)+1-maxFlushes, 0):], f)
 	s.each(func(p *pattern) {
@@ -205,6 +211,6 @@ func (s *patternSet) forgetTimes() {
 	s.each(func(p *pattern) {
 		p.validFrom, p.firstSeen, p.lastActive = *s.now, 0, *s.now
 		p.history = history{recorded: p.total}
-		p.deadlines, p.scan, p.wave = deadlineSet{}, scanState{}, waveState{}
+		p.deadlines, p.scan, p.wave, p.slots = deadlineSet{}, scanState{}, waveState{}, slotState{}
 	})
 }

@@ -11,10 +11,10 @@ type scanState struct {
 	// absent counts them by the time of the lookup, and marked counts those that stored a marker.
 	absent, marked series
 	// The rest describes the current run of such lookups.
-	since, last     instant
-	samples, weight uint64
-	distinct        sketch.Distinct
-	clients         *clientTally
+	since, last        instant
+	samples, nullFills uint64
+	distinct           sketch.Distinct
+	clients            *clientTally
 	// repeated is the last key that was busy enough to have its name kept.
 	repeated string
 	// stalled is true while the lookups are put down to an origin that does not answer.
@@ -30,6 +30,7 @@ func (d *Detector) countAbsent(s *suspect) {
 	scan := &p.scan
 	if s.nullFill {
 		scan.marked.Add(s.at, weight)
+		scan.nullFills++
 	} else if p.isCache() || scan.incident != nil {
 		p.total.OriginLoads += weight
 	}
@@ -39,7 +40,6 @@ func (d *Detector) countAbsent(s *suspect) {
 	scan.absent.Add(s.at, weight)
 	scan.last = max(scan.last, s.at)
 	scan.samples++
-	scan.weight += weight
 	scan.distinct.Add(s.hash)
 	scan.clients.add(s.host, weight)
 	if s.key.tracked != 0 {
@@ -89,7 +89,7 @@ func (d *Detector) reviewScan(p *pattern, at instant) bool {
 	}
 	scan.distinct.Reset()
 	scan.stalled = scan.stalled && !low
-	scan.clients, scan.samples, scan.weight, scan.repeated = nil, 0, 0, ""
+	scan.clients, scan.samples, scan.nullFills, scan.repeated = nil, 0, 0, ""
 	return false
 }
 
@@ -133,6 +133,7 @@ func (d *Detector) lookForScan(p *pattern, settled instant) {
 		start = max(start, scan.since)
 	}
 	in := d.newIncident(Penetration, p, nil, start)
+	in.PatternKeys -= min(in.PatternKeys, scan.distinct.Count())
 	in.Unconfirmed, in.clients = !marked && !p.isCache(), scan.clients
 	for t := start - start%instant(step); t <= scan.last; t = t.Add(step) {
 		d.addLoads(in, t, scan.absent.Sum(t, t.Add(step)))
@@ -155,8 +156,8 @@ func (d *Detector) reachesOrigin(p *pattern, from, to instant) bool {
 			return true
 		}
 		if !p.isMarker && !p.habits.otherUse() {
-			d.note(p, "Misses here are never filled. That is normal for flags and denylists; "+
-				"if this is a cache, it is being asked for ids that do not exist.")
+			d.addNote(Note{Pattern: p.name, Text: "Misses here are never filled. That is normal for flags and denylists; " +
+				"if this is a cache, it is being asked for ids that do not exist."})
 		}
 		return false
 	}
@@ -172,7 +173,7 @@ func (d *Detector) reachesOrigin(p *pattern, from, to instant) bool {
 		p.scan.stalled = true
 	}
 	if p.scan.stalled = p.scan.stalled && h.firstFills.Sum(to.Add(-time.Second), d.now) == 0; p.scan.stalled {
-		d.note(p, "Fills have stopped while misses go on as before: the origin may be down or very slow.")
+		d.addNote(Note{Pattern: p.name, Text: "Fills have stopped while misses go on as before: the origin may be down or very slow."})
 		return false
 	}
 	return true
@@ -186,6 +187,12 @@ func (scan *scanState) describe() {
 		distinct = in.OriginLoads
 	}
 	in.DistinctKeys, in.Key = min(distinct, in.OriginLoads), ""
+	if in.Defence = ""; 2*scan.nullFills >= scan.samples {
+		in.Defence = UnusedMarkers
+		if 2*in.DistinctKeys < in.OriginLoads {
+			in.Defence = IgnoredMarkers
+		}
+	}
 	if distinct == 1 {
 		in.Key = scan.repeated
 	}

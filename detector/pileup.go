@@ -1,7 +1,6 @@
 package detector
 
 import (
-	"bytes"
 	"time"
 
 	"github.com/drover/drover/collector"
@@ -11,8 +10,6 @@ import (
 const (
 	// noAnswer is how long misses may pile up with no fill before they are taken for loads.
 	noAnswer = 5 * time.Second
-	// maxLockChecks bounds the work that one lock can cause.
-	maxLockChecks = 32
 )
 
 // pileUp follows the misses of a cached key until its first fill. If the origin never answers,
@@ -21,6 +18,7 @@ type pileUp struct {
 	id uint64
 	// locked is true once a lock for the key has been asked for.
 	locked   bool
+	lockTTL  time.Duration
 	clients  clientTally
 	incident *incident
 }
@@ -41,26 +39,6 @@ func (d *Detector) watchPileUp(k *keyState, p *pattern, e *collector.Event) {
 	t.pileUp.clients.add(d.hostOf(e), uint64(e.Weight))
 }
 
-// noteLock credits a lock to the keys that are missing now and that its name points to.
-func (d *Detector) noteLock(e *collector.Event) {
-	lock := d.batch.Key(e)
-	watched := d.tracked.bursting
-	if len(watched) == 0 {
-		return
-	}
-	id := keyshape.ID(lock)
-	for _, t := range watched[max(len(watched)-maxLockChecks, 0):] {
-		if t.pileUp == nil {
-			continue
-		}
-		k := t.state
-		firstToMiss := k.waiting <= 2 && k.readers&readerBit(e.Conn) != 0 && d.now.Sub(k.waitingSince) < maxClaimDelay
-		if id == t.pileUp.id || firstToMiss || bytes.Contains(lock, []byte(t.key)) {
-			t.pileUp.locked = true
-		}
-	}
-}
-
 func (d *Detector) reviewPileUp(t *trackedKey) {
 	k, pile, p := t.state, t.pileUp, d.patternOf(t)
 	over := k.presence != missed || d.now.Sub(k.seenAt) > noAnswer || d.lostAt >= k.waitingSince
@@ -68,7 +46,7 @@ func (d *Detector) reviewPileUp(t *trackedKey) {
 	if !over && pile.incident == nil && !pile.locked && d.now.Sub(k.waitingSince) >= noAnswer &&
 		int(k.waiting) >= 3*p.thresholds.StampedeLoads && d.now.Sub(k.waitingSince) > p.patience() {
 		in := d.newIncident(Stampede, p, t, k.waitingSince)
-		in.Cause, in.Unconfirmed, in.clients, in.TTLSeconds = causeOf(k), true, &pile.clients, k.ttl().Seconds()
+		in.Cause, in.Unconfirmed, in.clients, in.TTLSeconds = causeOf(k, t.key, k.waitingSince), true, &pile.clients, k.ttl().Seconds()
 		in.Misses = uint64(k.waiting)
 		d.addLoads(in, d.now, in.Misses)
 		d.open(in)
@@ -92,7 +70,7 @@ func (d *Detector) resumePileUp(t *trackedKey) {
 	if pile == nil {
 		return
 	}
-	t.pileUp = nil
+	t.pileUp, b.locked, b.lockTTL = nil, pile.locked, pile.lockTTL
 	if in := pile.incident; in != nil {
 		// The loads that timed out will never show as fills, so the misses stay the measure.
 		d.addLoads(in, d.now, b.misses-min(in.Misses, b.misses))

@@ -53,7 +53,11 @@ func (d *Detector) firstHit(k *keyState, p *pattern, e *collector.Event) {
 func (d *Detector) miss(k *keyState, p *pattern, e *collector.Event) {
 	p.total.Misses += uint64(e.Weight)
 	if !k.absent() {
-		d.vanish(k, p, d.unseenLoss(k))
+		how := d.unseenLoss(k)
+		if how == evicted {
+			d.countLoss(&d.history.vanished, e)
+		}
+		d.vanish(k, p, how)
 	}
 	k.presence = missed
 	if e.Op == collector.OpInspect {
@@ -69,7 +73,7 @@ func (d *Detector) miss(k *keyState, p *pattern, e *collector.Event) {
 func (d *Detector) unseenLoss(k *keyState) loss {
 	switch {
 	case k.presence == unknown && !k.has(wasCached) && k.waiting == 0:
-		return neverSeen
+		return k.loss
 	case k.deadline > d.now.Add(time.Second):
 		return evicted
 	}
@@ -96,6 +100,7 @@ func (d *Detector) serverRemoved(k *keyState, p *pattern, e *collector.Event) {
 	how := expired
 	if e.Op == collector.OpEvicted {
 		how = evicted
+		d.countLoss(&d.history.evictions, e)
 	}
 	if !k.absent() {
 		d.vanish(k, p, how)
@@ -106,9 +111,7 @@ func (d *Detector) serverRemoved(k *keyState, p *pattern, e *collector.Event) {
 	}
 }
 
-// loseCache handles a flush or a restart. Keys learn of it when they are next seen.
-func (d *Detector) loseCache(e *collector.Event) {
-	if e.Op == collector.OpFlush {
-		d.patterns.flush(e)
-	}
+func (d *Detector) countLoss(losses *series, e *collector.Event) {
+	losses.Add(d.now, uint64(e.Weight))
+	d.history.lastLoss, d.lastNode = d.now, d.batch.Node
 }

@@ -11,10 +11,11 @@ const (
 	Stampede           Kind = "stampede"
 	SynchronizedExpiry Kind = "synchronized_expiry"
 	Penetration        Kind = "penetration"
+	Avalanche          Kind = "avalanche"
 )
 
 // Kinds lists every kind of incident.
-func Kinds() []Kind { return []Kind{HotKey, Stampede, SynchronizedExpiry, Penetration} }
+func Kinds() []Kind { return []Kind{HotKey, Stampede, SynchronizedExpiry, Penetration, Avalanche} }
 
 // Severity says how much an incident costs the origin.
 type Severity string
@@ -34,6 +35,9 @@ const (
 	CauseInvalidation Cause = "invalidation"
 	CauseEviction     Cause = "eviction"
 	CauseColdStart    Cause = "cold_start"
+	CauseSlotRollover Cause = "slot_rollover"
+	CauseFlush        Cause = "flush"   // of an avalanche
+	CauseRestart      Cause = "restart" // of an avalanche
 )
 
 // Report is an immutable snapshot of all that the detector knows. Its lists are never nil.
@@ -75,7 +79,8 @@ type Incident struct {
 	Node     string   `json:"node,omitempty"`
 	DB       uint32   `json:"db"`
 	// Key is set for the kinds that concern one key, and for a penetration by a single id.
-	Key     string `json:"key,omitempty"`
+	Key string `json:"key,omitempty"`
+	// Pattern is, for an avalanche, the one that was reloaded most.
 	Pattern string `json:"pattern,omitempty"`
 
 	Start time.Time `json:"start"`
@@ -96,6 +101,21 @@ type Incident struct {
 	// LoadSeconds is how long the origin took to answer.
 	LoadSeconds float64 `json:"load_seconds,omitempty"`
 	TTLSeconds  float64 `json:"ttl_seconds,omitempty"`
+	// JitterSeconds is the spread of the TTLs of a wave's keys.
+	JitterSeconds float64 `json:"jitter_seconds,omitempty"`
+	// SlotSeconds is the period of the time slot in the key, if it has one.
+	SlotSeconds float64 `json:"slot_seconds,omitempty"`
+	// ReadRate is the reads a second beforehand: of the key, the pattern or, for an avalanche, the cache.
+	ReadRate float64 `json:"reads_per_second,omitempty"`
+	// PatternKeys is the number of keys of the pattern that were in use.
+	PatternKeys uint64 `json:"pattern_keys,omitempty"`
+	// Defence is a protection that is in place and falls short.
+	Defence Defence `json:"failing_defence,omitempty"`
+	// LockSeconds is the TTL of the lock, with ShortLock.
+	LockSeconds float64 `json:"lock_seconds,omitempty"`
+	// Repeat is set from the second time on. NextDueAt is set on the latest, if another is forecast.
+	Repeat    Repeat    `json:"repeat,omitzero"`
+	NextDueAt time.Time `json:"next_due_at,omitzero"`
 	// Hosts counts the client hosts involved, and Clients names the busiest of them.
 	Hosts   int      `json:"hosts,omitempty"`
 	Clients []Client `json:"clients"`
@@ -104,6 +124,44 @@ type Incident struct {
 
 // Open reports whether the incident still lasts.
 func (i *Incident) Open() bool { return i.End.IsZero() }
+
+// Defence names a protection that falls short.
+type Defence string
+
+// The defences.
+const (
+	// ProcessLock is a lock that works only inside each process, so that each loads once.
+	ProcessLock Defence = "process_lock"
+	// ShortLock is a shared lock that expires before the load ends.
+	ShortLock Defence = "short_lock"
+	// NarrowJitter is jitter that still lets keys expire together.
+	NarrowJitter Defence = "narrow_jitter"
+	// UnusedMarkers are null markers for ids that never come again.
+	UnusedMarkers Defence = "unused_markers"
+	// IgnoredMarkers are null markers that the application stores, and then takes for a miss.
+	IgnoredMarkers Defence = "ignored_markers"
+)
+
+// Repeat links an incident to those like it before.
+type Repeat struct {
+	// Count is 2 for the second time.
+	Count      int    `json:"count"`
+	PreviousID string `json:"previous_id"`
+	// EverySeconds is set if the repeats are regular, and Because if it is known why.
+	EverySeconds float64      `json:"every_seconds,omitempty"`
+	Because      RepeatReason `json:"because,omitempty"`
+	// GapSeconds is the time since the previous one began.
+	GapSeconds float64 `json:"gap_seconds"`
+}
+
+// RepeatReason says what sets the period of an incident that repeats.
+type RepeatReason string
+
+// The reasons.
+const (
+	RepeatsWithTTL  RepeatReason = "ttl"
+	RepeatsWithSlot RepeatReason = "slot"
+)
 
 // Client is a host's share of an incident's origin loads.
 type Client struct {
@@ -117,7 +175,7 @@ type Advice struct {
 	Why string `json:"why"`
 }
 
-// Forecast is an incident that is due.
+// Forecast is an incident that is due within the hour. Forecasts are listed soonest first.
 type Forecast struct {
 	Kind          Kind      `json:"kind"`
 	DB            uint32    `json:"db"`
@@ -125,6 +183,14 @@ type Forecast struct {
 	Pattern       string    `json:"pattern"`
 	DueAt         time.Time `json:"due_at"`
 	ExpectedLoads uint64    `json:"expected_loads"`
+	Cause         Cause     `json:"cause"`
+	Node          string    `json:"node,omitempty"`
+	// DistinctKeys is the size of a wave.
+	DistinctKeys uint64  `json:"distinct_keys,omitempty"`
+	ReadRate     float64 `json:"reads_per_second"`
+	LoadSeconds  float64 `json:"load_seconds,omitempty"`
+	// LoadAssumed is true when no load of the key or its pattern has been seen.
+	LoadAssumed bool `json:"load_time_assumed,omitempty"`
 }
 
 // TopKey is one of the busiest keys of the report's window.

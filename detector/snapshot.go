@@ -14,7 +14,7 @@ func (d *Detector) Report() *Report {
 	r := &Report{
 		Commands: d.commands, Unparsed: d.unparsed, Events: d.events, Dropped: d.dropped,
 		Incidents:  d.incidents.report(),
-		Forecasts:  []Forecast{},
+		Forecasts:  d.forecasts(),
 		TopKeys:    d.reportTopKeys(),
 		Patterns:   d.reportPatterns(),
 		Queries:    []Query{},
@@ -22,6 +22,7 @@ func (d *Detector) Report() *Report {
 		Notes:      append([]Note{}, d.incidents.notes...),
 		Sources:    d.sources.report(),
 	}
+	linkForecasts(r.Incidents, r.Forecasts)
 	if d.first != 0 {
 		r.Start, r.End, r.WindowStart = d.first.UTC(), d.now.UTC(), d.windowStart.UTC()
 	}

@@ -46,6 +46,10 @@ func (l *sourceList) seeMisses() bool {
 	return slices.ContainsFunc(l.all, func(s *source) bool { return s.state.Misses })
 }
 
+func (l *sourceList) seeEvictions() bool {
+	return slices.ContainsFunc(l.all, func(s *source) bool { return s.state.Evictions })
+}
+
 func (l *sourceList) report() []Source {
 	out := make([]Source, len(l.all))
 	for i, s := range l.all {
@@ -79,6 +83,10 @@ func (d *Detector) blindSpots() []BlindSpot {
 		if !s.state.Misses {
 			add("Misses are not reported, so a lookup of an absent id looks like a hit, unless it stores a null marker.",
 				cmp.Or(s.state.Remedy, "Watch the server with --redis.enable-notifications."), Penetration)
+		}
+		if !s.state.Evictions {
+			add("Evictions are not reported, so an eviction storm may pass unseen. A flush is seen.",
+				cmp.Or(s.state.Remedy, "Watch the server with --redis.enable-notifications."), Avalanche)
 		}
 	}
 	if o := d.patterns.overflow; o.total.Reads > o.window.Window().before.Reads {

@@ -25,8 +25,12 @@ type burst struct {
 	overrun bool
 	// laterReads counts the reads since the first write.
 	laterReads uint64
-	clients    clientTally
-	incident   *incident
+	// expected is the number of reads that the key would get in one load time.
+	expected float64
+	locked   bool
+	lockTTL  time.Duration
+	clients  clientTally
+	incident *incident
 }
 
 // startBurst is called for the first write after enough reads to make a stampede.
@@ -44,6 +48,7 @@ func (d *Detector) startBurst(k *keyState, p *pattern, e *collector.Event) {
 		before: *k, first: d.now, last: d.now, part: e.Part, sure: sure,
 		loads: uint64(e.Weight), owed: uint64(k.waiting - min(e.Weight, k.waiting)),
 	}
+	b.expected = t.meanReads * waited.Seconds()
 	if k.presence == missed {
 		b.misses = uint64(k.waiting)
 	}
@@ -116,17 +121,24 @@ func (d *Detector) openStampede(t *trackedKey, p *pattern, start instant) {
 	b := t.burst
 	start = max(start, b.first.Add(-maxLoadTime))
 	in := d.newIncident(Stampede, p, t, start)
-	in.Cause, in.Misses, in.clients = causeOf(&b.before), b.misses, &b.clients
+	in.Cause, in.Misses, in.clients = causeOf(&b.before, t.key, start), b.misses, &b.clients
 	in.LoadSeconds = b.first.Sub(start).Seconds()
 	in.TTLSeconds = max(b.before.ttl(), t.state.ttl()).Seconds()
 	b.incident, b.gap = in, max(b.gap, time.Second)
 	t.state.marks &^= singleFlight
+	t.state.loadTime = coarsen(b.first.Sub(start))
+	in.ReadRate = t.meanReads
+	if t.seconds == 0 || t.state.loss == rolledOver {
+		in.ReadRate = float64(b.before.waiting) / max(b.first.Sub(b.before.waitingSince).Seconds(), 0.001)
+	}
 	d.addLoads(in, b.last, b.loads)
 	d.open(in)
 }
 
-func causeOf(k *keyState) Cause {
+func causeOf(k *keyState, key string, start instant) Cause {
 	switch {
+	case k.writtenAt == 0 && k.loss != deleted && slotBeganAt(key, start):
+		return CauseSlotRollover
 	case k.presence == present || k.loss == expired:
 		return CauseExpiry
 	case k.loss == deleted:
@@ -177,7 +189,13 @@ func (d *Detector) endBurst(t *trackedKey) {
 	case b.sure && b.incident == nil && b.owed >= 3*b.loads:
 		t.state.marks |= singleFlight
 	}
+	if b.sure && b.incident == nil {
+		d.noteFailingLock(t, p)
+	}
 	if b.incident != nil {
+		if b.incident.Defence = b.failingLock(); b.incident.Defence == ShortLock {
+			b.incident.LockSeconds = b.lockTTL.Seconds()
+		}
 		d.end(b.incident, b.last)
 	}
 	t.burst = nil

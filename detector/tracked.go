@@ -27,9 +27,15 @@ type trackedKey struct {
 	db    uint32
 	// lastReads and lastWrites count the last full second.
 	lastReads, lastWrites uint64
-	hot                   hotRun
-	burst                 *burst
-	pileUp                *pileUp
+	// meanReads and writeRate are moving averages over the seconds that it has been tracked.
+	meanReads, writeRate float64
+	seconds              int
+	// refreshes counts its rewrites since it last had to be loaded after a miss.
+	refreshes int
+	probedAt  instant
+	hot       hotRun
+	burst     *burst
+	pileUp    *pileUp
 }
 
 func (t *trackedKey) count(e *collector.Event) {
@@ -39,6 +45,27 @@ func (t *trackedKey) count(e *collector.Event) {
 	} else if e.Op != collector.OpExpire {
 		t.writes += uint64(e.Weight)
 	}
+}
+
+// readRate returns the key's reads a second.
+func (t *trackedKey) readRate(now instant) float64 {
+	if k := t.state; t.seconds < 2 {
+		return float64(k.waiting) / max(now.Sub(k.waitingSince), step).Seconds()
+	}
+	return t.meanReads
+}
+
+// closeSecond starts a new second. The first one is only a part, and stays out of the averages.
+func (t *trackedKey) closeSecond() {
+	const memory = 4 // seconds
+	share := 1 / float64(min(max(t.seconds, 1), memory))
+	t.meanReads += share * (float64(t.reads) - t.meanReads)
+	t.writeRate += share * (float64(t.writes) - t.writeRate)
+	if t.burst != nil {
+		t.writeRate = 0 // fills say nothing of how the key is used
+	}
+	t.lastReads, t.lastWrites, t.reads, t.writes = t.reads, t.writes, 0, 0
+	t.seconds++
 }
 
 // trackedKeys is a bounded table of trackedKey. When it fills, the heat needed to enter it rises.
@@ -106,7 +133,10 @@ func (d *Detector) reviewTracked(at instant) {
 			continue
 		}
 		d.reviewHeat(t, at)
-		t.lastReads, t.lastWrites, t.reads, t.writes = t.reads, t.writes, 0, 0
+		if d.ending {
+			continue
+		}
+		t.closeSecond()
 		if k.heatAt(at) <= s.bar/3 && t.burst == nil && t.pileUp == nil && t.hot.incident == nil {
 			s.free, k.tracked, t.state = append(s.free, k.tracked), 0, nil
 			s.live--
@@ -120,4 +150,12 @@ func (d *Detector) patternOf(t *trackedKey) *pattern {
 		return p
 	}
 	return d.patterns.match([]byte(t.key))
+}
+
+// lastPatternOf is like patternOf, but learns nothing: taking a report must not change a verdict.
+func (d *Detector) lastPatternOf(t *trackedKey) *pattern {
+	if p := d.patterns.all[t.state.pattern]; p != d.patterns.vacant {
+		return p
+	}
+	return d.patterns.overflow
 }

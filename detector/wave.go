@@ -1,6 +1,7 @@
 package detector
 
 import (
+	"cmp"
 	"math"
 	"time"
 
@@ -21,6 +22,8 @@ type waveState struct {
 	newTTLs                 spread
 	lastReload              instant
 	nextCheck, lastEnd      instant
+
+	forecasts []Forecast
 
 	incident *incident
 	// countedTo is how far the open incident has been counted.
@@ -69,8 +72,12 @@ func (d *Detector) lookForWave(p *pattern, at instant) {
 	}
 	w.nextCheck = at.Add(2 * step)
 
-	c, found := findCohort(p.deadlines.sorted(d.now), max(start.Add(-lapseMemory), w.lastEnd), at, at.Sub(d.since), minKeys)
-	if !found {
+	p.deadlines.prune(d.now)
+	c, found := findCohort(p.deadlines.sorted(), max(start.Add(-lapseMemory), w.lastEnd), at, at.Sub(d.since), minKeys)
+	cause := CauseExpiry
+	if turned := p.slots.turnedAt; p.slots.known() && turned > w.lastEnd && start.Sub(turned) < turnWindow+p.loadTimes.slow {
+		c, found, cause = cohort{start: turned}, true, CauseSlotRollover
+	} else if !found {
 		if 2*float64(w.undated.Sum(start, at)) < reloads || !p.surgesWithoutJitter(start, at) {
 			return
 		}
@@ -82,7 +89,10 @@ func (d *Detector) lookForWave(p *pattern, at instant) {
 		began = c.start
 	}
 	w.incident = d.newIncident(SynchronizedExpiry, p, nil, began)
-	w.incident.Cause, w.incident.TTLSeconds = CauseExpiry, c.ttl.Seconds()
+	w.incident.Cause, w.incident.TTLSeconds, w.incident.JitterSeconds = cause, c.ttl.Seconds(), c.jitter.Seconds()
+	if c.jitter > step {
+		w.incident.Defence = NarrowJitter
+	}
 	w.countedTo, w.peak, w.usualReloads = start, 0, usual
 	w.usualFills, _ = p.usualRate(&p.history.fills, start)
 	d.countWave(p, at)
@@ -133,8 +143,8 @@ func (d *Detector) followWave(p *pattern, at instant) {
 	lately := float64(w.reloads.Sum(at.Add(-time.Second), at))
 	ebb := max(float64(p.thresholds.WaveKeys)/20, 1.5*w.usualReloads, float64(w.peak)/50)
 	longest := maxWave
-	if ttl := w.incident.TTLSeconds; ttl > 0 {
-		longest = min(longest, time.Duration(ttl*float64(time.Second))-2*step)
+	if period := cmp.Or(w.incident.TTLSeconds, w.incident.SlotSeconds); period > 0 {
+		longest = min(longest, time.Duration(period*float64(time.Second))-2*step)
 	}
 	if lately < ebb || at.Sub(w.incident.start) >= longest || d.ending {
 		d.end(w.incident, w.lastReload)

@@ -32,7 +32,7 @@ func (d *Detector) write(k *keyState, p *pattern, e *collector.Event) {
 	case d.continuesBurst(k, p, e):
 	case e.Op == collector.OpAdd && d.continuesValue(k, e):
 	case k.owed > 0 && !k.missing() && d.now.Sub(k.writtenAt) < p.fillGap():
-		k.owed -= uint16(min(e.Weight, uint32(k.owed)))
+		k.owed -= uint8(min(e.Weight, uint32(k.owed)))
 		d.countFill(k, p, e)
 	default:
 		d.firstWrite(k, p, e)
@@ -87,6 +87,9 @@ func (d *Detector) firstWrite(k *keyState, p *pattern, e *collector.Event) {
 		return
 	case k.presence == present:
 		p.habits.rewrites++
+		if k.tracked != 0 && k.deadline != 0 && d.now.Sub(k.writtenAt) > k.ttl()/10 {
+			d.tracked.at(k).refreshes++
+		}
 	case p.habits.readModifyWrite():
 		return
 	case k.absent() || wasRead:
@@ -101,19 +104,28 @@ func (d *Detector) firstWrite(k *keyState, p *pattern, e *collector.Event) {
 func (d *Detector) firstFill(k *keyState, p *pattern, e *collector.Event) {
 	waited := d.now.Sub(k.waitingSince)
 	if k.absent() {
-		k.owed = uint16(min(k.waiting-min(e.Weight, k.waiting), math.MaxUint16))
+		k.owed = uint8(min(k.waiting-min(e.Weight, k.waiting), math.MaxUint8))
 	} else if k.has(wasCached) || k.waiting > 1 && waited > p.patience() {
-		// With no word of the miss, all that is known is that earlier reads led to no fill.
-		k.loss, waited = expired, d.now.Sub(k.seenAt)
-	} else if k.waiting > 1 {
-		waited = d.now.Sub(k.seenAt)
+		k.loss = expired // with no word of the miss, all that is known is that earlier reads led to no fill
+	}
+	if k.tracked != 0 {
+		d.tracked.at(k).refreshes = 0
 	}
 	if e.Class != collector.ClassNull {
-		p.loadTimes.add(waited)
+		if (k.absent() || k.waiting == 1) && waited <= maxLoadTime {
+			p.loadTimes.add(waited)
+			k.loadTime = coarsen(waited)
+		}
+		if d.wasLocked(k, e) {
+			k.marks |= singleFlight
+		}
 		p.habits.filled(e.Class, k.has(bookedAbsent))
 		p.history.firstFills.Add(d.now, uint64(e.Weight))
-		if k.loss == expired {
+		d.history.firstFills.Add(d.now, uint64(e.Weight))
+		if k.loss.due() {
 			p.wave.noteReload(k, e, d.now)
+		} else if k.loss.inBulk() {
+			d.history.reloads.Add(d.now, uint64(e.Weight))
 		}
 	}
 	d.countFill(k, p, e)
@@ -126,10 +138,14 @@ func (d *Detector) firstFill(k *keyState, p *pattern, e *collector.Event) {
 func (d *Detector) countFill(k *keyState, p *pattern, e *collector.Event) {
 	p.total.Fills += uint64(e.Weight)
 	p.total.OriginLoads += uint64(e.Weight)
-	if e.Class == collector.ClassNull {
+	d.history.lastFill = d.now
+	switch {
+	case e.Class == collector.ClassNull:
 		d.suspectNullFill(k, p, e)
-	} else if k.loss == expired {
+	case k.loss.due():
 		p.wave.loads.Add(d.now, uint64(e.Weight))
+	case k.loss.inBulk():
+		d.history.reloadFills.Add(d.now, uint64(e.Weight))
 	}
 }
 

@@ -110,11 +110,13 @@ func (t *Translator) addParts(part, value, step int) {
 	if step == 1 {
 		size = t.lostBytes[0] + t.lostBytes[1]
 	}
+	var parts uint64 // a sum, as some languages list a map's fields in a new order each time
 	for i := value; i < len(t.args); i += step {
 		size += t.args[i].Size
+		parts += t.args[i-value+part].Hash(0)
 	}
 	e := t.add(collector.OpAdd, t.args[0])
-	e.Part, e.Size = uint16(t.args[part].Hash(0)), clampSize(size)
+	e.Part, e.Size = uint16(parts), clampSize(size)
 }
 
 func (t *Translator) fields() { t.addParts(1, 2, 2) }

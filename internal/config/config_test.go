@@ -66,7 +66,7 @@ func TestMistakes(t *testing.T) {
 		"thresholds: {hot_key: {rate: 100/s}}":         `f:1: thresholds.hot_key.rate must be a number a second from 1 to 1000000000, with no unit`,
 		"thresholds: {hot_key: {rate: NaN}}":           `f:1: thresholds.hot_key.rate must be a number a second from 1 to 1000000000, with no unit`,
 		"thresholds: {penetration: {rate: 0}}":         `f:1: thresholds.penetration.rate must be a number a second from 1 to 1000000000, with no unit`,
-		"thresholds: {hot_key: {for: 5}}":              `f:1: thresholds.hot_key.for must be a duration with a unit, such as 2s, above 0 and at most 1h`,
+		"thresholds: {hot_key: {for: 5}}":              `f:1: thresholds.hot_key.for must be a duration with a unit, such as 2s, above 0 and at most 30s`,
 		"patterns: {match: a}":                         `f:1: patterns must be a list, with "- " before each item`,
 		"patterns:\n- name: a":                         `f:2: patterns[0] needs a match, a Redis glob such as "product:*"`,
 		"patterns:\n- match: [ab]":                     `f:2: patterns[0].match must be text; put it in quotes`,

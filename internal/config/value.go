@@ -13,7 +13,7 @@ import (
 
 const (
 	maxNumber   = 1_000_000_000
-	maxDuration = time.Hour
+	maxDuration = 30 * time.Second // the detector remembers a minute
 )
 
 // value is a YAML node that knows where it stands. The library's own decoding names Go types in
@@ -152,7 +152,7 @@ func duration(to *time.Duration) reader {
 	return func(v value) error {
 		d, err := time.ParseDuration(v.node.Value)
 		if err != nil || d <= 0 || d > maxDuration {
-			return v.mustBe("a duration with a unit, such as 2s, above 0 and at most 1h")
+			return v.mustBe("a duration with a unit, such as 2s, above 0 and at most 30s")
 		}
 		*to = d
 		return nil

@@ -1,0 +1,198 @@
+package detector
+
+import (
+	"time"
+
+	"github.com/drover/drover/collector"
+)
+
+const (
+	// avalancheOnset is how long after the loss its reloads may take to add up to an avalanche.
+	avalancheOnset = 15 * time.Second
+	maxAvalanche   = 10 * time.Minute
+	// stormFactor is how many times its usual rate a cache must evict for that to be a storm.
+	stormFactor = 4
+)
+
+// cacheHistory is the last minute of the whole cache.
+type cacheHistory struct {
+	reads, misses, fills, firstFills series
+	// evictions counts the keys reported as evicted, and vanished those that missed before their
+	// time with no such report.
+	evictions, vanished series
+	// reloads counts the keys that were lost in one of these ways or by a flush, and filled again.
+	// reloadFills counts all their fills.
+	reloads, reloadFills series
+	lastLoss, lastFill   instant
+}
+
+// avalancheState follows a loss of the cache in bulk, until its reloads have died down.
+type avalancheState struct {
+	cause Cause
+	at    instant
+	node  string
+	db    uint32
+	usual struct{ reads, misses, fills, firstFills float64 }
+
+	incident           *incident
+	countedTo, calmFor instant
+	peak               float64
+}
+
+// usualRate is the lower of the rate of s over the last seconds and over a longer span, so that
+// the tail of an earlier surge does not count as usual.
+func (d *Detector) usualRate(s *series, before instant) float64 {
+	rate := func(span time.Duration) float64 {
+		from := max(before.Add(-span), d.since)
+		return float64(s.Sum(from, before)) / max(before.Sub(from), step).Seconds()
+	}
+	return min(rate(2*time.Second), rate(baselineSpan))
+}
+
+// loseCache handles a flush or a restart. Keys learn of it when they are next seen.
+func (d *Detector) loseCache(e *collector.Event) {
+	cause, everything := CauseFlush, e.Flags&collector.AllDatabases != 0
+	if e.Op == collector.OpRestart {
+		cause, everything = CauseRestart, true
+	}
+	inUse := false
+	d.patterns.each(func(p *pattern) {
+		inUse = inUse || (everything || p.db == e.DB) && (p.total.Reads > p.total.Misses || p.total.Writes > 0)
+	})
+	d.patterns.flush(flush{at: d.now, db: e.DB, all: everything})
+	if inUse && d.avalanche.incident == nil {
+		d.expectReloads(cause, d.now, d.batch.Node, e.DB)
+	}
+}
+
+func (d *Detector) expectReloads(cause Cause, at instant, node string, db uint32) {
+	a, h := &d.avalanche, &d.history
+	*a = avalancheState{cause: cause, at: at, node: node, db: db}
+	before := at
+	if cause == CauseRestart && d.lostAt > d.since {
+		before = min(at, d.lostAt) // nothing was seen while the node was down
+	}
+	a.usual.reads, a.usual.misses = d.usualRate(&h.reads, before), d.usualRate(&h.misses, before)
+	a.usual.fills, a.usual.firstFills = d.usualRate(&h.fills, before), d.usualRate(&h.firstFills, before)
+}
+
+func (d *Detector) reviewAvalanche(at instant) {
+	a := &d.avalanche
+	if a.at == 0 {
+		d.lookForStorm(at)
+	}
+	if a.at != 0 && a.incident == nil {
+		d.lookForReloads(at)
+	}
+	if a.incident != nil {
+		d.followAvalanche(at)
+	}
+}
+
+// lookForStorm tells keys being lost in bulk from the steady eviction of a full cache.
+func (d *Detector) lookForStorm(at instant) {
+	h := &d.history
+	if at.Sub(h.lastLoss) > time.Second {
+		return
+	}
+	losses, cause := &h.evictions, CauseEviction
+	from := max(at.Add(-waveOnset), d.since.Add(time.Second), d.avalancheEnd)
+	if h.vanished.Sum(from, at) > h.evictions.Sum(from, at) {
+		losses = &h.vanished
+		if d.sources.seeEvictions() {
+			cause = CauseRestart // or something else that empties a cache without a word
+		}
+	}
+	if losses.Sum(from, at) < uint64(d.config.Thresholds.AvalancheKeys) {
+		return
+	}
+	start := losses.Onset(from, at, max(losses.Peak(from, at, step)/3, 1))
+	seconds := at.Sub(start).Seconds()
+	usual := float64(losses.Sum(start.Add(-baselineSpan), start)) / min(start.Sub(d.since), baselineSpan).Seconds()
+	if float64(losses.Sum(start, at)) >= stormFactor*usual*seconds+float64(d.config.Thresholds.AvalancheKeys) {
+		d.expectReloads(cause, start, d.lastNode, 0)
+	}
+}
+
+func (d *Detector) lookForReloads(at instant) {
+	a, h, needed := &d.avalanche, &d.history, float64(d.config.Thresholds.AvalancheKeys)
+	seconds := at.Sub(a.at).Seconds()
+	fills, reads := float64(h.firstFills.Sum(a.at, at)), float64(h.reads.Sum(a.at, at))
+	reloads, usual := float64(h.reloads.Sum(a.at, at)), a.usual.firstFills*seconds
+	// More traffic brings more fills too, so their share must have grown.
+	surged := fills >= 2*usual+needed && fills*a.usual.reads >= 2*a.usual.firstFills*reads
+	confirmed := surged && reloads >= needed
+	if a.cause == CauseFlush || a.cause == CauseRestart {
+		confirmed = surged || reloads >= needed
+	}
+	misses := float64(h.misses.Sum(a.at, at))
+	unanswered := seconds >= 3 && fills < needed && misses >= 4*a.usual.misses*seconds+10*needed
+
+	switch {
+	case confirmed || unanswered:
+		a.incident = d.newIncident(Avalanche, d.hardestHit(a.at, at), nil, a.at)
+		a.incident.Cause, a.incident.Node, a.incident.Unconfirmed = a.cause, a.node, !confirmed
+		if a.cause == CauseFlush {
+			a.incident.DB = a.db
+		}
+		a.incident.ReadRate = a.usual.reads
+		a.countedTo = a.at - a.at%instant(step)
+		d.countAvalanche(at)
+		d.open(a.incident)
+	case at.Sub(a.at) >= avalancheOnset || d.ending:
+		if a.cause != CauseEviction {
+			d.addNote(Note{Text: "The cache had a " + string(a.cause) + ", and few reloads followed."})
+		}
+		*a, d.avalancheEnd = avalancheState{}, at.Add(-waveOnset/2)
+	}
+}
+
+// hardestHit returns the pattern with the most fills or, without any, the most misses.
+func (d *Detector) hardestHit(from, to instant) *pattern {
+	worst, most := d.patterns.overflow, uint64(0)
+	d.patterns.each(func(p *pattern) {
+		if n := p.history.firstFills.Sum(from, to)<<24 + p.history.misses.Sum(from, to); n > most {
+			worst, most = p, n
+		}
+	})
+	return worst
+}
+
+func (d *Detector) countAvalanche(at instant) {
+	a, h := &d.avalanche, &d.history
+	for in := a.incident; a.countedTo < at; a.countedTo = a.countedTo.Add(step) {
+		from, to := a.countedTo, a.countedTo.Add(step)
+		// Keys that were last seen long ago are not known to have been lost.
+		beyond := func(s *series, usual float64) uint64 {
+			return uint64(max(float64(s.Sum(from, to))-usual*step.Seconds(), 0) + 0.5)
+		}
+		loads, misses := max(h.reloadFills.Sum(from, to), beyond(&h.fills, a.usual.fills)), beyond(&h.misses, a.usual.misses)
+		if in.Unconfirmed {
+			loads = misses
+		}
+		in.DistinctKeys += max(h.reloads.Sum(from, to), beyond(&h.firstFills, a.usual.firstFills))
+		in.Misses += misses
+		d.addLoads(in, from, loads)
+	}
+}
+
+func (d *Detector) followAvalanche(at instant) {
+	a, h := &d.avalanche, &d.history
+	d.countAvalanche(at)
+	lately, usual := float64(h.fills.Sum(at.Add(-time.Second), at)), a.usual.fills
+	if a.incident.Unconfirmed {
+		lately, usual = float64(h.misses.Sum(at.Add(-time.Second), at)), a.usual.misses
+	}
+	a.peak = max(a.peak, lately)
+	if a.calmFor += instant(step); lately > max(1.5*usual+5, a.peak/50) {
+		a.calmFor = 0
+	}
+	if a.calmFor >= instant(2*time.Second) || at.Sub(a.at) >= maxAvalanche || d.ending {
+		end := at - a.calmFor
+		if !a.incident.Unconfirmed {
+			end = min(end, h.lastFill)
+		}
+		d.end(a.incident, end)
+		*a, d.avalancheEnd = avalancheState{}, at
+	}
+}

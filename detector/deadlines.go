@@ -187,14 +187,12 @@ func findCohort(all []deadline, from, to instant, watched time.Duration, minKeys
 
 // widen makes all[first:next] the cohort's members, with the neighbours that are nearly as dense.
 func (c *cohort) widen(all []deadline, first, next int, span time.Duration) {
-	run := max((next-first)/16, 1) // neighbours come in runs of this many, within a quarter of span
-	for first >= run && all[first].at.Sub(all[first-run].at) < span/4 {
+	// A neighbour belongs if it closes a run that is at least a quarter as dense as the core.
+	run := max((next-first)/16, 1)
+	for first > 0 && all[first+run-1].at.Sub(all[first-1].at) < span/4 {
 		first--
 	}
-	for first > 0 && all[first].at.Sub(all[first-1].at) < span/4/time.Duration(run) {
-		first--
-	}
-	for next+run <= len(all) && all[next+run-1].at.Sub(all[next-1].at) < span/4 {
+	for next < len(all) && all[next].at.Sub(all[next-run].at) < span/4 {
 		next++
 	}
 	c.members, c.keys = slices.Clone(all[first:next]), 0

@@ -138,7 +138,7 @@ func (d *Detector) forecastWaves(p *pattern, readRate float64) {
 			return
 		}
 		add(CauseExpiry, c.start, c.keys, d.expectedReloads(c, perKey))
-		all = slices.DeleteFunc(all, func(e deadline) bool { return e.at >= c.members[0].at && e.at <= c.end })
+		all = slices.DeleteFunc(all, func(e deadline) bool { return e.at.Sub(c.start) > -time.Second && e.at.Sub(c.end) < time.Second })
 	}
 }
 

@@ -50,8 +50,8 @@ func (b *burst) failingLock() Defence {
 		return ProcessLock // the rest waited, and each process loaded at its first miss
 	case b.loads <= uint64(b.clients.hosts()) && float64(b.before.waiting) <= float64(b.loads) && b.expected >= 3*float64(b.loads):
 		return ProcessLock // the rest waited without asking Redis
-	case !b.sure && b.loads <= uint64(b.clients.hosts())+1 && b.clients.hosts() > 3:
-		return ProcessLock
+	case !b.sure && (b.incident == nil || b.loads <= uint64(b.clients.hosts())+1):
+		return ProcessLock // readers of a live key rewrote it, about one on each host
 	}
 	return ""
 }

@@ -170,6 +170,13 @@ func (b *burst) looksLikeStampede(p *pattern) bool {
 	return k.presence == unknown && keptPace && !p.habits.oftenRewritten()
 }
 
+// refreshedByFew reports whether a few of a live key's readers rewrote it at the same moment, as
+// processes do that each have a lock of their own and keep the expiry inside the value.
+func (b *burst) refreshedByFew(p *pattern) bool {
+	return !b.sure && !b.overrun && b.loads >= 3 && b.loads < uint64(p.thresholds.StampedeLoads) &&
+		b.first.Sub(b.before.waitingSince) >= 100*b.last.Sub(b.first) && !p.habits.oftenRewritten()
+}
+
 func (d *Detector) endBurst(t *trackedKey) {
 	b, p := t.burst, d.patternOf(t)
 	switch {
@@ -186,10 +193,10 @@ func (d *Detector) endBurst(t *trackedKey) {
 			}
 		}
 		d.openStampede(t, p, start)
-	case b.sure && b.incident == nil && b.owed >= 3*b.loads:
+	case b.sure && b.incident == nil && b.owed >= 3*b.loads, b.refreshedByFew(p):
 		t.state.marks |= singleFlight
 	}
-	if b.sure && b.incident == nil {
+	if b.incident == nil && (b.sure || b.refreshedByFew(p)) {
 		d.noteFailingLock(t, p)
 	}
 	if b.incident != nil {

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"testing"
@@ -106,8 +107,13 @@ func (l *timeline) play(t *testing.T, notifications bool) *detector.Report {
 		}
 		stream.WriteString(line.reply)
 	}
-	d := detector.New(l.config)
-	err := monitor.NewReader(&stream, monitor.Options{Node: "test"}).Run(context.Background(), func(b *collector.Batch) *collector.Batch {
+	return replay(t, &stream, l.config)
+}
+
+func replay(t *testing.T, stream io.Reader, config detector.Config) *detector.Report {
+	t.Helper()
+	d := detector.New(config)
+	err := monitor.NewReader(stream, monitor.Options{Node: "test"}).Run(context.Background(), func(b *collector.Batch) *collector.Batch {
 		d.Observe(b)
 		b.Reset()
 		return b

@@ -28,7 +28,7 @@ func translate(args ...string) *collector.Batch {
 }
 
 func describe(b *collector.Batch) string {
-	ops := strings.Fields("read probe inspect set add update expire delete expired evicted flush")
+	ops := strings.Fields("read probe inspect set add update expire delete expired evicted ttl flush")
 	var events []string
 	for i := range b.Events {
 		e := &b.Events[i]

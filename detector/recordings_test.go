@@ -1,0 +1,60 @@
+package detector_test
+
+import (
+	"encoding/json"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/drover/drover/collector/input"
+	"github.com/drover/drover/detector"
+)
+
+type truth struct {
+	RunStart float64 `json:"run_start"`
+	Expect   []struct {
+		Kind        detector.Kind
+		Cause       detector.Cause
+		Key, Prefix string
+		Start       float64
+		Loads       float64 `json:"origin_loads"`
+	}
+}
+
+func TestRecordingsOfRealLibraries(t *testing.T) {
+	paths, err := filepath.Glob("../testdata/recordings/*/[ms]*.gz")
+	if err != nil || len(paths) == 0 {
+		t.Fatalf("no recordings: %v", err)
+	}
+	for _, path := range paths {
+		t.Run(strings.TrimPrefix(path, "../testdata/recordings/"), func(t *testing.T) {
+			var want truth
+			text, err := os.ReadFile(filepath.Join(filepath.Dir(path), "truth.json"))
+			if err != nil || json.Unmarshal(text, &want) != nil {
+				t.Fatalf("cannot read the truth: %v", err)
+			}
+			file, err := input.Open(path)
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer file.Close()
+
+			got := slices.DeleteFunc(replay(t, file, newTimeline().config).Incidents, func(in detector.Incident) bool {
+				return float64(in.End.UnixMilli())/1000 < want.RunStart
+			})
+			if len(got) != len(want.Expect) {
+				t.Fatalf("got %+v, want %+v", got, want.Expect)
+			}
+			for i, w := range want.Expect {
+				in := got[i]
+				if in.Kind != w.Kind || in.Cause != w.Cause || in.Key != w.Key || !strings.HasPrefix(in.Pattern, w.Prefix) ||
+					math.Abs(float64(in.OriginLoads)-w.Loads) > w.Loads/20 || math.Abs(float64(in.Start.UnixMilli())/1000-w.Start) > 0.25 {
+					t.Errorf("got %+v, want %+v", in, w)
+				}
+			}
+		})
+	}
+}

@@ -37,17 +37,29 @@ func (l Loads) with(began time.Time, err error) Loads {
 	return l
 }
 
-// Ledger is the shop's own count of the origin loads that requests caused: the truth that
-// drover's figures are held to. Warming is not in it.
+// Reads counts the lookups that reached Redis.
+type Reads struct {
+	Total, Misses uint64
+	// BusiestKey is the most that went to any one key.
+	BusiestKey uint64
+}
+
+// Ledger is the shop's own count of the reads and origin loads that requests caused: the truth
+// that drover's figures are held to. Warming is not in it.
 type Ledger struct {
 	mu       sync.Mutex
 	keys     map[string]Loads
 	patterns map[string]Loads
 	unlisted uint64
+	reads    map[string]Reads
+	keyReads map[string]uint64
 }
 
 func newLedger() *Ledger {
-	return &Ledger{keys: map[string]Loads{}, patterns: map[string]Loads{}}
+	return &Ledger{
+		keys: map[string]Loads{}, patterns: map[string]Loads{},
+		reads: map[string]Reads{}, keyReads: map[string]uint64{},
+	}
 }
 
 func (l *Ledger) record(pattern, key string, began time.Time, err error) {
@@ -59,6 +71,27 @@ func (l *Ledger) record(pattern, key string, began time.Time, err error) {
 	} else {
 		l.unlisted++
 	}
+}
+
+func (l *Ledger) recordRead(pattern, key string, missed bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	reads := l.reads[pattern]
+	reads.Total++
+	if missed {
+		reads.Misses++
+	}
+	if n, ok := l.keyReads[key]; ok || len(l.keyReads) < maxLedgerKeys {
+		l.keyReads[key], reads.BusiestKey = n+1, max(reads.BusiestKey, n+1)
+	}
+	l.reads[pattern] = reads
+}
+
+// Reads returns the reads of the Family with that pattern.
+func (l *Ledger) Reads(pattern string) Reads {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.reads[pattern]
 }
 
 // Key returns the loads of one key.

@@ -16,13 +16,16 @@ import (
 	"sync/atomic"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/redis/go-redis/v9"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/singleflight"
 )
 
 const (
 	defaultMaxInFlight = 10_000
 	connsPerHost       = 8
+	localCacheSize     = 10_000
 	// redisTimeout is long because a request given up on would be missing from the ledger.
 	redisTimeout = 30 * time.Second
 )
@@ -47,12 +50,21 @@ type Stats struct{ Requests, Shed, Failed uint64 }
 
 // Shop serves workloads. Its methods may be called concurrently.
 type Shop struct {
-	hosts  []*redis.Client
+	hosts  []*host
 	ledger *Ledger
 	slots  chan struct{}
 	seed   uint64
 
 	streams, requests, shed, failed atomic.Uint64
+}
+
+// host is one application server.
+type host struct {
+	redis   *redis.Client
+	flights singleflight.Group
+	local   *lru.Cache[string, localEntry]
+	// refreshing holds the keys that are being refreshed in the background.
+	refreshing sync.Map
 }
 
 // Open connects to Redis.
@@ -63,6 +75,10 @@ func Open(ctx context.Context, opts Options) (*Shop, error) {
 		seed:   opts.Seed,
 	}
 	for i := range max(opts.Hosts, 1) {
+		local, err := lru.New[string, localEntry](localCacheSize)
+		if err != nil {
+			return nil, errors.Join(err, s.Close())
+		}
 		dialer := net.Dialer{LocalAddr: sourceAddr(ctx, opts.Addr, i)}
 		client := redis.NewClient(&redis.Options{
 			Addr:            opts.Addr,
@@ -74,7 +90,7 @@ func Open(ctx context.Context, opts Options) (*Shop, error) {
 			ReadTimeout:     redisTimeout,
 			MaxRetries:      -1, // a repeated SET would look like a second load
 		})
-		s.hosts = append(s.hosts, client)
+		s.hosts = append(s.hosts, &host{redis: client, local: local})
 		if err := client.Ping(ctx).Err(); err != nil {
 			return nil, errors.Join(fmt.Errorf("connect the shop to %s: %w", opts.Addr, err), s.Close())
 		}
@@ -99,8 +115,8 @@ func sourceAddr(ctx context.Context, redisAddr string, host int) net.Addr {
 // Close drops the connections to Redis.
 func (s *Shop) Close() error {
 	var errs []error
-	for _, client := range s.hosts {
-		errs = append(errs, client.Close())
+	for _, h := range s.hosts {
+		errs = append(errs, h.redis.Close())
 	}
 	return errors.Join(errs...)
 }
@@ -135,8 +151,10 @@ type Pace struct {
 
 // visit is what one request has to work with.
 type visit struct {
-	redis  *redis.Client
+	*host
 	ledger *Ledger
+	// background runs work that the request does not wait for.
+	background func(func() error)
 	// luck is in [0, 1). It is drawn on arrival, so the order of answers cannot change it.
 	luck float64
 }
@@ -144,27 +162,32 @@ type visit struct {
 type handler func(context.Context, visit) error
 
 // arrive spreads the requests that next makes over hosts, and waits for their answers.
-func (s *Shop) arrive(ctx context.Context, pace Pace, rng *rand.Rand, hosts []*redis.Client, next func() handler) error {
+func (s *Shop) arrive(ctx context.Context, pace Pace, rng *rand.Rand, hosts []*host, next func() handler) error {
 	if pace.Rate <= 0 {
 		return fmt.Errorf("a workload's rate must be positive, not %v", pace.Rate)
 	}
 	var serving sync.WaitGroup
 	defer serving.Wait()
+	background := func(work func() error) {
+		serving.Go(func() {
+			if err := work(); err != nil && ctx.Err() == nil {
+				s.failed.Add(1)
+			}
+		})
+	}
 	start := time.Now()
 	for due := time.Duration(0); due < pace.For; due += time.Duration(rng.ExpFloat64() / pace.Rate * float64(time.Second)) {
 		if err := Sleep(ctx, due-time.Since(start)); err != nil {
 			return err
 		}
 		handle := next()
-		v := visit{redis: hosts[rng.IntN(len(hosts))], ledger: s.ledger, luck: rng.Float64()}
+		v := visit{host: hosts[rng.IntN(len(hosts))], ledger: s.ledger, background: background, luck: rng.Float64()}
 		s.requests.Add(1)
 		select {
 		case s.slots <- struct{}{}:
-			serving.Go(func() {
-				if err := handle(ctx, v); err != nil && ctx.Err() == nil {
-					s.failed.Add(1)
-				}
-				<-s.slots
+			background(func() error {
+				defer func() { <-s.slots }()
+				return handle(ctx, v)
 			})
 		default:
 			s.shed.Add(1)

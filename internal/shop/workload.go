@@ -10,9 +10,10 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	"golang.org/x/sync/errgroup"
 )
 
-// Workload is one kind of traffic: Browse, Sessions, OneKey, Scan or Batch.
+// Workload is one kind of traffic: Browse, Sessions, OneKey, Batch, Scan or Absent.
 type Workload interface {
 	play(ctx context.Context, s *Shop, rng *rand.Rand) error
 }
@@ -49,7 +50,7 @@ func (w Browse) play(ctx context.Context, s *Shop, rng *rand.Rand) error {
 	if err := Sleep(ctx, w.After); err != nil {
 		return err
 	}
-	if err := w.Family.warm(ctx, s.hosts[0], ids, lifeLeft); err != nil {
+	if err := w.Family.warm(ctx, s.hosts[0], ids, time.Now(), lifeLeft); err != nil {
 		return err
 	}
 	// The flat head keeps the best seller near 1% of the reads, too few to stampede.
@@ -107,7 +108,7 @@ func (w OneKey) play(ctx context.Context, s *Shop, rng *rand.Rand) error {
 }
 
 // Batch warms the ids 1 to Items together, and reads them in turn. Without jitter they also
-// expire together.
+// expire together, and with Family.Slot they all miss when the slot turns.
 type Batch struct {
 	Pace
 	Family Family
@@ -125,16 +126,24 @@ func readInTurn(ctx context.Context, s *Shop, rng *rand.Rand, pace Pace, f Famil
 	if err := Sleep(ctx, pace.After); err != nil {
 		return err
 	}
-	first := f
+	first, at := f, time.Now()
 	first.TTL = cmp.Or(firstTTL, f.TTL)
-	if err := f.warm(ctx, s.hosts[0], ids, func() time.Duration { return first.ttl(rng.Float64()) }); err != nil {
+	if err := f.warm(ctx, s.hosts[0], ids, at, func() time.Duration { return first.ttl(rng.Float64()) }); err != nil {
 		return err
 	}
 	order, turn := rng.Perm(len(ids)), 0
-	return s.arrive(ctx, pace, rng, s.hosts, func() handler {
-		turn = (turn + 1) % len(order)
-		return f.read(ids[order[turn]])
+	group, ctx := errgroup.WithContext(ctx)
+	if f.Prewarm > 0 {
+		luck := rand.New(rand.NewPCG(rng.Uint64(), 0)).Float64
+		group.Go(func() error { return f.prewarm(ctx, s.hosts[0], ids, at, time.Now().Add(pace.For), first.TTL, luck) })
+	}
+	group.Go(func() error {
+		return s.arrive(ctx, pace, rng, s.hosts, func() handler {
+			turn = (turn + 1) % len(order)
+			return f.read(ids[order[turn]])
+		})
 	})
+	return group.Wait()
 }
 
 // Scan asks for the ids from From upwards, once each and all through the shop's last host.
@@ -153,4 +162,18 @@ func (w Scan) play(ctx context.Context, s *Shop, rng *rand.Rand) error {
 		id++
 		return w.Family.read(strconv.Itoa(id))
 	})
+}
+
+// Absent asks again and again for one id that the origin does not have, as a dead link does.
+type Absent struct {
+	Pace
+	Family Family
+	ID     string
+}
+
+func (w Absent) play(ctx context.Context, s *Shop, rng *rand.Rand) error {
+	if err := Sleep(ctx, w.After); err != nil {
+		return err
+	}
+	return s.arrive(ctx, w.Pace, rng, s.hosts, func() handler { return w.Family.read(w.ID) })
 }

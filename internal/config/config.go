@@ -7,7 +7,10 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
+	"slices"
 	"strings"
+	"unicode"
 
 	"go.yaml.in/yaml/v3"
 
@@ -18,6 +21,9 @@ const (
 	maxFileSize = 1 << 20
 	maxPatterns = 256
 )
+
+// placeholder matches {id}, and a glob's escapes so that \{ stays a brace.
+var placeholder = regexp.MustCompile(`\\.|\{[A-Za-z_]\w*\}`)
 
 // Config is the content of the file, with defaults for what it leaves out.
 type Config struct {
@@ -73,19 +79,20 @@ func Parse(name string, content []byte) (*Config, error) {
 }
 
 func (c *Config) read(root value) error {
+	avalanche := field{"avalanche", mapping(field{"keys", count(&c.Thresholds.AvalancheKeys, 2)})} // of the whole cache, so in no pattern
 	return root.mapping(
-		field{"thresholds", thresholds(&c.Thresholds)}, // first, because patterns inherit them
+		field{"thresholds", thresholds(&c.Thresholds, avalanche)}, // first, because patterns inherit them
 		field{"patterns", list(c.readPattern)},
 		field{"null_markers", mapping(field{"values", list(func(v value) error {
 			c.NullMarkers = append(c.NullMarkers, "")
 			return text(&c.NullMarkers[len(c.NullMarkers)-1])(v)
-		})})},
+		})}, field{"keys", list(c.readMarkerKey)})},
 	)
 }
 
 func (c *Config) readPattern(v value) error {
 	p := detector.NamedPattern{Thresholds: c.Thresholds}
-	err := v.mapping(field{"match", text(&p.Match)}, field{"name", text(&p.Name)}, field{"thresholds", thresholds(&p.Thresholds)})
+	err := v.mapping(field{"match", text(&p.Match)}, field{"name", text(&p.Name)}, field{"use", use(&p.Use)}, field{"thresholds", thresholds(&p.Thresholds)})
 	if err != nil {
 		return err
 	}
@@ -112,12 +119,59 @@ func (c *Config) readPattern(v value) error {
 	return nil
 }
 
-func thresholds(t *detector.Thresholds) reader {
-	return mapping(
-		field{"hot_key", mapping(field{"rate", rate(&t.HotKeyRate)}, field{"for", duration(&t.HotKeyFor)})},
-		field{"stampede", mapping(field{"loads", count(&t.StampedeLoads, 2)})},
-		field{"synchronized_expiry", mapping(field{"keys", count(&t.WaveKeys, 2)})},
-		field{"penetration", mapping(field{"rate", rate(&t.ScanRate)}, field{"for", duration(&t.ScanFor)})},
-		field{"critical_loads", count(&t.CriticalLoads, 1)},
-	)
+// readMarkerKey puts a pattern of null markers ahead of the others, one of which may match it too.
+func (c *Config) readMarkerKey(v value) error {
+	var written string
+	if err := text(&written)(v); err != nil {
+		return err
+	}
+	glob := placeholder.ReplaceAllStringFunc(written, func(found string) string {
+		if found[0] == '{' {
+			return "*"
+		}
+		return found
+	})
+	switch {
+	case v.isNull() || !strings.ContainsAny(glob, "*?[") || strings.TrimFunc(glob, isWildcardOrSeparator) == "":
+		return v.mustBe(`the shape of the markers' keys, with fixed text and an id, such as "product:null:{id}"`)
+	case slices.ContainsFunc(c.Patterns, func(p detector.NamedPattern) bool { return p.Match == glob || p.Name == glob }):
+		return v.errorf("%q is already listed under patterns or null_markers.keys; keep one", glob)
+	case len(c.Patterns) == maxPatterns:
+		return v.errorf("more than %d patterns and marker keys; name only those that drover does not learn by itself", maxPatterns)
+	}
+	markers := 0
+	for markers < len(c.Patterns) && c.Patterns[markers].Use == detector.UseMarkers {
+		markers++
+	}
+	c.Patterns = slices.Insert(c.Patterns, markers, detector.NamedPattern{Match: glob, Name: glob, Use: detector.UseMarkers, Thresholds: c.Thresholds})
+	return nil
+}
+
+func isWildcardOrSeparator(r rune) bool {
+	return strings.ContainsRune("*?:/._-", r) || unicode.IsSpace(r)
+}
+
+func use(to *detector.Use) reader {
+	return func(v value) error {
+		switch strings.ToLower(v.node.Value) {
+		case "cache":
+			*to = detector.UseCache
+		case "other":
+			*to = detector.UseOther
+		default:
+			return v.mustBe("cache or other; leave it out to have it learned")
+		}
+		return nil
+	}
+}
+
+func thresholds(t *detector.Thresholds, more ...field) reader {
+	return mapping(append([]field{
+		{"hot_key", mapping(field{"rate", rate(&t.HotKeyRate)}, field{"for", duration(&t.HotKeyFor)})},
+		{"stampede", mapping(field{"loads", count(&t.StampedeLoads, 2)})},
+		{"synchronized_expiry", mapping(field{"keys", count(&t.WaveKeys, 2)})},
+		{"penetration", mapping(field{"rate", rate(&t.ScanRate)}, field{"for", duration(&t.ScanFor)})},
+		{"popular_rate", rate(&t.PopularRate)},
+		{"critical_loads", count(&t.CriticalLoads, 1)},
+	}, more...)...)
 }

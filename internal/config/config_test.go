@@ -16,23 +16,33 @@ func TestPatternsInheritThresholds(t *testing.T) {
 patterns:
   - match: "product:*"
     name: products
+    use: cache
     thresholds: &strict
       stampede: {loads: 3}
   - match: "cart:*"
+    use: Other
     thresholds: {<<: *strict, critical_loads: 7}
 thresholds:
   hot_key: {rate: 2_500, for: 5s}
   synchronized_expiry: {keys: 50}
-  penetration: {rate: 7.5, for: 1m}
+  penetration: {rate: 7.5, for: 30s}
+  avalanche: {keys: 99}
+  popular_rate: 5
 null_markers:
+  keys: ["product:null:{id}", '\{shop}:none:*']
   values: [null, 0, "", NONE, !!binary gAROLg==]
 `
-	top := detector.Thresholds{HotKeyRate: 2500, HotKeyFor: 5 * time.Second, StampedeLoads: 10, WaveKeys: 50, ScanRate: 7.5, ScanFor: time.Minute, CriticalLoads: 500}
+	top := detector.Thresholds{HotKeyRate: 2500, HotKeyFor: 5 * time.Second, StampedeLoads: 10, WaveKeys: 50, ScanRate: 7.5, ScanFor: 30 * time.Second, AvalancheKeys: 99, PopularRate: 5, CriticalLoads: 500}
 	products, carts := top, top
 	products.StampedeLoads, carts.StampedeLoads, carts.CriticalLoads = 3, 3, 7
 	want := &Config{
-		Thresholds:  top,
-		Patterns:    []detector.NamedPattern{{Match: "product:*", Name: "products", Thresholds: products}, {Match: "cart:*", Name: "cart:*", Thresholds: carts}},
+		Thresholds: top,
+		Patterns: []detector.NamedPattern{
+			{Match: "product:null:*", Name: "product:null:*", Use: detector.UseMarkers, Thresholds: top},
+			{Match: `\{shop}:none:*`, Name: `\{shop}:none:*`, Use: detector.UseMarkers, Thresholds: top},
+			{Match: "product:*", Name: "products", Use: detector.UseCache, Thresholds: products},
+			{Match: "cart:*", Name: "cart:*", Use: detector.UseOther, Thresholds: carts},
+		},
 		NullMarkers: []string{"null", "0", "", "NONE", "\x80\x04N."},
 	}
 	for _, saved := range []string{file, "\ufeff" + strings.ReplaceAll(file, "\n", "\r\n"), "---" + file + "---\n"} {
@@ -56,8 +66,12 @@ func TestMistakes(t *testing.T) {
 	for file, want := range map[string]string{
 		"\ntreshold: 1":                                `f:2: unknown field "treshold" in the file; the valid fields are thresholds, patterns, null_markers`,
 		"thresholds:\n  hot_key:\n    rat: 1":          `f:3: unknown field "rat" in thresholds.hot_key; the valid fields are rate, for`,
-		"patterns:\n- match: a\n  glob: b":             `f:3: unknown field "glob" in patterns[0]; the valid fields are match, name, thresholds`,
-		"null_markers: {<<: {value: a}}":               `f:1: unknown field "value" merged into null_markers; the valid fields are values`,
+		"patterns:\n- match: a\n  glob: b":             `f:3: unknown field "glob" in patterns[0]; the valid fields are match, name, use, thresholds`,
+		"null_markers: {<<: {value: a}}":               `f:1: unknown field "value" merged into null_markers; the valid fields are values, keys`,
+		"patterns: [{match: a, use: lock}]":            `f:1: patterns[0].use must be cache or other; leave it out to have it learned`,
+		"null_markers: {keys: ['{a}:{id}']}":           `f:1: null_markers.keys[0] must be the shape of the markers' keys, with fixed text and an id, such as "product:null:{id}"`,
+		"null_markers: {keys: ['a:null:']}":            `f:1: null_markers.keys[0] must be the shape of the markers' keys, with fixed text and an id, such as "product:null:{id}"`,
+		"null_markers: {keys: ['n:{id}', 'n:*']}":      `f:1: "n:*" is already listed under patterns or null_markers.keys; keep one`,
 		"patterns:\npatterns:":                         `f:2: "patterns" appears twice in the file; keep one`,
 		"hello":                                        `f:1: the file must be a mapping with the fields thresholds, patterns, null_markers`,
 		"thresholds: {stampede: 5}":                    `f:1: thresholds.stampede must be a mapping with the fields loads`,

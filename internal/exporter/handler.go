@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"regexp"
 	"slices"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -36,6 +37,8 @@ var plainPath = regexp.MustCompile(`^(/[\w~-][\w.~-]*)+$`)
 type Options struct {
 	// Report returns the latest masked snapshot, without waiting.
 	Report func() *detector.Report
+	// Age returns how long ago that snapshot was taken. Without it, snapshots count as fresh.
+	Age func() time.Duration
 	// Ready reports whether the sources have been attached.
 	Ready func() bool
 	// TelemetryPath defaults to /metrics.
@@ -58,7 +61,7 @@ func NewHandler(o Options) (http.Handler, error) {
 	}
 	metricsPath := cmp.Or(o.TelemetryPath, "/metrics")
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(newMetrics(o.Report), version.NewCollector("drover"),
+	registry.MustRegister(newMetrics(o.Report, o.Age), version.NewCollector("drover"),
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 
 	mux := http.NewServeMux()

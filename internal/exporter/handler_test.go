@@ -30,6 +30,7 @@ func crowded() *detector.Report {
 		r.Patterns = append(r.Patterns, detector.PatternStats{
 			Pattern: name + "*", Traffic: detector.Traffic{Reads: 1}, Total: detector.Traffic{Reads: 40}, TTL: detector.TTLRange{Min: 1, Mean: 2, Max: 3},
 		})
+		r.Forecasts = append(r.Forecasts, detector.Forecast{Kind: detector.Stampede, Key: name, Pattern: "p", ExpectedLoads: uint64(n)})
 		r.Incidents = append(r.Incidents, detector.Incident{
 			Kind: detector.Kinds()[n%len(detector.Kinds())], Key: name, Pattern: fmt.Sprint("p", n/40), OriginLoads: uint64(n), Start: time.Unix(1, 0),
 		})
@@ -39,7 +40,10 @@ func crowded() *detector.Report {
 
 func handler(t testing.TB, r *detector.Report) http.Handler {
 	t.Helper()
-	h, err := NewHandler(Options{Report: func() *detector.Report { return r }, Ready: func() bool { return false }, Logger: slog.New(slog.DiscardHandler)})
+	h, err := NewHandler(Options{
+		Report: func() *detector.Report { return r }, Age: func() time.Duration { return 2 * time.Second },
+		Ready: func() bool { return false }, Logger: slog.New(slog.DiscardHandler),
+	})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -74,7 +78,8 @@ func TestACrowdedReportGivesCleanCappedMetrics(t *testing.T) {
 	body := request(handler(t, crowded()), http.MethodGet, "/metrics").Body.String()
 	wantSeries(t, body,
 		`drover_incidents_total{kind="stampede"} 7`, `drover_critical_incidents_total{kind="stampede"} 2`, `drover_blind{kind="penetration"} 1`,
-		`drover_last_incident_origin_loads{kind="stampede",pattern="p74"} 2997`, `drover_source_up{source="a:6379"} 1`, `drover_source_up{source="b:6379"} 0`,
+		`drover_last_incident_origin_loads{kind="stampede",pattern="p74"} 2996`, `drover_source_up{source="a:6379"} 1`, `drover_source_up{source="b:6379"} 0`,
+		`drover_forecast_expected_loads{key="k\\xff\"\\n\\\\1499",kind="stampede",pattern="p"} 2998`,
 		`drover_top_key_commands_per_second{db="0",key="k\\xff\"\\n\\\\19"} 1.5`, `drover_pattern_reads_total{pattern="k\\xff\"\\n\\\\99*"} 40`)
 	if series := strings.Count(body, "\n") - strings.Count("\n"+body, "\n#"); series > 1300 {
 		t.Errorf("%d series", series)
@@ -94,6 +99,19 @@ func TestACrowdedReportGivesCleanCappedMetrics(t *testing.T) {
 			t.Errorf("docs/metrics.md lacks %s", name[1])
 		}
 	}
+}
+
+func TestForecastsCountDownToZero(t *testing.T) {
+	end := time.Unix(1000, 0)
+	r := &detector.Report{End: end, Forecasts: []detector.Forecast{
+		{Kind: detector.Stampede, Pattern: "a:*", Key: "a:1", DueAt: end.Add(time.Second), ExpectedLoads: 30},
+		{Kind: detector.SynchronizedExpiry, Pattern: "b:*", DueAt: end.Add(time.Minute), ExpectedLoads: 400},
+		{Kind: detector.SynchronizedExpiry, Pattern: "b:*", DueAt: end.Add(time.Hour), ExpectedLoads: 900},
+	}}
+	wantSeries(t, request(handler(t, r), http.MethodGet, "/metrics").Body.String(),
+		`drover_forecast_due_seconds{key="a:1",kind="stampede",pattern="a:*"} 0`,
+		`drover_forecast_due_seconds{key="",kind="synchronized_expiry",pattern="b:*"} 58`,
+		`drover_forecast_expected_loads{key="",kind="synchronized_expiry",pattern="b:*"} 400`)
 }
 
 func TestRoutes(t *testing.T) {

@@ -2,8 +2,10 @@
 package exporter
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -15,6 +17,7 @@ const (
 	maxPatterns      = 100 // 9 series each
 	maxTopKeys       = 20  // 2 series each
 	maxLastIncidents = 50  // 3 series each
+	maxForecasts     = 30  // 2 series each
 )
 
 // metric is one family of series.
@@ -26,10 +29,12 @@ type metric struct {
 // metrics builds constant metrics from the latest snapshot, so that keys which left it vanish.
 type metrics struct {
 	report func() *detector.Report
+	age    func() time.Duration
 	all    []*prometheus.Desc
 
 	incidents, critical, loads, open, blind              metric
 	lastInfo, lastLoads, lastStart                       metric
+	dueIn, dueLoads                                      metric
 	keyRate, keyCommands                                 metric
 	reads, misses, writes, fills, patternLoads, distinct metric
 	ttl                                                  metric
@@ -37,8 +42,8 @@ type metrics struct {
 	commands, events, unparsed, dropped                  metric
 }
 
-func newMetrics(report func() *detector.Report) *metrics {
-	m := &metrics{report: report}
+func newMetrics(report func() *detector.Report, age func() time.Duration) *metrics {
+	m := &metrics{report: report, age: age}
 	family := func(valueType prometheus.ValueType) func(name, help string, labels ...string) metric {
 		return func(name, help string, labels ...string) metric {
 			desc := prometheus.NewDesc("drover_"+name, help, labels, nil)
@@ -57,6 +62,9 @@ func newMetrics(report func() *detector.Report) *metrics {
 	m.lastInfo = gauge("last_incident_info", "The latest incident of a kind in a pattern; always 1.", "kind", "pattern", "key", "severity", "cause")
 	m.lastLoads = gauge("last_incident_origin_loads", "Origin loads of the latest incident of a kind in a pattern.", "kind", "pattern")
 	m.lastStart = gauge("last_incident_start_timestamp_seconds", "When the latest incident of a kind in a pattern began.", "kind", "pattern")
+
+	m.dueIn = gauge("forecast_due_seconds", "Seconds until a forecast incident is due.", "kind", "pattern", "key")
+	m.dueLoads = gauge("forecast_expected_loads", "Origin loads that a forecast incident is expected to cause.", "kind", "pattern", "key")
 
 	m.keyRate = gauge("top_key_commands_per_second", "Recent rate of commands on one of the busiest keys.", "db", "key")
 	m.keyCommands = gauge("top_key_window_commands", "Commands on one of the busiest keys in the recent window.", "db", "key")
@@ -91,6 +99,7 @@ func (m *metrics) Collect(ch chan<- prometheus.Metric) {
 	r, s := m.report(), scrape(ch)
 	m.collectKinds(s, r)
 	m.collectLastIncidents(s, r.Incidents)
+	m.collectForecasts(s, r)
 	m.collectTopKeys(s, r.TopKeys)
 	m.collectPatterns(s, r.Patterns)
 	m.collectSelf(s, r)
@@ -129,6 +138,26 @@ func (m *metrics) collectLastIncidents(s scrape, incidents []detector.Incident) 
 				s.put(m.lastStart, float64(i.Start.UnixMilli())/1000, string(kind), i.Pattern)
 			}
 		}
+	}
+}
+
+// collectForecasts exports the soonest forecast of each subject and, of those, the largest.
+func (m *metrics) collectForecasts(s scrape, r *detector.Report) {
+	now := r.End // the server's clock, which may differ from ours
+	if m.age != nil {
+		now = now.Add(m.age())
+	}
+	var next []detector.Forecast
+	seen := map[[3]string]bool{}
+	for _, f := range r.Forecasts {
+		if labels := [3]string{string(f.Kind), f.Pattern, f.Key}; !seen[labels] {
+			next, seen[labels] = append(next, f), true
+		}
+	}
+	slices.SortStableFunc(next, func(a, b detector.Forecast) int { return cmp.Compare(b.ExpectedLoads, a.ExpectedLoads) })
+	for _, f := range next[:min(len(next), maxForecasts)] {
+		s.put(m.dueIn, max(f.DueAt.Sub(now), 0).Seconds(), string(f.Kind), f.Pattern, f.Key)
+		s.put(m.dueLoads, float64(f.ExpectedLoads), string(f.Kind), f.Pattern, f.Key)
 	}
 }
 

@@ -80,7 +80,9 @@ func (m *Masker) Report(r *detector.Report) *detector.Report {
 		out.TopKeys = nil
 	}
 	out.Incidents = edited(out.Incidents, func(i *detector.Incident) { *i = m.Incident(*i) })
-	out.Forecasts = edited(out.Forecasts, func(f *detector.Forecast) { f.Key, f.Pattern = m.Key(f.Key), m.Pattern(f.Pattern) })
+	out.Forecasts = edited(out.Forecasts, func(f *detector.Forecast) {
+		f.Key, f.Pattern, f.Node = m.Key(f.Key), m.Pattern(f.Pattern), Printable(f.Node)
+	})
 	out.TopKeys = edited(out.TopKeys, func(k *detector.TopKey) { k.Key, k.Pattern = m.Key(k.Key), m.Pattern(k.Pattern) })
 	out.Patterns = edited(out.Patterns, func(p *detector.PatternStats) { p.Pattern = m.Pattern(p.Pattern) })
 	out.Queries = edited(out.Queries, func(q *detector.Query) { q.Query, q.Pattern = Printable(q.Query), m.Pattern(q.Pattern) })

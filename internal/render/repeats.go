@@ -3,48 +3,81 @@ package render
 import (
 	"cmp"
 	"slices"
-	"time"
+	"strings"
+
+	"github.com/dustin/go-humanize"
 
 	"github.com/drover/drover/detector"
+	"github.com/drover/drover/detector/units"
 )
 
 // repeats are the incidents of one kind on one key or pattern.
 type repeats struct {
-	worst       *detector.Incident
-	times       int
-	loads       uint64
-	first, last time.Time
+	first, worst, latest *detector.Incident
+	times                int
+	loads                uint64
 }
 
 // foldRepeats groups incidents, which come oldest first, and puts the worst group first.
 func foldRepeats(incidents []detector.Incident) []repeats {
 	type subject struct {
 		kind               detector.Kind
+		cause              detector.Cause
 		db                 uint32
 		node, key, pattern string
 	}
 	var groups []repeats
-	index := map[subject]int{}
+	index, byID := map[subject]int{}, map[string]int{}
 	for n := range incidents {
 		i := &incidents[n]
 		s := subject{kind: i.Kind, db: i.DB, node: i.Node, key: i.Key}
 		if i.Key == "" { // a key's pattern may change as it is learned
 			s.pattern = i.Pattern
 		}
+		if i.Kind == detector.Avalanche {
+			s.pattern, s.cause = "", i.Cause
+		}
+		if previous, ok := byID[i.Repeat.PreviousID]; ok && i.Repeat.Count > 0 && i.Cause == detector.CauseSlotRollover {
+			index[s] = previous // a time-slot key has a new name each time
+		}
 		if _, seen := index[s]; !seen {
 			index[s] = len(groups)
-			groups = append(groups, repeats{worst: i, first: i.Start})
+			groups = append(groups, repeats{first: i, worst: i})
 		}
+		byID[i.ID] = index[s]
 		g := &groups[index[s]]
 		g.times++
 		g.loads += i.OriginLoads
-		g.last = i.Start
+		g.latest = i
 		if worseFirst(i, g.worst, i.OriginLoads, g.worst.OriginLoads) < 0 {
 			g.worst = i
 		}
 	}
 	slices.SortStableFunc(groups, func(a, b repeats) int { return worseFirst(a.worst, b.worst, a.loads, b.loads) })
 	return groups
+}
+
+// rhythm says how an incident repeats and when it is due again, as far as either is known.
+func rhythm(i *detector.Incident) string {
+	var sentences []string
+	if r := i.Repeat; r.EverySeconds > 0 {
+		because := ""
+		switch {
+		case r.Because == detector.RepeatsWithSlot:
+			because = ", when the slot turns"
+		case r.Because == detector.RepeatsWithTTL && i.Kind == detector.SynchronizedExpiry:
+			because = ", the keys' TTL"
+		case r.Because == detector.RepeatsWithTTL:
+			because = ", the key's TTL"
+		}
+		sentences = append(sentences, "It repeats every "+units.Seconds(r.EverySeconds)+because+"; "+humanize.Ordinal(r.Count)+" time.")
+	} else if r.Count > 0 {
+		sentences = append(sentences, "It came back after "+units.Seconds(r.GapSeconds)+"; "+humanize.Ordinal(r.Count)+" time.")
+	}
+	if !i.NextDueAt.IsZero() {
+		sentences = append(sentences, "Next: "+clock(i.NextDueAt)+".")
+	}
+	return strings.Join(sentences, " ")
 }
 
 func worseFirst(a, b *detector.Incident, aLoads, bLoads uint64) int {

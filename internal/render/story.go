@@ -3,8 +3,10 @@ package render
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/drover/drover/detector"
+	"github.com/drover/drover/detector/units"
 )
 
 // Story tells a masked incident in a sentence or two. Its key or pattern stands between backticks,
@@ -19,6 +21,8 @@ func Story(i *detector.Incident) string {
 		return waveStory(i)
 	case detector.Penetration:
 		return penetrationStory(i)
+	case detector.Avalanche:
+		return avalancheStory(i)
 	default:
 		return fmt.Sprintf("%s had an incident at %s, with %s.", subject(i), clock(i.Start), loads(i))
 	}
@@ -38,18 +42,21 @@ func stampedeStory(i *detector.Incident) string {
 		happened = "was evicted"
 	case detector.CauseColdStart:
 		happened = "was not yet cached"
+	case detector.CauseSlotRollover:
+		happened = "was a new key when its " + slot(i) + " turned"
 	}
 	outcome := "each loaded it from the origin, where one load would do"
 	if i.Unconfirmed {
 		outcome = "probably each went to the origin, though no fill was seen"
 	}
-	story := fmt.Sprintf("%s %s at %s. %s%s missed it %s and %s.",
-		subject(i), happened, clock(i.Start), counted(i.OriginLoads, "request"), hosts(i), lasted(i), outcome)
-	if i.LoadSeconds > 0 {
-		story += " A load took " + seconds(i.LoadSeconds) + "."
+	span := lasted(i)
+	if i.LoadSeconds > 0 { // the misses end with the first fill, and the incident with the last
+		span = "in the " + units.Seconds(i.LoadSeconds) + " that a load took,"
 	}
-	if i.TTLSeconds > 0 {
-		story += " The key's TTL is " + seconds(i.TTLSeconds) + "."
+	story := fmt.Sprintf("%s %s at %s. %s%s missed it %s and %s.",
+		subject(i), happened, clock(i.Start), units.Counted(i.OriginLoads, "request"), hosts(i), span, outcome)
+	if i.TTLSeconds > 0 && i.Cause != detector.CauseSlotRollover {
+		story += " The key's TTL is " + units.Seconds(i.TTLSeconds) + "."
 	}
 	return story
 }
@@ -57,30 +64,69 @@ func stampedeStory(i *detector.Incident) string {
 func hotKeyStory(i *detector.Incident) string {
 	var traffic []string
 	if i.Reads > 0 || i.Writes == 0 {
-		traffic = append(traffic, counted(i.Reads, "read"))
+		traffic = append(traffic, units.Counted(i.Reads, "read"))
 	}
 	if i.Writes > 0 {
-		traffic = append(traffic, counted(i.Writes, "write"))
+		traffic = append(traffic, units.Counted(i.Writes, "write"))
 	}
 	return fmt.Sprintf("%s became hot at %s. It took %s%s %s%s.",
 		subject(i), clock(i.Start), strings.Join(traffic, " and "), hosts(i), lasted(i), peak(i))
 }
 
 func waveStory(i *detector.Incident) string {
-	story := fmt.Sprintf("%s of %s expired together at %s. That caused %s%s %s%s.",
-		counted(i.DistinctKeys, "key"), pattern(i), clock(i.Start), loads(i), hosts(i), lasted(i), peak(i))
-	if i.TTLSeconds > 0 {
-		story += " They share a TTL of " + seconds(i.TTLSeconds) + "."
+	keys := units.Counted(i.DistinctKeys, "key") + " of " + pattern(i)
+	if i.Cause == detector.CauseSlotRollover {
+		return fmt.Sprintf("%s missed together when their %s turned at %s. %s", keys, slot(i), clock(i.Start), cost(i))
+	}
+	story := fmt.Sprintf("%s expired together at %s. %s", keys, clock(i.Start), cost(i))
+	switch {
+	case i.TTLSeconds > 0 && i.Defence == detector.NarrowJitter:
+		story += " Their TTLs of about " + units.Seconds(i.TTLSeconds) + " differ by only " + units.Seconds(i.JitterSeconds) + "."
+	case i.TTLSeconds > 0:
+		story += " They share a TTL of " + units.Seconds(i.TTLSeconds) + "."
 	}
 	return story
 }
 
+func avalancheStory(i *detector.Incident) string {
+	happened := "The cache lost its keys"
+	switch i.Cause {
+	case detector.CauseFlush:
+		happened = "The cache" + database(i.DB) + " was flushed"
+	case detector.CauseRestart:
+		happened = "The cache came back empty, as after a restart,"
+	case detector.CauseEviction:
+		happened = "The cache began to evict keys in bulk"
+	}
+	story := fmt.Sprintf("%s at %s. %s", happened, clock(i.Start), cost(i))
+	if i.Unconfirmed {
+		story += " Misses piled up with few fills, so the origin may be down."
+	} else if i.DistinctKeys > 0 {
+		story += " It reloaded " + units.Counted(i.DistinctKeys, "key") + "."
+	}
+	if i.Pattern != "" && i.Pattern != detector.OverflowPattern {
+		story += " `" + i.Pattern + "` was hit hardest."
+	}
+	return story
+}
+
+func cost(i *detector.Incident) string {
+	return fmt.Sprintf("That caused %s%s %s%s.", loads(i), hosts(i), lasted(i), peak(i))
+}
+
+func slot(i *detector.Incident) string {
+	if i.SlotSeconds == 0 {
+		return "time slot"
+	}
+	return units.Seconds(i.SlotSeconds) + " time slot"
+}
+
 func penetrationStory(i *detector.Incident) string {
-	asked := fmt.Sprintf("%s of %s that do not exist were asked for", counted(i.DistinctKeys, "id"), pattern(i))
+	asked := fmt.Sprintf("%s of %s that do not exist were asked for", units.Counted(i.DistinctKeys, "id"), pattern(i))
 	if i.Key != "" || i.DistinctKeys == 1 {
 		asked = subject(i) + " does not exist, and was asked for again and again"
 	}
-	return fmt.Sprintf("%s, starting at %s. That caused %s%s %s%s.", asked, clock(i.Start), loads(i), hosts(i), lasted(i), peak(i))
+	return fmt.Sprintf("%s, starting at %s. %s", asked, clock(i.Start), cost(i))
 }
 
 func subject(i *detector.Incident) string {
@@ -92,6 +138,8 @@ func subject(i *detector.Incident) string {
 
 func pattern(i *detector.Incident) string { return "`" + i.Pattern + "`" + database(i.DB) }
 
+func clock(t time.Time) string { return t.UTC().Format(time.TimeOnly) }
+
 func database(db uint32) string {
 	if db == 0 {
 		return ""
@@ -101,23 +149,23 @@ func database(db uint32) string {
 
 func loads(i *detector.Incident) string {
 	if i.Unconfirmed {
-		return counted(i.OriginLoads, "unconfirmed origin load")
+		return units.Counted(i.OriginLoads, "unconfirmed origin load")
 	}
-	return counted(i.OriginLoads, "origin load")
+	return units.Counted(i.OriginLoads, "origin load")
 }
 
 func hosts(i *detector.Incident) string {
 	if i.Hosts == 0 {
 		return ""
 	}
-	return " from " + counted(uint64(i.Hosts), "host")
+	return " from " + units.Counted(uint64(i.Hosts), "host")
 }
 
 func lasted(i *detector.Incident) string {
 	if i.Open() {
 		return "so far"
 	}
-	return "in " + seconds(i.End.Sub(i.Start).Seconds())
+	return "in " + units.Seconds(i.End.Sub(i.Start).Seconds())
 }
 
 // peak is left out for an incident so short that its busiest second is all of it.
@@ -125,5 +173,5 @@ func peak(i *detector.Incident) string {
 	if i.PeakRate == 0 || !i.Open() && i.End.Sub(i.Start).Seconds() <= 1 {
 		return ""
 	}
-	return ", up to " + rounded(i.PeakRate) + " a second"
+	return ", up to " + units.Rounded(i.PeakRate) + " a second"
 }

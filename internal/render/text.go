@@ -11,15 +11,18 @@ import (
 	"unicode/utf8"
 
 	"github.com/drover/drover/detector"
+	"github.com/drover/drover/detector/units"
 )
 
 // The text report shows this much of each list. JSON has it all.
 const (
-	maxStories  = 10
-	maxTopKeys  = 20
-	maxPatterns = 15
-	maxNotes    = 10
-	maxClients  = 3
+	maxStories   = 10
+	maxTopKeys   = 20
+	maxPatterns  = 15
+	maxNotes     = 10
+	maxClients   = 3
+	maxFixes     = 2
+	maxForecasts = 10
 
 	lineWidth = 100
 	maxCell   = 120
@@ -31,6 +34,7 @@ func Text(w io.Writer, r *detector.Report) error {
 	groups := foldRepeats(r.Incidents)
 	t.summary(r)
 	t.incidents(groups)
+	t.due(r.Forecasts, r.End)
 	t.blindSpots(r.BlindSpots)
 	t.topKeys(r.TopKeys)
 	t.patterns(r.Patterns, r.Sources)
@@ -48,7 +52,7 @@ func Verdict(r *detector.Report) string {
 		all.Critical += total.Critical
 		all.OriginLoads += total.OriginLoads
 		if total.Incidents > 0 {
-			kinds = append(kinds, number(total.Incidents)+" "+KindName(total.Kind))
+			kinds = append(kinds, units.Number(total.Incidents)+" "+KindName(total.Kind))
 		}
 	}
 	switch {
@@ -56,15 +60,17 @@ func Verdict(r *detector.Report) string {
 		return "No traffic was seen, so there is nothing to judge."
 	case all.Incidents == 0 && len(r.BlindSpots) > 0:
 		return "No incidents found, but some could have gone unseen: see the blind spots."
+	case all.Incidents == 0 && len(r.Forecasts) > 0:
+		return "No incidents found, but " + units.Number(uint64(len(r.Forecasts))) + " due within the hour."
 	case all.Incidents == 0:
 		return "No incidents found."
 	}
-	verdict := counted(all.Incidents, "incident")
+	verdict := units.Counted(all.Incidents, "incident")
 	if all.Critical > 0 {
-		verdict += ", " + number(all.Critical) + " critical"
+		verdict += ", " + units.Number(all.Critical) + " critical"
 	}
 	if all.OriginLoads > 0 {
-		verdict += ", " + counted(all.OriginLoads, "origin load")
+		verdict += ", " + units.Counted(all.OriginLoads, "origin load")
 	}
 	return verdict + " (" + strings.Join(kinds, ", ") + ")."
 }
@@ -73,22 +79,22 @@ type text struct{ strings.Builder }
 
 func (t *text) summary(r *detector.Report) {
 	t.WriteString(Verdict(r) + "\n")
-	read := "Read " + counted(r.Commands, "command")
+	read := "Read " + units.Counted(r.Commands, "command")
 	if r.Commands == 0 && r.Events > 0 {
-		read = "Read " + counted(r.Events, "notification")
+		read = "Read " + units.Counted(r.Events, "notification")
 	}
 	if !r.Start.IsZero() {
-		read += fmt.Sprintf(" over %s, from %s UTC", seconds(r.End.Sub(r.Start).Seconds()), r.Start.UTC().Format(time.DateTime))
+		read += fmt.Sprintf(" over %s, from %s UTC", units.Seconds(r.End.Sub(r.Start).Seconds()), r.Start.UTC().Format(time.DateTime))
 	}
 	read += "."
 	if r.Unparsed > 0 {
-		read += " " + counted(r.Unparsed, "line") + " could not be read."
+		read += " " + units.Counted(r.Unparsed, "line") + " could not be read."
 	}
 	if r.Dropped.Events > 0 {
-		read += " drover fell behind and dropped " + counted(r.Dropped.Events, "event") + ", so counts are too low."
+		read += " drover fell behind and dropped " + units.Counted(r.Dropped.Events, "event") + ", so counts are too low."
 	}
 	if r.Dropped.Incidents > 0 {
-		read += " The history no longer holds " + counted(r.Dropped.Incidents, "incident") + "."
+		read += " The history no longer holds " + units.Counted(r.Dropped.Incidents, "incident") + "."
 	}
 	t.paragraph("", read)
 }
@@ -103,29 +109,65 @@ func (t *text) incidents(groups []repeats) {
 		t.heading(title)
 		t.paragraph("  ", Story(i))
 		if g.times > 1 {
-			again := fmt.Sprintf("That is the worst of %d times between %s and %s", g.times, clock(g.first), clock(g.last))
+			again := fmt.Sprintf("That is the worst of %d times between %s and %s", g.times, clock(g.first.Start), clock(g.latest.Start))
 			if g.loads > 0 {
-				again += ", with " + counted(g.loads, "origin load") + " in all"
+				again += ", with " + units.Counted(g.loads, "origin load") + " in all"
 			}
 			t.paragraph("  ", again+".")
 		}
+		if s := rhythm(g.latest); s != "" {
+			t.paragraph("  ", s)
+		}
 		var clients []string
 		for _, c := range i.Clients[:min(len(i.Clients), maxClients)] {
-			clients = append(clients, c.Host+" ("+number(c.Loads)+")")
+			clients = append(clients, c.Host+" ("+units.Number(c.Loads)+")")
 		}
 		if len(clients) == 1 && i.Hosts == 1 {
 			t.paragraph("  ", "All came from "+i.Clients[0].Host+".")
 		} else if len(clients) > 0 {
 			t.paragraph("  ", "Most came from "+strings.Join(clients, ", ")+".")
 		}
-		for _, a := range i.Advice {
-			t.paragraph("  ", "Fix: "+strings.ReplaceAll(a.Fix, "_", " ")+". "+sentence(a.Why))
-		}
+		t.fixes(i.Advice)
 	}
 	if len(groups) > maxStories {
 		t.WriteString("\n")
 		t.more(len(groups) - maxStories)
 	}
+}
+
+// fixes explains the best fixes, and names the rest.
+func (t *text) fixes(advice []detector.Advice) {
+	var others []string
+	for n, a := range advice {
+		if name := strings.ReplaceAll(a.Fix, "_", " "); n < maxFixes {
+			t.paragraph("  ", "Fix: "+name+". "+sentence(a.Why))
+		} else {
+			others = append(others, name)
+		}
+	}
+	if len(others) > 0 {
+		t.paragraph("  ", "Also: "+strings.Join(others, ", ")+"; --format json says why.")
+	}
+}
+
+func (t *text) due(forecasts []detector.Forecast, now time.Time) {
+	table(t, "Due", "at\tin\texpected loads\t  what", forecasts, maxForecasts, func(f detector.Forecast) string {
+		what := "`" + shortened(f.Key) + "`"
+		switch {
+		case f.DistinctKeys > 1:
+			what = units.Counted(f.DistinctKeys, "key") + " of `" + shortened(f.Pattern) + "`"
+		case f.Key == "":
+			what = "a key of `" + shortened(f.Pattern) + "`"
+		}
+		what = KindName(f.Kind) + ": " + what + database(f.DB)
+		if f.Cause == detector.CauseSlotRollover {
+			what += ", when the slot turns"
+		}
+		if f.LoadAssumed {
+			what += " (assumes a load takes " + units.Seconds(f.LoadSeconds) + ")"
+		}
+		return fmt.Sprintf("%s\t%s\t%s\t  %s", clock(f.DueAt), units.Seconds(max(f.DueAt.Sub(now), 0).Seconds()), units.Number(f.ExpectedLoads), what)
+	})
 }
 
 // blindSpots tells a reason once, however many kinds it hides.
@@ -151,8 +193,8 @@ func (t *text) blindSpots(spots []detector.BlindSpot) {
 }
 
 func (t *text) topKeys(keys []detector.TopKey) {
-	table(t, "Top keys", "commands\ta second\t  key", keys, maxTopKeys, func(k detector.TopKey) string {
-		return fmt.Sprintf("%s\t%s\t  %s%s", number(k.Count), rounded(k.Rate), shortened(k.Key), database(k.DB))
+	table(t, "Top keys", "commands\taverage a second\t  key", keys, maxTopKeys, func(k detector.TopKey) string {
+		return fmt.Sprintf("%s\t%s\t  %s%s", units.Number(k.Count), units.Rounded(k.Rate), shortened(k.Key), database(k.DB))
 	})
 }
 
@@ -160,19 +202,19 @@ func (t *text) patterns(patterns []detector.PatternStats, sources []detector.Sou
 	// Where misses are not reported, a zero would pass for a perfect hit ratio.
 	blind := slices.ContainsFunc(sources, func(s detector.Source) bool { return !s.SeesMisses })
 	table(t, "Patterns", "reads\tmisses\twrites\torigin loads\tkeys\tTTL\t  pattern", patterns, maxPatterns, func(p detector.PatternStats) string {
-		misses := number(p.Misses)
+		misses := units.Number(p.Misses)
 		if blind && p.Misses == 0 && p.Reads > 0 {
 			misses = "?"
 		}
 		ttl := "-"
 		if p.TTL.Max > 0 {
-			ttl = seconds(p.TTL.Max)
-			if least := seconds(p.TTL.Min); least != ttl {
+			ttl = units.Seconds(p.TTL.Max)
+			if least := units.Seconds(p.TTL.Min); least != ttl {
 				ttl = least + " to " + ttl
 			}
 		}
-		return fmt.Sprintf("%s\t%s\t%s\t%s\t%s\t%s\t  %s", number(p.Reads), misses, number(p.Writes),
-			number(p.OriginLoads), number(p.DistinctKeys), ttl, shortened(p.Pattern))
+		return fmt.Sprintf("%s\t%s\t%s\t%s\t%s\t%s\t  %s", units.Number(p.Reads), misses, units.Number(p.Writes),
+			units.Number(p.OriginLoads), units.Number(p.DistinctKeys), ttl, shortened(p.Pattern))
 	})
 }
 
@@ -213,7 +255,7 @@ func (t *text) heading(title string) { t.WriteString("\n" + title + "\n") }
 
 func (t *text) more(n int) {
 	if n > 0 {
-		fmt.Fprintf(t, "  … and %s more; --format json lists them all.\n", number(uint64(n)))
+		fmt.Fprintf(t, "  … and %s more; --format json lists them all.\n", units.Number(uint64(n)))
 	}
 }
 

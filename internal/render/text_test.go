@@ -25,22 +25,29 @@ func badDay() *detector.Report {
 		Kind: detector.Stampede, Severity: detector.Warning, Cause: detector.CauseExpiry, Key: "display:home-best-sellers", Pattern: "display:*",
 		Start: at(0), End: at(0.2), OriginLoads: 40, Hosts: 6, LoadSeconds: 0.375, TTLSeconds: 300,
 		Clients: []detector.Client{{Host: "10.0.0.1", Loads: 900}, {Host: "10.0.0.2", Loads: 700}},
-		Advice:  []detector.Advice{{Fix: "single_flight", Why: "One request loads the key while the others wait."}},
+		Advice:  []detector.Advice{{Fix: "single_flight", Why: "One request loads the key while the others wait."}, {Fix: "token_lock", Why: "One host loads it"}, {Fix: "logical_expiry"}, {Fix: "read_model"}},
 	}
 	worse := stampede
-	worse.Severity, worse.Start, worse.End, worse.OriginLoads = detector.Critical, at(300), at(300.375), 3000
+	worse.Severity, worse.Start, worse.End, worse.OriginLoads = detector.Critical, at(300), at(300.75), 3000
+	worse.Repeat, worse.NextDueAt = detector.Repeat{Count: 4, EverySeconds: 300, Because: detector.RepeatsWithTTL}, at(600)
 	return &detector.Report{
 		Start: at(0), End: at(420), Commands: 1234567, Unparsed: 1, Dropped: detector.Dropped{Events: 512},
 		Incidents: []detector.Incident{
 			stampede,
 			{Kind: detector.HotKey, Severity: detector.Warning, Key: "product:42", DB: 2, Start: at(10), Reads: 16000, Writes: 1, PeakRate: 1612},
-			{Kind: detector.Penetration, Severity: detector.Warning, Pattern: "user:*", Start: at(20), End: at(30), OriginLoads: 450, DistinctKeys: 448, Hosts: 1, Unconfirmed: true},
+			{Kind: detector.Penetration, Severity: detector.Warning, Pattern: "user:*", Start: at(20), End: at(30), OriginLoads: 450, DistinctKeys: 448, Hosts: 1, Unconfirmed: true,
+				Clients: []detector.Client{{Host: "10.0.0.66", Loads: 450}}},
 			{Kind: detector.SynchronizedExpiry, Severity: detector.Critical, Pattern: "product:*", Start: at(60), End: at(64.5), OriginLoads: 1200, DistinctKeys: 1190, PeakRate: 610, TTLSeconds: 3600},
 			worse,
 		},
 		Totals: []detector.KindTotal{
 			{Kind: detector.HotKey, Incidents: 1}, {Kind: detector.Stampede, Incidents: 2, Critical: 1, OriginLoads: 3040},
 			{Kind: detector.SynchronizedExpiry, Incidents: 1, Critical: 1, OriginLoads: 1200}, {Kind: detector.Penetration, Incidents: 1, OriginLoads: 450},
+		},
+		Forecasts: []detector.Forecast{
+			{Kind: detector.Stampede, Key: "menu", DB: 1, DueAt: at(450), ExpectedLoads: 21, LoadSeconds: 0.1, LoadAssumed: true},
+			{Kind: detector.SynchronizedExpiry, Cause: detector.CauseSlotRollover, Pattern: "price:*", DueAt: at(480), ExpectedLoads: 900, DistinctKeys: 1000},
+			{Kind: detector.Stampede, Pattern: "display:*", DueAt: at(600), ExpectedLoads: 3000, LoadSeconds: 0.375},
 		},
 		TopKeys: []detector.TopKey{{DB: 2, Key: "product:42", Count: 16001, Rate: 38.1}, {Key: "상품:1", Count: 12, Rate: 0.26}},
 		Patterns: []detector.PatternStats{
@@ -49,6 +56,27 @@ func badDay() *detector.Report {
 		},
 		Notes: []detector.Note{{At: at(5), Pattern: "flag:*", Text: "misses by design"}},
 	}
+}
+
+// losses has each kind of avalanche, and slots that turn.
+func losses() *detector.Report {
+	r := &detector.Report{Commands: 9000, Totals: []detector.KindTotal{{Kind: detector.Avalanche, Incidents: 3}}}
+	for n, cause := range []detector.Cause{detector.CauseFlush, detector.CauseRestart, detector.CauseEviction} {
+		r.Incidents = append(r.Incidents, detector.Incident{
+			Kind: detector.Avalanche, Severity: detector.Critical, Cause: cause, Pattern: "product:*", Start: at(float64(20 * n)), End: at(float64(20*n + 8)),
+			OriginLoads: 5200, DistinctKeys: 5000, PeakRate: 1800, Unconfirmed: cause == detector.CauseRestart,
+		})
+	}
+	turn := detector.Incident{
+		ID: "a", Kind: detector.Stampede, Severity: detector.Warning, Cause: detector.CauseSlotRollover, Key: "top:202605071501", Pattern: "top:*",
+		Start: at(60), End: at(60.4), OriginLoads: 80, LoadSeconds: 0.2, SlotSeconds: 60, TTLSeconds: 120,
+	}
+	again, wave := turn, turn
+	again.ID, again.Key, again.Start, again.End, again.NextDueAt = "b", "top:202605071502", at(120), at(120.4), at(180)
+	again.Repeat = detector.Repeat{Count: 2, PreviousID: "a", EverySeconds: 60, Because: detector.RepeatsWithSlot}
+	wave.ID, wave.Kind, wave.Key, wave.Pattern, wave.OriginLoads, wave.DistinctKeys = "c", detector.SynchronizedExpiry, "", "price:*", 400, 400
+	r.Incidents = append(r.Incidents, turn, wave, again)
+	return r
 }
 
 func TestText(t *testing.T) {
@@ -62,7 +90,7 @@ func TestText(t *testing.T) {
 			Kind: detector.Stampede, Severity: detector.Warning, Pattern: fmt.Sprintf("p%d:*", n), Start: at(0), End: at(1), OriginLoads: uint64(10 + n),
 		})
 	}
-	for name, report := range map[string]*detector.Report{"bad-day": badDay(), "blind": blind, "many": many, "silent": {}} {
+	for name, report := range map[string]*detector.Report{"bad-day": badDay(), "blind": blind, "losses": losses(), "many": many, "silent": {}} {
 		var got bytes.Buffer
 		if err := Text(&got, report); err != nil {
 			t.Fatal(err)

@@ -1,0 +1,157 @@
+package detector
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/drover/drover/detector/units"
+)
+
+// wholeSeconds writes a span that is to be put in code. It rounds up, as each such span is a minimum.
+func wholeSeconds(s float64) string { return units.Number(uint64(max(math.Ceil(s), 1))) + " s" }
+
+func singleFlightLoad(i *Incident) Advice {
+	gain := known(i.OriginLoads, " %s loads become one for each process", units.Number(i.OriginLoads))
+	switch {
+	case gain == "":
+	case i.Kind != Stampede:
+		gain += " and key."
+	default:
+		gain += known(i.Hosts, ", on %s", units.Counted(uint64(i.Hosts), "host")) + "."
+	}
+	return Advice{fixSingleFlight, "Let one request load a key while the others wait for it, and check the cache again after taking the lock." + gain}
+}
+
+func tokenLock(i *Incident) Advice {
+	var why string
+	switch i.Defence {
+	case ProcessLock:
+		why = "The lock works only inside each process" + known(i.OriginLoads, ": there were still %s loads", units.Number(i.OriginLoads)) +
+			known(i.Hosts, ", from %s", units.Counted(uint64(i.Hosts), "host")) + ". "
+	case ShortLock:
+		why = "The lock expires" + known(i.LockSeconds, " after %s,", units.Seconds(i.LockSeconds)) + " before the load ends" +
+			known(i.LoadSeconds, " (%s)", units.Seconds(i.LoadSeconds)) + ". "
+	}
+	lasting := "three times the slowest load"
+	if took := max(i.LoadSeconds, i.LockSeconds); took > 0 {
+		lasting = wholeSeconds(3 * took)
+	}
+	return Advice{fixTokenLock, why + "Hold all processes to one load with a lock in Redis: SET NX with a random token and a TTL of " + lasting +
+		". Check the cache again after taking it, and release it only if the token is still yours."}
+}
+
+func ttlJitter(i *Incident) Advice {
+	var why string
+	if i.Defence == NarrowJitter {
+		why = "The jitter" + known(i.JitterSeconds, " of %s", units.Seconds(i.JitterSeconds)) + " is too narrow. "
+	}
+	keys := cmp.Or(i.DistinctKeys, i.OriginLoads)
+	if i.TTLSeconds == 0 {
+		return Advice{fixTTLJitter, why + "Add a random 0 to 20% or more to each TTL" + known(keys, ", so that %s keys no longer expire together", units.Number(keys)) + "."}
+	}
+	width := max(i.TTLSeconds/5, 3*i.JitterSeconds)
+	if i.PeakRate > 0 { // a fifth of a short TTL would leave the peak as it is
+		width = max(width, min(3*float64(keys)/i.PeakRate, i.TTLSeconds))
+	}
+	width = math.Ceil(width)
+	gain := "keeps the keys from expiring together"
+	if keys > 0 {
+		gain = fmt.Sprintf("spreads %s to about %s a second", units.Counted(keys, "reload"), units.Rounded(max(float64(keys)/width, 0.1)))
+	}
+	return Advice{fixTTLJitter, fmt.Sprintf("%sTTL %s s + 0 to %s of jitter %s.", why, units.Rounded(i.TTLSeconds), wholeSeconds(width), gain)}
+}
+
+func logicalExpiry(i *Incident) Advice {
+	return Advice{fixLogicalExpiry, "Keep the expiry" + known(i.TTLSeconds, " of %s", units.Seconds(i.TTLSeconds)) +
+		" inside the value, and give the key twice that TTL. Once it has passed, one background task refreshes it while readers get the old value" +
+		known(i.LoadSeconds, ", for about %s", units.Seconds(i.LoadSeconds)) + "." + servesStale}
+}
+
+func prewarm(i *Incident) Advice {
+	keys := "keys"
+	if i.DistinctKeys > 0 {
+		keys = units.Counted(i.DistinctKeys, "key")
+	}
+	var why string
+	switch {
+	case i.Kind == Avalanche && i.Cause == CauseFlush:
+		why = "Replace keys a few at a time instead of flushing. If you must flush, load the " + keys + " in use from one job before traffic returns."
+	case i.Kind == Avalanche:
+		why = "Load the " + keys + " in use from one job before the server takes traffic, or keep them across a restart with a replica or persistence."
+	case i.Cause == CauseSlotRollover || i.Kind == SynchronizedExpiry:
+		why = prewarmSlot(i, keys)
+	case i.Cause == CauseInvalidation:
+		why = "When the data changes, write the new value over the old one instead of deleting it, so that readers never miss" +
+			known(i.ReadRate, " at %s reads a second", units.Rounded(i.ReadRate)) + "."
+	default:
+		why = "Load the key once before traffic arrives, as a step of the deploy" + known(i.OriginLoads, ": one load in place of %s", units.Number(i.OriginLoads)) + "."
+	}
+	return Advice{fixPrewarm, why}
+}
+
+func prewarmSlot(i *Incident, keys string) string {
+	lead := max(2*i.LoadSeconds, 1)
+	if i.Kind == SynchronizedExpiry {
+		lead = max(lead, min(i.SlotSeconds/4, 300))
+	}
+	why := "Load the next slot's " + keys + " from one job, starting " + wholeSeconds(lead) + " before the slot turns" +
+		known(i.SlotSeconds, " (every %s)", units.Seconds(i.SlotSeconds))
+	if i.DistinctKeys > 1 {
+		why += ", at about " + units.Rounded(float64(i.DistinctKeys)/math.Ceil(lead)) + " a second"
+	}
+	return why + ", with a TTL that outlasts the slot. The name changes with the slot, so no TTL alone can help."
+}
+
+func readModel(i *Incident) Advice {
+	return Advice{fixReadModel, "A load takes " + units.Seconds(i.LoadSeconds) +
+		". Keep the result in a table that is updated when the data changes, so that a miss costs one lookup." + servesStale}
+}
+
+func moreMemory() Advice {
+	return Advice{fixMoreMemory, "Redis evicted keys that were in use. Raise maxmemory or move bulk writers elsewhere, " +
+		"and set maxmemory-policy to an LFU policy, which evicts the least read keys first."}
+}
+
+func circuitBreaker(i *Incident) Advice {
+	var why string
+	if i.Unconfirmed {
+		why = "The origin does not seem to answer. "
+	}
+	return Advice{fixCircuitBreaker, why + "Time loads out after " + wholeSeconds(max(3*i.LoadSeconds, 2)) +
+		", and stop calling the origin when half the loads in a 10 s time window fail. After 5 s let 3 trial loads through, " +
+		"and bound that half-open wait by the same timeout."}
+}
+
+func limitLoads(i *Incident) Advice {
+	return Advice{fixRateLimit, "Cap origin loads at what the origin can take, queue the rest briefly and then shed them" +
+		known(i.PeakRate, ": they peaked at %s a second", units.Rounded(i.PeakRate)) + "."}
+}
+
+func limitClients(i *Incident) Advice {
+	return Advice{fixRateLimit, "Limit each caller to about 5 not-found answers a second" + known(i.PeakRate, "; these peaked at %s", units.Rounded(i.PeakRate)) +
+		known(i.Hosts, ", through %s", units.Counted(uint64(i.Hosts), "host")) + ". Do it at the edge: Redis sees your servers, not their callers."}
+}
+
+func nullCaching(i *Incident) Advice {
+	why := `Cache "not found" for 30 to 60 s`
+	if i.Defence == IgnoredMarkers {
+		why = "The null markers are stored and then taken for a miss. Store one that the cache library returns as a hit, for 30 to 60 s"
+	}
+	if i.OriginLoads > 0 && i.DistinctKeys > 0 {
+		why += fmt.Sprintf(": %s become %s in that time", units.Counted(i.OriginLoads, "load"), units.Number(i.DistinctKeys))
+	}
+	return Advice{fixNullCaching, why + ". Never cache a failure or a timeout as not found, and delete the marker when the id is created."}
+}
+
+func bloomFilter(i *Incident, preface string) Advice {
+	const bytesPerID = 1.2 // -ln(0.01) / ln(2)² bits
+	size := "1.2 MB for each million ids that exist"
+	if i.PatternKeys > 0 {
+		size += fmt.Sprintf(" (%s for the %s seen in use)", humanize.Bytes(uint64(math.Ceil(bytesPerID*float64(i.PatternKeys)))), units.Number(i.PatternKeys))
+	}
+	return Advice{fixBloomFilter, preface + "A Bloom filter of all valid ids stops 99% of " + cmp.Or(known(i.OriginLoads, "these %s", units.Number(i.OriginLoads)), "such") +
+		" loads, with 7 hashes and " + size + ". Add each new id to it before the id is used."}
+}

@@ -1,0 +1,47 @@
+// Package units writes counts and spans as people say them.
+package units
+
+import (
+	"math"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+)
+
+// Number writes "12,000".
+func Number(n uint64) string { return humanize.Comma(int64(min(n, math.MaxInt64))) }
+
+// Counted writes "1 host" or "6 hosts".
+func Counted(n uint64, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	if strings.HasSuffix(noun, "s") {
+		noun += "e"
+	}
+	return Number(n) + " " + noun + "s"
+}
+
+// Rounded keeps one decimal of a small figure, and none of a large one.
+func Rounded(f float64) string {
+	if f < 10 {
+		return humanize.Ftoa(math.Round(f*10) / 10)
+	}
+	return Number(uint64(math.Round(f)))
+}
+
+// Seconds writes a span in the unit that people would say it in.
+func Seconds(s float64) string {
+	switch {
+	case s < 0.9995:
+		return Rounded(s*1000) + " ms"
+	case s < 600:
+		return Rounded(s) + " s"
+	case s < 2*3600:
+		return Rounded(s/60) + " min"
+	case s < 2*86400:
+		return Rounded(s/3600) + " h"
+	default:
+		return Rounded(s/86400) + " days"
+	}
+}

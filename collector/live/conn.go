@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/drover/drover/collector/monitor"
 )
 
 const (
@@ -88,9 +90,9 @@ func (c *conn) login(user, password string) error {
 	var err error
 	switch {
 	case user != "":
-		_, err = c.do("AUTH", user, password)
+		_, err = c.do(monitor.OwnAuth, user, password)
 	case password != "":
-		_, err = c.do("AUTH", password)
+		_, err = c.do(monitor.OwnAuth, password)
 		if err != nil && strings.Contains(err.Error(), "without any password configured") {
 			return nil
 		}

@@ -38,9 +38,10 @@ type seen struct {
 func (s seen) warnings() int { return strings.Count(s.log, "level=WARN") }
 
 type watcher struct {
-	t    *testing.T
-	mu   sync.Mutex
-	seen seen
+	t      *testing.T
+	source *Source
+	mu     sync.Mutex
+	seen   seen
 }
 
 func newSource(t *testing.T, opts Options) *Source {
@@ -50,6 +51,7 @@ func newSource(t *testing.T, opts Options) *Source {
 		t.Fatal(err)
 	}
 	source.timing.heartbeat, source.timing.recheck = 20*time.Millisecond, 50*time.Millisecond
+	source.timing.probeGap = time.Millisecond
 	return source
 }
 
@@ -59,6 +61,7 @@ func watch(t *testing.T, opts Options, adjust ...func(*timing)) *watcher {
 	w := &watcher{t: t}
 	opts.Logger = slog.New(slog.NewTextHandler(w, nil))
 	source := newSource(t, opts)
+	w.source = source
 	for _, f := range adjust {
 		f(&source.timing)
 	}

@@ -15,6 +15,9 @@ type node struct {
 	clock    serverClock
 	state    collector.SourceState
 	attaches uint64
+	process  process
+	// until is the latest time that advance has promised.
+	until collector.Time
 	// warned is the remedy that was last logged, and wasRefusal the kind of the last failure.
 	warned     string
 	wasRefusal bool
@@ -37,6 +40,7 @@ func (n *node) setState(state collector.SourceState) {
 // advance moves time on without an event.
 func (n *node) advance(until collector.Time) {
 	if until != 0 {
+		n.until = until
 		n.sink(&collector.Batch{Node: n.source.Name(), Until: until})
 	}
 }
@@ -58,7 +62,7 @@ func (n *node) down(err error) {
 // see reports the node as attached, with what its notifications show.
 func (n *node) see(flags notifications) {
 	remedy := flags.remedy()
-	if remedy != "" && remedy != n.warned {
+	if remedy != "" && remedy != n.warned && (flags.known || flags.flags == "") {
 		n.warned = remedy
 		n.source.log.Warn("Without keyspace notifications, scans of absent ids and eviction storms go unseen. " + remedy)
 	}
@@ -66,6 +70,18 @@ func (n *node) see(flags notifications) {
 		Live: true, Up: true, Commands: true, Reconnects: n.attaches - 1,
 		Misses: flags.misses(), Evictions: flags.evictions(), Remedy: remedy,
 	})
+}
+
+// meet reports a restart if the node is not the process that was last watched.
+func (n *node) meet(p process) {
+	if p.replaces(n.process) {
+		n.source.log.Warn("Redis has restarted, or another server has taken its address")
+		b := &collector.Batch{Node: n.source.Name()}
+		e := b.Add(nil, nil)
+		e.Op, e.Time = collector.OpRestart, n.clock.now()
+		n.sink(b)
+	}
+	n.process = p
 }
 
 // watch attaches to the node, and reads its stream until that fails or ctx ends.
@@ -84,16 +100,17 @@ func (n *node) watch(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	ownCommands, err := attach(c)
+	process, err := attach(c)
 	if err != nil {
 		return err
 	}
 	n.attaches++
 	n.source.log.Info("Watching Redis")
+	n.meet(process)
 
-	s := newStream(n, c, ownCommands)
+	s := newStream(n, c)
 	s.setFlags(flags)
-	background.Go(func() { control.followNotifications(ctx, flags, s.readings) })
+	background.Go(func() { control.serve(ctx, flags, s.readings, s.answers) })
 	return s.run(ctx)
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"time"
 )
 
 const (
@@ -18,6 +17,7 @@ const (
 type notifications struct {
 	// known is false when the server does not let drover read the flags.
 	known bool
+	// flags are those that are set or, if they are not known, those whose events have been seen.
 	flags string
 	// setRefused is true when drover was asked to add flags and the server did not let it.
 	setRefused bool
@@ -30,6 +30,19 @@ func (n notifications) has(flag rune) bool {
 
 func (n notifications) misses() bool    { return n.has('E') && n.has('m') }
 func (n notifications) evictions() bool { return n.has('E') && n.has('e') }
+
+// inferred returns what the events seen so far prove of a server that hides its flags.
+func inferred(misses, evictions bool) notifications {
+	switch {
+	case misses && evictions:
+		return notifications{flags: "Eme"}
+	case misses:
+		return notifications{flags: "Em"}
+	case evictions:
+		return notifications{flags: "Ee"}
+	}
+	return notifications{}
+}
 
 // wanted returns the flags that are set, followed by those that drover lacks.
 func (n notifications) wanted() string {
@@ -48,6 +61,11 @@ func (n notifications) remedy() string {
 	switch {
 	case n.wanted() == n.flags:
 		return ""
+	case !n.known && n.misses() && n.evictions():
+		return ""
+	case !n.known && n.misses():
+		return "CONFIG is refused and no eviction has been reported yet, so drover cannot tell whether one would be. " +
+			"Grant +config|get, or check that " + notifySetting + " includes " + neededFlags + "."
 	case !n.known:
 		return fmt.Sprintf("CONFIG is refused, and %s needs +config|get and +config|set. Add %s to %s in your "+
 			"provider's settings or, if no flags are set yet, have an administrator run: %s", enableFlag, neededFlags, notifySetting, line)
@@ -55,34 +73,6 @@ func (n notifications) remedy() string {
 		return fmt.Sprintf("Redis refused the CONFIG SET of %s. Grant +config|set, or have an administrator run: %s", enableFlag, line)
 	}
 	return fmt.Sprintf("Start drover with %s, or run on the server: %s", enableFlag, line)
-}
-
-// control is the second connection to a node, for the commands that a subscribed one may not send.
-type control struct {
-	source *Source
-	conn   *conn // nil until needed, and after it is lost
-}
-
-func (c *control) do(ctx context.Context, args ...string) (reply, error) {
-	if c.conn == nil {
-		conn, err := dial(ctx, c.source.server, c.source.timing.answer)
-		if err != nil {
-			return reply{}, err
-		}
-		c.conn = conn
-	}
-	r, err := c.conn.do(args...)
-	if err != nil && !refused(err) {
-		c.close()
-	}
-	return r, err
-}
-
-func (c *control) close() {
-	if c.conn != nil {
-		c.conn.close()
-		c.conn = nil
-	}
 }
 
 // readNotifications asks for the flags. A server that hides them is no error.
@@ -114,33 +104,4 @@ func (c *control) prepareNotifications(ctx context.Context) (notifications, erro
 		n.flags = n.wanted()
 	}
 	return n, nil
-}
-
-// followNotifications reads the flags now and then until ctx ends. It sets none: whoever turns
-// them off while drover is attached has a reason. A server that hides them is not asked again, as
-// each refusal lands in its error counts.
-func (c *control) followNotifications(ctx context.Context, last notifications, readings chan<- notifications) {
-	defer c.close()
-	for last.known && pause(ctx, c.source.timing.recheck) {
-		n, err := c.readNotifications(ctx)
-		if err != nil {
-			continue // whether the node is up is for the stream to judge
-		}
-		n.setRefused = last.setRefused
-		select {
-		case readings <- n:
-			last = n
-		case <-ctx.Done():
-		}
-	}
-}
-
-// pause waits for d and reports whether ctx is still alive.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return ctx.Err() == nil
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"log/slog"
 	"math/rand/v2"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -39,6 +40,7 @@ type timing struct {
 	silence   time.Duration // the wait for any byte of the stream, heartbeats included
 	heartbeat time.Duration
 	recheck   time.Duration // between readings of the notification flags
+	probeGap  time.Duration // the least time between two probes
 }
 
 // Source is one Redis server as a collector.Source.
@@ -47,6 +49,9 @@ type Source struct {
 	server *redis.Options
 	log    *slog.Logger
 	timing timing
+
+	probes        chan collector.KeyRef
+	probesRefused atomic.Bool
 }
 
 // New checks the address. It does not connect.
@@ -63,7 +68,11 @@ func New(opts Options) (*Source, error) {
 		opts:   opts,
 		server: server,
 		log:    log.With("redis", server.Addr),
-		timing: timing{answer: 3 * time.Second, silence: 3 * time.Second, heartbeat: 250 * time.Millisecond, recheck: 2 * time.Second},
+		probes: make(chan collector.KeyRef, maxWaitingProbes),
+		timing: timing{
+			answer: 3 * time.Second, silence: 3 * time.Second, heartbeat: 250 * time.Millisecond,
+			recheck: 2 * time.Second, probeGap: 100 * time.Millisecond,
+		},
 	}, nil
 }
 

@@ -84,7 +84,12 @@ func TestReadsAreLabelledAndOwnCommandsLeftOut(t *testing.T) {
 			if !slices.Equal(got, want) || s.commands != 4 {
 				t.Errorf("%d commands, want 4; events %v, want %v", s.commands, got, want)
 			}
-			if want := (collector.SourceState{Live: true, Up: true, Commands: true, Misses: true, Evictions: true}); s.state != want {
+			hidden := strings.Contains(tc.addr(""), "watcher")
+			state := collector.SourceState{Live: true, Up: true, Commands: true, Misses: true, Evictions: !hidden}
+			if hidden {
+				state.Remedy = inferred(true, false).remedy()
+			}
+			if s.state != state {
 				t.Errorf("state %+v", s.state)
 			}
 		})

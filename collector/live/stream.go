@@ -26,6 +26,7 @@ type stream struct {
 
 	flags    notifications
 	readings chan notifications
+	answers  chan answer
 
 	heard     time.Time
 	trickling bool
@@ -33,13 +34,10 @@ type stream struct {
 	pinged   time.Time
 	pingTime collector.Time
 	waiting  bool
-	// ownCommands counts the lines that drover's own commands are about to add. They are told by
-	// their replies, because a client's address says nothing behind NAT or on a unix socket.
-	ownCommands uint64
 }
 
-func newStream(n *node, c *conn, ownCommands uint64) *stream {
-	s := &stream{node: n, conn: c, readings: make(chan notifications), heard: time.Now(), ownCommands: ownCommands}
+func newStream(n *node, c *conn) *stream {
+	s := &stream{node: n, conn: c, readings: make(chan notifications), answers: make(chan answer, maxWaitingProbes), heard: time.Now()}
 	s.reader = monitor.NewReader(s, monitor.Options{
 		Node:        n.source.Name(),
 		NullMarkers: n.source.opts.NullMarkers,
@@ -76,9 +74,13 @@ func (s *stream) Read(p []byte) (int, error) {
 		s.setFlags(flags)
 	default:
 	}
-	if !s.flags.known && s.reader.Misses() {
-		// A server that hides its flags has sent a miss. Whoever set that is taken to have set the rest.
-		s.setFlags(notifications{known: true, flags: neededFlags})
+	if !s.flags.known {
+		if flags := inferred(s.reader.Misses(), s.reader.Evictions()); flags != s.flags {
+			s.setFlags(flags)
+		}
+	}
+	for len(s.answers) > 0 {
+		s.deliverAnswer(<-s.answers)
 	}
 	if s.trickling {
 		time.Sleep(gather)
@@ -104,19 +106,17 @@ func (s *stream) ping() error {
 		return nil
 	}
 	s.pinged, s.pingTime, s.waiting = time.Now(), s.now(), true
-	return s.conn.send([]string{"PING"})
+	return s.conn.send([]string{monitor.OwnPing})
 }
 
 // pong takes the answer to a PING. A refusal adds no line, but still proves that everything from
 // before the PING has arrived.
 func (s *stream) pong(reply monitor.Reply) {
 	s.waiting = false
-	if !reply.IsError() {
-		s.ownCommands++
-		return
+	if reply.IsError() {
+		s.reader.Flush()
+		s.node.advance(s.pingTime)
 	}
-	s.reader.Flush()
-	s.node.advance(s.pingTime)
 }
 
 func (s *stream) checkAlive() error {
@@ -129,8 +129,7 @@ func (s *stream) checkAlive() error {
 }
 
 func (s *stream) deliver(b *collector.Batch) *collector.Batch {
-	own := min(s.ownCommands, b.Commands)
-	b.Commands, s.ownCommands, b.Until = b.Commands-own, s.ownCommands-own, s.reader.LastTime()
+	b.Until = s.reader.LastTime()
 	s.node.clock.observe(b.Until)
 	return s.node.sink(b)
 }

@@ -44,7 +44,7 @@ func (r *Reader) readCommand(s []byte) (rest []byte, ok bool) {
 	if n == len(s) || s[n] != '"' {
 		return nil, false
 	}
-	cmd := command.Lookup(s[:n])
+	cmd, own := command.Lookup(s[:n]), isOwn(s[:n])
 	s = s[n+1:]
 
 	if string(t.Client) == "lua" {
@@ -55,7 +55,6 @@ func (r *Reader) readCommand(s []byte) (rest []byte, ok bool) {
 			r.caller = scriptCaller{append(r.caller.client[:0], t.Client...), t.Conn}
 		}
 	}
-	own := r.opts.IsOwn != nil && r.opts.IsOwn(t.Client)
 	if r.untimed > 0 || !r.monitoring {
 		r.catchUp(t.Time)
 	}

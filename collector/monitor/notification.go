@@ -55,7 +55,7 @@ func (r *Reader) notify(event []byte, db uint32, key command.Arg) {
 	case op == collector.OpRead:
 		// Nothing in a recording says which flags were on. Whoever asked for misses, which Redis
 		// leaves out even of "all events", is taken to have asked for evictions too.
-		r.labels.on, r.evictions = true, true
+		r.labels.on, r.evictions = true, r.evictions || !r.opts.Live
 		if r.labels.full() {
 			r.releaseMisses()
 		}

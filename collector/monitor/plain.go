@@ -55,7 +55,7 @@ func (r *Reader) readPlainLines() {
 		} else if !w.has(keyEnd, "\"\n") {
 			return
 		}
-		if keyEnd < key || r.opts.IsOwn != nil && r.opts.IsOwn(w[client:clientEnd]) {
+		if keyEnd < key {
 			return
 		}
 
@@ -109,7 +109,7 @@ func (p *plainCommand) learn(w *window, name uint8) bool {
 	}
 	cmd := command.Lookup(w[name:end])
 	op, ok := cmd.KeyOnly()
-	if !ok {
+	if !ok || isOwn(w[name:end]) {
 		return false
 	}
 	// A name too long for one word keeps a text that nothing matches.

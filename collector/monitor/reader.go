@@ -38,9 +38,6 @@ type Options struct {
 	OnTimeout func() error
 	// Clock gives the server's time, for notifications that no MONITOR line follows.
 	Clock func() collector.Time
-	// IsOwn picks out drover's own connections by their address as MONITOR prints it. Their
-	// commands and misses are left out.
-	IsOwn func(client []byte) bool
 }
 
 // Reader turns one stream into events. Its methods, other than Run, may be called before Run,
@@ -68,6 +65,8 @@ type Reader struct {
 	evictions        bool
 	traffic, warned  bool
 	state            collector.SourceState
+	// handedUntil is the time of the latest line when a batch was last handed over.
+	handedUntil collector.Time
 }
 
 // NewReader returns a Reader of r.
@@ -132,6 +131,9 @@ func (r *Reader) SetMisses(on bool) { r.labels.on = on }
 // Misses reports whether the server is known to send keymiss notifications.
 func (r *Reader) Misses() bool { return r.labels.on }
 
+// Evictions reports whether a live server has sent a notification of an evicted key.
+func (r *Reader) Evictions() bool { return r.evictions }
+
 // SetMonitoring says whether MONITOR is on from this point of the stream. While it is off, misses
 // wait for no command, and notifications of writes become events. The arrival of a MONITOR line
 // also turns it on.
@@ -145,15 +147,15 @@ func (r *Reader) SetMonitoring(on bool) {
 // LastTime returns the time on the latest MONITOR line, drover's own included, or zero.
 func (r *Reader) LastTime() collector.Time { return r.clock.last }
 
-// Flush hands over the current batch, if it holds anything.
+// Flush hands over the current batch, if it holds anything or time has moved on.
 func (r *Reader) Flush() {
-	if b := r.batch; len(b.Events) > 0 || b.Commands > 0 || b.Unparsed > 0 || b.Dropped > 0 {
+	if b := r.batch; len(b.Events) > 0 || b.Commands > 0 || b.Unparsed > 0 || b.Dropped > 0 || r.clock.last != r.handedUntil {
 		r.handOver()
 	}
 }
 
 func (r *Reader) handOver() {
-	r.batch.Node = r.opts.Node
+	r.batch.Node, r.handedUntil = r.opts.Node, r.clock.last
 	if !r.opts.Live {
 		r.reportState()
 	}

@@ -187,7 +187,7 @@ func TestLive(t *testing.T) {
 	get, expired := line("GET", "a"), event("expired", "e")
 	in := &stalling{[]string{
 		"%2\r\n$6\r\nserver\r\n$5\r\nredis\r\n$7\r\nmodules\r\n*1\r\n:3\r\n_\r\n-ERR no\r\n" + miss("early") + "+OK\r\n",
-		get[:20], "", get[20:] + miss("p") + lineAt(0, own, "PTTL", "p") + miss("a"), "",
+		get[:20], "", get[20:] + miss("p") + lineAt(0, own, monitor.OwnPTTL, "p") + miss("a"), "",
 		get + get + expired[:30], "", expired[30:] + "+RESET\r\n" + event("del", "d") + get[:20],
 	}}
 	var (
@@ -199,7 +199,6 @@ func TestLive(t *testing.T) {
 	reader = monitor.NewReader(in, monitor.Options{
 		Live:      true,
 		Clock:     func() collector.Time { return at(5) },
-		IsOwn:     func(client []byte) bool { return string(client) == own },
 		OnTimeout: func() error { atStalls = append(atStalls, len(got.Events)); return nil },
 		OnReply: func(p monitor.Reply) {
 			replies = append(replies, fmt.Sprintf("%c%s%s", p.Type, p.Text, p.Items))
@@ -215,4 +214,15 @@ func TestLive(t *testing.T) {
 	same(t, at(5), got.Events[5].Time)
 	same(t, at(0), reader.LastTime())
 	same(t, [2]uint64{3, 0}, [2]uint64{got.Commands, got.Unparsed})
+}
+
+func TestOwnCommandsAreToldBySpellingAlone(t *testing.T) {
+	const rounds, shared = 50, "10.0.0.1:5000"
+	text := strings.Repeat(lineAt(0, shared, "PTTL", "theirs")+lineAt(0, shared, monitor.OwnPTTL, "ours"), rounds)
+	var got result
+	if err := monitor.NewReader(strings.NewReader(text), monitor.Options{}).Run(t.Context(), got.sink); err != nil {
+		t.Fatal(err)
+	}
+	same(t, [2]int{rounds, rounds}, [2]int{int(got.Commands), len(got.Events)})
+	same(t, false, strings.Contains(got.summary(), "ours"))
 }

@@ -27,7 +27,7 @@ const (
 const notYetConnected = "not connected yet"
 
 // pipeline is a detector and what comes out of it. One goroutine at a time may use it; any may
-// load snapshot and attached.
+// load snapshot, takenAt and attached.
 type pipeline struct {
 	detector *detector.Detector
 	masker   *mask.Masker
@@ -35,6 +35,7 @@ type pipeline struct {
 	pause time.Duration
 
 	snapshot atomic.Pointer[detector.Report]
+	takenAt  atomic.Pointer[time.Time]
 	attached atomic.Bool
 }
 
@@ -81,14 +82,16 @@ func (p *pipeline) watch(ctx context.Context, sources []collector.Source) error 
 		_ = group.Wait() // returned below
 		close(q.filled)
 	}()
-	p.consume(q)
+	p.consume(q, probersByNode(sources))
 	return group.Wait()
 }
 
-func (p *pipeline) consume(q *queue) {
+func (p *pipeline) consume(q *queue, probers map[string]prober) {
 	published := time.Now()
 	due := time.NewTimer(p.pause)
 	defer due.Stop()
+	probesDue := time.NewTicker(probeEvery)
+	defer probesDue.Stop()
 	for {
 		select {
 		case b, open := <-q.filled:
@@ -102,6 +105,8 @@ func (p *pipeline) consume(q *queue) {
 			if p.pause < pause {
 				due.Reset(p.pause - time.Since(published))
 			}
+		case <-probesDue.C:
+			p.probe(probers)
 		case <-due.C:
 			p.observe(q.takeOwed()...)
 			p.publish()
@@ -125,6 +130,8 @@ func (p *pipeline) observe(batches ...*collector.Batch) {
 
 func (p *pipeline) publish() *detector.Report {
 	r := p.masker.Report(p.detector.Report())
+	now := time.Now()
+	p.takenAt.Store(&now)
 	p.snapshot.Store(r)
 	p.pause = afterNothing
 	// Readiness stays: an exporter taken out of service could not tell anyone that Redis is down.

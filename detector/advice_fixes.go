@@ -72,7 +72,9 @@ func logicalExpiry(i *Incident) Advice {
 
 func prewarm(i *Incident) Advice {
 	keys := "keys"
-	if i.DistinctKeys > 0 {
+	if i.Kind == Stampede {
+		keys = "key"
+	} else if i.DistinctKeys > 0 {
 		keys = units.Counted(i.DistinctKeys, "key")
 	}
 	var why string

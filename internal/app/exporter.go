@@ -86,6 +86,7 @@ func Start(ctx context.Context, o Options) (*Exporter, error) {
 
 	handler, err := exporter.NewHandler(exporter.Options{
 		Report: p.snapshot.Load, Ready: p.attached.Load, TelemetryPath: o.Web.TelemetryPath, Logger: logger,
+		Age: func() time.Duration { return time.Since(*p.takenAt.Load()) },
 	})
 	if err != nil {
 		return nil, err

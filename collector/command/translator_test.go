@@ -121,10 +121,10 @@ func TestCommandsWithoutEvents(t *testing.T) {
 	}
 }
 
-func TestPartFollowsTheFirstField(t *testing.T) {
+func TestPartFollowsTheFieldsInAnyOrder(t *testing.T) {
 	part := func(line string) uint16 { return translate(strings.Fields(line)...).Events[0].Part }
-	if part("HSET k a 1") != part("HMSET k a 2 b 3") || part("HSET k a 1") == part("HSET k b 1") || part("ZADD k 1 a") != part("ZADD k NX 2 a") {
-		t.Error("Part must depend on the first field or member alone")
+	if part("HSET k b 1 a 1") != part("HMSET k a 2 b 3") || part("HSET k a 1") == part("HSET k b 1") || part("ZADD k 1 a") != part("ZADD k NX 2 a") {
+		t.Error("Part must depend on the fields or members alone")
 	}
 }
 

@@ -54,6 +54,8 @@ type rig struct {
 	t      *testing.T
 	server *redisserver.Server
 	log    *transcript
+	// hosts is the number of application servers that the shop plays.
+	hosts int
 }
 
 func startRedis(t *testing.T, notifications string) *redisserver.Server {
@@ -63,7 +65,7 @@ func startRedis(t *testing.T, notifications string) *redisserver.Server {
 
 func watch(t *testing.T, server *redisserver.Server) *rig {
 	t.Helper()
-	r := &rig{t: t, server: server, log: &transcript{}}
+	r := &rig{t: t, server: server, log: &transcript{}, hosts: 3}
 	logger := slog.New(slog.NewTextHandler(r.log, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	source, err := live.New(live.Options{Addr: "redis://:" + password + "@" + server.Addr(), Logger: logger})
 	if err != nil {
@@ -85,12 +87,20 @@ func watch(t *testing.T, server *redisserver.Server) *rig {
 	return r
 }
 
+// watchAttached returns once drover watches a new Redis, for tests that time things from then.
+func watchAttached(t *testing.T) *rig {
+	t.Helper()
+	r := watch(t, startRedis(t, withNotifications))
+	testenv.Eventually(t, patience, "drover to attach", r.Ready)
+	return r
+}
+
 // play runs the workloads, waits until drover has passed their end and every incident is over,
 // and returns the shop's own count.
 func (r *rig) play(workloads ...shop.Workload) *shop.Ledger {
 	r.t.Helper()
 	testenv.Eventually(r.t, patience, "drover to attach", r.Ready)
-	s, err := shop.Open(r.t.Context(), shop.Options{Addr: r.server.Addr(), Password: password, Hosts: 3, Seed: 7})
+	s, err := shop.Open(r.t.Context(), shop.Options{Addr: r.server.Addr(), Password: password, Hosts: r.hosts, Seed: 7})
 	if err != nil {
 		r.t.Fatal(err)
 	}

@@ -1,0 +1,35 @@
+//go:build full
+
+package acceptance
+
+import (
+	"testing"
+	"time"
+
+	"github.com/drover/drover/detector"
+	"github.com/drover/drover/internal/shop"
+)
+
+func TestMoreFixesAndForecasts(t *testing.T) {
+	tests := offAndOn(3, stampede(prewarm()), wave(prewarm()))
+	tests["a slot turn is forecast"] = func(t *testing.T) { checkForecasts(t, slotTurn()) }
+	together(t, tests)
+}
+
+func TestDefencesThatFallShort(t *testing.T) {
+	processLock := stampede(tokenLock())
+	processLock.family.SingleFlight, processLock.defence, processLock.severe = true, detector.ProcessLock, 10
+	processLock.family.Origin = shop.Memory{Latency: time.Second}
+
+	shortLock := stampede(tokenLock())
+	shortLock.name, shortLock.family.Lock, shortLock.defence, shortLock.severe = "menu", 50*time.Millisecond, detector.ShortLock, 10
+	shortLock.family.Origin = shop.Memory{Latency: time.Second}
+
+	narrowJitter := wave(jitter())
+	narrowJitter.family.Jitter, narrowJitter.defence = time.Second, detector.NarrowJitter
+
+	unusedMarkers := scan(bloomFilter())
+	unusedMarkers.family.NullTTL, unusedMarkers.defence = time.Minute, detector.UnusedMarkers
+
+	together(t, offAndOn(16, processLock, shortLock, narrowJitter, unusedMarkers))
+}

@@ -25,6 +25,9 @@ func writeStandard(path string) error {
 }
 
 func benchAnalyze(ctx context.Context, ws *workspace) ([]target, error) {
+	if err := build(ctx, ws.drover); err != nil {
+		return nil, err
+	}
 	if _, err := exec.LookPath("mawk"); err != nil {
 		return nil, fmt.Errorf("install mawk, the yardstick: %w", err)
 	}

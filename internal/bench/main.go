@@ -23,6 +23,7 @@ type benchmark struct {
 func benchmarks() []benchmark {
 	return []benchmark{
 		{"analyze", "drover analyze beside mawk on the standard MONITOR file", benchAnalyze},
+		{"verdicts", "precision and recall on simulated scenarios, half of them healthy", benchVerdicts},
 	}
 }
 
@@ -34,9 +35,11 @@ type target struct {
 
 // workspace is what the benchmarks share.
 type workspace struct {
-	drover   string // the binary under test
-	standard string // where the standard file goes
-	runs     int
+	drover    string // the binary under test
+	standard  string // where the standard file goes
+	runs      int
+	seed      uint64 // of the first simulated scenario
+	scenarios int
 }
 
 func main() {
@@ -49,13 +52,15 @@ func main() {
 func run() error {
 	write := flag.String("write", "", "only write the standard file to `path`, for profiling")
 	runs := flag.Int("runs", 5, "how often to run each program")
+	seed := flag.Uint64("seed", 0, "the first scenario of verdicts")
+	scenarios := flag.Int("scenarios", 1000, "how many scenarios verdicts runs")
 	flag.Usage = usage
 	flag.Parse()
 	if *write != "" {
 		return writeStandard(*write)
 	}
-	if *runs < 1 {
-		return errors.New("-runs must be at least 1")
+	if *runs < 1 || *scenarios < 1 {
+		return errors.New("-runs and -scenarios must be at least 1")
 	}
 	chosen, err := choose(flag.Args())
 	if err != nil {
@@ -69,10 +74,7 @@ func run() error {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
-	ws := &workspace{drover: filepath.Join(dir, "drover"), standard: filepath.Join(dir, "standard.txt"), runs: *runs}
-	if err := build(ctx, ws.drover); err != nil {
-		return err
-	}
+	ws := &workspace{drover: filepath.Join(dir, "drover"), standard: filepath.Join(dir, "standard.txt"), runs: *runs, seed: *seed, scenarios: *scenarios}
 
 	var missed []error
 	for _, b := range chosen {

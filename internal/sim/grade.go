@@ -1,0 +1,169 @@
+package sim
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/drover/drover/collector"
+	"github.com/drover/drover/detector"
+)
+
+// grader marks the reports of one view against the truth.
+type grader struct {
+	world  *world
+	view   View
+	result *Result
+}
+
+func (g grader) fault(format string, args ...any) {
+	g.result.Faults = append(g.result.Faults, Fault{g.view, fmt.Sprintf(format, args...)})
+}
+
+// clock gives a time as seconds into the watch.
+func (g grader) clock(t collector.Time) string {
+	return fmt.Sprintf("%.2fs", t.Sub(g.world.wire[0].time).Seconds())
+}
+
+// blind reports whether a kind is excused. With all in view, none is.
+func (g grader) blind(report *detector.Report, kind detector.Kind) bool {
+	return g.view == Monitor && slices.ContainsFunc(report.BlindSpots, func(b detector.BlindSpot) bool { return b.Kind == kind })
+}
+
+func (g grader) incidents(report *detector.Report) {
+	taken := make([]bool, len(report.Incidents))
+	for _, ep := range g.world.episodes {
+		tally := g.result.Score.of(ep.kind)
+		excused := g.blind(report, ep.kind) || g.view == Monitor && ep.unfilled
+		var match *detector.Incident
+		for i := range report.Incidents {
+			if !taken[i] && ep.matches(&report.Incidents[i]) {
+				taken[i], match = true, &report.Incidents[i]
+				tally.Reported++
+				break
+			}
+		}
+		if excused {
+			tally.Excused++
+			continue
+		}
+		tally.Episodes++
+		what := fmt.Sprintf("%s of %s at %s", ep.kind, cmp.Or(ep.key, ep.example), g.clock(ep.start))
+		if match == nil {
+			g.fault("missed the %s (%d loads)", what, ep.loads)
+			continue
+		}
+		tally.Found++
+		if flaws := g.flaws(ep, match); len(flaws) > 0 {
+			g.fault("%s: %s", what, strings.Join(flaws, ", "))
+		} else {
+			tally.Exact++
+		}
+	}
+	for i := range report.Incidents {
+		if taken[i] {
+			continue
+		}
+		in, verdict := &report.Incidents[i], "false alarm"
+		if slices.ContainsFunc(g.world.episodes, func(ep *episode) bool { return ep.matches(in) }) {
+			verdict = "second incident for one episode"
+		}
+		tally := g.result.Score.of(in.Kind)
+		tally.Reported++
+		tally.False++
+		g.fault("%s: %s of %s at %s (%d loads, cause %q)",
+			verdict, in.Kind, cmp.Or(in.Key, in.Pattern), g.clock(collector.TimeOf(in.Start)), in.OriginLoads, in.Cause)
+	}
+}
+
+func (ep *episode) matches(in *detector.Incident) bool {
+	overlaps := collector.TimeOf(in.Start) <= ep.end && (in.Open() || collector.TimeOf(in.End) >= ep.start.Add(-second))
+	switch {
+	case in.Kind != ep.kind || !overlaps:
+		return false
+	case ep.key != "":
+		return in.Key == ep.key
+	default:
+		return ep.noun == "" || covers(in.Pattern, ep.noun, ep.example)
+	}
+}
+
+// covers reports whether a glob matches a key, and is narrow enough to name the key's noun.
+func covers(glob, noun, key string) bool {
+	expr := "^" + strings.ReplaceAll(regexp.QuoteMeta(glob), `\*`, ".*") + "$"
+	matched, err := regexp.MatchString(expr, key)
+	return err == nil && matched && strings.Contains(glob, noun)
+}
+
+// flaws lists what is wrong in an incident that is right to exist.
+func (g grader) flaws(ep *episode, in *detector.Incident) (flaws []string) {
+	add := func(format string, args ...any) { flaws = append(flaws, fmt.Sprintf(format, args...)) }
+	if late := collector.TimeOf(in.DetectedAt).Sub(ep.seenBy); late > 0 {
+		add("seen %v too late", late.Round(ms))
+	}
+	if ep.cause != "" && in.Cause != ep.cause && (g.view == Stream || !ep.obscure) {
+		add("cause %q, not %q", in.Cause, ep.cause)
+	}
+	if ep.kind == detector.Stampede {
+		if math.Abs(float64(in.OriginLoads)-float64(ep.loads)) > 0.1*float64(ep.loads) {
+			add("%d loads, not %d", in.OriginLoads, ep.loads)
+		}
+		if in.Unconfirmed != ep.unfilled {
+			add("unconfirmed is %t", in.Unconfirmed)
+		}
+	}
+	if len(ep.clients) > 0 && (len(in.Clients) == 0 || !slices.Contains(ep.clients, in.Clients[0].Host)) {
+		add("names the clients %v, not %v", in.Clients, ep.clients)
+	}
+	return flaws
+}
+
+func (g grader) forecast(o outlook, report *detector.Report) {
+	if g.blind(report, o.kind) {
+		return
+	}
+	tally := g.result.Score.of(o.kind)
+	tally.Outlooks++
+	if flaw := g.forecastFlaw(o, report.Forecasts); flaw != "" {
+		g.fault("forecast of the %s of %s, taken at %s: %s", o.kind, o.key.name, g.clock(o.at), flaw)
+	} else {
+		tally.Foreseen++
+	}
+}
+
+func (g grader) forecastFlaw(o outlook, forecasts []detector.Forecast) string {
+	key := string(o.key.name)
+	i := slices.IndexFunc(forecasts, func(f detector.Forecast) bool {
+		return f.Kind == o.kind && (f.Key == key || o.noun != "" && covers(f.Pattern, o.noun, key))
+	})
+	switch {
+	case o.from == 0 && i >= 0:
+		return "the key has shown single-flight, and is forecast all the same"
+	case o.from == 0:
+		return ""
+	case i < 0:
+		return "there is none"
+	}
+	f := forecasts[i]
+	if due := collector.TimeOf(f.DueAt); due < o.from.Add(-time.Second) || due > o.to.Add(time.Second) {
+		return fmt.Sprintf("due at %s, not %s", g.clock(due), g.clock(o.from))
+	}
+	actual := 0
+	for _, ep := range g.world.episodes {
+		if ep.kind == o.kind && ep.start.Sub(o.from).Abs() < 2*second {
+			actual = ep.loads
+		}
+	}
+	near := func(loads float64) bool {
+		return float64(f.ExpectedLoads) >= loads/2 && float64(f.ExpectedLoads) <= loads*2
+	}
+	if !near(float64(actual)) && !near(o.loads) {
+		return fmt.Sprintf("%d loads, not %d (%.0f reads/s, load of %.3fs, assumed %t)",
+			f.ExpectedLoads, actual, f.ReadRate, f.LoadSeconds, f.LoadAssumed)
+	}
+	return ""
+}

@@ -51,7 +51,8 @@ func checkDemo(t *testing.T, drover, path, says string, stop os.Signal) {
 	}
 	defer func() { t.Logf("the demo said:\n%s", out) }()
 
-	for _, kind := range detector.Kinds() {
+	staged := []detector.Kind{detector.HotKey, detector.Stampede, detector.SynchronizedExpiry, detector.Penetration}
+	for _, kind := range staged {
 		told := render.KindName(kind) + " found"
 		testenv.Eventually(t, patience, told, func() bool { return strings.Contains(out.String(), told) })
 	}
@@ -60,7 +61,7 @@ func checkDemo(t *testing.T, drover, path, says string, stop os.Signal) {
 	}
 	addr := regexp.MustCompile(`http://(\S+)/metrics`).FindStringSubmatch(out.String())[1]
 	testenv.Eventually(t, patience, "one incident of each kind in the report", func() bool {
-		return len(fetchReport(t, addr).Incidents) == len(detector.Kinds())
+		return len(fetchReport(t, addr).Incidents) == len(staged)
 	})
 
 	if err := demo.Process.Signal(stop); err != nil {

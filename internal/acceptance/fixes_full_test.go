@@ -11,7 +11,13 @@ import (
 )
 
 func TestMoreFixesAndForecasts(t *testing.T) {
-	tests := offAndOn(3, stampede(prewarm()), wave(prewarm()))
+	// Each key is still reloaded once, but no request misses or waits.
+	logicalExpiryOfAll := logicalExpiry()
+	logicalExpiryOfAll.leaves = batchSize
+	tests := offAndOn(3, wave(logicalExpiryOfAll))
+	tests["pre-warming also prevents an expiry"] = func(t *testing.T) {
+		checkFixed(watchAttached(t), []trouble{stampede(prewarm()), wave(prewarm())})
+	}
 	tests["a slot turn is forecast"] = func(t *testing.T) { checkForecasts(t, slotTurn()) }
 	together(t, tests)
 }

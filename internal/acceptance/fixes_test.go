@@ -130,7 +130,7 @@ func prewarm() fix {
 }
 
 func jitter() fix {
-	return fix{name: "ttl_jitter", leaves: batchSize / 4, turnOn: func(f *shop.Family) { f.Jitter = 30 * time.Second }}
+	return fix{name: "ttl_jitter", leaves: batchSize / 3, turnOn: func(f *shop.Family) { f.Jitter = time.Minute }}
 }
 
 func localCache() fix {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/bits-and-blooms/bloom/v3"
+	"golang.org/x/sync/singleflight"
 )
 
 const (
@@ -18,9 +19,9 @@ const (
 	unlockScript = `if redis.call("GET", KEYS[1]) == ARGV[1] then return redis.call("DEL", KEYS[1]) end return 0`
 )
 
-// oncePerHost shares one fetch among the requests of a host that want the same key.
-func (l lookup) oncePerHost(ctx context.Context, fetch fetcher) ([]byte, error) {
-	shared, err, _ := l.flights.Do(l.key, func() (any, error) { return fetch(ctx) })
+// share runs one fetch for all the requests in flights that want the same key.
+func (l lookup) share(ctx context.Context, flights *singleflight.Group, fetch fetcher) ([]byte, error) {
+	shared, err, _ := flights.Do(l.key, func() (any, error) { return fetch(ctx) })
 	value, _ := shared.([]byte)
 	return value, err
 }
@@ -70,15 +71,18 @@ type localEntry struct {
 	until time.Time
 }
 
+// throughLocalCache shares each trip to Redis, or else a slow Redis would get every request again.
 func (l lookup) throughLocalCache(ctx context.Context) ([]byte, error) {
 	if kept, ok := l.local.Get(l.key); ok && time.Now().Before(kept.until) {
 		return kept.value, nil
 	}
-	value, err := l.throughRedis(ctx)
-	if err == nil && (l.NullTTL > 0 || string(value) != nullMarker) {
-		l.local.Add(l.key, localEntry{value, time.Now().Add(l.LocalTTL)})
-	}
-	return value, err
+	return l.share(ctx, &l.localFlights, func(ctx context.Context) ([]byte, error) {
+		value, err := l.throughRedis(ctx)
+		if err == nil && (l.NullTTL > 0 || string(value) != nullMarker) {
+			l.local.Add(l.key, localEntry{value, time.Now().Add(l.LocalTTL)})
+		}
+		return value, err
+	})
 }
 
 // Bloom is a Bloom filter of the ids that exist.

@@ -126,9 +126,9 @@ func (l lookup) throughRedis(ctx context.Context) ([]byte, error) {
 		}
 		return cached.value, nil
 	case l.SingleFlight && l.Lock > 0:
-		return l.oncePerHost(ctx, l.loadOrWait)
+		return l.share(ctx, &l.flights, l.loadOrWait)
 	case l.SingleFlight:
-		return l.oncePerHost(ctx, l.loadIfStillNeeded)
+		return l.share(ctx, &l.flights, l.loadIfStillNeeded)
 	case l.Lock > 0:
 		return l.loadOrWait(ctx)
 	}

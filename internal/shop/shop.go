@@ -60,9 +60,10 @@ type Shop struct {
 
 // host is one application server.
 type host struct {
-	redis   *redis.Client
-	flights singleflight.Group
-	local   *lru.Cache[string, localEntry]
+	redis *redis.Client
+	// flights are loads from the origin, and localFlights are reads that refill local.
+	flights, localFlights singleflight.Group
+	local                 *lru.Cache[string, localEntry]
 	// refreshing holds the keys that are being refreshed in the background.
 	refreshing sync.Map
 }

@@ -23,7 +23,9 @@ type cacheHistory struct {
 	// reloads counts the keys that were lost in one of these ways or by a flush, and filled again.
 	// reloadFills counts all their fills.
 	reloads, reloadFills series
-	lastLoss, lastFill   instant
+	// otherKiB counts the size of the writes that are not fills.
+	otherKiB           series
+	lastLoss, lastFill instant
 }
 
 // avalancheState follows a loss of the cache in bulk, until its reloads have died down.
@@ -32,7 +34,9 @@ type avalancheState struct {
 	at    instant
 	node  string
 	db    uint32
-	usual struct{ reads, misses, fills, firstFills float64 }
+	// presumed is true when no eviction was reported, but nothing else explains the reloads as well.
+	presumed bool
+	usual    struct{ reads, misses, fills, firstFills float64 }
 
 	incident           *incident
 	countedTo, calmFor instant
@@ -114,6 +118,24 @@ func (d *Detector) lookForStorm(at instant) {
 	}
 }
 
+// presumeStorm reports whether reloads of the given size were more likely caused by eviction than by
+// expiry, where neither is reported: enough was written just before to have pushed them out.
+func (d *Detector) presumeStorm(p *pattern, start, at instant, bytes float64) bool {
+	if d.sources.seeEvictions() {
+		return false
+	}
+	from := start.Add(-3 * time.Second)
+	written := float64(d.history.otherKiB.Sum(from, at))
+	if 1024*written < bytes/2 || written < 2*stormFactor*d.usualRate(&d.history.otherKiB, from)*at.Sub(from).Seconds() {
+		return false
+	}
+	if d.avalanche.at == 0 {
+		d.expectReloads(CauseEviction, start, p.node, 0)
+		d.avalanche.presumed = true
+	}
+	return true
+}
+
 func (d *Detector) lookForReloads(at instant) {
 	a, h, needed := &d.avalanche, &d.history, float64(d.config.Thresholds.AvalancheKeys)
 	seconds := at.Sub(a.at).Seconds()
@@ -121,7 +143,7 @@ func (d *Detector) lookForReloads(at instant) {
 	reloads, usual := float64(h.reloads.Sum(a.at, at)), a.usual.firstFills*seconds
 	// More traffic brings more fills too, so their share must have grown.
 	surged := fills >= 2*usual+needed && fills*a.usual.reads >= 2*a.usual.firstFills*reads
-	confirmed := surged && reloads >= needed
+	confirmed := surged && (reloads >= needed || a.presumed)
 	if a.cause == CauseFlush || a.cause == CauseRestart {
 		confirmed = surged || reloads >= needed
 	}

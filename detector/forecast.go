@@ -57,7 +57,7 @@ func (d *Detector) forecastStampede(t *trackedKey) (Forecast, bool) {
 	due := k.deadline
 	if turn, _, ok := p.slots.nextTurn(d.now); ok {
 		slot, found := timeslot.Find([]byte(t.key), d.now.UTC())
-		if !found || !slot.Named.Equal(p.slots.current.Named) || k.writtenAt != 0 && k.writtenAt.UTC().Before(slot.Start) {
+		if !found || !slot.Named.Equal(p.slots.current.Named) || k.writtenAt != 0 && k.writtenAt.UTC().Before(p.slots.current.Start) {
 			return Forecast{}, false // a past slot's key, or one that is loaded ahead of its turn
 		}
 		if due == 0 || turn <= due {
@@ -131,28 +131,29 @@ func (d *Detector) forecastWaves(p *pattern, readRate float64) {
 			keys += uint64(e.weight)
 		}
 	}
-	perKey := readRate / float64(max(keys, p.window.Window().distinct.LastCount(), 1))
+	keys = max(keys, p.window.Window().distinct.LastCount(), 1)
 	for range wavesPerPattern {
 		c, found := findCohort(all, d.now, d.now.Add(forecastHorizon), d.now.Sub(d.since), minKeys)
 		if !found {
 			return
 		}
-		add(CauseExpiry, c.start, c.keys, d.expectedReloads(c, perKey))
+		add(CauseExpiry, c.start, c.keys, d.expectedReloads(p, c, readRate, float64(keys)))
 		all = slices.DeleteFunc(all, func(e deadline) bool { return e.at.Sub(c.start) > -time.Second && e.at.Sub(c.end) < time.Second })
 	}
 }
 
-// expectedReloads estimates how many of a cohort's keys will be asked for soon after they expire.
-// perKey is the mean read rate of the pattern's keys.
-func (d *Detector) expectedReloads(c cohort, perKey float64) (reloads float64) {
+// expectedReloads estimates how many of a cohort's keys will be asked for soon after they expire:
+// those that were lately, and some of the rest if there have been too few reads to tell.
+func (d *Detector) expectedReloads(p *pattern, c cohort, readRate, keys float64) (reloads float64) {
 	span := min(c.ttl, reloadSpan)
+	readsPerKey := float64(p.history.reads.Sum(max(d.now.Add(-span), c.members[0].writtenAt()), d.now)) / keys
+	unread := shareRead(readRate/keys, span) * math.Exp(-readsPerKey/2)
 	for _, e := range c.members {
-		rate, age := perKey, d.now.Sub(e.writtenAt())
-		// A key's own reads say more, once it has had the time to get some.
-		if k := d.keys.find(e.hash); k != nil && (k.waiting > 0 || age > span || perKey*age.Seconds() > 2) {
-			rate = float64(k.waiting) / max(age, step).Seconds()
+		if k := d.keys.find(e.hash); k != nil && k.waiting > 0 && d.now.Sub(k.seenAt) <= span {
+			reloads += float64(e.weight)
+		} else {
+			reloads += float64(e.weight) * unread
 		}
-		reloads += float64(e.weight) * shareRead(rate, span)
 	}
 	return reloads
 }

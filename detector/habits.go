@@ -53,7 +53,7 @@ func (h *habits) addReads(reads, misses uint64) {
 	// A cache fills most of its misses, or at least some, and its fills pay off in hits.
 	mostlyFilled := h.answered >= 3 && h.answered >= h.unanswered && 4*h.hits >= h.answered
 	paysOff := h.dataFills >= 3 && h.hits >= h.dataFills && 4*h.hits >= h.unanswered
-	h.proven = h.proven || (mostlyFilled || paysOff) && h.lateFills == 0 && !h.otherUse()
+	h.proven = h.proven || (mostlyFilled || paysOff) && 4*h.lateFills <= h.dataFills && !h.otherUse()
 }
 
 func (h *habits) filled(class collector.Class, late bool) {
@@ -150,7 +150,7 @@ func (p *pattern) patience() time.Duration {
 	if p.loadTimes.n == 0 {
 		return 1250 * time.Millisecond
 	}
-	return max(750*time.Millisecond, p.loadTimes.slow*5/4+step)
+	return max(leastPatience, p.loadTimes.slow*5/4+step)
 }
 
 // fillGap is the longest pause between the fills that answer one absence of a key.

@@ -33,7 +33,7 @@ type marks uint8
 const (
 	wasCached    marks = 1 << iota // it has held a value that was read or loaded
 	holdsNull                      // its latest value is a null marker
-	holdsFlag                      // its latest value is a bare yes or no
+	holdsFlag                      // its latest value is a bare yes or no, or a lock's token
 	wasLoaded                      // its latest value looks like a cache entry: filled, or data with a TTL
 	suspected                      // a miss of it waits in the suspect queue
 	singleFlight                   // many misses of it have led to one load

@@ -3,7 +3,10 @@ package detector
 import (
 	"bytes"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
+	"unicode"
 
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/detector/keyshape"
@@ -12,30 +15,58 @@ import (
 // maxLockChecks bounds the work that one lock can cause.
 const maxLockChecks = 32
 
-// noteLock credits a lock to the keys that are missing now and that its name points to.
-func (d *Detector) noteLock(e *collector.Event) {
+// noteLock credits a lock to the keys that are missing now and that it points to: by holding the
+// key's name, by its id, or else by coming from the first client to miss.
+func (d *Detector) noteLock(p *pattern, e *collector.Event) {
 	lock := d.batch.Key(e)
 	id := keyshape.ID(lock)
-	note(&d.markers.locks, sighting{id: id, at: d.now})
+	note(&d.markers.locks, sighting{id: id, at: d.now, pattern: p, ttl: e.TTL})
 	d.markers.lastLock = d.now
 
+	var guess *pileUp
 	watched := d.tracked.bursting
 	for _, t := range watched[max(len(watched)-maxLockChecks, 0):] {
-		if t.pileUp == nil {
-			continue
-		}
-		k := t.state
-		firstToMiss := k.waiting <= 2 && k.readers&readerBit(e.Conn) != 0 && d.now.Sub(k.waitingSince) < maxClaimDelay
-		if id == t.pileUp.id || firstToMiss || bytes.Contains(lock, []byte(t.key)) {
+		switch k := t.state; {
+		case t.pileUp == nil:
+		case bytes.Contains(lock, []byte(t.key)) || id == t.pileUp.id && namesNothingElse(p.name, t.key):
 			t.pileUp.locked, t.pileUp.lockTTL = true, e.TTL
+			return
+		case k.waiting <= 2 && k.readers&readerBit(e.Conn) != 0 && d.now.Sub(k.waitingSince) < maxClaimDelay && namesNothingElse(p.name, t.key):
+			guess = t.pileUp
 		}
+	}
+	if guess != nil {
+		guess.locked, guess.lockTTL = true, e.TTL
 	}
 }
 
-// wasLocked reports whether a lock on the key's id was asked for since the key first missed.
-func (d *Detector) wasLocked(k *keyState, e *collector.Event) bool {
+// lockOn returns the TTL of a lock on the key's id that was asked for since the key first missed.
+func (d *Detector) lockOn(k *keyState, p *pattern, e *collector.Event) (ttl time.Duration, locked bool) {
 	since := k.waitingSince.Add(-maxClaimDelay) // the miss may be the check that follows the lock
-	return d.markers.lastLock >= since && seen(d.markers.locks, keyshape.ID(d.batch.Key(e)), d.patterns.vacant, since)
+	if d.markers.lastLock < since {
+		return 0, false
+	}
+	key := d.batch.Key(e)
+	id := keyshape.ID(key)
+	if !seen(d.markers.locks, id, nil, since) {
+		return 0, false
+	}
+	lock := &d.markers.locks[id%markerSlots]
+	return lock.ttl, strings.Contains(lock.pattern.name, p.name) || namesNothingElse(lock.pattern.name, string(key))
+}
+
+var lockWords = [...]string{"lock", "mutex", "lease", "flight", "build", "load", "refresh", "guard", "sync", "semaphore"}
+
+// namesNothingElse reports whether each word of a lock's pattern is in key, or says that it is a
+// lock. So lock:order:7 is no lock on product:7.
+func namesNothingElse(lockPattern, key string) bool {
+	for word := range strings.FieldsFuncSeq(lockPattern, func(r rune) bool { return !unicode.IsLetter(r) }) {
+		saysLock := func(lockWord string) bool { return strings.Contains(strings.ToLower(word), lockWord) }
+		if !strings.Contains(key, word) && !slices.ContainsFunc(lockWords[:], saysLock) {
+			return false
+		}
+	}
+	return true
 }
 
 // failingLock says which lock, if any, let a burst's loads through.
@@ -50,7 +81,7 @@ func (b *burst) failingLock() Defence {
 		return ProcessLock // the rest waited, and each process loaded at its first miss
 	case b.loads <= uint64(b.clients.hosts()) && float64(b.before.waiting) <= float64(b.loads) && b.expected >= 3*float64(b.loads):
 		return ProcessLock // the rest waited without asking Redis
-	case !b.sure && (b.incident == nil || b.loads <= uint64(b.clients.hosts())+1):
+	case !b.sure && b.before.presence == present && b.loads <= max(uint64(b.clients.hosts())+1, 9):
 		return ProcessLock // readers of a live key rewrote it, about one on each host
 	}
 	return ""

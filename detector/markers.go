@@ -2,6 +2,7 @@ package detector
 
 import (
 	"regexp"
+	"strings"
 	"time"
 
 	"github.com/drover/drover/collector"
@@ -42,6 +43,7 @@ type sighting struct {
 	id      uint64
 	at      instant
 	pattern *pattern
+	ttl     time.Duration
 }
 
 func note(table **[markerSlots]sighting, s sighting) {
@@ -61,11 +63,11 @@ func seen(table *[markerSlots]sighting, id uint64, p *pattern, since instant) bo
 }
 
 func (m *markerIndex) noteMiss(id uint64, p *pattern, now instant) {
-	note(&m.misses, sighting{id, now, p})
+	note(&m.misses, sighting{id: id, at: now, pattern: p})
 }
 
 func (m *markerIndex) noteHit(key []byte, p *pattern, now instant) {
-	note(&m.hits, sighting{keyshape.ID(key), now, p})
+	note(&m.hits, sighting{id: keyshape.ID(key), at: now, pattern: p})
 }
 
 // covers reports whether a marker answered the lookup that s was part of.
@@ -88,4 +90,18 @@ func (d *Detector) noteTinyWrite(p *pattern, e *collector.Event) {
 		}
 	}
 	p.isMarker = h.holdsMarkers()
+}
+
+// markedBy returns the busiest pattern that is named like p without its marker word, or else p.
+func (s *patternSet) markedBy(p *pattern) *pattern {
+	if !p.isMarker {
+		return p
+	}
+	name, marked := strings.TrimRight(markerWord.ReplaceAllString(p.name, "$1"), ":/._-"), p
+	s.each(func(other *pattern) {
+		if !other.isMarker && strings.HasPrefix(other.name, name) && (marked == p || other.total.Reads > marked.total.Reads) {
+			marked = other
+		}
+	})
+	return marked
 }

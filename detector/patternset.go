@@ -156,7 +156,7 @@ func (d *Detector) classify(k *keyState, e *collector.Event) *pattern {
 	for i := range windows {
 		windows[i].distinct.Add(e.Hash)
 	}
-	if k.seenAt == 0 && p.slots.noteKey(d.batch.Key(e), d.now) {
+	if k.seenAt == 0 && e.Op < collector.OpExpire && p.slots.noteKey(d.batch.Key(e), d.now) {
 		k.loss = rolledOver
 	}
 	for _, f := range s.flushes {

@@ -63,7 +63,7 @@ func (d *Detector) reviewScan(p *pattern, at instant) bool {
 		return false
 	}
 	// Misses before this time have all been judged.
-	settled := at.Add(-(max(p.patience(), recheck) + step - 1).Truncate(step))
+	settled := at.Add(-(p.patience() + step - 1).Truncate(step))
 	if d.ending {
 		settled = min(at, scan.last.Add(step))
 	}
@@ -132,7 +132,7 @@ func (d *Detector) lookForScan(p *pattern, settled instant) {
 	if scan.since.Sub(start) < step {
 		start = max(start, scan.since)
 	}
-	in := d.newIncident(Penetration, p, nil, start)
+	in := d.newIncident(Penetration, d.patterns.markedBy(p), nil, start)
 	in.PatternKeys -= min(in.PatternKeys, scan.distinct.Count())
 	in.Unconfirmed, in.clients = !marked && !p.isCache(), scan.clients
 	for t := start - start%instant(step); t <= scan.last; t = t.Add(step) {

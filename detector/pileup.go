@@ -70,7 +70,9 @@ func (d *Detector) resumePileUp(t *trackedKey) {
 	if pile == nil {
 		return
 	}
-	t.pileUp, b.locked, b.lockTTL = nil, pile.locked, pile.lockTTL
+	if t.pileUp = nil; pile.locked {
+		b.locked, b.lockTTL = true, pile.lockTTL
+	}
 	if in := pile.incident; in != nil {
 		// The loads that timed out will never show as fills, so the misses stay the measure.
 		d.addLoads(in, d.now, b.misses-min(in.Misses, b.misses))

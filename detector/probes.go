@@ -36,7 +36,10 @@ func (d *Detector) NextProbes(limit int) []collector.KeyRef {
 // learnTTL takes in the answer to a probe, unless the key has changed since the question.
 func (d *Detector) learnTTL(e *collector.Event) {
 	k := d.keys.find(e.Hash)
-	if k == nil || k.tracked == 0 || k.absent() || e.Outcome != collector.Hit || k.writtenAt > d.tracked.at(k).probedAt {
+	if k == nil || k.tracked == 0 || k.absent() || e.Outcome != collector.Hit {
+		return
+	}
+	if t := d.tracked.at(k); max(k.writtenAt, t.retimedAt) > t.probedAt {
 		return
 	}
 	k.presence, k.deadline = present, 0

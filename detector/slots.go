@@ -22,7 +22,7 @@ type slotState struct {
 	keys, lastKeys uint64
 }
 
-func (s *slotState) known() bool { return s.votes > 0 }
+func (s *slotState) known() bool { return s.votes > 0 || s.period > 0 }
 
 // noteKey looks at a key that is seen for the first time. It reports whether the key is new because
 // the slot has just turned.
@@ -42,7 +42,9 @@ func (s *slotState) sample(key []byte, now instant) {
 	slot, found := timeslot.Find(key, now.UTC())
 	if !found {
 		s.votes = max(s.votes-1, -mostVotes/2)
-		s.nextSample = now.Add(time.Duration(max(-s.votes, 0))*step + step/8)
+		if s.nextSample = now.Add(step / 8); !s.known() {
+			s.nextSample = now.Add(time.Duration(1-s.votes) * step / 2)
+		}
 		return
 	}
 	s.nextSample = now.Add(step / 32)
@@ -55,7 +57,7 @@ func (s *slotState) sample(key []byte, now instant) {
 		}
 		s.current, s.lastKeys, s.keys = slot, s.keys, 0
 	}
-	s.votes = min(s.votes+1, mostVotes)
+	s.votes = min(max(s.votes, -1)+1, mostVotes)
 }
 
 // nextTurn returns when the current slot ends, and its length.

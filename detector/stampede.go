@@ -1,6 +1,7 @@
 package detector
 
 import (
+	"math/bits"
 	"slices"
 	"time"
 
@@ -21,8 +22,14 @@ type burst struct {
 	// sure is true when the key is known to have been absent, so each write is a fill. Otherwise
 	// the burst is judged by its shape, once it is over.
 	sure bool
+	// judged is true when it became sure by its shape.
+	judged bool
 	// overrun is true when there were more writes than reads to explain them.
 	overrun bool
+	// strangers counts the writes from connections that had not read the key, and writers is a
+	// Bloom filter of all that wrote.
+	strangers uint64
+	writers   uint32
 	// laterReads counts the reads since the first write.
 	laterReads uint64
 	// expected is the number of reads that the key would get in one load time.
@@ -31,6 +38,17 @@ type burst struct {
 	lockTTL  time.Duration
 	clients  clientTally
 	incident *incident
+}
+
+// longestDoubt is how long the verdict on a burst that is judged by its shape waits for its end.
+const longestDoubt = 1500 * time.Millisecond
+
+func (b *burst) over(now instant) bool {
+	gap := b.gap
+	if !b.sure && b.loads < 5 { // the quickest loads of a slow origin lie far apart
+		gap = max(gap, min(b.first.Sub(b.before.waitingSince)/3, longestDoubt))
+	}
+	return now.Sub(b.last) > gap
 }
 
 // startBurst is called for the first write after enough reads to make a stampede.
@@ -48,6 +66,7 @@ func (d *Detector) startBurst(k *keyState, p *pattern, e *collector.Event) {
 		before: *k, first: d.now, last: d.now, part: e.Part, sure: sure,
 		loads: uint64(e.Weight), owed: uint64(k.waiting - min(e.Weight, k.waiting)),
 	}
+	b.lockTTL, b.locked = d.lockOn(k, p, e)
 	b.expected = t.meanReads * waited.Seconds()
 	if k.presence == missed {
 		b.misses = uint64(k.waiting)
@@ -58,6 +77,8 @@ func (d *Detector) startBurst(k *keyState, p *pattern, e *collector.Event) {
 	} else {
 		// Fills come at the pace of the reads that caused them.
 		b.gap = min(max(6*waited/time.Duration(k.waiting), 300*time.Millisecond), 2*time.Second)
+		// The fills may outnumber the reads a little, as those of one lookup are not all told apart.
+		b.owed += 2
 	}
 	d.tracked.watch(t)
 	t.burst, k.owed = b, 0
@@ -79,7 +100,7 @@ func (d *Detector) continuesBurst(k *keyState, p *pattern, e *collector.Event) b
 	b, weight := t.burst, uint64(e.Weight)
 	missedAgain := k.missing()
 	// Losing the key again in mid-stampede prolongs the stampede. Any other time, it starts anew.
-	if d.now.Sub(b.last) > b.gap || missedAgain && (b.incident == nil || b.owed == 0 || k.loss == expired && k.deadline <= d.now) {
+	if b.over(d.now) || missedAgain && (b.incident == nil || b.owed == 0 || k.loss == expired && k.deadline <= d.now) {
 		d.endBurst(t)
 		return false
 	}
@@ -91,20 +112,23 @@ func (d *Detector) continuesBurst(k *keyState, p *pattern, e *collector.Event) b
 		}
 	case e.Op == collector.OpAdd && e.Part != b.part:
 		return true // more of a value that is already counted
-	case !b.sure && b.before.readers&readerBit(e.Conn) == 0:
-		b.overrun = true
-		return false
 	case b.owed == 0:
 		b.overrun = b.overrun || d.now.Sub(b.last) > 0
 		return b.sure
 	default:
-		b.laterReads += uint64(k.waiting)
+		b.laterReads, k.waiting = b.laterReads+uint64(k.waiting), 0
 	}
 	b.owed -= min(weight, b.owed)
 	b.loads += weight
 	b.last = d.now
 	b.clients.add(d.hostOf(e), weight)
 	if !b.sure {
+		if b.writers |= readerBit(e.Conn); b.before.readers&readerBit(e.Conn) == 0 {
+			b.strangers += weight
+		}
+		if d.now.Sub(b.first) >= longestDoubt && b.looksLikeStampede(p) {
+			d.acceptBurst(t, p)
+		}
 		return true
 	}
 	d.countFill(k, p, e)
@@ -156,6 +180,9 @@ func (b *burst) looksLikeStampede(p *pattern) bool {
 	if b.overrun || b.loads < uint64(p.thresholds.StampedeLoads) || p.habits.readModifyWrite() {
 		return false
 	}
+	if 2*b.strangers > b.loads && bits.OnesCount32(b.writers) < 3 {
+		return false // one job that writes the key again and again
+	}
 	span, quiet := b.last.Sub(b.first), b.first.Sub(k.waitingSince)
 	// A key that was long read and never written, and then written by its readers, all at once.
 	readRate := float64(k.waiting) / max(quiet.Seconds(), 0.001)
@@ -163,7 +190,7 @@ func (b *burst) looksLikeStampede(p *pattern) bool {
 		return loads <= readRate*max(1.5*span.Seconds(), 2)
 	}
 	// A key whose fills came as fast as its reads, and then stopped while the reads went on.
-	keptPace := float64(b.laterReads) <= 3*loads
+	keptPace := float64(b.laterReads) <= 3*loads || b.locked
 	if k.presence == gone {
 		return keptPace && b.first.Sub(k.writtenAt) >= 5*span
 	}
@@ -173,26 +200,35 @@ func (b *burst) looksLikeStampede(p *pattern) bool {
 // refreshedByFew reports whether a few of a live key's readers rewrote it at the same moment, as
 // processes do that each have a lock of their own and keep the expiry inside the value.
 func (b *burst) refreshedByFew(p *pattern) bool {
-	return !b.sure && !b.overrun && b.loads >= 3 && b.loads < uint64(p.thresholds.StampedeLoads) &&
+	return !b.sure && !b.overrun && b.strangers == 0 && b.loads >= 3 && b.loads < uint64(p.thresholds.StampedeLoads) &&
 		b.first.Sub(b.before.waitingSince) >= 100*b.last.Sub(b.first) && !p.habits.oftenRewritten()
+}
+
+// acceptBurst takes a burst that was judged by its shape for a stampede.
+func (d *Detector) acceptBurst(t *trackedKey, p *pattern) {
+	b := t.burst
+	p.total.Fills += b.loads - 1
+	p.total.OriginLoads += b.loads - 1
+	start := b.before.waitingSince
+	if !b.before.absent() {
+		b.before.loss = neverSeen
+		// A key that was read for much longer than a load takes must have been there.
+		if span := b.last.Sub(b.first); b.before.waiting >= uint32(2*b.loads) && (b.before.presence == present || !slotBeganAt(t.key, start)) {
+			// The fills are spread as the misses were, which is over one load time.
+			b.before.loss, start = expired, max(start, b.first.Add(-span))
+		}
+	}
+	defence := b.failingLock()
+	b.sure = true
+	d.openStampede(t, p, start)
+	b.incident.Defence, b.judged = defence, true
 }
 
 func (d *Detector) endBurst(t *trackedKey) {
 	b, p := t.burst, d.patternOf(t)
 	switch {
 	case !b.sure && b.looksLikeStampede(p):
-		p.total.Fills += b.loads - 1
-		p.total.OriginLoads += b.loads - 1
-		start := b.before.waitingSince
-		if !b.before.absent() {
-			// The fills are spread as the misses were, which is over one load time.
-			start = max(start, b.first.Add(-b.last.Sub(b.first)))
-			b.before.loss = neverSeen
-			if b.before.waiting >= uint32(2*b.loads) {
-				b.before.loss = expired
-			}
-		}
-		d.openStampede(t, p, start)
+		d.acceptBurst(t, p)
 	case b.sure && b.incident == nil && b.owed >= 3*b.loads, b.refreshedByFew(p):
 		t.state.marks |= singleFlight
 	}
@@ -200,7 +236,10 @@ func (d *Detector) endBurst(t *trackedKey) {
 		d.noteFailingLock(t, p)
 	}
 	if b.incident != nil {
-		if b.incident.Defence = b.failingLock(); b.incident.Defence == ShortLock {
+		if !b.judged {
+			b.incident.Defence = b.failingLock()
+		}
+		if b.incident.Defence == ShortLock {
 			b.incident.LockSeconds = b.lockTTL.Seconds()
 		}
 		d.end(b.incident, b.last)
@@ -211,7 +250,7 @@ func (d *Detector) endBurst(t *trackedKey) {
 // reviewBursts ends the bursts that have died down, and looks at the keys that no fill comes for.
 func (d *Detector) reviewBursts() {
 	d.tracked.bursting = slices.DeleteFunc(d.tracked.bursting, func(t *trackedKey) bool {
-		if b := t.burst; b != nil && (d.now.Sub(b.last) > b.gap || b.sure && b.owed == 0 && d.now.Sub(b.last) > step || d.ending) {
+		if b := t.burst; b != nil && (b.over(d.now) || b.sure && b.owed == 0 && d.now.Sub(b.last) > step || d.ending) {
 			d.endBurst(t)
 		}
 		if t.pileUp != nil {

@@ -9,25 +9,25 @@ import (
 
 const (
 	maxSuspects = 1 << 15
-	// recheck is how long a suspect waits in the queue each time round.
-	recheck = 750 * time.Millisecond
+	// leastPatience is how long every suspect waits before it is judged.
+	leastPatience = 750 * time.Millisecond
 )
 
 // suspect is a lookup that may have been for an id that does not exist: a miss, until it is filled,
 // or a fill with a null marker, unless real data replaces it.
 type suspect struct {
-	key         *keyState
-	hash, id    uint64
-	pattern     *pattern
-	at, checkAt instant
-	host        string
-	weight      uint32
-	nullFill    bool
+	key      *keyState
+	hash, id uint64
+	pattern  *pattern
+	at       instant
+	host     string
+	weight   uint32
+	nullFill bool
 	// plain is true for a null marker that could also be an ordinary value.
 	plain bool
 }
 
-// suspectQueue is a ring of suspects in the order of their next check. As it fills it takes an
+// suspectQueue is a ring of suspects. As it fills it takes an
 // ever smaller sample, with weights to match.
 type suspectQueue struct {
 	ring       []suspect
@@ -80,7 +80,7 @@ func (d *Detector) suspect(k *keyState, p *pattern, e *collector.Event, nullFill
 		return
 	}
 	s := suspect{
-		key: k, hash: k.hash, pattern: p, at: d.now, checkAt: d.now.Add(recheck), host: d.hostOf(e),
+		key: k, hash: k.hash, pattern: p, at: d.now, host: d.hostOf(e),
 		weight: weight * e.Weight, nullFill: nullFill, plain: e.Size == 0,
 	}
 	if !nullFill && (p.habits.proven || p.habits.allHit) {
@@ -96,12 +96,10 @@ func (d *Detector) settleSuspects() {
 	q := &d.suspects
 	for range q.len() {
 		s := q.ring[q.head%maxSuspects]
-		if s.checkAt > d.now && !d.ending {
-			return
-		}
 		q.head++
-		if !d.settle(&s) && !d.ending {
-			s.checkAt = d.now.Add(2 * step)
+		if d.ending {
+			d.settle(&s)
+		} else if d.now.Sub(s.at) < leastPatience || !d.settle(&s) {
 			q.push(&s)
 		}
 	}
@@ -124,7 +122,7 @@ func (d *Detector) settle(s *suspect) (done bool) {
 			d.countAbsent(s)
 		}
 	case k.writtenAt >= s.at || k.presence == present:
-		if !k.has(holdsNull) {
+		if !k.has(holdsNull) && k.loadTime != 0 {
 			p.habits.answered += uint64(s.weight)
 		}
 	case d.now.Sub(s.at) < patience:

@@ -31,11 +31,11 @@ type trackedKey struct {
 	meanReads, writeRate float64
 	seconds              int
 	// refreshes counts its rewrites since it last had to be loaded after a miss.
-	refreshes int
-	probedAt  instant
-	hot       hotRun
-	burst     *burst
-	pileUp    *pileUp
+	refreshes           int
+	probedAt, retimedAt instant
+	hot                 hotRun
+	burst               *burst
+	pileUp              *pileUp
 }
 
 func (t *trackedKey) count(e *collector.Event) {

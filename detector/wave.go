@@ -19,7 +19,7 @@ type waveState struct {
 	// reloads counts the keys that were filled again after they expired; undated counts those among
 	// them whose TTL had not been seen; loads counts all their fills.
 	reloads, undated, loads series
-	newTTLs                 spread
+	newTTLs, sizes          spread
 	lastReload              instant
 	nextCheck, lastEnd      instant
 
@@ -81,6 +81,10 @@ func (d *Detector) lookForWave(p *pattern, at instant) {
 		if 2*float64(w.undated.Sum(start, at)) < reloads || !p.surgesWithoutJitter(start, at) {
 			return
 		}
+		if d.avalanche.presumed || d.presumeStorm(p, start, at, max(reloads*w.sizes.mean(), 1)) {
+			w.lastEnd = at
+			return
+		}
 		c.ttl = time.Duration(w.newTTLs.mean() * float64(time.Second))
 	}
 
@@ -111,6 +115,11 @@ func (p *pattern) surgesWithoutJitter(start, at instant) bool {
 	}
 	if reloads*usualReads < 3*usualFills*reads {
 		return false // more traffic, with the same share of misses
+	}
+	// A wave begins at full height. Keys that expire unread and pile up give a slow ramp.
+	if 2*w.reloads.Sum(start, min(start.Add(time.Second+p.loadTimes.typical()), at)) < w.reloads.Peak(start, at, time.Second) ||
+		4*w.reloads.Sum(start.Add(-time.Second), start) > w.reloads.Sum(start, start.Add(time.Second)) {
+		return false
 	}
 	// Jitter gives a plateau. If the reloads have jitter, so had the keys, unless the surge is brief.
 	if w.newTTLs.width() > max(w.newTTLs.mean()/jitteredWaveConcentration, 1) {
@@ -146,7 +155,11 @@ func (d *Detector) followWave(p *pattern, at instant) {
 	if period := cmp.Or(w.incident.TTLSeconds, w.incident.SlotSeconds); period > 0 {
 		longest = min(longest, time.Duration(period*float64(time.Second))-2*step)
 	}
-	if lately < ebb || at.Sub(w.incident.start) >= longest || d.ending {
+	// An origin that stalls under the wave pauses the fills, but their misses are still waiting.
+	since := at.Add(-waveOnset)
+	waiting := float64(p.history.misses.Sum(since, at)) - float64(p.history.fills.Sum(since, at)+p.scan.absent.Sum(since, at))
+	stalled := waiting > float64(p.thresholds.WaveKeys)/10 && at.Sub(w.lastReload) < waveOnset/2
+	if lately < ebb && !stalled || at.Sub(w.incident.start) >= longest || d.ending {
 		d.end(w.incident, w.lastReload)
 		w.incident, w.lastEnd = nil, at
 	}

@@ -24,10 +24,11 @@ func (d *Detector) write(k *keyState, p *pattern, e *collector.Event) {
 	refused := e.Flags&collector.IfAbsent != 0 && k.presence == present && e.Outcome != collector.Miss ||
 		e.Flags&collector.IfPresent != 0 && e.Op == collector.OpSet && k.absent()
 
+	claim := d.isClaim(k, e)
 	switch {
-	case d.isClaim(k, e):
+	case claim:
 		p.habits.claims++
-		d.noteLock(e)
+		d.noteLock(p, e)
 		k.owed = 0
 	case d.continuesBurst(k, p, e):
 	case e.Op == collector.OpAdd && d.continuesValue(k, e):
@@ -43,18 +44,21 @@ func (d *Detector) write(k *keyState, p *pattern, e *collector.Event) {
 	if !refused {
 		d.store(k, p, e)
 	}
+	if claim && !refused {
+		k.marks = k.marks&^wasLoaded | holdsFlag
+	}
 }
 
 // isClaim reports whether a write takes a lock rather than stores a value.
 func (d *Detector) isClaim(k *keyState, e *collector.Event) bool {
-	if e.Flags&(collector.IfAbsent|collector.Scripted) == 0 || e.Op != collector.OpSet || e.Size > maxTokenSize {
+	if e.Flags&collector.Scripted != 0 && k.presence != present && k.waiting > 0 && d.now.Sub(k.waitingSince) < time.Millisecond {
+		return true // the script checked and then wrote, with no origin in between
+	}
+	if e.Flags&collector.IfAbsent == 0 || e.Op != collector.OpSet || e.Size > maxTokenSize {
 		return false
 	}
-	if e.Flags&collector.IfAbsent == 0 { // a script that checks and then sets
-		return k.presence != present && k.waiting > 0 && d.now.Sub(k.waitingSince) < time.Millisecond
-	}
 	switch {
-	case e.Flags&collector.ReturnsOld != 0:
+	case e.Flags&collector.ReturnsOld != 0, k.has(holdsFlag):
 		return true
 	case e.Class == collector.ClassNull && e.Size > 0:
 		return false
@@ -75,6 +79,7 @@ func (d *Detector) continuesValue(k *keyState, e *collector.Event) bool {
 func (d *Detector) firstWrite(k *keyState, p *pattern, e *collector.Event) {
 	k.owed, k.part = 0, uint8(e.Part)
 	if k.waiting == 0 {
+		d.history.otherKiB.Add(d.now, uint64(e.Size>>10))
 		if e.Class == collector.ClassData && e.TTL > 0 {
 			p.habits.preloads++
 		}
@@ -92,10 +97,10 @@ func (d *Detector) firstWrite(k *keyState, p *pattern, e *collector.Event) {
 		}
 	case p.habits.readModifyWrite():
 		return
-	case k.absent() || wasRead:
-		d.firstFill(k, p, e)
+	case k.absent() || wasRead || d.now.Sub(k.seenAt) < maxLoadTime/3 && !p.habits.oftenRewritten():
+		d.firstFill(k, p, e) // a pool may store on another connection than it read on
 	}
-	if int(k.waiting) >= p.thresholds.StampedeLoads && (k.absent() || wasRead) {
+	if int(k.waiting) >= p.thresholds.StampedeLoads {
 		d.startBurst(k, p, e)
 	}
 }
@@ -105,20 +110,21 @@ func (d *Detector) firstFill(k *keyState, p *pattern, e *collector.Event) {
 	waited := d.now.Sub(k.waitingSince)
 	if k.absent() {
 		k.owed = uint8(min(k.waiting-min(e.Weight, k.waiting), math.MaxUint8))
-	} else if k.has(wasCached) || k.waiting > 1 && waited > p.patience() {
+	} else if k.has(wasCached) || k.waiting > 1 && waited > p.patience() && k.loss != rolledOver {
 		k.loss = expired // with no word of the miss, all that is known is that earlier reads led to no fill
 	}
 	if k.tracked != 0 {
 		d.tracked.at(k).refreshes = 0
 	}
 	if e.Class != collector.ClassNull {
-		if (k.absent() || k.waiting == 1) && waited <= maxLoadTime {
+		if (k.absent() || k.waiting <= 2) && waited <= maxLoadTime {
 			p.loadTimes.add(waited)
 			k.loadTime = coarsen(waited)
 		}
-		if d.wasLocked(k, e) {
+		if _, locked := d.lockOn(k, p, e); locked {
 			k.marks |= singleFlight
 		}
+		p.wave.sizes.add(float64(e.Size))
 		p.habits.filled(e.Class, k.has(bookedAbsent))
 		p.history.firstFills.Add(d.now, uint64(e.Weight))
 		d.history.firstFills.Add(d.now, uint64(e.Weight))
@@ -192,6 +198,9 @@ func (d *Detector) setTTL(k *keyState, p *pattern, e *collector.Event) {
 		k.setTTL(e.TTL)
 	default:
 		p.habits.slides++
+	}
+	if k.tracked != 0 {
+		d.tracked.at(k).retimedAt = d.now
 	}
 	d.setDeadline(k, p, e.TTL)
 }

@@ -19,6 +19,9 @@ var usualPeriods = [...]time.Duration{
 	20 * time.Minute, 30 * time.Minute, time.Hour, 2 * time.Hour, 3 * time.Hour, 6 * time.Hour, 12 * time.Hour, day,
 }
 
+// rarePeriods are tried when none of the usual ones fits.
+var rarePeriods = [...]time.Duration{45 * time.Second, 90 * time.Second, 3 * time.Minute, 4 * time.Hour, 8 * time.Hour}
+
 // Slot is a span of time that a key names.
 type Slot struct {
 	Start time.Time
@@ -36,9 +39,11 @@ func (s Slot) Period(now time.Time) (time.Duration, bool) {
 	if s.Exact {
 		return s.Unit, age < s.Unit
 	}
-	for _, period := range usualPeriods {
-		if period >= s.Unit && age < period && s.Named.Unix()%int64(period.Seconds()) == 0 {
-			return period, true
+	for _, periods := range [...][]time.Duration{usualPeriods[:], rarePeriods[:]} {
+		for _, period := range periods {
+			if period >= s.Unit && age < period && s.Named.Unix()%int64(period.Seconds()) == 0 {
+				return period, true
+			}
 		}
 	}
 	return 0, false

@@ -16,6 +16,9 @@ type Batch struct {
 	Events []Event
 	// Node is the name of the server or file that the events come from.
 	Node string
+	// Keyspace names the server, or the cluster, that the node is part of. Keys of different
+	// keyspaces have nothing to do with each other.
+	Keyspace string
 	// Until, when set, promises that the source has nothing older to send. It moves time on
 	// while there is no traffic.
 	Until Time

@@ -78,6 +78,8 @@ const (
 	ReturnsOld                     // SET .. GET or GETSET
 	Scripted                       // ran inside a script; the client is the script's caller
 	Notified                       // known only from a keyspace notification: no client, TTL or value
+	Sampled                        // seen in a MONITOR window; with Weight 0 it is evidence, and counted elsewhere
+	Failover                       // an OpRestart in which another node took over
 	AllDatabases                   // FLUSHALL
 )
 

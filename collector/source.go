@@ -1,6 +1,9 @@
 package collector
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 // Source produces events until its input ends or ctx is cancelled.
 type Source interface {
@@ -30,6 +33,27 @@ type SourceState struct {
 	Remedy string
 	// Reconnects counts the times the source attached again after losing the node.
 	Reconnects uint64
+	// Gone is true when the node has left its keyspace for good.
+	Gone bool
+
+	// Writes is true when notifications stand in for the writes that MONITOR would show, and
+	// RanksKeys when HOTKEYS stands in for the reads. MonitorRemedy says how to get MONITOR.
+	Writes, RanksKeys bool
+	MonitorRemedy     string
+	// Sampled is true while commands are seen only in windows, and MissesSampled while misses are.
+	Sampled, MissesSampled bool
+	// Coverage is the recent share of the time in which commands were seen, and MissCoverage that
+	// in which misses were.
+	Coverage, MissCoverage float64
+	// Cost is the estimated share of a core that watching has lately cost the node. CostSeconds is
+	// the total.
+	Cost, CostSeconds float64
+	// CommandRate is the node's own count of commands a second.
+	CommandRate float64
+
+	// Shard names the primary that the node is, or follows.
+	Shard            string
+	Replica, Cluster bool
 }
 
 // KeyRef names a key on a node.
@@ -38,4 +62,11 @@ type KeyRef struct {
 	DB   uint32
 	Key  string
 	Hash uint64
+}
+
+// Look asks a source that samples for a MONITOR window.
+type Look struct {
+	Node string
+	At   Time
+	For  time.Duration
 }

@@ -1,6 +1,7 @@
 package detector
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/drover/drover/collector"
@@ -58,14 +59,18 @@ func (d *Detector) loseCache(e *collector.Event) {
 	cause, everything := CauseFlush, e.Flags&collector.AllDatabases != 0
 	if e.Op == collector.OpRestart {
 		cause, everything = CauseRestart, true
+		if e.Flags&collector.Failover != 0 {
+			cause = CauseFailover
+		}
 	}
 	inUse := false
 	d.patterns.each(func(p *pattern) {
 		inUse = inUse || (everything || p.db == e.DB) && (p.total.Reads > p.total.Misses || p.total.Writes > 0)
 	})
-	d.patterns.flush(flush{at: d.now, db: e.DB, all: everything})
+	d.patterns.flush(flush{at: d.now, db: e.DB, all: everything, shard: d.source.state.Shard})
 	if inUse && d.avalanche.incident == nil {
-		d.expectReloads(cause, d.now, d.batch.Node, e.DB)
+		// A source that learns of the loss late says when it was.
+		d.expectReloads(cause, max(min(cmp.Or(e.Time, d.now), d.now), d.now.Add(-maxDisorder)), d.batch.Node, e.DB)
 	}
 }
 
@@ -73,7 +78,7 @@ func (d *Detector) expectReloads(cause Cause, at instant, node string, db uint32
 	a, h := &d.avalanche, &d.history
 	*a = avalancheState{cause: cause, at: at, node: node, db: db}
 	before := at
-	if cause == CauseRestart && d.lostAt > d.since {
+	if cause != CauseFlush && cause != CauseEviction && d.lostAt > d.since {
 		before = min(at, d.lostAt) // nothing was seen while the node was down
 	}
 	a.usual.reads, a.usual.misses = d.usualRate(&h.reads, before), d.usualRate(&h.misses, before)
@@ -144,7 +149,7 @@ func (d *Detector) lookForReloads(at instant) {
 	// More traffic brings more fills too, so their share must have grown.
 	surged := fills >= 2*usual+needed && fills*a.usual.reads >= 2*a.usual.firstFills*reads
 	confirmed := surged && (reloads >= needed || a.presumed)
-	if a.cause == CauseFlush || a.cause == CauseRestart {
+	if a.cause != CauseEviction {
 		confirmed = surged || reloads >= needed
 	}
 	misses := float64(h.misses.Sum(a.at, at))

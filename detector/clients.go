@@ -78,3 +78,14 @@ func (t *clientTally) hosts() int {
 func (t *clientTally) busiest() []Client {
 	return slices.Clone(t.sorted()[:min(len(t.clients), namedClients)])
 }
+
+// scale turns the counts of a sample into shares of all the loads.
+func (t *clientTally) scale(clients []Client, loads uint64) {
+	var samples uint64
+	for _, c := range t.clients {
+		samples += c.Loads
+	}
+	for i := range clients {
+		clients[i].Loads = clients[i].Loads * loads / samples
+	}
+}

@@ -10,6 +10,10 @@ type Config struct {
 	// Window is the least span that top keys and pattern statistics cover; they cover up to
 	// twice that. Zero means the whole input.
 	Window time.Duration
+	// Keyspace names the server or cluster. Keyspaces is the number of detectors that share the
+	// memory one would get alone.
+	Keyspace  string
+	Keyspaces int
 	// OnIncident, if set, is called when an incident opens and again when it ends.
 	OnIncident func(Incident)
 }

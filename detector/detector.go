@@ -38,7 +38,11 @@ type Detector struct {
 	lastNode     string
 
 	// batch is the one being observed; it holds the events' keys and clients.
-	batch *collector.Batch
+	batch  *collector.Batch
+	source *source
+	// sampledAt is when a node was last seen only in windows.
+	sampledAt instant
+	looks     []collector.Look
 
 	commands, unparsed, events uint64
 	dropped                    Dropped
@@ -50,7 +54,7 @@ type Detector struct {
 
 // New returns a detector that has seen nothing.
 func New(config Config) *Detector {
-	d := &Detector{config: config, keys: newKeyTable(), top: newTopKeys()}
+	d := &Detector{config: config, keys: newKeyTable(config.Keyspaces), top: newTopKeys()}
 	d.patterns.init(&d.config, &d.now)
 	d.tracked.init(&d.config)
 	return d
@@ -63,8 +67,12 @@ func (d *Detector) Observe(batch *collector.Batch) {
 	d.unparsed += batch.Unparsed
 	d.events += uint64(len(batch.Events))
 	d.dropped.Events += batch.Dropped
-	if interrupted := d.sources.update(batch); interrupted || batch.Dropped > 0 {
+	var interrupted bool
+	if d.source, interrupted = d.sources.update(batch); interrupted || batch.Dropped > 0 {
 		d.loseEvents()
+	}
+	if d.source.state.Sampled {
+		d.sampledAt = d.now
 	}
 
 	d.warm(batch.Events)
@@ -72,7 +80,7 @@ func (d *Detector) Observe(batch *collector.Batch) {
 		e := &batch.Events[i]
 		if e.Time >= d.now && e.Time < d.nextTick {
 			d.now = e.Time
-		} else {
+		} else if e.Op != collector.OpTTL {
 			d.followEvent(e.Time, batch.Events[i+1:])
 		}
 		d.observe(e)
@@ -120,24 +128,28 @@ func (d *Detector) observe(e *collector.Event) {
 		d.patterns.activate(p)
 	}
 
-	switch e.Op {
-	case collector.OpRead, collector.OpProbe, collector.OpInspect:
+	heat := e.Weight
+	switch op := e.Op; {
+	case e.Flags&collector.Sampled != 0:
+		d.observeSample(k, p, e)
+		heat = min(heat, sampleHeat)
+	case op.IsRead():
 		d.read(k, p, e)
-	case collector.OpSet, collector.OpAdd:
+	case op == collector.OpSet, op == collector.OpAdd:
 		d.write(k, p, e)
-	case collector.OpUpdate:
+	case op == collector.OpUpdate:
 		d.update(k, p, e)
-	case collector.OpExpire:
+	case op == collector.OpExpire:
 		d.setTTL(k, p, e)
-	case collector.OpDelete:
+	case op == collector.OpDelete:
 		d.remove(k, p, e)
 	default:
 		d.serverRemoved(k, p, e)
-		k.touch(d.now, 0)
+		heat = 0
+	}
+	if k.touch(d.now, heat); heat == 0 {
 		return
 	}
-
-	k.touch(d.now, e.Weight)
 	if k.tracked != 0 {
 		d.tracked.at(k).count(e)
 		return
@@ -154,6 +166,9 @@ func (d *Detector) tick(at instant) {
 	d.reviewBursts()
 	d.patterns.eachActive(func(p *pattern) (busy bool) {
 		d.record(p, at)
+		if d.sampling() {
+			d.lookAtSurge(p, at)
+		}
 		scanning, reloading := d.reviewScan(p, at), d.reviewWave(p, at)
 		return scanning || reloading
 	})
@@ -180,3 +195,6 @@ func (d *Detector) loseEvents() {
 	d.lostAt = d.now
 	d.forgetSuspects()
 }
+
+// sampling reports whether some node is now seen only in windows.
+func (d *Detector) sampling() bool { return d.sampledAt != 0 && d.now.Sub(d.sampledAt) < 2*time.Second }

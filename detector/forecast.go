@@ -43,7 +43,7 @@ func (d *Detector) forecasts() []Forecast {
 	}
 	slices.SortFunc(all, bySize)
 	all = all[:min(len(all), maxForecasts)]
-	slices.SortStableFunc(all, func(a, b Forecast) int { return a.DueAt.Compare(b.DueAt) })
+	slices.SortStableFunc(all, byDueTime)
 	return all
 }
 
@@ -86,7 +86,7 @@ func (d *Detector) refreshWaveForecasts() {
 		// Before the reads of the latest seconds, as a recording may end with a pause.
 		rate := max(p.recentReadRate(d.now, 2*time.Second), p.recentReadRate(d.now, 10*time.Second))
 		p.wave.forecasts = p.wave.forecasts[:0]
-		if rate < p.thresholds.PopularRate || !p.mayBeCache() {
+		if rate < p.thresholds.PopularRate || !p.mayBeCache() || d.sampling() && !p.slots.known() {
 			continue
 		}
 		d.forecastWaves(p, rate)

@@ -30,6 +30,9 @@ type habits struct {
 	// stated is what the user says the keys are for.
 	stated Use
 
+	// hitsUnseen is true when only notifications are seen.
+	hitsUnseen bool
+
 	// proven is set for good once the pattern has behaved as a cache.
 	proven bool
 	// allHit is set for good once its reads have found their keys for a while.
@@ -51,7 +54,7 @@ func (h *habits) addReads(reads, misses uint64) {
 		}
 	}
 	// A cache fills most of its misses, or at least some, and its fills pay off in hits.
-	mostlyFilled := h.answered >= 3 && h.answered >= h.unanswered && 4*h.hits >= h.answered
+	mostlyFilled := h.answered >= 3 && h.answered >= h.unanswered && (4*h.hits >= h.answered || h.hitsUnseen)
 	paysOff := h.dataFills >= 3 && h.hits >= h.dataFills && 4*h.hits >= h.unanswered
 	h.proven = h.proven || (mostlyFilled || paysOff) && 4*h.lateFills <= h.dataFills && !h.otherUse()
 }

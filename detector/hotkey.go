@@ -1,6 +1,9 @@
 package detector
 
-import "time"
+import (
+	"math"
+	"time"
+)
 
 const (
 	// A hot key cools once it has stayed below this share of the threshold for coolingTime, so that
@@ -21,6 +24,9 @@ type hotRun struct {
 // reviewHeat judges the second of a key's traffic that ends at the given time.
 func (d *Detector) reviewHeat(t *trackedKey, at instant) {
 	run, rate := &t.hot, max(t.reads, t.writes)
+	if t.samples > 0 || t.estimate.samples > 0 {
+		rate = t.estimate.add(rate, t.samples, run.incident == nil)
+	}
 	if run.start == 0 && rate < uint64(d.tracked.lowestBar) {
 		return
 	}
@@ -35,10 +41,18 @@ func (d *Detector) reviewHeat(t *trackedKey, at instant) {
 			// The run most likely began within the second before, at the same rate.
 			share := min(float64(max(t.lastReads, t.lastWrites))/float64(rate), 1)
 			run.start = max(at.Add(-time.Duration((1+share)*float64(time.Second))), d.since)
+			if t.estimate.samples > 0 { // the evidence has taken a while to gather
+				run.start = max(at.Add(-time.Duration(t.estimate.seconds*float64(time.Second))), d.since)
+			}
 			run.reads, run.writes = t.lastReads, t.lastWrites
 		}
 		run.seconds++
-		run.lastHot, run.peak = at, max(run.peak, t.reads+t.writes)
+		run.lastHot = at
+		if t.estimate.samples > 0 {
+			run.peak = max(run.peak, uint64(t.estimate.rate()))
+		} else {
+			run.peak = max(run.peak, t.reads+t.writes)
+		}
 	case run.incident == nil:
 		*run = hotRun{}
 		return
@@ -68,4 +82,23 @@ func (d *Detector) reviewHeat(t *trackedKey, at instant) {
 		d.end(in, min(run.lastHot, t.state.seenAt))
 		*run = hotRun{}
 	}
+}
+
+// rateEstimate is a key's rate over the last few seconds. One second of windows holds too few samples.
+type rateEstimate struct{ count, samples, seconds float64 }
+
+func (e *rateEstimate) rate() float64 { return e.count / e.seconds }
+
+// add takes in a second, and returns the rate: if cautious, one that it is very likely to exceed.
+func (e *rateEstimate) add(count uint64, samples uint32, cautious bool) uint64 {
+	const keep = 0.85
+	if samples == 0 && count > 0 { // it is counted in full again
+		*e = rateEstimate{}
+		return count
+	}
+	e.count, e.samples, e.seconds = keep*e.count+float64(count), keep*e.samples+float64(samples), keep*e.seconds+1
+	if cautious {
+		return uint64(e.rate() * max(1-2/math.Sqrt(e.samples), 0))
+	}
+	return uint64(e.rate())
 }

@@ -7,6 +7,6 @@ import (
 )
 
 // preferHugePages spares the key table most of its TLB misses. It is only a hint, and may fail.
-func preferHugePages(pairs *keyPairArray) {
-	_ = unix.Madvise(unsafe.Slice((*byte)(unsafe.Pointer(pairs)), unsafe.Sizeof(*pairs)), unix.MADV_HUGEPAGE)
+func preferHugePages(pairs [][2]keyState) {
+	_ = unix.Madvise(unsafe.Slice((*byte)(unsafe.Pointer(&pairs[0])), uintptr(len(pairs))*unsafe.Sizeof(pairs[0])), unix.MADV_HUGEPAGE)
 }

@@ -2,4 +2,4 @@
 
 package detector
 
-func preferHugePages(*keyPairArray) {}
+func preferHugePages([][2]keyState) {}

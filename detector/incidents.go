@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/zeebo/xxh3"
+
+	"github.com/drover/drover/collector"
 )
 
 const (
@@ -56,12 +58,16 @@ func (d *Detector) newIncident(kind Kind, p *pattern, t *trackedKey, start insta
 	if _, period, ok := p.slots.nextTurn(d.now); ok {
 		in.SlotSeconds = period.Seconds()
 	}
+	in.Estimated = d.sampling()
 	subject := xxh3.HashString(p.name)
 	if t != nil {
 		in.Key, in.Node, in.DB, in.DistinctKeys, subject = t.key, t.node, t.db, 1, t.state.hash
 		in.ReadRate = t.meanReads
+		if d.sources.stateOf(t.node).Cluster {
+			in.Slot = new(collector.Slot(t.key))
+		}
 	}
-	in.ID = fmt.Sprintf("%016x", xxh3.HashString(fmt.Sprint(kind, subject, int64(start))))
+	in.ID = fmt.Sprintf("%016x", xxh3.HashString(fmt.Sprint(kind, subject, int64(start), d.config.Keyspace)))
 	return in
 }
 
@@ -149,6 +155,9 @@ func (in *incident) snapshot() Incident {
 	out.Clients = []Client{}
 	if in.clients != nil {
 		out.Hosts, out.Clients = in.clients.hosts(), in.clients.busiest()
+		if in.Estimated {
+			in.clients.scale(out.Clients, in.OriginLoads)
+		}
 	}
 	out.Advice = advise(&out)
 	return out

@@ -2,6 +2,7 @@ package detector
 
 import (
 	"math"
+	"math/bits"
 	"time"
 )
 
@@ -111,38 +112,38 @@ func (k *keyState) worth(now instant) int {
 }
 
 const (
-	keyPairs = 1 << 17 // 16 MiB
+	keyPairs       = 1 << 17 // 16 MiB
+	fewestKeyPairs = 1 << 13
 	// busyWorth is the worth from which a key is not replaced by one that is seen for the first time.
 	busyWorth = 3
 )
 
-type keyPairArray [keyPairs][2]keyState
-
 // keyTable holds the state of recent keys. A key lives in one pair of slots, and replaces the less
 // busy key there. So a flood of junk mostly replaces itself.
 type keyTable struct {
-	pairs *keyPairArray
+	pairs [][2]keyState
 	// spilled marks the pairs that were too busy for a key, which went to the pair next door.
 	spilled *[keyPairs / 64]uint64
 	// scratch serves a key that finds no room, for one event.
 	scratch keyState
 }
 
-func newKeyTable() keyTable {
-	t := keyTable{pairs: new(keyPairArray), spilled: new([keyPairs / 64]uint64)}
+func newKeyTable(shares int) keyTable {
+	size := max(keyPairs>>bits.Len(uint(max(shares, 1)-1)), fewestKeyPairs)
+	t := keyTable{pairs: make([][2]keyState, size), spilled: new([keyPairs / 64]uint64)}
 	preferHugePages(t.pairs)
 	return t
 }
 
-func pairOf(hash uint64) uint64 { return hash >> 22 % keyPairs }
+func (t *keyTable) pairOf(hash uint64) uint64 { return hash >> 22 & uint64(len(t.pairs)-1) % keyPairs }
 
 func (t *keyTable) warm(hash uint64) uint64 {
-	pair := &t.pairs[pairOf(hash)]
+	pair := &t.pairs[t.pairOf(hash)]
 	return pair[0].hash + pair[1].hash
 }
 
 func (t *keyTable) find(hash uint64) *keyState {
-	at := pairOf(hash)
+	at := t.pairOf(hash)
 	pair := &t.pairs[at]
 	// Choosing by arithmetic spares a branch that no processor can predict.
 	way := 0
@@ -172,13 +173,13 @@ func (t *keyTable) victim(at uint64, now instant) (*keyState, int) {
 }
 
 func (t *keyTable) reset() {
-	clear(t.pairs[:])
+	clear(t.pairs)
 	clear(t.spilled[:])
 }
 
 // admit returns fresh state for a key that has none.
 func (d *Detector) admit(hash uint64) *keyState {
-	t, at := &d.keys, pairOf(hash)
+	t, at := &d.keys, d.keys.pairOf(hash)
 	k, worth := t.victim(at, d.now)
 	if worth >= busyWorth {
 		t.spilled[at/64] |= 1 << (at % 64)

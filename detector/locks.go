@@ -75,7 +75,7 @@ func (b *burst) failingLock() Defence {
 	switch {
 	case b.locked && b.lockTTL > 0 && b.lockTTL < took:
 		return ShortLock
-	case b.locked || b.loads < 2:
+	case b.locked || b.loads < 2 || b.sampled:
 		return ""
 	case b.sure && b.owed >= 2*b.loads && b.last.Sub(b.first) < took:
 		return ProcessLock // the rest waited, and each process loaded at its first miss

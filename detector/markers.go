@@ -70,6 +70,17 @@ func (m *markerIndex) noteHit(key []byte, p *pattern, now instant) {
 	note(&m.hits, sighting{id: keyshape.ID(key), at: now, pattern: p})
 }
 
+// missedBeside returns the pattern in which the id of a marker has just missed, if any.
+func (m *markerIndex) missedBeside(key []byte, p *pattern, now instant) *pattern {
+	if !p.isMarker {
+		return nil
+	}
+	if id := keyshape.ID(key); seen(m.misses, id, p, now.Add(-time.Second)) {
+		return m.misses[id%markerSlots].pattern
+	}
+	return nil
+}
+
 // covers reports whether a marker answered the lookup that s was part of.
 func (m *markerIndex) covers(s *suspect) bool {
 	return seen(m.hits, s.id, s.pattern, s.at.Add(-sameLookup))

@@ -30,6 +30,7 @@ type pattern struct {
 	deadlines deadlineSet
 	history   history
 	scan      scanState
+	sample    fillSample
 	wave      waveState
 	slots     slotState
 }

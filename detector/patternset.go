@@ -43,6 +43,8 @@ type flush struct {
 	at  instant
 	db  uint32
 	all bool
+	// shard is the part of a cluster that was emptied.
+	shard string
 }
 
 func (s *patternSet) init(config *Config, now *instant) {
@@ -160,7 +162,8 @@ func (d *Detector) classify(k *keyState, e *collector.Event) *pattern {
 		k.loss = rolledOver
 	}
 	for _, f := range s.flushes {
-		if k.seenAt != 0 && k.seenAt <= f.at && k.writtenAt < f.at && (f.all || f.db == e.DB) && !k.absent() {
+		if k.seenAt != 0 && k.seenAt <= f.at && k.writtenAt < f.at && (f.all || f.db == e.DB) && !k.absent() &&
+			(f.shard == d.source.state.Shard || !d.source.state.Cluster) {
 			d.vanish(k, p, flushed)
 		}
 	}
@@ -196,7 +199,7 @@ func (s *patternSet) rotate() {
 }
 
 func (s *patternSet) flush(f flush) {
-	s.flushes = slices.DeleteFunc(s.flushes, func(old flush) bool { return f.all || !old.all && old.db == f.db })
+	s.flushes = slices.DeleteFunc(s.flushes, func(old flush) bool { return f.shard == old.shard && (f.all || !old.all && old.db == f.db) })
 	s.flushes = append(s.flushes[max(len(s.flushes)+1-maxFlushes, 0):], f)
 	s.each(func(p *pattern) {
 		p.validFrom = f.at

@@ -17,7 +17,15 @@ func (d *Detector) NextProbes(limit int) []collector.KeyRef {
 	var undated []*trackedKey
 	for _, t := range d.tracked.all[1:] {
 		k := t.state
-		if k == nil || k.absent() || k.deadline != 0 || t.probedAt != 0 && d.now.Sub(t.probedAt) < reprobe {
+		if k == nil || k.absent() {
+			continue
+		}
+		// Where writes can go unseen, a deadline is never known for long.
+		trusted, sampled := reprobe, d.sources.stateOf(t.node).Sampled
+		if sampled {
+			trusted = reprobe / 6
+		}
+		if k.deadline != 0 && !sampled || t.probedAt != 0 && d.now.Sub(t.probedAt) < trusted {
 			continue
 		}
 		if p := d.lastPatternOf(t); t.readRate(d.now) >= p.thresholds.PopularRate && p.mayBeCache() && len(t.key) < collector.MaxKeyLen {

@@ -13,7 +13,9 @@ func (d *Detector) read(k *keyState, p *pattern, e *collector.Event) {
 	p.total.Reads += uint64(e.Weight)
 	switch {
 	case e.Outcome == collector.Miss:
-		d.miss(k, p, e)
+		if !d.miss(k, p, e) {
+			return
+		}
 	case e.Outcome == collector.Hit:
 		if k.presence != present || k.marks&(wasCached|holdsNull) != wasCached || p.isMarker {
 			d.firstHit(k, p, e)
@@ -50,10 +52,26 @@ func (d *Detector) firstHit(k *keyState, p *pattern, e *collector.Event) {
 	}
 }
 
-func (d *Detector) miss(k *keyState, p *pattern, e *collector.Event) {
+// miss reports whether the read now waits for a fill.
+func (d *Detector) miss(k *keyState, p *pattern, e *collector.Event) bool {
 	p.total.Misses += uint64(e.Weight)
+	sampled := d.source.state.Sampled
+	if k.presence == present && d.now.Sub(k.writtenAt) < overtaking && (sampled || d.source.state.Replica) {
+		// It happened before the fill, or before the fill reached the replica.
+		if k.tracked != 0 && d.tracked.at(k).burst != nil {
+			d.tracked.at(k).burst.misses += uint64(e.Weight)
+			d.tracked.at(k).burst.owed += uint64(e.Weight)
+		}
+		return false
+	}
+	if sampled && k.missing() && k.has(wasCached) && d.now.Sub(k.seenAt) > max(time.Second, p.patience()) {
+		k.waiting, k.loss = 0, deleted // it was filled and removed again, both unseen
+	}
 	if !k.absent() {
 		how := d.unseenLoss(k)
+		if sampled && how != neverSeen && how != rolledOver {
+			how = deleted // an expiry or an eviction would have been reported
+		}
 		if how == evicted {
 			d.countLoss(&d.history.vanished, e)
 		}
@@ -61,12 +79,16 @@ func (d *Detector) miss(k *keyState, p *pattern, e *collector.Event) {
 	}
 	k.presence = missed
 	if e.Op == collector.OpInspect {
-		return
+		return false
+	}
+	if sampled && k.waiting == 0 {
+		d.presumeFill(k, p, e)
 	}
 	d.suspectMiss(k, p, e)
-	if k.tracked != 0 || int(k.waiting) >= p.thresholds.StampedeLoads {
+	if (k.tracked != 0 || int(k.waiting) >= p.thresholds.StampedeLoads) && !d.source.state.MissesSampled {
 		d.watchPileUp(k, p, e)
 	}
+	return true
 }
 
 // unseenLoss works out how a key came to be absent when no event said so.
@@ -86,7 +108,7 @@ func (d *Detector) vanish(k *keyState, p *pattern, how loss) {
 		k.marks |= wasCached
 	}
 	if k.deadline != 0 && (how != expired || k.deadline > d.now) {
-		if how == expired {
+		if how == expired && !d.source.state.Sampled {
 			p.deadlines.set(k.hash, d.now, k.ttl(), d.now)
 		} else {
 			p.deadlines.remove(k.hash, d.now)
@@ -102,7 +124,10 @@ func (d *Detector) serverRemoved(k *keyState, p *pattern, e *collector.Event) {
 		how = evicted
 		d.countLoss(&d.history.evictions, e)
 	}
-	if !k.absent() {
+	if k.presence == missed && k.waiting > 0 && d.source.state.Sampled && !k.has(holdsNull) {
+		p.habits.answered++ // it must have been filled since it missed
+	}
+	if !k.absent() || d.source.state.Sampled {
 		d.vanish(k, p, how)
 	}
 	k.loss = how

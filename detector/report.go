@@ -36,8 +36,9 @@ const (
 	CauseEviction     Cause = "eviction"
 	CauseColdStart    Cause = "cold_start"
 	CauseSlotRollover Cause = "slot_rollover"
-	CauseFlush        Cause = "flush"   // of an avalanche
-	CauseRestart      Cause = "restart" // of an avalanche
+	CauseFlush        Cause = "flush"    // of an avalanche
+	CauseRestart      Cause = "restart"  // of an avalanche
+	CauseFailover     Cause = "failover" // of an avalanche
 )
 
 // Report is an immutable snapshot of all that the detector knows. Its lists are never nil.
@@ -50,6 +51,9 @@ type Report struct {
 	End   time.Time `json:"end,omitzero"`
 	// WindowStart is where the span covered by TopKeys and Patterns begins.
 	WindowStart time.Time `json:"window_start,omitzero"`
+
+	// Estimated is true when counts in the window are scaled up from samples.
+	Estimated bool `json:"estimated"`
 
 	Commands   uint64 `json:"commands"`
 	Statements uint64 `json:"statements"`
@@ -65,6 +69,8 @@ type Report struct {
 	BlindSpots []BlindSpot    `json:"blind_spots"`
 	Notes      []Note         `json:"notes"`
 	Sources    []Source       `json:"sources"`
+	// Shards lists the shards of a cluster, busiest first.
+	Shards []Shard `json:"shards"`
 	// Totals has an entry for each of Kinds, and also counts incidents that left the history.
 	Totals  []KindTotal `json:"totals"`
 	Dropped Dropped     `json:"dropped"`
@@ -77,7 +83,9 @@ type Incident struct {
 	Severity Severity `json:"severity"`
 	Cause    Cause    `json:"cause,omitempty"`
 	Node     string   `json:"node,omitempty"`
-	DB       uint32   `json:"db"`
+	// Slot is the key's hash slot, in a cluster.
+	Slot *int   `json:"slot,omitempty"`
+	DB   uint32 `json:"db"`
 	// Key is set for the kinds that concern one key, and for a penetration by a single id.
 	Key string `json:"key,omitempty"`
 	// Pattern is, for an avalanche, the one that was reloaded most.
@@ -89,6 +97,8 @@ type Incident struct {
 	DetectedAt time.Time `json:"detected_at"`
 
 	OriginLoads uint64 `json:"origin_loads"`
+	// Estimated is true when the counts rest on samples.
+	Estimated bool `json:"estimated,omitempty"`
 	// Unconfirmed is true when the loads are inferred from misses alone.
 	Unconfirmed  bool   `json:"loads_unconfirmed,omitempty"`
 	DistinctKeys uint64 `json:"distinct_keys"`
@@ -198,6 +208,9 @@ type TopKey struct {
 	DB      uint32 `json:"db"`
 	Key     string `json:"key"`
 	Pattern string `json:"pattern"`
+	// Keyspace tells the keys of separate servers apart.
+	Keyspace  string `json:"keyspace,omitempty"`
+	Estimated bool   `json:"estimated,omitempty"`
 	// Count is the number of commands on the key in the window.
 	Count uint64 `json:"count"`
 	// Rate is its commands a second: lately for a server, on average for a recording.
@@ -219,6 +232,7 @@ type Traffic struct {
 type PatternStats struct {
 	Pattern string `json:"pattern"`
 	Traffic
+	Estimated    bool   `json:"estimated,omitempty"`
 	DistinctKeys uint64 `json:"distinct_keys"`
 	// TTL is zero if no write in the window set one.
 	TTL TTLRange `json:"ttl_seconds,omitzero"`
@@ -266,6 +280,28 @@ type Source struct {
 	SeesMisses bool   `json:"sees_misses"`
 	Commands   uint64 `json:"commands"`
 	Reconnects uint64 `json:"reconnects"`
+	// Shard names the primary that the node is, or follows.
+	Shard   string `json:"shard,omitempty"`
+	Replica bool   `json:"replica,omitempty"`
+	// Coverage is the recent share of the time in which commands were seen, and MissCoverage that
+	// in which misses were.
+	Coverage     float64 `json:"coverage"`
+	MissCoverage float64 `json:"miss_coverage"`
+	// Cost is the estimated share of a core that watching has lately cost the node. CostSeconds is
+	// the total.
+	Cost        float64 `json:"cost"`
+	CostSeconds float64 `json:"cost_seconds"`
+	// CommandRate is the node's own count of commands a second.
+	CommandRate float64 `json:"commands_per_second,omitempty"`
+}
+
+// Shard is a primary of a cluster, with its replicas.
+type Shard struct {
+	Name        string  `json:"name"`
+	Keyspace    string  `json:"keyspace"`
+	CommandRate float64 `json:"commands_per_second"`
+	// Skew is its rate over the mean of all shards.
+	Skew float64 `json:"skew"`
 }
 
 // KindTotal counts all incidents of a kind since the start.

@@ -1,7 +1,6 @@
 package detector
 
 import (
-	"cmp"
 	"slices"
 	"time"
 )
@@ -21,6 +20,8 @@ func (d *Detector) Report() *Report {
 		BlindSpots: d.blindSpots(),
 		Notes:      append([]Note{}, d.incidents.notes...),
 		Sources:    d.sources.report(),
+		Shards:     d.sources.shards(d.config.Keyspace),
+		Estimated:  d.estimated(),
 	}
 	linkForecasts(r.Incidents, r.Forecasts)
 	if d.first != 0 {
@@ -32,12 +33,14 @@ func (d *Detector) Report() *Report {
 	return r
 }
 
+func (d *Detector) estimated() bool { return d.sampledAt != 0 && d.sampledAt >= d.windowStart }
+
 func (l *incidentLog) report() []Incident {
 	all := append(make([]Incident, 0, len(l.ended)+len(l.open)), l.ended...)
 	for _, in := range l.open {
 		all = append(all, in.snapshot())
 	}
-	slices.SortStableFunc(all, func(a, b Incident) int { return a.Start.Compare(b.Start) })
+	slices.SortStableFunc(all, byStart)
 	return all
 }
 
@@ -48,6 +51,9 @@ func (d *Detector) reportTopKeys() []TopKey {
 	top := make([]TopKey, min(len(items), reportedTopKeys))
 	for i, item := range items[:len(top)] {
 		top[i] = TopKey{DB: item.Value.db, Key: string(item.Value.key), Count: item.Count, Rate: float64(item.Count) / seconds}
+		if top[i].Estimated = d.estimated(); d.config.Keyspaces > 1 {
+			top[i].Keyspace = d.config.Keyspace
+		}
 		k := d.keys.find(item.Hash)
 		if k != nil && k.seenAt > d.patterns.all[k.pattern].validFrom {
 			top[i].Pattern = d.patterns.all[k.pattern].name
@@ -55,6 +61,12 @@ func (d *Detector) reportTopKeys() []TopKey {
 			top[i].Pattern = d.patterns.nameOf(item.Value.key)
 		}
 		if d.config.Window == 0 || k == nil {
+			continue
+		}
+		if d.sampling() {
+			if k.tracked != 0 && d.tracked.at(k).estimate.samples > 0 {
+				top[i].Rate = d.tracked.at(k).estimate.rate()
+			}
 			continue
 		}
 		if k.tracked != 0 && d.tracked.at(k).lastReads+d.tracked.at(k).lastWrites > 0 {
@@ -76,12 +88,10 @@ func (d *Detector) reportPatterns() []PatternStats {
 		w := p.window.Window()
 		stats = append(stats, PatternStats{
 			Pattern: p.name, Traffic: p.total.minus(w.before), Total: p.total,
-			DistinctKeys: w.distinct.LastCount(), TTL: w.ttls.report(),
+			DistinctKeys: w.distinct.LastCount(), TTL: w.ttls.report(), Estimated: d.estimated(),
 		})
 	})
-	slices.SortFunc(stats, func(a, b PatternStats) int {
-		return cmp.Or(cmp.Compare(b.Reads+b.Writes, a.Reads+a.Writes), cmp.Compare(a.Pattern, b.Pattern))
-	})
+	slices.SortFunc(stats, byTraffic)
 	return stats
 }
 

@@ -19,14 +19,16 @@ type source struct {
 type sourceList struct {
 	all    []*source
 	byName map[string]*source
+	// unlisted stands for a source that has said nothing.
+	unlisted source
 }
 
-// update takes in a batch's news of its source, and reports whether the source has just gone down.
-func (l *sourceList) update(batch *collector.Batch) (interrupted bool) {
-	s := l.byName[batch.Node]
-	if s == nil {
+// update takes in a batch's news of its source, and reports whether that has just stopped showing
+// every fill.
+func (l *sourceList) update(batch *collector.Batch) (s *source, interrupted bool) {
+	if s = l.byName[batch.Node]; s == nil {
 		if batch.State == nil || len(l.all) == maxSources {
-			return false
+			return &l.unlisted, false
 		}
 		if l.byName == nil {
 			l.byName = map[string]*source{}
@@ -35,19 +37,30 @@ func (l *sourceList) update(batch *collector.Batch) (interrupted bool) {
 		l.all, l.byName[s.name] = append(l.all, s), s
 	}
 	s.commands += batch.Commands
-	if batch.State != nil {
-		interrupted = s.state.Up && !batch.State.Up
-		s.state = *batch.State
+	if now := batch.State; now != nil {
+		interrupted = s.state.Up && (!now.Up || now.Sampled && !s.state.Sampled)
+		if s.state = *now; now.Gone {
+			delete(l.byName, s.name)
+			l.all = slices.DeleteFunc(l.all, func(other *source) bool { return other == s })
+		}
 	}
-	return interrupted
+	return s, interrupted
+}
+
+func (l *sourceList) some(holds func(*collector.SourceState) bool) bool {
+	return slices.ContainsFunc(l.all, func(s *source) bool { return holds(&s.state) })
 }
 
 func (l *sourceList) seeMisses() bool {
-	return slices.ContainsFunc(l.all, func(s *source) bool { return s.state.Misses })
+	return l.some(func(s *collector.SourceState) bool { return s.Misses })
 }
 
 func (l *sourceList) seeEvictions() bool {
-	return slices.ContainsFunc(l.all, func(s *source) bool { return s.state.Evictions })
+	return l.some(func(s *collector.SourceState) bool { return s.Evictions })
+}
+
+func (l *sourceList) stateOf(node string) *collector.SourceState {
+	return &cmp.Or(l.byName[node], &l.unlisted).state
 }
 
 func (l *sourceList) report() []Source {
@@ -55,43 +68,44 @@ func (l *sourceList) report() []Source {
 	for i, s := range l.all {
 		out[i] = Source{
 			Name: s.name, Up: s.state.Up, Problem: s.state.Problem, SeesMisses: s.state.Misses,
-			Commands: s.commands, Reconnects: s.state.Reconnects,
+			Commands: s.commands, Reconnects: s.state.Reconnects, Shard: s.state.Shard, Replica: s.state.Replica,
+			Cost: s.state.Cost, CostSeconds: s.state.CostSeconds, CommandRate: s.state.CommandRate,
+		}
+		switch {
+		case !s.state.Up:
+		case s.state.Live:
+			out[i].Coverage, out[i].MissCoverage = s.state.Coverage, s.state.MissCoverage
+		default: // a recording has no gaps that it could tell of
+			if s.state.Commands {
+				out[i].Coverage = 1
+			}
+			if s.state.Misses {
+				out[i].MissCoverage = 1
+			}
 		}
 	}
 	return out
 }
 
-// blindSpots lists, once for each reason, the kinds of incident that could pass unseen.
-func (d *Detector) blindSpots() []BlindSpot {
-	spots := []BlindSpot{}
-	add := func(reason, remedy string, kinds ...Kind) {
-		for _, kind := range kinds {
-			if !slices.ContainsFunc(spots, func(s BlindSpot) bool { return s.Kind == kind && s.Reason == reason }) {
-				spots = append(spots, BlindSpot{Kind: kind, Reason: reason, Remedy: remedy})
-			}
-		}
-	}
-	for _, s := range d.sources.all {
-		if !s.state.Up {
-			add(s.name+" is not being watched.", cmp.Or(s.state.Problem, "drover keeps trying to connect."), Kinds()...)
+// shards adds up the nodes of each shard of a cluster, busiest first.
+func (l *sourceList) shards(keyspace string) []Shard {
+	shards, total := []Shard{}, 0.0
+	for _, s := range l.all {
+		if !s.state.Cluster || !s.state.Up {
 			continue
 		}
-		if !s.state.Commands {
-			add("Only notifications are seen, and they show neither hits nor who fills a key.",
-				"Add MONITOR to the stream.", Kinds()...)
+		i := slices.IndexFunc(shards, func(shard Shard) bool { return shard.Name == s.state.Shard })
+		if i < 0 {
+			i, shards = len(shards), append(shards, Shard{Name: s.state.Shard, Keyspace: keyspace})
 		}
-		if !s.state.Misses {
-			add("Misses are not reported, so a lookup of an absent id looks like a hit, unless it stores a null marker.",
-				cmp.Or(s.state.Remedy, "Watch the server with --redis.enable-notifications."), Penetration)
-		}
-		if !s.state.Evictions {
-			add("Evictions are not reported, so an eviction storm may pass unseen. A flush is seen.",
-				cmp.Or(s.state.Remedy, "Watch the server with --redis.enable-notifications."), Avalanche)
+		shards[i].CommandRate += s.state.CommandRate
+		total += s.state.CommandRate
+	}
+	for i := range shards {
+		if shards[i].Skew = 1; total > 0 {
+			shards[i].Skew = shards[i].CommandRate * float64(len(shards)) / total
 		}
 	}
-	if o := d.patterns.overflow; o.total.Reads > o.window.Window().before.Reads {
-		add("There are more key patterns than can be kept apart, and the rest share one bucket.",
-			"Name the patterns that matter in the configuration file.", SynchronizedExpiry, Penetration)
-	}
-	return spots
+	slices.SortFunc(shards, func(a, b Shard) int { return cmp.Or(cmp.Compare(b.Skew, a.Skew), cmp.Compare(a.Name, b.Name)) })
+	return shards
 }

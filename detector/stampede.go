@@ -24,6 +24,9 @@ type burst struct {
 	sure bool
 	// judged is true when it became sure by its shape.
 	judged bool
+	// sampled is true when only some of the fills are seen. fillsSeen counts those.
+	sampled   bool
+	fillsSeen int
 	// overrun is true when there were more writes than reads to explain them.
 	overrun bool
 	// strangers counts the writes from connections that had not read the key, and writers is a
@@ -227,12 +230,17 @@ func (d *Detector) acceptBurst(t *trackedKey, p *pattern) {
 func (d *Detector) endBurst(t *trackedKey) {
 	b, p := t.burst, d.patternOf(t)
 	switch {
+	case b.sampled:
+		if b.incident != nil {
+			d.estimateBurst(t, p) // with the misses that were overtaken
+			b.last = max(b.last, min(b.first.Add(b.first.Sub(b.before.waitingSince)), d.now))
+		}
 	case !b.sure && b.looksLikeStampede(p):
 		d.acceptBurst(t, p)
 	case b.sure && b.incident == nil && b.owed >= 3*b.loads, b.refreshedByFew(p):
 		t.state.marks |= singleFlight
 	}
-	if b.incident == nil && (b.sure || b.refreshedByFew(p)) {
+	if b.incident == nil && !b.sampled && (b.sure || b.refreshedByFew(p)) {
 		d.noteFailingLock(t, p)
 	}
 	if b.incident != nil {

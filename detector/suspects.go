@@ -25,6 +25,8 @@ type suspect struct {
 	nullFill bool
 	// plain is true for a null marker that could also be an ordinary value.
 	plain bool
+	// sampled is true when its fill would most likely go unseen.
+	sampled bool
 }
 
 // suspectQueue is a ring of suspects. As it fills it takes an
@@ -81,7 +83,7 @@ func (d *Detector) suspect(k *keyState, p *pattern, e *collector.Event, nullFill
 	}
 	s := suspect{
 		key: k, hash: k.hash, pattern: p, at: d.now, host: d.hostOf(e),
-		weight: weight * e.Weight, nullFill: nullFill, plain: e.Size == 0,
+		weight: weight * e.Weight, nullFill: nullFill, plain: e.Size == 0, sampled: d.source.state.Sampled,
 	}
 	if !nullFill && (p.habits.proven || p.habits.allHit) {
 		s.id = keyshape.ID(d.batch.Key(e))
@@ -122,13 +124,17 @@ func (d *Detector) settle(s *suspect) (done bool) {
 			d.countAbsent(s)
 		}
 	case k.writtenAt >= s.at || k.presence == present:
-		if !k.has(holdsNull) && k.loadTime != 0 {
+		if !k.has(holdsNull) && k.loadTime != 0 && !s.sampled {
 			p.habits.answered += uint64(s.weight)
 		}
 	case d.now.Sub(s.at) < patience:
 		return false
 	case k.has(wasCached):
 		// It exists, or did a moment ago: the origin is slow or down.
+	case s.sampled:
+		if !d.settleSampled(s) {
+			return false
+		}
 	case !d.markers.covers(s):
 		p.habits.unanswered += uint64(s.weight)
 		k.marks |= bookedAbsent

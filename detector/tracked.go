@@ -20,6 +20,8 @@ type trackedKey struct {
 	reads, writes uint64
 	// unranked counts the commands that have yet to be added to the top keys.
 	unranked uint32
+	// samples counts the events behind the current second, if they were seen in windows.
+	samples uint32
 
 	state *keyState // nil while the place is free
 	key   string
@@ -33,6 +35,7 @@ type trackedKey struct {
 	// refreshes counts its rewrites since it last had to be loaded after a miss.
 	refreshes           int
 	probedAt, retimedAt instant
+	estimate            rateEstimate
 	hot                 hotRun
 	burst               *burst
 	pileUp              *pileUp
@@ -40,6 +43,9 @@ type trackedKey struct {
 
 func (t *trackedKey) count(e *collector.Event) {
 	t.unranked += e.Weight
+	if e.Flags&collector.Sampled != 0 {
+		t.samples++
+	}
 	if e.Op.IsRead() {
 		t.reads += uint64(e.Weight)
 	} else if e.Op != collector.OpExpire {
@@ -49,6 +55,9 @@ func (t *trackedKey) count(e *collector.Event) {
 
 // readRate returns the key's reads a second.
 func (t *trackedKey) readRate(now instant) float64 {
+	if t.estimate.samples > 0 {
+		return t.estimate.rate() * t.meanReads / max(t.meanReads+t.writeRate, 1)
+	}
 	if k := t.state; t.seconds < 2 {
 		return float64(k.waiting) / max(now.Sub(k.waitingSince), step).Seconds()
 	}
@@ -65,7 +74,7 @@ func (t *trackedKey) closeSecond() {
 		t.writeRate = 0 // fills say nothing of how the key is used
 	}
 	t.lastReads, t.lastWrites, t.reads, t.writes = t.reads, t.writes, 0, 0
-	t.seconds++
+	t.seconds, t.samples = t.seconds+1, 0
 }
 
 // trackedKeys is a bounded table of trackedKey. When it fills, the heat needed to enter it rises.
@@ -137,7 +146,11 @@ func (d *Detector) reviewTracked(at instant) {
 			continue
 		}
 		t.closeSecond()
-		if k.heatAt(at) <= s.bar/3 && t.burst == nil && t.pileUp == nil && t.hot.incident == nil {
+		if d.sampling() {
+			d.lookWhenDue(t, at)
+		}
+		cooled := k.heatAt(at) <= s.bar/3 && (t.estimate.samples < 3 || s.live >= forHeat/2)
+		if cooled && t.burst == nil && t.pileUp == nil && t.hot.incident == nil {
 			s.free, k.tracked, t.state = append(s.free, k.tracked), 0, nil
 			s.live--
 		}

@@ -62,6 +62,9 @@ func (d *Detector) lookForWave(p *pattern, at instant) {
 	if w.reloads.Sum(from, at) < uint64(minKeys) || p.isMarker || p.habits.otherUse() {
 		return
 	}
+	if d.sampling() && at.Sub(p.sample.lastFill) > waveOnset && !p.isCache() {
+		return // misses alone, which a rate limiter has too
+	}
 	peak := w.reloads.Peak(from, at, step)
 	earlier, _ := p.usualRate(&w.reloads, from)
 	start := w.reloads.Onset(from, at, max(peak/5, uint64(2*earlier*step.Seconds()), 1))

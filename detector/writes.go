@@ -126,6 +126,7 @@ func (d *Detector) firstFill(k *keyState, p *pattern, e *collector.Event) {
 		}
 		p.wave.sizes.add(float64(e.Size))
 		p.habits.filled(e.Class, k.has(bookedAbsent))
+		p.habits.hitsUnseen = !d.source.state.Commands && e.Flags&collector.Notified != 0
 		p.history.firstFills.Add(d.now, uint64(e.Weight))
 		d.history.firstFills.Add(d.now, uint64(e.Weight))
 		if k.loss.due() {
@@ -177,7 +178,7 @@ func (d *Detector) store(k *keyState, p *pattern, e *collector.Event) {
 // update handles the writes that no cache makes, such as those of counters and queues.
 func (d *Detector) update(k *keyState, p *pattern, e *collector.Event) {
 	p.total.Writes += uint64(e.Weight)
-	p.habits.updates++
+	p.habits.updates += uint64(e.Weight)
 	if k.absent() {
 		k.deadline = 0
 	}
@@ -197,7 +198,7 @@ func (d *Detector) setTTL(k *keyState, p *pattern, e *collector.Event) {
 	case d.now.Sub(k.writtenAt) < sameWrite:
 		k.setTTL(e.TTL)
 	default:
-		p.habits.slides++
+		p.habits.slides += uint64(e.Weight)
 	}
 	if k.tracked != 0 {
 		d.tracked.at(k).retimedAt = d.now
@@ -215,7 +216,7 @@ func (d *Detector) setDeadline(k *keyState, p *pattern, ttl time.Duration) {
 	}
 	k.deadline = d.now.Add(ttl)
 	p.noteTTL(ttl)
-	if !k.has(holdsNull) {
+	if !k.has(holdsNull) && !d.source.state.Sampled {
 		p.deadlines.set(k.hash, k.deadline, ttl, d.now)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -17,7 +18,7 @@ import (
 )
 
 const (
-	maxReplyText  = 1024
+	maxReplyText  = 64 << 10
 	maxReplyItems = 64
 	maxReplyDepth = 8
 )
@@ -31,6 +32,8 @@ type conn struct {
 	in      *bufio.Reader
 	timeout time.Duration
 	release func() bool
+	// user and password are those that it logged in with.
+	user, password string
 }
 
 // reply is one frame: its RESP type and, cut to a bound, every scalar in it.
@@ -64,17 +67,28 @@ func refused(err error) bool {
 	return true
 }
 
+// hasCode reports whether err is an error reply that begins with one of the codes.
+func hasCode(err error, codes ...string) bool {
+	answer, ok := errors.AsType[serverError](err)
+	code, _, _ := strings.Cut(string(answer), " ")
+	return ok && slices.Contains(codes, code)
+}
+
 // dial connects and logs in. The connection closes when ctx ends.
-func dial(ctx context.Context, server *redis.Options, timeout time.Duration) (*conn, error) {
-	dialCtx, cancel := context.WithTimeout(ctx, timeout)
+func (s *Source) dial(ctx context.Context) (*conn, error) {
+	server, err := s.connectOptions()
+	if err != nil {
+		return nil, err
+	}
+	dialCtx, cancel := context.WithTimeout(ctx, s.timing.answer)
 	defer cancel()
 	socket, err := redis.NewDialer(server)(dialCtx, server.Network, server.Addr)
 	if err != nil {
 		return nil, err
 	}
-	c := &conn{Conn: socket, in: bufio.NewReader(socket), timeout: timeout}
+	c := &conn{Conn: socket, in: bufio.NewReader(socket), timeout: s.timing.answer, user: server.Username, password: server.Password}
 	c.release = context.AfterFunc(ctx, func() { _ = socket.Close() })
-	if err := c.login(server.Username, server.Password); err != nil {
+	if err := c.login(c.user, c.password); err != nil {
 		c.close()
 		return nil, err
 	}

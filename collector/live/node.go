@@ -2,46 +2,67 @@ package live
 
 import (
 	"context"
-	"sync"
+	"errors"
 	"time"
 
 	"github.com/drover/drover/collector"
 )
 
-// node is what outlasts a connection to one server.
+var errSentinel = errors.New("it is a Sentinel, which holds no keys")
+
+// node is what outlasts an attachment to one server. While there is a session, its lock guards it.
 type node struct {
-	source   *Source
-	sink     collector.Sink
-	clock    serverClock
+	source *Source
+	sink   collector.Sink
+
+	monitorBudget, notificationBudget budget
+	costSeconds                       float64
+	offset                            clockOffset
+
 	state    collector.SourceState
+	keyspace string
 	attaches uint64
-	process  process
-	// until is the latest time that advance has promised.
-	until collector.Time
+	last     Survey
 	// warned is the remedy that was last logged, and wasRefusal the kind of the last failure.
-	warned     string
-	wasRefusal bool
+	warned                      string
+	warnedOfMonitor, wasRefusal bool
 }
 
 func newNode(s *Source, sink collector.Sink) *node {
-	n := &node{source: s, sink: sink}
+	share, now := s.opts.Budget, time.Now()
+	n := &node{
+		source: s, sink: sink, keyspace: s.place().Keyspace,
+		monitorBudget: newBudget(share, now), notificationBudget: newBudget(notificationFactor*max(share, DefaultBudget), now),
+	}
 	n.setState(collector.SourceState{Live: true})
 	return n
+}
+
+// send names a batch's node and keyspace, and hands it over. A node that turns out to belong to
+// another keyspace takes its leave of the old one.
+func (n *node) send(b *collector.Batch) *collector.Batch {
+	if keyspace := n.source.place().Keyspace; keyspace != n.keyspace {
+		n.sink(&collector.Batch{Node: n.source.Name(), Keyspace: n.keyspace, State: &collector.SourceState{Live: true, Gone: true}})
+		if n.keyspace = keyspace; b.State == nil {
+			b.State = new(n.state)
+		}
+	}
+	b.Node, b.Keyspace = n.source.Name(), n.keyspace
+	return n.sink(b)
+}
+
+func (n *node) sendEvent(op collector.Op, flags collector.Flags, at time.Time) {
+	b := &collector.Batch{}
+	e := b.Add(nil, nil)
+	e.Op, e.Flags, e.Time = op, flags, collector.TimeOf(at)
+	n.send(b)
 }
 
 // setState sends the state, if it has changed, in a batch of its own.
 func (n *node) setState(state collector.SourceState) {
 	if state != n.state {
 		n.state = state
-		n.sink(&collector.Batch{Node: n.source.Name(), State: &state})
-	}
-}
-
-// advance moves time on without an event.
-func (n *node) advance(until collector.Time) {
-	if until != 0 {
-		n.until = until
-		n.sink(&collector.Batch{Node: n.source.Name(), Until: until})
+		n.send(&collector.Batch{State: &state})
 	}
 }
 
@@ -54,83 +75,38 @@ func (n *node) down(err error) {
 	}
 	n.wasRefusal = isRefusal
 	state := n.state
-	state.Up, state.Problem = false, err.Error()
+	state.Up, state.Problem, state.Cost, state.CommandRate = false, err.Error(), 0, 0
 	n.setState(state)
-	n.advance(n.clock.now())
-}
-
-// see reports the node as attached, with what its notifications show.
-func (n *node) see(flags notifications) {
-	remedy := flags.remedy()
-	if remedy != "" && remedy != n.warned && (flags.known || flags.flags == "") {
-		n.warned = remedy
-		n.source.log.Warn("Without keyspace notifications, scans of absent ids and eviction storms go unseen. " + remedy)
+	if n.attaches > 0 {
+		n.send(&collector.Batch{Until: collector.TimeOf(time.Now())})
 	}
-	n.setState(collector.SourceState{
-		Live: true, Up: true, Commands: true, Reconnects: n.attaches - 1,
-		Misses: flags.misses(), Evictions: flags.evictions(), Remedy: remedy,
-	})
 }
 
-// meet reports a restart if the node is not the process that was last watched.
-func (n *node) meet(p process) {
-	if p.replaces(n.process) {
-		n.source.log.Warn("Redis has restarted, or another server has taken its address")
-		b := &collector.Batch{Node: n.source.Name()}
-		e := b.Add(nil, nil)
-		e.Op, e.Time = collector.OpRestart, n.clock.now()
-		n.sink(b)
-	}
-	n.process = p
-}
-
-// watch attaches to the node, and reads its stream until that fails or ctx ends.
+// watch surveys the node, attaches, and reads until that fails or ctx ends.
 func (n *node) watch(ctx context.Context) error {
-	var background sync.WaitGroup
-	defer background.Wait()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel() // which closes both connections
-
 	control := &control{source: n.source}
-	flags, err := control.prepareNotifications(ctx)
+	defer control.close()
+	survey, err := control.survey(ctx)
 	if err != nil {
 		return err
 	}
-	c, err := dial(ctx, n.source.server, n.source.timing.answer)
-	if err != nil {
-		return err
+	if survey.Info.Mode == "sentinel" {
+		return errSentinel
 	}
-	process, err := attach(c)
-	if err != nil {
-		return err
+	n.source.tell(survey.Info)
+	if n.source.opts.EnableNotifications && survey.Subscribe {
+		opts := n.source.opts
+		survey.flags.needWrites = !survey.Monitor || opts.NoMonitor || !survey.Guarded() && !opts.Unguarded
+		if survey.flags, err = control.enableNotifications(ctx, survey.flags); err != nil {
+			return err
+		}
 	}
-	n.attaches++
-	n.source.log.Info("Watching Redis")
-	n.meet(process)
-
-	s := newStream(n, c)
-	s.setFlags(flags)
-	background.Go(func() { control.serve(ctx, flags, s.readings, s.answers) })
-	return s.run(ctx)
-}
-
-// serverClock tells the server's time from the latest stamp seen. A stamp is older than its
-// arrival, so the clock runs behind the server's, never ahead.
-type serverClock struct {
-	stamp   collector.Time
-	arrived time.Time
-}
-
-func (c *serverClock) observe(stamp collector.Time) {
-	if stamp != 0 && stamp != c.stamp {
-		c.stamp, c.arrived = stamp, time.Now()
+	if survey.replaces(&n.last) {
+		n.source.log.Warn("Redis has restarted, or another server has taken its address")
+		if !survey.Info.Replica || !n.source.place().PrimaryWatched {
+			n.sendEvent(collector.OpRestart, 0, time.Now())
+		}
 	}
-}
-
-// now returns zero until a stamp has been seen.
-func (c *serverClock) now() collector.Time {
-	if c.stamp == 0 {
-		return 0
-	}
-	return c.stamp.Add(time.Since(c.arrived))
+	n.last = survey
+	return n.attach(ctx, control, survey)
 }

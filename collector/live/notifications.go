@@ -10,7 +10,9 @@ const (
 	notifySetting = "notify-keyspace-events"
 	// neededFlags asks for key events, on misses, expiries and evictions.
 	neededFlags = "Emxe"
-	enableFlag  = "--redis.enable-notifications"
+	// writeFlags adds those on strings, hashes and removals.
+	writeFlags = "$gh"
+	enableFlag = "--redis.enable-notifications"
 )
 
 // notifications is what is known of a node's notify-keyspace-events.
@@ -21,33 +23,39 @@ type notifications struct {
 	flags string
 	// setRefused is true when drover was asked to add flags and the server did not let it.
 	setRefused bool
+	// probed is true when a miss was caused, to see whether a server that hides its flags reports it.
+	probed bool
+	// needWrites is true when there is no MONITOR to show the fills.
+	needWrites bool
 }
 
 func (n notifications) has(flag rune) bool {
-	inAll := flag == 'x' || flag == 'e' // A leaves out m
+	inAll := flag != 'E' && flag != 'm' // what A stands for
 	return strings.ContainsRune(n.flags, flag) || inAll && strings.Contains(n.flags, "A")
 }
 
 func (n notifications) misses() bool    { return n.has('E') && n.has('m') }
+func (n notifications) writes() bool    { return n.has('E') && n.has('$') }
 func (n notifications) evictions() bool { return n.has('E') && n.has('e') }
 
-// inferred returns what the events seen so far prove of a server that hides its flags.
-func inferred(misses, evictions bool) notifications {
-	switch {
-	case misses && evictions:
-		return notifications{flags: "Eme"}
-	case misses:
-		return notifications{flags: "Em"}
-	case evictions:
-		return notifications{flags: "Ee"}
+// infer adds a flag whose event has been seen.
+func (n *notifications) infer(flag rune, seen bool) {
+	if seen && !n.has(flag) {
+		n.flags = "E" + strings.TrimPrefix(n.flags, "E") + string(flag)
 	}
-	return notifications{}
+}
+
+func (n notifications) needed() string {
+	if n.needWrites {
+		return neededFlags + writeFlags
+	}
+	return neededFlags
 }
 
 // wanted returns the flags that are set, followed by those that drover lacks.
 func (n notifications) wanted() string {
 	flags := n.flags
-	for _, flag := range neededFlags {
+	for _, flag := range n.needed() {
 		if !n.has(flag) {
 			flags += string(flag)
 		}
@@ -61,14 +69,19 @@ func (n notifications) remedy() string {
 	switch {
 	case n.wanted() == n.flags:
 		return ""
+	case !n.known && n.misses() && n.needWrites && !n.writes():
+		return "CONFIG is refused and no write has been reported yet. Check that " + notifySetting + " includes " + n.needed() + "."
 	case !n.known && n.misses() && n.evictions():
 		return ""
 	case !n.known && n.misses():
 		return "CONFIG is refused and no eviction has been reported yet, so drover cannot tell whether one would be. " +
 			"Grant +config|get, or check that " + notifySetting + " includes " + neededFlags + "."
+	case !n.known && n.probed:
+		return fmt.Sprintf("CONFIG is refused, and a probe's miss was not reported. Add %s to %s in your "+
+			"provider's settings or, if no flags are set yet, have an administrator run: %s", n.needed(), notifySetting, line)
 	case !n.known:
 		return fmt.Sprintf("CONFIG is refused, and %s needs +config|get and +config|set. Add %s to %s in your "+
-			"provider's settings or, if no flags are set yet, have an administrator run: %s", enableFlag, neededFlags, notifySetting, line)
+			"provider's settings or, if no flags are set yet, have an administrator run: %s", enableFlag, n.needed(), notifySetting, line)
 	case n.setRefused:
 		return fmt.Sprintf("Redis refused the CONFIG SET of %s. Grant +config|set, or have an administrator run: %s", enableFlag, line)
 	}
@@ -87,12 +100,11 @@ func (c *control) readNotifications(ctx context.Context) (notifications, error) 
 	return notifications{known: true, flags: r.items[1]}, nil
 }
 
-// prepareNotifications reads the flags and, if the user asked for that, adds the missing ones.
-// Flags that cannot be read are never set, since that could remove someone else's.
-func (c *control) prepareNotifications(ctx context.Context) (notifications, error) {
-	n, err := c.readNotifications(ctx)
-	if err != nil || !n.known || !c.source.opts.EnableNotifications || n.wanted() == n.flags {
-		return n, err
+// enableNotifications adds the missing flags. Flags that cannot be read are never set, since that
+// could remove someone else's.
+func (c *control) enableNotifications(ctx context.Context, n notifications) (notifications, error) {
+	if !n.known || n.wanted() == n.flags {
+		return n, nil
 	}
 	switch _, err := c.do(ctx, "CONFIG", "SET", notifySetting, n.wanted()); {
 	case refused(err):

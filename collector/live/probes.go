@@ -24,7 +24,7 @@ const (
 // blocks, and any goroutine may call it. It reports false if the question is not taken: too many
 // are waiting, or the server has refused one.
 func (s *Source) Probe(key collector.KeyRef) bool {
-	if s.probesRefused.Load() {
+	if s.probesRefused.Load() || key.Node != "" && key.Node != s.Name() {
 		return false
 	}
 	select {
@@ -51,7 +51,7 @@ func (c *control) probe(ctx context.Context, key collector.KeyRef) (answer, bool
 	if wasOpen && c.conn == nil { // the server may have closed it for being idle
 		millis, err = c.askTTL(ctx, key)
 	}
-	if refusal, ok := errors.AsType[serverError](err); ok && endsProbes(err) {
+	if refusal, ok := errors.AsType[serverError](err); ok && refused(err) && hasCode(err, "NOPERM", "ERR") {
 		// Only the code is logged: the rest of a refusal may quote the key.
 		code, _, _ := strings.Cut(string(refusal), " ")
 		c.source.probesRefused.Store(true)
@@ -59,12 +59,6 @@ func (c *control) probe(ctx context.Context, key collector.KeyRef) (answer, bool
 			"To forecast older keys too, add these ACL rules and restart drover: "+probeACL, "answer", code)
 	}
 	return answer{key, millis, time.Now()}, err == nil
-}
-
-// endsProbes tells a refusal of the command from a failed login, or a key on another shard.
-func endsProbes(err error) bool {
-	code, _, _ := strings.Cut(err.Error(), " ")
-	return refused(err) && (code == "NOPERM" || code == "ERR")
 }
 
 func (c *control) askTTL(ctx context.Context, key collector.KeyRef) (millis int64, _ error) {
@@ -81,19 +75,19 @@ func (c *control) askTTL(ctx context.Context, key collector.KeyRef) (millis int6
 	return strconv.ParseInt(strings.Join(r.items, " "), 10, 64)
 }
 
-// deliverAnswer adds an answer to the stream. It came on another connection and may have overtaken
-// events, so it gets the stream's latest time, and the TTL that was left then.
-func (s *stream) deliverAnswer(a answer) {
-	b := &collector.Batch{Node: s.node.source.Name()}
+// sendAnswer passes an answer on. It may have overtaken events, so it does not move time on.
+func (s *session) sendAnswer(a answer) {
+	b := &collector.Batch{}
 	e := b.Add([]byte(a.key.Key), nil)
 	e.Op, e.Hash, e.DB, e.Outcome = collector.OpTTL, a.key.Hash, a.key.DB, collector.Hit
-	e.Time = max(s.reader.LastTime(), s.node.until)
+	e.Time = collector.TimeOf(a.at).Add(-idleLag)
 	switch {
 	case a.millis == noKey:
 		e.Outcome = collector.Miss
 	case a.millis != noTTL:
-		left := time.Duration(min(a.millis, longestTTL.Milliseconds()))*time.Millisecond - time.Since(a.at)
-		e.TTL = max(left+s.now().Sub(e.Time), time.Nanosecond)
+		e.TTL = time.Duration(min(a.millis, longestTTL.Milliseconds()))*time.Millisecond + idleLag
 	}
-	s.node.sink(b)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.send(b)
 }

@@ -11,7 +11,7 @@ import (
 
 const (
 	urlWithPassword = "as in redis://user:password@host:port, or redis://:password@host:port" //nolint:gosec // An example.
-	aclNeeded       = "the user needs these ACL rules: +monitor +psubscribe +ping &" + channelPattern
+	aclNeeded       = "the user needs these ACL rules: +monitor +psubscribe +ping +wait +info &" + channelPattern
 )
 
 // accessError is a refusal that trying again will not mend.
@@ -40,7 +40,7 @@ func explainRefusal(command string, err error) error {
 	case "DENIED":
 		return &accessError{"the connection", serverError("DENIED, protected mode"), "set a password on the server, or run drover on its host"}
 	}
-	return &accessError{command, err, "drover needs a server or plan that allows MONITOR and PSUBSCRIBE, reached with no proxy between"}
+	return &accessError{command, err, "drover needs a server or plan that allows MONITOR or PSUBSCRIBE, reached with no proxy between"}
 }
 
 // describe says why the node cannot be watched, and what to do about it.

@@ -1,9 +1,11 @@
-// Package live watches a running Redis: MONITOR and keyspace notifications on one connection,
-// attached again whenever it is lost.
+// Package live watches running Redis servers through MONITOR and keyspace notifications, within a
+// budget and on leases that the server ends.
 package live
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"math/rand/v2"
 	"sync/atomic"
@@ -30,8 +32,28 @@ type Options struct {
 	NullMarkers []string
 	// FailFast makes any failure of the first attach an error, not only a refusal.
 	FailFast bool
+	// Budget is the share of a core that MONITOR may cost the node. It defaults to DefaultBudget, and
+	// from 1 on there is no limit. NoMonitor keeps MONITOR off altogether.
+	Budget    float64
+	NoMonitor bool
+	// Unguarded allows MONITOR where nothing would end it if drover stopped reading.
+	Unguarded bool
+	// Login, if set, completes the options of each new connection: its user, password and TLS.
+	Login func(*redis.Options) error
+	// Place, if set, says where the node belongs. It is called for every batch, from any goroutine.
+	Place func() Placement
+	// OnInfo, if set, gets what INFO says at every attach, and then about once a second.
+	OnInfo func(Info)
 	// Logger may be nil.
 	Logger *slog.Logger
+}
+
+// Placement is a node's place among the others that are watched.
+type Placement struct {
+	// Keyspace names the server or cluster, and Shard the primary that the node is or follows.
+	Keyspace, Shard string
+	// PrimaryWatched is true when a replica's writes are counted on its primary.
+	PrimaryWatched bool
 }
 
 // timing holds the intervals that tests shorten.
@@ -39,7 +61,7 @@ type timing struct {
 	answer    time.Duration // the wait for a connection, or for a reply while setting it up
 	silence   time.Duration // the wait for any byte of the stream, heartbeats included
 	heartbeat time.Duration
-	recheck   time.Duration // between readings of the notification flags
+	recheck   time.Duration // between readings of INFO and the notification flags
 	probeGap  time.Duration // the least time between two probes
 }
 
@@ -52,6 +74,8 @@ type Source struct {
 
 	probes        chan collector.KeyRef
 	probesRefused atomic.Bool
+	looks         chan collector.Look
+	lookNews      chan struct{}
 }
 
 // New checks the address. It does not connect.
@@ -64,14 +88,17 @@ func New(opts Options) (*Source, error) {
 	if log == nil {
 		log = slog.New(slog.DiscardHandler)
 	}
+	opts.Budget = cmp.Or(opts.Budget, DefaultBudget)
 	return &Source{
-		opts:   opts,
-		server: server,
-		log:    log.With("redis", server.Addr),
-		probes: make(chan collector.KeyRef, maxWaitingProbes),
+		looks:    make(chan collector.Look, maxLooks),
+		lookNews: make(chan struct{}, 1),
+		opts:     opts,
+		server:   server,
+		log:      log.With("redis", server.Addr),
+		probes:   make(chan collector.KeyRef, maxWaitingProbes),
 		timing: timing{
-			answer: 3 * time.Second, silence: 3 * time.Second, heartbeat: 250 * time.Millisecond,
-			recheck: 2 * time.Second, probeGap: 100 * time.Millisecond,
+			answer: 3 * time.Second, silence: 2 * time.Second, heartbeat: 250 * time.Millisecond,
+			recheck: time.Second, probeGap: 100 * time.Millisecond,
 		},
 	}, nil
 }
@@ -79,9 +106,9 @@ func New(opts Options) (*Source, error) {
 // Name returns the server's host:port or socket path, with no credentials.
 func (s *Source) Name() string { return s.server.Addr }
 
-// Run watches the server until ctx ends, and then returns nil. It calls sink from one goroutine.
+// Run watches the server until ctx ends, and then returns nil. It calls sink one call at a time.
 // It returns an error only before it has first attached: when the server refuses the login,
-// MONITOR or PSUBSCRIBE and, with FailFast, on any failure.
+// or both MONITOR and PSUBSCRIBE and, with FailFast, on any failure.
 func (s *Source) Run(ctx context.Context, sink collector.Sink) error {
 	n := newNode(s, sink)
 	backoff := minBackoff
@@ -90,6 +117,9 @@ func (s *Source) Run(ctx context.Context, sink collector.Sink) error {
 		err := n.watch(ctx)
 		if ctx.Err() != nil {
 			return nil //nolint:nilerr // err only says that the connection was closed.
+		}
+		if errors.Is(err, errChanged) {
+			continue
 		}
 		err = s.describe(err)
 		if n.attaches == 0 && (s.opts.FailFast || isAccessError(err)) {
@@ -104,6 +134,43 @@ func (s *Source) Run(ctx context.Context, sink collector.Sink) error {
 			return nil
 		}
 		backoff = min(2*backoff, maxBackoff)
+	}
+}
+
+// Look asks for a MONITOR window, if the node is sampled and the budget allows. It never blocks, and
+// any goroutine may call it.
+func (s *Source) Look(look collector.Look) {
+	if look.Node != s.Name() {
+		return
+	}
+	select {
+	case s.looks <- look:
+	default:
+	}
+	select {
+	case s.lookNews <- struct{}{}:
+	default:
+	}
+}
+
+func (s *Source) connectOptions() (*redis.Options, error) {
+	server := *s.server
+	if s.opts.Login == nil {
+		return &server, nil
+	}
+	return &server, s.opts.Login(&server)
+}
+
+func (s *Source) place() Placement {
+	if s.opts.Place == nil {
+		return Placement{Keyspace: s.Name(), Shard: s.Name()}
+	}
+	return s.opts.Place()
+}
+
+func (s *Source) tell(info Info) {
+	if s.opts.OnInfo != nil {
+		s.opts.OnInfo(info)
 	}
 }
 

@@ -87,7 +87,7 @@ func TestReadsAreLabelledAndOwnCommandsLeftOut(t *testing.T) {
 			hidden := strings.Contains(tc.addr(""), "watcher")
 			state := collector.SourceState{Live: true, Up: true, Commands: true, Misses: true, Evictions: !hidden}
 			if hidden {
-				state.Remedy = inferred(true, false).remedy()
+				state.Remedy = (notifications{flags: "Em"}).remedy()
 			}
 			if s.state != state {
 				t.Errorf("state %+v", s.state)

@@ -3,6 +3,7 @@ package live
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"os"
 	"time"
@@ -18,118 +19,231 @@ const (
 	gather  = 2 * time.Millisecond
 )
 
-// stream is one attached connection. It is the reader's input, so all of it runs on one goroutine.
+// errHangUp ends a stream at once, by closing its connection. Nothing is wrong with the node.
+var errHangUp = errors.New("the stream was ended early")
+
+// planner decides what a stream watches, and takes what it sees.
+type planner interface {
+	// next returns the lease to queue, or how long to wait before asking again.
+	next(inFlight int) (l lease, wait time.Duration)
+	// wake is signalled when the answer of next may have changed.
+	wake() <-chan struct{}
+	began(l lease)
+	// ended gives the time that l really lasted, and how long the stream was off before it.
+	ended(l lease, lasted, gap time.Duration)
+	// take gets each batch, with the bytes that were read for it.
+	take(b *collector.Batch, l lease, bytes int) (empty *collector.Batch, err error)
+}
+
+// stream is one connection. It is the reader's input, so all of it runs on one goroutine.
 type stream struct {
-	node   *node
+	*session
+	plan   planner
 	conn   *conn
 	reader *monitor.Reader
+	done   <-chan struct{}
 
-	flags    notifications
-	readings chan notifications
-	answers  chan answer
+	// queued holds the leases in flight, the current one first.
+	queued  []lease
+	current lease
+	// beganAt is by drover's clock. firstStamp and lastEnd are by the server's, and zero without MONITOR.
+	beganAt             time.Time
+	firstStamp, lastEnd collector.Time
+	lastStamp           collector.Time
 
-	heard     time.Time
-	trickling bool
-	// pinged is when the last PING left. While it is unanswered, pingTime is the server's time then.
-	pinged   time.Time
-	pingTime collector.Time
-	waiting  bool
+	bytes         int
+	heard, pinged time.Time
+	trickling     bool
+	stalls        int
+	err           error
 }
 
-func newStream(n *node, c *conn) *stream {
-	s := &stream{node: n, conn: c, readings: make(chan notifications), answers: make(chan answer, maxWaitingProbes), heard: time.Now()}
-	s.reader = monitor.NewReader(s, monitor.Options{
-		Node:        n.source.Name(),
-		NullMarkers: n.source.opts.NullMarkers,
-		Live:        true,
-		OnReply:     s.pong,
-		OnTimeout:   s.checkAlive,
-		OnUnparsed:  func(line uint64) { n.source.log.Warn("Skipped a line that cannot be read", "line", line) },
-		Clock:       s.now,
-	})
-	s.reader.SetMonitoring(true)
-	return s
-}
-
-// run reads until the connection fails or ctx ends.
-func (s *stream) run(ctx context.Context) error {
-	return cmp.Or(s.reader.Run(ctx, s.deliver), io.EOF)
-}
-
-func (s *stream) setFlags(flags notifications) {
-	s.flags = flags
-	s.reader.SetMisses(flags.misses())
-	s.node.see(flags)
-}
-
-func (s *stream) now() collector.Time {
-	s.node.clock.observe(s.reader.LastTime())
-	return s.node.clock.now()
-}
-
-// Read does what is due between reads, then waits for the stream for one heartbeat at most.
-func (s *stream) Read(p []byte) (int, error) {
-	select {
-	case flags := <-s.readings:
-		s.setFlags(flags)
-	default:
-	}
-	if !s.flags.known {
-		if flags := inferred(s.reader.Misses(), s.reader.Evictions()); flags != s.flags {
-			s.setFlags(flags)
+// follow reads the node as plan says, on one connection after another, until one fails.
+func (s *session) follow(ctx context.Context, plan planner) error {
+	for {
+		c, err := s.source.dial(ctx)
+		if err != nil {
+			return err
+		}
+		st := &stream{session: s, plan: plan, conn: c, done: ctx.Done(), heard: time.Now()}
+		st.reader = monitor.NewReader(st, monitor.Options{
+			Node: s.source.Name(), NullMarkers: s.source.opts.NullMarkers, Live: true,
+			OnReply: st.onReply, OnOwn: st.onOwn, OnTimeout: st.checkAlive, Clock: s.serverTime,
+			OnUnparsed: func(line uint64) { s.source.log.Warn("Skipped a line that cannot be read", "line", line) },
+		})
+		err = cmp.Or(st.reader.Run(ctx, st.deliver), io.EOF)
+		c.close()
+		if len(st.queued) > 0 && !st.beganAt.IsZero() {
+			st.finishLease()
+		}
+		if !errors.Is(err, errHangUp) {
+			return err
 		}
 	}
-	for len(s.answers) > 0 {
-		s.deliverAnswer(<-s.answers)
-	}
-	if s.trickling {
+}
+
+// Read does what is due between reads, then waits for the stream.
+func (s *stream) Read(p []byte) (int, error) {
+	if s.trickling && !s.current.focus {
 		time.Sleep(gather)
 	}
-	if err := s.ping(); err != nil {
-		return 0, err
+	timeout, renew := s.source.timing.heartbeat, s.renewLeases
+	if !s.can.Leases() {
+		renew = s.renewByHand
 	}
-	if err := s.conn.SetReadDeadline(time.Now().Add(s.node.source.timing.heartbeat)); err != nil {
+	if s.err == nil {
+		s.err = renew()
+	}
+	if s.err != nil {
+		return 0, s.err
+	}
+	if !s.can.Leases() {
+		timeout = min(timeout, s.current.span-time.Since(s.beganAt))
+	}
+	if err := s.conn.SetReadDeadline(time.Now().Add(max(timeout, time.Millisecond))); err != nil {
 		return 0, err
 	}
 	n, err := s.conn.in.Read(p)
 	if s.trickling = n > 0 && n < min(trickle, len(p)); n > 0 {
-		s.heard = time.Now()
+		s.heard, s.bytes = time.Now(), s.bytes+n
 	}
 	return n, err
 }
 
-// ping sends a PING when no command has been seen for a heartbeat. The answer shows that the
-// connection is alive, and its MONITOR line gives the server's time with no event still in flight.
-func (s *stream) ping() error {
-	heartbeat := s.node.source.timing.heartbeat
-	if s.waiting || time.Since(s.pinged) < heartbeat || time.Since(s.node.clock.arrived) < heartbeat {
+// renewLeases keeps leases queued on the server. With none in flight, it waits until there is one.
+func (s *stream) renewLeases() error {
+	var commands [][]string
+	for len(s.queued) < leasesInFlight {
+		l, ok, err := s.nextLease()
+		if err != nil {
+			return err
+		}
+		if !ok {
+			break
+		}
+		s.queued, commands = append(s.queued, l), append(commands, l.commands(s.conn, s.can)...)
+	}
+	if commands == nil {
 		return nil
 	}
-	s.pinged, s.pingTime, s.waiting = time.Now(), s.now(), true
-	return s.conn.send([]string{monitor.OwnPing})
+	s.pinged = time.Now()
+	return s.conn.send(commands...)
 }
 
-// pong takes the answer to a PING. A refusal adds no line, but still proves that everything from
-// before the PING has arrived.
-func (s *stream) pong(reply monitor.Reply) {
-	s.waiting = false
-	if reply.IsError() {
-		s.reader.Flush()
-		s.node.advance(s.pingTime)
+func (s *stream) nextLease() (l lease, ok bool, err error) {
+	for {
+		l, wait := s.plan.next(len(s.queued))
+		if wait == 0 || len(s.queued) > 0 {
+			return l, wait == 0, nil
+		}
+		select {
+		case <-time.After(wait):
+		case <-s.plan.wake():
+		case <-s.done:
+			return l, false, context.Canceled
+		}
+		s.heard, s.lastEnd = time.Now(), 0
+	}
+}
+
+// renewByHand plays leases on a server that cannot end them: drover hangs up when their time is over.
+func (s *stream) renewByHand() error {
+	if len(s.queued) == 0 {
+		l, _, err := s.nextLease()
+		if err != nil {
+			return err
+		}
+		s.queued = append(s.queued, l)
+		s.beginLease()
+		s.pinged = time.Now()
+		return s.conn.send(append(l.opening(s.conn, s.can), []string{monitor.OwnPing})...)
+	}
+	if time.Since(s.beganAt) >= s.current.span {
+		s.finishLease()
+		l, wait := s.plan.next(0)
+		if wait > 0 || l.monitor != s.current.monitor {
+			return errHangUp
+		}
+		s.queued = append(s.queued, l)
+		s.beginLease()
+	}
+	if heartbeat := s.source.timing.heartbeat; time.Since(s.heard) >= heartbeat && time.Since(s.pinged) >= heartbeat {
+		s.pinged = time.Now()
+		return s.conn.send([]string{monitor.OwnPing})
+	}
+	return nil
+}
+
+func (s *stream) onReply(r monitor.Reply) {
+	switch {
+	case r.IsError():
+		// A refused PING still shows that the connection is alive. Anything else means that the node's
+		// role or drover's rights have changed.
+		if s.can.Leases() || s.can.Ping {
+			s.err = newServerError(string(r.Text))
+		}
+	case !s.can.Leases() || len(s.queued) == 0:
+	case r.Type == '%':
+		s.beginLease()
+	case string(r.Text) == "RESET":
+		s.finishLease()
+	}
+}
+
+func (s *stream) onOwn(name []byte, at collector.Time) {
+	if s.firstStamp == 0 && string(name) == monitor.OwnWait {
+		s.firstStamp = at
+	}
+}
+
+func (s *stream) beginLease() {
+	s.reader.Flush()
+	s.current, s.beganAt, s.firstStamp = s.queued[0], time.Now(), 0
+	s.reader.SetMonitoring(s.current.monitor)
+	s.reader.SetMisses(s.notifications().misses() && s.can.Subscribe)
+	s.plan.began(s.current)
+}
+
+func (s *stream) finishLease() {
+	s.reader.Flush()
+	s.learnFlags(s.reader.Misses(), s.reader.Evictions())
+	lasted, gap, end := time.Since(s.beganAt), time.Duration(0), collector.Time(0)
+	if s.firstStamp != 0 {
+		end = s.reader.LastTime()
+		if !s.can.Ping {
+			end = max(end, s.firstStamp.Add(s.current.span))
+		}
+		if lasted = end.Sub(s.firstStamp); s.lastEnd != 0 {
+			gap = s.firstStamp.Sub(s.lastEnd)
+		}
+	}
+	s.queued, s.beganAt, s.lastEnd = append(s.queued[:0], s.queued[1:]...), time.Time{}, end
+	s.observeClock()
+	s.plan.ended(s.current, lasted, gap)
+}
+
+func (s *stream) observeClock() {
+	if stamp := s.reader.LastTime(); stamp != s.lastStamp {
+		s.lastStamp = stamp
+		s.observeStamp(stamp)
 	}
 }
 
 func (s *stream) checkAlive() error {
-	limit := s.node.source.timing.silence
-	// Silence with no PING out means that drover itself stood still.
-	if s.waiting && time.Since(s.heard) > limit && time.Since(s.pinged) > limit/2 {
+	// If drover itself stood still, the answer may be waiting in the socket.
+	limit := s.source.timing.silence
+	if s.stalls++; time.Since(s.heard) < limit {
+		s.stalls = 0
+	}
+	if s.stalls > 1 {
 		return os.ErrDeadlineExceeded
 	}
 	return nil
 }
 
 func (s *stream) deliver(b *collector.Batch) *collector.Batch {
-	b.Until = s.reader.LastTime()
-	s.node.clock.observe(b.Until)
-	return s.node.sink(b)
+	s.observeClock()
+	b, err := s.plan.take(b, s.current, s.bytes)
+	s.bytes, s.err = 0, cmp.Or(s.err, err)
+	return b
 }

@@ -45,6 +45,9 @@ func (r *Reader) readCommand(s []byte) (rest []byte, ok bool) {
 		return nil, false
 	}
 	cmd, own := command.Lookup(s[:n]), isOwn(s[:n])
+	if own && r.opts.OnOwn != nil {
+		r.opts.OnOwn(s[:n], t.Time)
+	}
 	s = s[n+1:]
 
 	if string(t.Client) == "lua" {

@@ -10,12 +10,16 @@ const (
 	OwnPing       = "pInG"
 	OwnPSubscribe = "pSuBsCrIbE"
 	OwnPTTL       = "pTtL"
+	OwnCluster    = "cLuStEr"
+	OwnQuit       = "qUiT"
+	OwnReset      = "rEsEt"
+	OwnWait       = "wAiT"
 	OwnSelect     = "sElEcT"
 )
 
 func isOwn(name []byte) bool {
 	switch string(name) {
-	case OwnAuth, OwnHello, OwnInfo, OwnPing, OwnPSubscribe, OwnPTTL, OwnSelect:
+	case OwnAuth, OwnHello, OwnInfo, OwnPing, OwnPSubscribe, OwnPTTL, OwnSelect, OwnCluster, OwnQuit, OwnReset, OwnWait:
 		return true
 	}
 	return false

@@ -29,8 +29,11 @@ const notYetConnected = "not connected yet"
 // pipeline is a detector and what comes out of it. One goroutine at a time may use it; any may
 // load snapshot, takenAt and attached.
 type pipeline struct {
-	detector *detector.Detector
-	masker   *mask.Masker
+	detectors detectors
+	answerers []answerer
+	// up holds the nodes that are being watched.
+	up     map[string]bool
+	masker *mask.Masker
 	// pause is how long after the last snapshot the next one is due.
 	pause time.Duration
 
@@ -52,16 +55,25 @@ func newPipeline(config detector.Config, keys mask.Mode) *pipeline {
 			notify(p.masker.Incident(i))
 		}
 	}
-	p.detector = detector.New(config)
+	p.detectors = detectors{config: config, byKeyspace: map[string]*detector.Detector{}}
+	p.up = map[string]bool{}
 	return p
 }
 
-// announce makes the sources that know their name show as down until they say otherwise.
+// announce makes the sources that know their nodes show as down until they say otherwise.
 func (p *pipeline) announce(sources []collector.Source) {
+	var names []string
 	for _, source := range sources {
-		if named, ok := source.(interface{ Name() string }); ok {
-			p.observe(&collector.Batch{Node: named.Name(), State: &collector.SourceState{Live: true, Problem: notYetConnected}})
+		switch named := source.(type) {
+		case interface{ Names() []string }:
+			names = append(names, named.Names()...)
+		case interface{ Name() string }:
+			names = append(names, named.Name())
 		}
+	}
+	p.detectors.config.Keyspaces = len(names)
+	for _, name := range names {
+		p.observe(&collector.Batch{Node: name, Keyspace: name, State: &collector.SourceState{Live: true, Problem: notYetConnected}})
 	}
 }
 
@@ -82,11 +94,12 @@ func (p *pipeline) watch(ctx context.Context, sources []collector.Source) error 
 		_ = group.Wait() // returned below
 		close(q.filled)
 	}()
-	p.consume(q, probersByNode(sources))
+	p.answerers = answerers(sources)
+	p.consume(q)
 	return group.Wait()
 }
 
-func (p *pipeline) consume(q *queue, probers map[string]prober) {
+func (p *pipeline) consume(q *queue) {
 	published := time.Now()
 	due := time.NewTimer(p.pause)
 	defer due.Stop()
@@ -106,7 +119,7 @@ func (p *pipeline) consume(q *queue, probers map[string]prober) {
 				due.Reset(p.pause - time.Since(published))
 			}
 		case <-probesDue.C:
-			p.probe(probers)
+			p.probe()
 		case <-due.C:
 			p.observe(q.takeOwed()...)
 			p.publish()
@@ -119,17 +132,21 @@ func (p *pipeline) consume(q *queue, probers map[string]prober) {
 func (p *pipeline) observe(batches ...*collector.Batch) {
 	for _, b := range batches {
 		switch {
-		case b.State != nil:
-			p.pause = afterNews
+		case b.State != nil && (!b.State.Up || !p.up[b.Node]):
+			if p.pause, p.up[b.Node] = afterNews, true; !b.State.Up {
+				delete(p.up, b.Node)
+			}
 		case len(b.Events) > 0:
 			p.pause = min(p.pause, afterTraffic)
 		}
-		p.detector.Observe(b)
+		d := p.detectors.of(b.Keyspace)
+		d.Observe(b)
+		p.look(d.NextLooks())
 	}
 }
 
 func (p *pipeline) publish() *detector.Report {
-	r := p.masker.Report(p.detector.Report())
+	r := p.masker.Report(p.detectors.report())
 	now := time.Now()
 	p.takenAt.Store(&now)
 	p.snapshot.Store(r)
@@ -143,7 +160,9 @@ func (p *pipeline) publish() *detector.Report {
 
 // finish ends the incidents that are open, and returns the last snapshot.
 func (p *pipeline) finish() *detector.Report {
-	p.detector.Finish()
+	for _, d := range p.detectors.all {
+		d.Finish()
+	}
 	return p.publish()
 }
 

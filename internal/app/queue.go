@@ -17,14 +17,16 @@ type queue struct {
 	free   chan *collector.Batch
 
 	mu   sync.Mutex
-	owed map[string]*collector.Batch // by node: what dropped batches said, without their events
+	owed map[place]*collector.Batch // by node: what dropped batches said, without their events
 }
+
+type place struct{ keyspace, node string }
 
 func newQueue(size int) *queue {
 	return &queue{
 		filled: make(chan *collector.Batch, size),
 		free:   make(chan *collector.Batch, size),
-		owed:   map[string]*collector.Batch{},
+		owed:   map[place]*collector.Batch{},
 	}
 }
 
@@ -32,19 +34,20 @@ func newQueue(size int) *queue {
 func (q *queue) put(b *collector.Batch) *collector.Batch {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if owed := q.owed[b.Node]; owed != nil {
+	place := place{b.Keyspace, b.Node}
+	if owed := q.owed[place]; owed != nil {
 		b.Commands += owed.Commands
 		b.Unparsed += owed.Unparsed
 		b.Dropped += owed.Dropped
 		b.Until = max(b.Until, owed.Until)
 		b.State = cmp.Or(b.State, owed.State)
-		delete(q.owed, b.Node)
+		delete(q.owed, place)
 	}
 	select {
 	case q.filled <- b:
 	default:
-		q.owed[b.Node] = &collector.Batch{
-			Node: b.Node, Until: b.Until, State: b.State,
+		q.owed[place] = &collector.Batch{
+			Node: b.Node, Keyspace: b.Keyspace, Until: b.Until, State: b.State,
 			Commands: b.Commands, Unparsed: b.Unparsed, Dropped: b.Dropped + uint64(len(b.Events)),
 		}
 		b.Reset()

@@ -1,0 +1,64 @@
+package detector
+
+import (
+	"cmp"
+	"slices"
+)
+
+type blindSpotList []BlindSpot
+
+func (l *blindSpotList) add(reason, remedy string, kinds ...Kind) {
+	for _, kind := range kinds {
+		if !slices.ContainsFunc(*l, func(s BlindSpot) bool { return s.Kind == kind && s.Reason == reason }) {
+			*l = append(*l, BlindSpot{Kind: kind, Reason: reason, Remedy: remedy})
+		}
+	}
+}
+
+// blindSpots lists, once for each reason, the kinds of incident that could pass unseen.
+func (d *Detector) blindSpots() []BlindSpot {
+	spots := blindSpotList{}
+	for _, s := range d.sources.all {
+		spots.addSource(s)
+	}
+	if o := d.patterns.overflow; o.total.Reads > o.window.Window().before.Reads {
+		spots.add("There are more key patterns than can be kept apart, and the rest share one bucket.",
+			"Name the patterns that matter in the configuration file.", SynchronizedExpiry, Penetration)
+	}
+	return spots
+}
+
+func (l *blindSpotList) addSource(source *source) {
+	s := &source.state
+	if !s.Up {
+		l.add(source.name+" is not being watched.", cmp.Or(s.Problem, "drover keeps trying to connect."), Kinds()...)
+		return
+	}
+	notify := cmp.Or(s.Remedy, "Watch the server with --redis.enable-notifications.")
+	monitor := cmp.Or(s.MonitorRemedy, "Add MONITOR to the stream.")
+	switch {
+	case !s.Commands && s.Misses && s.Writes:
+		if !s.RanksKeys {
+			l.add("Without MONITOR, hits are not seen.", monitor, HotKey)
+		}
+		l.add("Without MONITOR, a flush may pass unseen.", monitor, Avalanche)
+	case !s.Commands:
+		kinds := Kinds()
+		if s.RanksKeys {
+			kinds = kinds[1:]
+		}
+		l.add("Without MONITOR or notifications of misses and writes, no fill is seen.", monitor+" "+s.Remedy, kinds...)
+	case s.Sampled && !s.Misses:
+		l.add("MONITOR is on only in short windows, and misses are not reported in between.", notify,
+			Stampede, SynchronizedExpiry, Penetration, Avalanche)
+	case s.Sampled && s.MissesSampled:
+		l.add("There are so many misses that they, too, are seen only in windows.",
+			"Raise --redis.monitor-budget, or mend what is missing: see the patterns' misses.", Stampede)
+	}
+	if !s.Misses && s.Commands && !s.Sampled {
+		l.add("Misses are not reported, so a lookup of an absent id looks like a hit, unless it stores a null marker.", notify, Penetration)
+	}
+	if !s.Evictions && s.Commands && !s.Sampled {
+		l.add("Evictions are not reported, so an eviction storm may pass unseen. A flush is seen.", notify, Avalanche)
+	}
+}

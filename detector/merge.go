@@ -1,0 +1,95 @@
+package detector
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// Merge joins the reports of separate keyspaces. Their keys stay apart, and patterns of the same
+// name are added up.
+func Merge(reports ...*Report) *Report {
+	if len(reports) == 1 {
+		return reports[0]
+	}
+	m := &Report{
+		Incidents: []Incident{}, Forecasts: []Forecast{}, TopKeys: []TopKey{}, Patterns: []PatternStats{},
+		Queries: []Query{}, BlindSpots: []BlindSpot{}, Notes: []Note{}, Sources: []Source{}, Shards: []Shard{},
+	}
+	for _, kind := range Kinds() {
+		m.Totals = append(m.Totals, KindTotal{Kind: kind})
+	}
+	patternAt := map[string]int{}
+	for _, r := range reports {
+		m.Start, m.WindowStart = earlier(m.Start, r.Start), earlier(m.WindowStart, r.WindowStart)
+		if r.End.After(m.End) {
+			m.End = r.End
+		}
+		m.addCounts(r)
+		m.Incidents, m.Forecasts = append(m.Incidents, r.Incidents...), append(m.Forecasts, r.Forecasts...)
+		m.TopKeys, m.Queries = append(m.TopKeys, r.TopKeys...), append(m.Queries, r.Queries...)
+		m.Notes, m.Sources, m.Shards = append(m.Notes, r.Notes...), append(m.Sources, r.Sources...), append(m.Shards, r.Shards...)
+		for _, spot := range r.BlindSpots {
+			if !slices.Contains(m.BlindSpots, spot) {
+				m.BlindSpots = append(m.BlindSpots, spot)
+			}
+		}
+		for _, p := range r.Patterns {
+			if i, ok := patternAt[p.Pattern]; ok {
+				m.Patterns[i].add(&p)
+			} else {
+				patternAt[p.Pattern], m.Patterns = len(m.Patterns), append(m.Patterns, p)
+			}
+		}
+	}
+	slices.SortStableFunc(m.Incidents, byStart)
+	slices.SortStableFunc(m.Forecasts, byDueTime)
+	slices.SortFunc(m.Patterns, byTraffic)
+	slices.SortStableFunc(m.TopKeys, func(a, b TopKey) int { return cmp.Compare(b.Count, a.Count) })
+	m.TopKeys = m.TopKeys[:min(len(m.TopKeys), reportedTopKeys)]
+	return m
+}
+
+func (r *Report) addCounts(other *Report) {
+	r.Estimated = r.Estimated || other.Estimated
+	r.Commands += other.Commands
+	r.Statements += other.Statements
+	r.Unparsed += other.Unparsed
+	r.Events += other.Events
+	r.Dropped.Events += other.Dropped.Events
+	r.Dropped.Keys += other.Dropped.Keys
+	r.Dropped.Patterns += other.Dropped.Patterns
+	r.Dropped.Incidents += other.Dropped.Incidents
+	for i, total := range other.Totals {
+		r.Totals[i].Incidents += total.Incidents
+		r.Totals[i].Critical += total.Critical
+		r.Totals[i].OriginLoads += total.OriginLoads
+	}
+}
+
+func (p *PatternStats) add(other *PatternStats) {
+	switch {
+	case p.TTL == TTLRange{}:
+		p.TTL = other.TTL
+	case other.TTL != TTLRange{}:
+		share := float64(other.Writes) / float64(max(p.Writes+other.Writes, 1))
+		p.TTL = TTLRange{min(p.TTL.Min, other.TTL.Min), p.TTL.Mean + share*(other.TTL.Mean-p.TTL.Mean), max(p.TTL.Max, other.TTL.Max)}
+	}
+	p.Traffic, p.Total = p.plus(other.Traffic), p.Total.plus(other.Total)
+	p.DistinctKeys += other.DistinctKeys
+	p.Estimated = p.Estimated || other.Estimated
+}
+
+func earlier(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}
+
+func byStart(a, b Incident) int   { return a.Start.Compare(b.Start) }
+func byDueTime(a, b Forecast) int { return a.DueAt.Compare(b.DueAt) }
+
+func byTraffic(a, b PatternStats) int {
+	return cmp.Or(cmp.Compare(b.Reads+b.Writes, a.Reads+a.Writes), cmp.Compare(a.Pattern, b.Pattern))
+}

@@ -1,0 +1,254 @@
+package detector
+
+import (
+	"math"
+	"time"
+
+	"github.com/drover/drover/collector"
+)
+
+// On a busy server MONITOR is on only in short windows, while notifications report every miss. So
+// misses are counted, and the windows only show what becomes of them. A miss with no fill in sight
+// means nothing here: most fills are out of sight.
+
+const (
+	// sampleHeat is the most heat that one sample gives, so that three make a key worth tracking.
+	sampleHeat = 6
+	// sampledFills is the number of fills in a window that confirms a stampede. No lock lets so
+	// many through in so short a time.
+	sampledFills = 6
+	// overtaking is how far the notifications and a window, or a primary and its replica, may be
+	// out of step.
+	overtaking = 50 * time.Millisecond
+	// maxSampleWait is how long a miss waits for a window to show what happens to its kind.
+	maxSampleWait = 4 * time.Second
+)
+
+// fillSample is what the windows have shown of a pattern's misses on keys not known to exist.
+type fillSample struct {
+	misses, fills, nulls float64
+	at                   instant
+	lastFill, lookedAt   instant
+	carry                float64
+}
+
+func (s *fillSample) age(now instant) {
+	const memory = 6 * time.Second
+	if elapsed := now.Sub(s.at); elapsed >= step {
+		keep := math.Exp(-elapsed.Seconds() / memory.Seconds())
+		s.misses, s.fills, s.nulls, s.at = s.misses*keep, s.fills*keep, s.nulls*keep, now
+	}
+}
+
+// unfilledShare returns the share of misses that get no data, or 0 if chance could explain it.
+// Where every miss is filled, a window holds as many fills as misses, whatever the load time.
+func (s *fillSample) unfilledShare(now instant) float64 {
+	s.age(now)
+	excess := s.misses - s.fills
+	if excess < 3.2*math.Sqrt(s.misses+s.fills) || excess < 0.3*s.misses || excess <= 0 {
+		return 0
+	}
+	return excess / s.misses
+}
+
+// observeSample handles a command that was seen in a window.
+func (d *Detector) observeSample(k *keyState, p *pattern, e *collector.Event) {
+	d.sampledAt = d.now
+	p.sample.age(d.now)
+	switch {
+	case e.Op.IsRead():
+		p.total.Reads += uint64(e.Weight)
+		d.sampledRead(k, p, e)
+	case e.Op == collector.OpSet || e.Op == collector.OpAdd:
+		p.total.Writes += uint64(e.Weight)
+		d.sampledWrite(k, p, e)
+	case e.Op == collector.OpUpdate:
+		d.update(k, p, e)
+	case e.Op == collector.OpExpire:
+		d.setTTL(k, p, e)
+	case e.Op == collector.OpDelete:
+		d.remove(k, p, e)
+	}
+}
+
+func (d *Detector) sampledRead(k *keyState, p *pattern, e *collector.Event) {
+	switch {
+	case e.Op == collector.OpInspect:
+		return
+	case e.Outcome == collector.Miss:
+		if k.mayNotExist() && (k.waiting <= 2 || d.now.Sub(k.waitingSince) > p.patience()) {
+			p.sample.misses++
+			if p.scan.clients != nil {
+				p.scan.clients.add(d.hostOf(e), 1)
+			}
+		}
+		return
+	case e.Outcome == collector.Unknown:
+		if k.deadline != 0 && d.now >= k.deadline && !k.absent() {
+			d.vanish(k, p, expired)
+		}
+		if k.absent() {
+			return
+		}
+	case k.missing() && e.Time < k.waitingSince.Add(time.Millisecond):
+		return // from before the key went missing
+	default:
+		if k.missing() {
+			d.sawFilled(k, p, e)
+		}
+		d.firstHit(k, p, e)
+		if missed := d.markers.missedBeside(d.batch.Key(e), p, d.now); missed != nil {
+			missed.sample.fills++
+		}
+	}
+	k.waiting, k.waitingSince, k.readers = 1, d.now, readerBit(e.Conn)
+}
+
+// mayNotExist reports whether nothing shows that the origin has the key's id, or that a marker covers it.
+func (k *keyState) mayNotExist() bool { return !k.has(wasCached | markerUsed) }
+
+func (d *Detector) sampledWrite(k *keyState, p *pattern, e *collector.Event) {
+	if k.presence == gone && k.tracked != 0 && !d.source.state.Misses && d.now.Sub(k.deadline) < maxLoadTime {
+		// With no word of the misses, they are taken to have come at the key's usual rate.
+		t := d.tracked.at(k)
+		if t.writeRate < t.meanReads/10 {
+			k.waiting, k.waitingSince = uint32(t.meanReads*d.now.Sub(k.deadline).Seconds()), k.deadline
+		}
+	}
+	switch {
+	case d.isClaim(k, e):
+		p.habits.claims += uint64(e.Weight)
+		d.noteLock(p, e)
+	case k.missing() && d.now.Sub(k.seenAt) < max(p.patience(), p.fillGap()):
+		d.sampledFill(k, p, e)
+		d.sawFilled(k, p, e)
+		d.sampleBurst(k, p, e)
+	case k.tracked != 0 && d.tracked.at(k).burst != nil:
+		d.sampleBurst(k, p, e)
+	case k.waiting > 0 && k.readers == readerBit(e.Conn) && d.now.Sub(k.waitingSince) < sameWrite:
+		p.habits.rewrites += uint64(e.Weight)
+	case e.Class == collector.ClassData && e.TTL > 0:
+		p.habits.preloads++
+	}
+	d.noteTinyWrite(p, e)
+	if e.Flags&collector.IfAbsent == 0 || k.presence != present {
+		d.store(k, p, e)
+	}
+}
+
+func (d *Detector) sampledFill(k *keyState, p *pattern, e *collector.Event) {
+	// The history already has this fill, from its miss.
+	weighed := Traffic{Fills: uint64(e.Weight), OriginLoads: uint64(e.Weight)}
+	p.total, p.history.recorded = p.total.plus(weighed), p.history.recorded.plus(weighed)
+	p.sample.lastFill = d.now
+	if e.Class == collector.ClassNull {
+		p.sample.nulls++
+		return
+	}
+	if k.mayNotExist() {
+		p.sample.fills++
+	}
+	if k.loss.due() && e.TTL > 0 {
+		p.wave.newTTLs.add(e.TTL.Seconds())
+	}
+	p.habits.filled(e.Class, false)
+	if waited := d.now.Sub(k.waitingSince); k.waiting == 1 && waited <= maxLoadTime {
+		p.loadTimes.add(waited)
+	}
+}
+
+// sawFilled handles the first sign, a hit or a write, that a missing key has been filled.
+func (d *Detector) sawFilled(k *keyState, p *pattern, e *collector.Event) {
+	if e.Class != collector.ClassNull {
+		p.habits.answered++
+	}
+	fresh := d.now.Sub(k.seenAt) < max(time.Second, k.seenAt.Sub(k.waitingSince))
+	if int(k.waiting) >= p.thresholds.StampedeLoads && fresh && !p.habits.otherUse() {
+		if t := d.track(k, e, forStampede); t != nil {
+			if t.burst != nil {
+				d.endBurst(t)
+			}
+			t.burst = &burst{
+				before: *k, first: d.now, last: d.now, sampled: true, misses: uint64(k.waiting),
+				gap: min(max(time.Second, d.now.Sub(k.waitingSince)), maxLoadTime),
+			}
+			d.tracked.watch(t)
+			d.resumePileUp(t)
+		}
+	}
+	k.writtenAt = d.now
+}
+
+// sampleBurst counts a fill that a window caught. Enough of them show that every miss was a load.
+func (d *Detector) sampleBurst(k *keyState, p *pattern, e *collector.Event) {
+	if k.tracked == 0 || d.tracked.at(k).burst == nil {
+		return
+	}
+	t := d.tracked.at(k)
+	b := t.burst
+	b.sampled = true // it may have begun while MONITOR was still on
+	if b.fillsSeen == 0 {
+		b.part = e.Part
+	} else if e.Op == collector.OpAdd && e.Part != b.part {
+		return
+	}
+	b.fillsSeen++
+	b.last = d.now
+	b.clients.add(d.hostOf(e), 1)
+	if b.fillsSeen >= min(sampledFills, p.thresholds.StampedeLoads) || b.incident != nil {
+		d.estimateBurst(t, p)
+	}
+}
+
+// estimateBurst takes all of a burst's misses for loads.
+func (d *Detector) estimateBurst(t *trackedKey, p *pattern) {
+	b := t.burst
+	more := b.misses - min(b.loads, b.misses)
+	b.loads += more
+	p.total.Fills += more
+	p.total.OriginLoads += more
+	if b.incident == nil {
+		d.openStampede(t, p, b.before.waitingSince)
+	} else {
+		d.addLoads(b.incident, d.now, more)
+		b.incident.Estimated, b.incident.Misses = true, b.misses
+	}
+}
+
+// presumeFill books the first miss of a key as its reload, since the fill will most likely go unseen.
+func (d *Detector) presumeFill(k *keyState, p *pattern, e *collector.Event) {
+	if !p.mayBeCache() {
+		return
+	}
+	weight := uint64(e.Weight)
+	for _, s := range [...]*series{&p.history.firstFills, &p.history.fills, &d.history.firstFills, &d.history.fills} {
+		s.Add(d.now, weight)
+	}
+	d.history.lastFill = d.now
+	switch {
+	case k.loss.due():
+		k.deadline = 0 // the deadlines of a sample of writes cannot show a cohort
+		p.wave.noteReload(k, e, d.now)
+		p.wave.loads.Add(d.now, weight)
+	case k.loss.inBulk():
+		d.history.reloads.Add(d.now, weight)
+		d.history.reloadFills.Add(d.now, weight)
+	}
+}
+
+// settleSampled judges a miss by what the windows have shown of its pattern.
+func (d *Detector) settleSampled(s *suspect) (done bool) {
+	sample := &s.pattern.sample
+	share := sample.unfilledShare(d.now)
+	if share == 0 {
+		return d.now.Sub(s.at) >= maxSampleWait
+	}
+	sample.carry += share * float64(s.weight)
+	s.weight = uint32(sample.carry)
+	if sample.carry -= float64(s.weight); s.weight > 0 {
+		s.nullFill = 2*sample.nulls > sample.misses-sample.fills
+		s.pattern.habits.unanswered++
+		d.countAbsent(s)
+	}
+	return true
+}

@@ -1,0 +1,32 @@
+package app
+
+import (
+	"github.com/drover/drover/detector"
+)
+
+// detectors holds a detector for each keyspace, so that the keys of separate servers stay apart.
+// There are no more keyspaces than addresses given, plus one for recordings.
+type detectors struct {
+	config     detector.Config
+	all        []*detector.Detector
+	byKeyspace map[string]*detector.Detector
+}
+
+func (s *detectors) of(keyspace string) *detector.Detector {
+	d := s.byKeyspace[keyspace]
+	if d == nil {
+		config := s.config
+		config.Keyspace = keyspace
+		d = detector.New(config)
+		s.all, s.byKeyspace[keyspace] = append(s.all, d), d
+	}
+	return d
+}
+
+func (s *detectors) report() *detector.Report {
+	reports := make([]*detector.Report, len(s.all))
+	for i, d := range s.all {
+		reports[i] = d.Report()
+	}
+	return detector.Merge(reports...)
+}

@@ -1,0 +1,48 @@
+package app
+
+import (
+	"time"
+
+	"github.com/drover/drover/collector"
+)
+
+// Every probeEvery, the TTLs of up to probesPerKeyspace keys are asked for.
+const (
+	probeEvery        = time.Second
+	probesPerKeyspace = 5
+)
+
+// answerer is a source that takes the detector's questions without making the caller wait. It
+// passes over those about nodes that are not its own.
+type answerer interface {
+	Probe(collector.KeyRef) bool
+	Look(collector.Look)
+}
+
+func answerers(sources []collector.Source) (all []answerer) {
+	for _, source := range sources {
+		if a, ok := source.(answerer); ok {
+			all = append(all, a)
+		}
+	}
+	return all
+}
+
+// probe passes the questions about TTLs on. Those that get no answer are asked again later.
+func (p *pipeline) probe() {
+	for _, d := range p.detectors.all {
+		for _, key := range d.NextProbes(probesPerKeyspace) {
+			for _, source := range p.answerers {
+				source.Probe(key)
+			}
+		}
+	}
+}
+
+func (p *pipeline) look(looks []collector.Look) {
+	for _, look := range looks {
+		for _, source := range p.answerers {
+			source.Look(look)
+		}
+	}
+}

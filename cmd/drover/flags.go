@@ -26,5 +26,5 @@ type sharedFlags struct {
 }
 
 func (f sharedFlags) settings(logger *slog.Logger) app.Settings {
-	return app.Settings{ConfigFile: f.ConfigFile, Keys: f.Keys, EnableNotifications: f.EnableNotifications, Logger: logger}
+	return app.Settings{ConfigFile: f.ConfigFile, Keys: f.Keys, Redis: app.RedisOptions{EnableNotifications: f.EnableNotifications}, Logger: logger}
 }

@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/drover/drover/collector"
-	"github.com/drover/drover/collector/live"
 	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/config"
 )
@@ -40,7 +39,7 @@ func Analyze(ctx context.Context, o AnalyzeOptions) (*detector.Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	servers, err := o.servers(urls, live.Options{NullMarkers: file.NullMarkers, FailFast: true})
+	servers, err := o.servers(urls, file, true)
 	if err != nil {
 		return nil, err
 	}

@@ -13,12 +13,16 @@ import (
 	"github.com/drover/drover/internal/mask"
 )
 
+// RedisOptions say how every node is watched.
+type RedisOptions = live.Options
+
 // Settings are what run and analyze have in common.
 type Settings struct {
 	// ConfigFile is the YAML file, if there is one.
-	ConfigFile          string
-	Keys                mask.Mode
-	EnableNotifications bool
+	ConfigFile string
+	Keys       mask.Mode
+	// Redis holds the --redis.* flags that apply to every node.
+	Redis RedisOptions
 	// Logger is required, and must not block; see NewLogger.
 	Logger *slog.Logger
 }
@@ -38,7 +42,7 @@ func Run(ctx context.Context, o RunOptions) error {
 	if err != nil {
 		return err
 	}
-	sources, err := o.servers(o.Addrs, live.Options{NullMarkers: file.NullMarkers})
+	sources, err := o.servers(o.Addrs, file, false)
 	if err != nil {
 		return err
 	}
@@ -59,8 +63,9 @@ func Run(ctx context.Context, o RunOptions) error {
 
 // servers returns a source for each server. MONITOR shows every database, so a server that is named
 // twice is watched once; otherwise all its traffic would count double.
-func (s Settings) servers(addrs []string, options live.Options) ([]collector.Source, error) {
-	options.EnableNotifications, options.Logger = s.EnableNotifications, s.Logger
+func (s Settings) servers(addrs []string, file *config.Config, failFast bool) ([]collector.Source, error) {
+	options := s.Redis
+	options.NullMarkers, options.FailFast, options.Logger = file.NullMarkers, failFast, s.Logger
 	var sources []collector.Source
 	seen := map[string]bool{}
 	for _, options.Addr = range addrs {

@@ -1,9 +1,14 @@
 package main
 
 import (
+	"errors"
+	"fmt"
 	"log/slog"
 	"os"
+	"strconv"
+	"strings"
 
+	"github.com/drover/drover/collector/live"
 	"github.com/drover/drover/internal/app"
 	"github.com/drover/drover/internal/mask"
 )
@@ -20,11 +25,61 @@ func (f logFlags) logger() (logger *slog.Logger, flush func()) {
 
 // sharedFlags mean the same to every command that watches a cache.
 type sharedFlags struct {
-	EnableNotifications bool      `name:"redis.enable-notifications" help:"Add the keyspace notification flags that show misses to those already set on the server."`
-	ConfigFile          string    `name:"config.file" placeholder:"FILE" help:"YAML file of thresholds, named patterns and null markers."`
-	Keys                mask.Mode `enum:"masked,full,patterns" default:"masked" help:"How keys show: masked hides tokens and e-mail addresses, full shows them whole, patterns shows no single key."`
+	redisFlags
+	ConfigFile string    `name:"config.file" placeholder:"FILE" help:"YAML file of thresholds, named patterns and null markers."`
+	Keys       mask.Mode `enum:"masked,full,patterns" default:"masked" help:"How keys show: masked hides tokens and e-mail addresses, full shows them whole, patterns shows no single key."`
 }
 
 func (f sharedFlags) settings(logger *slog.Logger) app.Settings {
-	return app.Settings{ConfigFile: f.ConfigFile, Keys: f.Keys, Redis: app.RedisOptions{EnableNotifications: f.EnableNotifications}, Logger: logger}
+	return app.Settings{ConfigFile: f.ConfigFile, Keys: f.Keys, Redis: f.redisOptions(), Logger: logger}
+}
+
+// passwordVariable has no flag, because ps shows flags to every user of the host.
+const passwordVariable = "DROVER_REDIS_PASSWORD" //nolint:gosec // A name.
+
+// redisFlags say how every node is reached and watched.
+type redisFlags struct {
+	EnableNotifications bool       `name:"redis.enable-notifications" help:"Add the keyspace notification flags that show misses to those already set on the server."`
+	MonitorBudget       percentage `name:"redis.monitor-budget" default:"2%" help:"Share of a core that MONITOR may cost each node; 100% is always on, 0% never."`
+	MonitorUnguarded    bool       `name:"redis.monitor-unguarded" help:"Use MONITOR even where a stalled drover could fill the node's memory."`
+	HotKeys             bool       `name:"redis.hotkeys" help:"Where MONITOR is off, rank hot keys with HOTKEYS (Redis 8.6 and later)."`
+	User                string     `name:"redis.user" placeholder:"NAME" help:"ACL user, if the address names none."`
+	PasswordFile        string     `name:"redis.password-file" placeholder:"FILE" help:"File that holds the password, read for each new connection. Or set DROVER_REDIS_PASSWORD."`
+	TLSCAFile           string     `name:"redis.tls-ca-file" placeholder:"FILE" help:"Certificates of the authorities to trust. Any TLS flag turns TLS on for host:port."`
+	TLSCertFile         string     `name:"redis.tls-cert-file" placeholder:"FILE" help:"Client certificate."`
+	TLSKeyFile          string     `name:"redis.tls-key-file" placeholder:"FILE" help:"Key of the client certificate."`
+	TLSServerName       string     `name:"redis.tls-server-name" placeholder:"NAME" help:"Name to expect in the server's certificate, if not its host."`
+}
+
+// AfterApply is called by the parser, so that a file that cannot be used stops drover at the start.
+func (f redisFlags) AfterApply() error { return f.credentials().Check() }
+
+func (f redisFlags) credentials() live.Credentials {
+	return live.Credentials{
+		User: f.User, Password: os.Getenv(passwordVariable), PasswordFile: f.PasswordFile,
+		CAFile: f.TLSCAFile, CertFile: f.TLSCertFile, KeyFile: f.TLSKeyFile, ServerName: f.TLSServerName,
+	}
+}
+
+func (f redisFlags) redisOptions() app.RedisOptions {
+	return app.RedisOptions{
+		EnableNotifications: f.EnableNotifications, Budget: float64(f.MonitorBudget), NoMonitor: f.MonitorBudget == 0,
+		Unguarded: f.MonitorUnguarded, HotKeys: f.HotKeys, Login: f.credentials().Login,
+	}
+}
+
+// percentage is a share from 0 to 1, written as 0% to 100%.
+type percentage float64
+
+func (p *percentage) UnmarshalText(text []byte) error {
+	digits, hasSign := strings.CutSuffix(strings.TrimSpace(string(text)), "%")
+	n, err := strconv.ParseFloat(strings.TrimSpace(digits), 64)
+	if inRange := n >= 0 && n <= 100; err != nil || !inRange {
+		return errors.New("write a percentage from 0% to 100%, such as 2%")
+	}
+	if !hasSign && n > 0 && n <= 1 {
+		return fmt.Errorf("%g could mean %g%% or %.6g%%; write one of those", n, n, 100*n)
+	}
+	*p = percentage(n / 100)
+	return nil
 }

@@ -65,3 +65,8 @@ func parseURL(addr string) (*redis.Options, error) {
 	}
 	return opts, nil
 }
+
+// isPlainURL reports whether addr rules TLS out. A bare host:port leaves it open.
+func isPlainURL(addr string) bool {
+	return strings.HasPrefix(strings.ToLower(strings.TrimSpace(addr)), "redis://")
+}

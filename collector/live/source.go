@@ -38,6 +38,8 @@ type Options struct {
 	NoMonitor bool
 	// Unguarded allows MONITOR where nothing would end it if drover stopped reading.
 	Unguarded bool
+	// HotKeys lets HOTKEYS rank the keys of a node that is watched without MONITOR.
+	HotKeys bool
 	// Login, if set, completes the options of each new connection: its user, password and TLS.
 	Login func(*redis.Options) error
 	// Place, if set, says where the node belongs. It is called for every batch, from any goroutine.
@@ -158,7 +160,11 @@ func (s *Source) connectOptions() (*redis.Options, error) {
 	if s.opts.Login == nil {
 		return &server, nil
 	}
-	return &server, s.opts.Login(&server)
+	err := s.opts.Login(&server)
+	if isPlainURL(s.opts.Addr) {
+		server.TLSConfig = nil
+	}
+	return &server, err
 }
 
 func (s *Source) place() Placement {

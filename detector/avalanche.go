@@ -2,6 +2,7 @@ package detector
 
 import (
 	"cmp"
+	"math/bits"
 	"time"
 
 	"github.com/drover/drover/collector"
@@ -13,6 +14,7 @@ const (
 	maxAvalanche   = 10 * time.Minute
 	// stormFactor is how many times its usual rate a cache must evict for that to be a storm.
 	stormFactor = 4
+	sizeUnit    = 32 // bytes
 )
 
 // cacheHistory is the last minute of the whole cache.
@@ -24,8 +26,11 @@ type cacheHistory struct {
 	// reloads counts the keys that were lost in one of these ways or by a flush, and filled again.
 	// reloadFills counts all their fills.
 	reloads, reloadFills series
-	// otherKiB counts the size of the writes that are not fills.
-	otherKiB           series
+	// otherWrites counts the size of the writes that are not fills, in sizeUnit.
+	otherWrites series
+	// refillers is a Bloom filter of the connections that have lately refilled a key that should
+	// still have been there.
+	refillers          uint32
 	lastLoss, lastFill instant
 }
 
@@ -112,15 +117,40 @@ func (d *Detector) lookForStorm(at instant) {
 			cause = CauseRestart // or something else that empties a cache without a word
 		}
 	}
-	if losses.Sum(from, at) < uint64(d.config.Thresholds.AvalancheKeys) {
-		return
+	needed, presumed := uint64(d.config.Thresholds.AvalancheKeys), !d.sources.seeMisses()
+	if presumed {
+		needed *= 2
+	}
+	if losses.Sum(from, at) < needed || presumed && bits.OnesCount32(h.refillers) < 3 {
+		return // one connection that reads and rewrites many keys is a job
 	}
 	start := losses.Onset(from, at, max(losses.Peak(from, at, step)/3, 1))
 	seconds := at.Sub(start).Seconds()
 	usual := float64(losses.Sum(start.Add(-baselineSpan), start)) / min(start.Sub(d.since), baselineSpan).Seconds()
-	if float64(losses.Sum(start, at)) >= stormFactor*usual*seconds+float64(d.config.Thresholds.AvalancheKeys) {
+	wasRead := d.usualRate(&h.reads, start) >= d.config.Thresholds.PopularRate
+	if float64(losses.Sum(start, at)) >= stormFactor*usual*seconds+float64(needed) && (wasRead || !presumed) {
 		d.expectReloads(cause, start, d.lastNode, 0)
 	}
+}
+
+// presumeEvicted reports whether a write is best explained by an eviction, where misses are not
+// seen: a reader has stored again, long before its time, a key that used to be only read.
+func (d *Detector) presumeEvicted(k *keyState, p *pattern, e *collector.Event) bool {
+	age, h := d.now.Sub(k.writtenAt), &d.history
+	if d.source.state.Misses || k.waiting < 2 || e.Class != collector.ClassData || age < time.Second || age > k.ttl()/4 ||
+		d.now.Sub(k.seenAt) > p.patience() || p.habits.oftenRewritten() || !p.mayBeCache() {
+		return false
+	}
+	if d.now.Sub(h.lastLoss) > waveOnset {
+		h.refillers = 0
+	}
+	h.refillers |= readerBit(e.Conn)
+	h.lastFill = d.now
+	d.countLoss(&h.vanished, e)
+	for _, s := range [...]*series{&h.reloads, &h.reloadFills, &h.firstFills, &h.fills, &p.history.firstFills} {
+		s.Add(d.now, uint64(e.Weight))
+	}
+	return true
 }
 
 // presumeStorm reports whether reloads of the given size were more likely caused by eviction than by
@@ -130,8 +160,8 @@ func (d *Detector) presumeStorm(p *pattern, start, at instant, bytes float64) bo
 		return false
 	}
 	from := start.Add(-3 * time.Second)
-	written := float64(d.history.otherKiB.Sum(from, at))
-	if 1024*written < bytes/2 || written < 2*stormFactor*d.usualRate(&d.history.otherKiB, from)*at.Sub(from).Seconds() {
+	written := float64(d.history.otherWrites.Sum(from, at))
+	if sizeUnit*written < bytes/2 || written < 2*stormFactor*d.usualRate(&d.history.otherWrites, from)*at.Sub(from).Seconds() {
 		return false
 	}
 	if d.avalanche.at == 0 {

@@ -107,3 +107,18 @@ func TestAvalanche(t *testing.T) {
 		near(t, "start", in.Start, 5*second, 250*milli)
 	}
 }
+
+func TestWithoutNotificationsEarlyRefillsByManyAreAnEvictionStorm(t *testing.T) {
+	refilledBy := func(connections int) *detector.Report {
+		l := newTimeline()
+		l.catalogue(10 * second)
+		every(6*second, 6500*milli, 200, func(at time.Duration, i int) {
+			l.load(at, i%connections, fmt.Sprint("product:", i), 5*milli, time.Hour)
+		})
+		return l.play(t, false)
+	}
+	if in := only(t, refilledBy(12), detector.Avalanche); in.Cause != detector.CauseEviction || in.OriginLoads != 100 {
+		t.Errorf("got %+v", in)
+	}
+	quiet(t, refilledBy(1))
+}

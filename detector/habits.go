@@ -18,6 +18,8 @@ type habits struct {
 	dataFills, lateFills uint64
 	// rewrites counts writes to keys that were read and found.
 	rewrites uint64
+	// overwrites counts writes to live keys that followed no read.
+	overwrites uint64
 	// preloads counts writes of data with a TTL that followed no read.
 	preloads uint64
 	// updates are the writes of counters and queues, claims those of locks, and slides the
@@ -47,7 +49,7 @@ func (h *habits) addReads(reads, misses uint64) {
 	h.hits += reads - min(reads, misses)
 	if h.reads > habitMemory {
 		for _, n := range []*uint64{
-			&h.reads, &h.hits, &h.answered, &h.unanswered, &h.dataFills, &h.lateFills, &h.rewrites,
+			&h.reads, &h.hits, &h.answered, &h.unanswered, &h.dataFills, &h.lateFills, &h.rewrites, &h.overwrites,
 			&h.preloads, &h.updates, &h.claims, &h.slides, &h.tinyWrites, &h.markings,
 		} {
 			*n /= 2
@@ -78,7 +80,10 @@ func (h *habits) readModifyWrite() bool {
 }
 
 // oftenRewritten reports whether writes to live keys are too common to pass for fills.
-func (h *habits) oftenRewritten() bool { return h.rewrites >= 5 && 20*h.rewrites >= h.reads }
+func (h *habits) oftenRewritten() bool {
+	writes := h.rewrites + h.overwrites
+	return writes >= 5 && 40*writes >= h.reads
+}
 
 // otherUse reports whether the keys are counters, queues, locks or the like.
 func (h *habits) otherUse() bool {

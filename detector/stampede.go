@@ -76,6 +76,9 @@ func (d *Detector) startBurst(k *keyState, p *pattern, e *collector.Event) {
 	}
 	if sure {
 		b.gap = min(max(500*time.Millisecond, waited*5/2), maxLoadTime)
+		if k.presence != missed {
+			b.gap = min(b.gap, noAnswer)
+		}
 		b.clients.add(d.hostOf(e), uint64(e.Weight))
 	} else {
 		// Fills come at the pace of the reads that caused them.

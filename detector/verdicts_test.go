@@ -2,6 +2,7 @@ package detector_test
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"testing"
 	"time"
 
@@ -146,4 +147,17 @@ func TestASteadyFlowOfEqualTTLsIsNoWave(t *testing.T) {
 		l.load(at, i, fmt.Sprint("price:", i%1600), 10*milli, 5*second)
 	})
 	l.inBothViews(t, quiet)
+}
+
+func TestRandomWritesToACacheAreNoStampede(t *testing.T) {
+	l, r := newTimeline(), rand.New(rand.NewPCG(3, 3))
+	ids := rand.NewZipf(r, 1.01, 20, 2000)
+	every(0, 100*second, 500, func(at time.Duration, _ int) {
+		if key := fmt.Sprint("stock:", ids.Uint64()); r.IntN(10) == 0 {
+			l.set(at, r.IntN(24), key, 5*second)
+		} else {
+			l.send(at, r.IntN(24), "GET", key)
+		}
+	})
+	quiet(t, l.play(t, false))
 }

@@ -79,9 +79,12 @@ func (d *Detector) continuesValue(k *keyState, e *collector.Event) bool {
 func (d *Detector) firstWrite(k *keyState, p *pattern, e *collector.Event) {
 	k.owed, k.part = 0, uint8(e.Part)
 	if k.waiting == 0 {
-		d.history.otherKiB.Add(d.now, uint64(e.Size>>10))
+		d.history.otherWrites.Add(d.now, uint64(e.Size/sizeUnit))
 		if e.Class == collector.ClassData && e.TTL > 0 {
 			p.habits.preloads++
+		}
+		if k.presence == present {
+			p.habits.overwrites++
 		}
 		return
 	}
@@ -91,7 +94,9 @@ func (d *Detector) firstWrite(k *keyState, p *pattern, e *collector.Event) {
 		d.countFill(k, p, e) // the application stores its marker, but does not honour it
 		return
 	case k.presence == present:
-		p.habits.rewrites++
+		if !wasRead || !d.presumeEvicted(k, p, e) {
+			p.habits.rewrites++
+		}
 		if k.tracked != 0 && k.deadline != 0 && d.now.Sub(k.writtenAt) > k.ttl()/10 {
 			d.tracked.at(k).refreshes++
 		}

@@ -91,7 +91,7 @@ func (w *world) cache() *cache {
 
 func (c *cache) describe() {
 	c.w.note("key=%s ttl=%v latency=%v±%.0f%% hosts=%d/%s fill=%s",
-		c.name(1), c.ttl, c.latency, 100*c.spread, len(c.hosts), c.hosts[0].pooling, c.fill)
+		c.entry(1).name, c.ttl, c.latency, 100*c.spread, len(c.hosts), c.hosts[0].pooling, c.fill)
 }
 
 func (c *cache) entry(id int) *entry {

@@ -1,0 +1,101 @@
+package sim
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/drover/drover/detector"
+)
+
+func requireGoal(t *testing.T, scenarios int) {
+	t.Helper()
+	score, failed := RunMany(0, scenarios)
+	for _, result := range failed {
+		t.Log(result)
+	}
+	t.Logf("\n%s", score)
+	for _, kind := range detector.Kinds() {
+		if !score[kind].Met() {
+			t.Errorf("%s is below %v: %+v", kind, Goal, *score[kind])
+		}
+	}
+}
+
+func TestVerdicts(t *testing.T) { requireGoal(t, 100) }
+
+func seedOf(t *testing.T, name string) uint64 {
+	t.Helper()
+	i := slices.IndexFunc(troubledFamilies(), func(f family) bool { return f.name == name })
+	if i < 0 {
+		t.Fatalf("no family is named %s", name)
+	}
+	return uint64(2*i + 1)
+}
+
+func TestASeedGivesOneResult(t *testing.T) {
+	seed := seedOf(t, "avalanche/flush")
+	if a, b := Run(seed), Run(seed); !reflect.DeepEqual(a, b) {
+		t.Errorf("%v\n%v", a, b)
+	}
+}
+
+func TestSixServersStampedeEveryFiveMinutes(t *testing.T) {
+	_, w := simulate(seedOf(t, "stampede/six-servers"))
+	if len(w.episodes) != 4 {
+		t.Fatalf("%d episodes", len(w.episodes))
+	}
+	for i, ep := range w.episodes[1:] {
+		if gap := ep.start.Sub(w.episodes[i].start); gap < 300*second || gap > 302*second {
+			t.Errorf("%v between stampedes", gap)
+		}
+	}
+}
+
+func TestEightThousandReadsMakeThreeThousandLoads(t *testing.T) {
+	_, w := simulate(seedOf(t, "stampede/8000-reads"))
+	if len(w.episodes) != 2 || w.episodes[1].kind != detector.HotKey {
+		t.Fatalf("%d episodes, not a stampede and a hot key", len(w.episodes))
+	}
+	if loads := w.episodes[0].loads; loads < 2800 || loads > 3200 {
+		t.Errorf("%d loads", loads)
+	}
+}
+
+func TestGraderFindsEachFault(t *testing.T) {
+	_, w := simulate(seedOf(t, "stampede/del"))
+	ep := w.episodes[0]
+	right := detector.Incident{
+		Kind: ep.kind, Key: ep.key, Cause: ep.cause, OriginLoads: uint64(ep.loads),
+		Start: ep.start.UTC(), End: ep.end.UTC(), DetectedAt: ep.seenBy.UTC(),
+	}
+	changed := func(change func(*detector.Incident)) []detector.Incident {
+		in := right
+		change(&in)
+		return []detector.Incident{in}
+	}
+	for name, tc := range map[string]struct {
+		incidents []detector.Incident
+		want      []string
+	}{
+		"right":      {[]detector.Incident{right}, nil},
+		"silent":     {nil, []string{"missed"}},
+		"twice":      {[]detector.Incident{right, right}, []string{"second incident"}},
+		"other key":  {changed(func(in *detector.Incident) { in.Key += "x" }), []string{"missed", "false alarm"}},
+		"other kind": {changed(func(in *detector.Incident) { in.Kind = detector.HotKey }), []string{"missed", "false alarm"}},
+		"other time": {changed(func(in *detector.Incident) { in.Start = in.End.Add(second) }), []string{"missed", "false alarm"}},
+		"late":       {changed(func(in *detector.Incident) { in.DetectedAt = in.DetectedAt.Add(time.Millisecond) }), []string{"too late"}},
+		"cause":      {changed(func(in *detector.Incident) { in.Cause = detector.CauseExpiry }), []string{"cause"}},
+		"loads":      {changed(func(in *detector.Incident) { in.OriginLoads += in.OriginLoads / 5 }), []string{"loads, not"}},
+	} {
+		result := Result{Score: Score{}}
+		// A blind spot is no excuse in the stream view.
+		report := detector.Report{Incidents: tc.incidents, BlindSpots: []detector.BlindSpot{{Kind: ep.kind}}}
+		grader{w, Stream, &result}.incidents(&report)
+		if !slices.EqualFunc(result.Faults, tc.want, func(f Fault, want string) bool { return strings.Contains(f.Text, want) }) {
+			t.Errorf("%s: got %v, want %q", name, result.Faults, tc.want)
+		}
+	}
+}

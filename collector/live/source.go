@@ -73,6 +73,8 @@ type Source struct {
 	server *redis.Options
 	log    *slog.Logger
 	timing timing
+	// discovered is true for a node that the user did not name. No failure ends its Run.
+	discovered bool
 
 	probes        chan collector.KeyRef
 	probesRefused atomic.Bool
@@ -124,7 +126,7 @@ func (s *Source) Run(ctx context.Context, sink collector.Sink) error {
 			continue
 		}
 		err = s.describe(err)
-		if n.attaches == 0 && (s.opts.FailFast || isAccessError(err)) {
+		if n.attaches == 0 && !s.discovered && (s.opts.FailFast || isAccessError(err)) {
 			return err
 		}
 		// A connection that drops at once, as at the buffer limit, must not be retried at full speed.

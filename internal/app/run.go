@@ -61,24 +61,18 @@ func Run(ctx context.Context, o RunOptions) error {
 	return nil
 }
 
-// servers returns a source for each server. MONITOR shows every database, so a server that is named
-// twice is watched once; otherwise all its traffic would count double.
+// servers returns the source that watches every node behind addrs, or none if there are none.
 func (s Settings) servers(addrs []string, file *config.Config, failFast bool) ([]collector.Source, error) {
 	options := s.Redis
 	options.NullMarkers, options.FailFast, options.Logger = file.NullMarkers, failFast, s.Logger
-	var sources []collector.Source
-	seen := map[string]bool{}
-	for _, options.Addr = range addrs {
-		source, err := live.New(options)
-		if err != nil {
-			return nil, err
-		}
-		if !seen[source.Name()] {
-			seen[source.Name()] = true
-			sources = append(sources, source)
-		}
+	if len(addrs) == 0 {
+		return nil, nil
 	}
-	return sources, nil
+	fleet, err := live.NewFleet(addrs, options)
+	if err != nil {
+		return nil, err
+	}
+	return []collector.Source{fleet}, nil
 }
 
 func detectorConfig(file *config.Config) detector.Config {

@@ -30,6 +30,14 @@ func (i Info) MonitorCost() float64 {
 	return i.printCost(i.CommandRate, i.InputRate-smallRequest*i.CommandRate).Seconds()
 }
 
+// leastWindowCost estimates what the shortest window costs: it holds two rounds of commands from
+// every busy client. Most connections of a large pool are idle, so the rate bounds their number.
+func (i Info) leastWindowCost() time.Duration {
+	const longestRound = 10 * time.Millisecond
+	busy := min(float64(i.Clients), max(i.CommandRate*longestRound.Seconds(), 1))
+	return time.Duration(2 * busy * i.MonitorCost() / max(i.CommandRate, 1) * float64(time.Second))
+}
+
 // monitorFlow estimates the bytes a second that MONITOR would send.
 func (i Info) monitorFlow() float64 {
 	return (i.InputRate + (smallLine-smallRequest)*i.CommandRate) / max(i.MonitorCost(), 1)

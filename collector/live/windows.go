@@ -71,9 +71,7 @@ func (p *windowPlan) next(inFlight int) (l lease, wait time.Duration) {
 	if level := p.monitorBudget.level(now); level <= 0 {
 		return l, p.monitorBudget.timeToEarn(-level) + time.Millisecond
 	}
-	// However short a window is, it holds a round of commands from every client.
-	info := p.survey.Info
-	least := time.Duration(2 * float64(info.Clients) * info.MonitorCost() / max(info.CommandRate, 1) * float64(time.Second))
+	least := p.survey.Info.leastWindowCost()
 	if p.lastRandom.IsZero() {
 		p.lastRandom, p.nextRandom = now.Add(-windowEvery), now
 		if least > maxSpare {

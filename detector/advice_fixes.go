@@ -81,6 +81,9 @@ func prewarm(i *Incident) Advice {
 	switch {
 	case i.Kind == Avalanche && i.Cause == CauseFlush:
 		why = "Replace keys a few at a time instead of flushing. If you must flush, load the " + keys + " in use from one job before traffic returns."
+	case i.Kind == Avalanche && i.Cause == CauseFailover:
+		why = "Promote only a replica that has finished its sync, and keep a primary with no persistence from coming back empty before it is replaced. " +
+			"If an empty node must take over, load the " + keys + " in use from one job first."
 	case i.Kind == Avalanche:
 		why = "Load the " + keys + " in use from one job before the server takes traffic, or keep them across a restart with a replica or persistence."
 	case i.Cause == CauseSlotRollover || i.Kind == SynchronizedExpiry:

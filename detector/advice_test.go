@@ -32,10 +32,11 @@ func TestAdviceFitsTheEvidence(t *testing.T) {
 			"ttl_jitter logical_expiry rate_limit circuit_breaker", "of 5 s is too narrow. TTL 3,601 s + 0 to 721 s"},
 		"slot wave": {Incident{Kind: SynchronizedExpiry, Cause: CauseSlotRollover, SlotSeconds: 60, DistinctKeys: 900},
 			"prewarm rate_limit circuit_breaker", "15 s before the slot turns (every 60 s), at about 60 a second"},
-		"flush":   {Incident{Kind: Avalanche, Cause: CauseFlush, DistinctKeys: 5000}, "prewarm rate_limit circuit_breaker local_cache", "5,000 keys"},
-		"storm":   {Incident{Kind: Avalanche, Cause: CauseEviction}, "more_memory rate_limit circuit_breaker local_cache", "maxmemory"},
-		"read":    {Incident{Kind: HotKey, Reads: 9000, PeakRate: 8000}, "local_cache key_sharding cdn", "8,000 reads a second"},
-		"written": {Incident{Kind: HotKey, Writes: 9000, PeakRate: 2000}, "key_sharding read_model rate_limit", "8 keys, at about 250"},
+		"flush":    {Incident{Kind: Avalanche, Cause: CauseFlush, DistinctKeys: 5000}, "prewarm rate_limit circuit_breaker local_cache", "5,000 keys"},
+		"failover": {Incident{Kind: Avalanche, Cause: CauseFailover}, "prewarm rate_limit circuit_breaker local_cache", "finished its sync"},
+		"storm":    {Incident{Kind: Avalanche, Cause: CauseEviction}, "more_memory rate_limit circuit_breaker local_cache", "maxmemory"},
+		"read":     {Incident{Kind: HotKey, Reads: 9000, PeakRate: 8000}, "local_cache key_sharding cdn", "8,000 reads a second"},
+		"written":  {Incident{Kind: HotKey, Writes: 9000, PeakRate: 2000}, "key_sharding read_model rate_limit", "8 keys, at about 250"},
 		"scan": {Incident{Kind: Penetration, OriginLoads: 900, DistinctKeys: 900, PatternKeys: 50000},
 			"bloom_filter id_validation rate_limit", "60 kB for the 50,000"},
 		"scan with markers": {Incident{Kind: Penetration, Defence: UnusedMarkers}, "bloom_filter id_validation rate_limit", "markers fall short"},
@@ -60,7 +61,7 @@ func TestAdviceKeepsItsRulesWhateverTheEvidence(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, kind := range Kinds() {
-		for _, cause := range []Cause{"", CauseExpiry, CauseInvalidation, CauseEviction, CauseColdStart, CauseSlotRollover, CauseFlush, CauseRestart} {
+		for _, cause := range []Cause{"", CauseExpiry, CauseInvalidation, CauseEviction, CauseColdStart, CauseSlotRollover, CauseFlush, CauseRestart, CauseFailover} {
 			for _, defence := range []Defence{"", ProcessLock, ShortLock, NarrowJitter, UnusedMarkers, IgnoredMarkers} {
 				for bits := range 1 << 7 {
 					bit := func(n int) uint64 { return uint64(bits >> n & 1) }

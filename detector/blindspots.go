@@ -3,6 +3,8 @@ package detector
 import (
 	"cmp"
 	"slices"
+
+	"github.com/drover/drover/collector"
 )
 
 type blindSpotList []BlindSpot
@@ -25,6 +27,13 @@ func (d *Detector) blindSpots() []BlindSpot {
 		spots.add("There are more key patterns than can be kept apart, and the rest share one bucket.",
 			"Name the patterns that matter in the configuration file.", SynchronizedExpiry, Penetration)
 	}
+	return spots
+}
+
+// BlindSpotsOf lists the blind spots that a source in the given state would have.
+func BlindSpotsOf(name string, state collector.SourceState) []BlindSpot {
+	var spots blindSpotList
+	spots.addSource(&source{name: name, state: state})
 	return spots
 }
 

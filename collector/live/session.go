@@ -42,10 +42,15 @@ type session struct {
 	cost                     meter
 }
 
-func (n *node) attach(ctx context.Context, control *control, survey Survey) error {
+func (n *node) newSession(survey Survey) *session {
 	s := &session{node: n, can: survey.Abilities, survey: survey, windowNews: make(chan struct{}, 1), reported: time.Now()}
 	s.continuous = s.mayMonitor() && s.affordable(1) && s.monitorBudget.level(time.Now()) > 0
 	s.sampled = s.mayMonitor() && !s.continuous
+	return s
+}
+
+func (n *node) attach(ctx context.Context, control *control, survey Survey) error {
+	s := n.newSession(survey)
 	s.warnOfGaps()
 
 	group, ctx := errgroup.WithContext(ctx)

@@ -30,6 +30,14 @@ func Rounded(f float64) string {
 	return Number(uint64(math.Round(f)))
 }
 
+// Percent writes a share as "2%" or "0.3%". One that is not zero never reads as zero.
+func Percent(share float64) string {
+	if share > 0 && share < 0.0005 {
+		return "under 0.1%"
+	}
+	return Rounded(100*share) + "%"
+}
+
 // Seconds writes a span in the unit that people would say it in.
 func Seconds(s float64) string {
 	switch {

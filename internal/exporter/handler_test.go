@@ -24,6 +24,11 @@ func crowded() *detector.Report {
 		BlindSpots: []detector.BlindSpot{{Kind: detector.Penetration}},
 		Totals:     []detector.KindTotal{{Kind: detector.Stampede, Incidents: 7, Critical: 2, OriginLoads: 900}},
 	}
+	for n := range 1022 {
+		name := fmt.Sprintf("node%d:6379", n)
+		r.Sources = append(r.Sources, detector.Source{Name: name, Shard: name, Up: n != 999, Cost: float64(n) / 1000})
+		r.Shards = append(r.Shards, detector.Shard{Name: name, Keyspace: "c", Skew: float64(n)})
+	}
 	for n := range 3000 {
 		name := fmt.Sprintf("k\xff\"\n\\%d", n/2)
 		r.TopKeys = append(r.TopKeys, detector.TopKey{Key: name, Count: 9, Rate: 1.5})
@@ -78,10 +83,12 @@ func TestACrowdedReportGivesCleanCappedMetrics(t *testing.T) {
 	body := request(handler(t, crowded()), http.MethodGet, "/metrics").Body.String()
 	wantSeries(t, body,
 		`drover_incidents_total{kind="stampede"} 7`, `drover_critical_incidents_total{kind="stampede"} 2`, `drover_blind{kind="penetration"} 1`,
-		`drover_last_incident_origin_loads{kind="stampede",pattern="p74"} 2996`, `drover_source_up{source="a:6379"} 1`, `drover_source_up{source="b:6379"} 0`,
-		`drover_forecast_expected_loads{key="k\\xff\"\\n\\\\1499",kind="stampede",pattern="p"} 2998`,
-		`drover_top_key_commands_per_second{db="0",key="k\\xff\"\\n\\\\19"} 1.5`, `drover_pattern_reads_total{pattern="k\\xff\"\\n\\\\99*"} 40`)
-	if series := strings.Count(body, "\n") - strings.Count("\n"+body, "\n#"); series > 1300 {
+		`drover_last_incident_origin_loads{kind="stampede",node="",pattern="p74"} 2996`, `drover_source_up{source="a:6379"} 1`, `drover_source_up{source="b:6379"} 0`,
+		`drover_forecast_expected_loads{key="k\\xff\"\\n\\\\1499",keyspace="",kind="stampede",pattern="p"} 2998`,
+		`drover_top_key_commands_per_second{db="0",key="k\\xff\"\\n\\\\19",keyspace=""} 1.5`, `drover_pattern_reads_total{pattern="k\\xff\"\\n\\\\99*"} 40`)
+	wantSeries(t, body, `drover_source_up{source="node999:6379"} 0`, `drover_sources{state="up"} 1022`, `drover_sources{state="down"} 2`,
+		`drover_max_estimated_cost_ratio 1.021`, `drover_shard_skew_ratio{keyspace="c",shard="node1021:6379"} 1021`)
+	if series := strings.Count(body, "\n") - strings.Count("\n"+body, "\n#"); series >= 2000 {
 		t.Errorf("%d series", series)
 	}
 	promtool := exec.CommandContext(t.Context(), testenv.Tool(t, "promtool"), "check", "metrics")
@@ -109,9 +116,31 @@ func TestForecastsCountDownToZero(t *testing.T) {
 		{Kind: detector.SynchronizedExpiry, Pattern: "b:*", DueAt: end.Add(time.Hour), ExpectedLoads: 900},
 	}}
 	wantSeries(t, request(handler(t, r), http.MethodGet, "/metrics").Body.String(),
-		`drover_forecast_due_seconds{key="a:1",kind="stampede",pattern="a:*"} 0`,
-		`drover_forecast_due_seconds{key="",kind="synchronized_expiry",pattern="b:*"} 58`,
-		`drover_forecast_expected_loads{key="",kind="synchronized_expiry",pattern="b:*"} 400`)
+		`drover_forecast_due_seconds{key="a:1",keyspace="",kind="stampede",pattern="a:*"} 0`,
+		`drover_forecast_due_seconds{key="",keyspace="",kind="synchronized_expiry",pattern="b:*"} 58`,
+		`drover_forecast_expected_loads{key="",keyspace="",kind="synchronized_expiry",pattern="b:*"} 400`)
+}
+
+func TestSeparateServersKeepTheirOwnSeries(t *testing.T) {
+	r := &detector.Report{Estimated: true}
+	for n, name := range []string{"a:1", "b:1"} {
+		r.Sources = append(r.Sources, detector.Source{
+			Name: name, Shard: name, Up: true, Replica: n == 1, Coverage: 0.25, MissCoverage: 1, Cost: 0.02, CostSeconds: 3, CommandRate: 9000,
+		})
+		r.TopKeys = append(r.TopKeys, detector.TopKey{Key: "k", Keyspace: name, Rate: float64(n)})
+		r.Incidents = append(r.Incidents, detector.Incident{Kind: detector.Stampede, Pattern: "k", Node: name, OriginLoads: uint64(n)})
+		r.Forecasts = append(r.Forecasts, detector.Forecast{Kind: detector.Stampede, Pattern: "k", Key: "k", Node: name, ExpectedLoads: uint64(n)})
+	}
+	body := request(handler(t, r), http.MethodGet, "/metrics").Body.String()
+	for n, name := range []string{"a:1", "b:1"} {
+		wantSeries(t, body,
+			fmt.Sprintf(`drover_top_key_commands_per_second{db="0",key="k",keyspace=%q} %d`, name, n),
+			fmt.Sprintf(`drover_last_incident_origin_loads{kind="stampede",node=%q,pattern="k"} %d`, name, n),
+			fmt.Sprintf(`drover_forecast_expected_loads{key="k",keyspace=%q,kind="stampede",pattern="k"} %d`, name, n))
+	}
+	wantSeries(t, body, `drover_rates_estimated 1`, `drover_min_coverage_ratio 0.25`, `drover_source_info{role="replica",shard="b:1",source="b:1"} 1`,
+		`drover_source_coverage_ratio{source="a:1"} 0.25`, `drover_source_miss_coverage_ratio{source="a:1"} 1`, `drover_source_commands_per_second{source="a:1"} 9000`,
+		`drover_source_estimated_cost_ratio{source="a:1"} 0.02`, `drover_source_estimated_cost_seconds_total{source="a:1"} 3`)
 }
 
 func TestRoutes(t *testing.T) {

@@ -18,6 +18,8 @@ const (
 	maxTopKeys       = 20  // 2 series each
 	maxLastIncidents = 50  // 3 series each
 	maxForecasts     = 30  // 2 series each
+	maxSources       = 64  // 9 series each
+	maxShards        = 32  // 2 series each
 )
 
 // metric is one family of series.
@@ -38,7 +40,10 @@ type metrics struct {
 	keyRate, keyCommands                                 metric
 	reads, misses, writes, fills, patternLoads, distinct metric
 	ttl                                                  metric
-	up, seesMisses, reconnects                           metric
+	up, seesMisses, reconnects, role, commandRate        metric
+	coverage, missCoverage, cost, costSeconds            metric
+	sources, leastCoverage, mostCost, estimated          metric
+	shardRate, shardSkew                                 metric
 	commands, events, unparsed, dropped                  metric
 }
 
@@ -59,15 +64,15 @@ func newMetrics(report func() *detector.Report, age func() time.Duration) *metri
 	m.open = gauge("open_incidents", "Incidents that still last.", "kind")
 	m.blind = gauge("blind", "1 if incidents of this kind may go unseen.", "kind")
 
-	m.lastInfo = gauge("last_incident_info", "The latest incident of a kind in a pattern; always 1.", "kind", "pattern", "key", "severity", "cause")
-	m.lastLoads = gauge("last_incident_origin_loads", "Origin loads of the latest incident of a kind in a pattern.", "kind", "pattern")
-	m.lastStart = gauge("last_incident_start_timestamp_seconds", "When the latest incident of a kind in a pattern began.", "kind", "pattern")
+	m.lastInfo = gauge("last_incident_info", "The latest incident of a kind in a pattern; always 1.", "kind", "pattern", "key", "severity", "cause", "node")
+	m.lastLoads = gauge("last_incident_origin_loads", "Origin loads of the latest incident of a kind in a pattern.", "kind", "pattern", "node")
+	m.lastStart = gauge("last_incident_start_timestamp_seconds", "When the latest incident of a kind in a pattern began.", "kind", "pattern", "node")
 
-	m.dueIn = gauge("forecast_due_seconds", "Seconds until a forecast incident is due.", "kind", "pattern", "key")
-	m.dueLoads = gauge("forecast_expected_loads", "Origin loads that a forecast incident is expected to cause.", "kind", "pattern", "key")
+	m.dueIn = gauge("forecast_due_seconds", "Seconds until a forecast incident is due.", "kind", "pattern", "key", "keyspace")
+	m.dueLoads = gauge("forecast_expected_loads", "Origin loads that a forecast incident is expected to cause.", "kind", "pattern", "key", "keyspace")
 
-	m.keyRate = gauge("top_key_commands_per_second", "Recent rate of commands on one of the busiest keys.", "db", "key")
-	m.keyCommands = gauge("top_key_window_commands", "Commands on one of the busiest keys in the recent window.", "db", "key")
+	m.keyRate = gauge("top_key_commands_per_second", "Recent rate of commands on one of the busiest keys.", "db", "key", "keyspace")
+	m.keyCommands = gauge("top_key_window_commands", "Commands on one of the busiest keys in the recent window.", "db", "key", "keyspace")
 
 	m.reads = counter("pattern_reads_total", "Reads of a pattern's keys.", "pattern")
 	m.misses = counter("pattern_misses_total", "Reads that found no key.", "pattern")
@@ -80,6 +85,19 @@ func newMetrics(report func() *detector.Report, age func() time.Duration) *metri
 	m.up = gauge("source_up", "1 while drover is attached to the source.", "source")
 	m.seesMisses = gauge("source_sees_misses", "1 if the source reports reads of absent keys.", "source")
 	m.reconnects = counter("source_reconnects_total", "Times that drover attached again after losing the source.", "source")
+	m.role = gauge("source_info", "A node's role, and the primary that it is or follows; always 1.", "source", "role", "shard")
+	m.commandRate = gauge("source_commands_per_second", "The node's own count of commands a second.", "source")
+	m.coverage = gauge("source_coverage_ratio", "Recent share of the time in which the node's commands were seen.", "source")
+	m.missCoverage = gauge("source_miss_coverage_ratio", "Recent share of the time in which the node's misses were seen.", "source")
+	m.cost = gauge("source_estimated_cost_ratio", "Estimated share of a core that watching has lately cost the node.", "source")
+	m.costSeconds = counter("source_estimated_cost_seconds_total", "Estimated CPU time that watching has cost the node.", "source")
+	m.sources = gauge("sources", "Sources that are up or down, with those that have no series of their own.", "state")
+	m.leastCoverage = gauge("min_coverage_ratio", "The lowest coverage of any source.")
+	m.mostCost = gauge("max_estimated_cost_ratio", "The highest estimated cost to any source, as a share of a core.")
+	m.estimated = gauge("rates_estimated", "1 if counts and rates in the recent window are scaled up from samples.")
+	m.shardRate = gauge("shard_commands_per_second", "Commands a second on a primary of a cluster and its replicas.", "keyspace", "shard")
+	m.shardSkew = gauge("shard_skew_ratio", "A shard's command rate over the mean of its cluster's shards.", "keyspace", "shard")
+
 	m.commands = counter("commands_total", "Redis commands seen.")
 	m.events = counter("events_total", "Events on keys that reached the detector.")
 	m.unparsed = counter("unparsed_total", "Lines of input that could not be read.")
@@ -98,10 +116,12 @@ func (m *metrics) Describe(ch chan<- *prometheus.Desc) {
 func (m *metrics) Collect(ch chan<- prometheus.Metric) {
 	r, s := m.report(), scrape(ch)
 	m.collectKinds(s, r)
-	m.collectLastIncidents(s, r.Incidents)
+	m.collectLastIncidents(s, r)
 	m.collectForecasts(s, r)
 	m.collectTopKeys(s, r.TopKeys)
 	m.collectPatterns(s, r.Patterns)
+	m.collectSources(s, r.Sources)
+	m.collectShards(s, r.Shards)
 	m.collectSelf(s, r)
 }
 
@@ -127,15 +147,19 @@ func (m *metrics) collectKinds(s scrape, r *detector.Report) {
 }
 
 // collectLastIncidents goes through the kinds in turn, so that a flood of one hides no other.
-func (m *metrics) collectLastIncidents(s scrape, incidents []detector.Incident) {
-	kinds := detector.Kinds()
+func (m *metrics) collectLastIncidents(s scrape, r *detector.Report) {
+	kinds, incidents := detector.Kinds(), r.Incidents
 	for _, kind := range kinds {
 		seen := labelSet{limit: maxLastIncidents / len(kinds)}
 		for n := len(incidents) - 1; n >= 0; n-- {
-			if i := &incidents[n]; i.Kind == kind && seen.admit(i.Pattern) {
-				s.put(m.lastInfo, 1, string(kind), i.Pattern, i.Key, string(i.Severity), string(i.Cause))
-				s.put(m.lastLoads, float64(i.OriginLoads), string(kind), i.Pattern)
-				s.put(m.lastStart, float64(i.Start.UnixMilli())/1000, string(kind), i.Pattern)
+			i, node := &incidents[n], ""
+			if len(r.Sources) > 1 {
+				node = i.Node
+			}
+			if i.Kind == kind && seen.admit(node+"\n"+i.Pattern) {
+				s.put(m.lastInfo, 1, string(kind), i.Pattern, i.Key, string(i.Severity), string(i.Cause), node)
+				s.put(m.lastLoads, float64(i.OriginLoads), string(kind), i.Pattern, node)
+				s.put(m.lastStart, float64(i.Start.UnixMilli())/1000, string(kind), i.Pattern, node)
 			}
 		}
 	}
@@ -148,25 +172,25 @@ func (m *metrics) collectForecasts(s scrape, r *detector.Report) {
 		now = now.Add(m.age())
 	}
 	var next []detector.Forecast
-	seen := map[[3]string]bool{}
+	seen, keyspaces := map[[4]string]bool{}, keyspacesByNode(r)
 	for _, f := range r.Forecasts {
-		if labels := [3]string{string(f.Kind), f.Pattern, f.Key}; !seen[labels] {
+		if labels := [4]string{string(f.Kind), f.Pattern, f.Key, keyspaces[f.Node]}; !seen[labels] {
 			next, seen[labels] = append(next, f), true
 		}
 	}
 	slices.SortStableFunc(next, func(a, b detector.Forecast) int { return cmp.Compare(b.ExpectedLoads, a.ExpectedLoads) })
 	for _, f := range next[:min(len(next), maxForecasts)] {
-		s.put(m.dueIn, max(f.DueAt.Sub(now), 0).Seconds(), string(f.Kind), f.Pattern, f.Key)
-		s.put(m.dueLoads, float64(f.ExpectedLoads), string(f.Kind), f.Pattern, f.Key)
+		s.put(m.dueIn, max(f.DueAt.Sub(now), 0).Seconds(), string(f.Kind), f.Pattern, f.Key, keyspaces[f.Node])
+		s.put(m.dueLoads, float64(f.ExpectedLoads), string(f.Kind), f.Pattern, f.Key, keyspaces[f.Node])
 	}
 }
 
 func (m *metrics) collectTopKeys(s scrape, keys []detector.TopKey) {
 	seen := labelSet{limit: maxTopKeys}
 	for _, k := range keys {
-		if db := strconv.FormatUint(uint64(k.DB), 10); seen.admit(db + " " + k.Key) {
-			s.put(m.keyRate, k.Rate, db, k.Key)
-			s.put(m.keyCommands, float64(k.Count), db, k.Key)
+		if db := strconv.FormatUint(uint64(k.DB), 10); seen.admit(k.Keyspace + "\n" + db + " " + k.Key) {
+			s.put(m.keyRate, k.Rate, db, k.Key, k.Keyspace)
+			s.put(m.keyCommands, float64(k.Count), db, k.Key, k.Keyspace)
 		}
 	}
 }
@@ -192,14 +216,7 @@ func (m *metrics) collectPatterns(s scrape, patterns []detector.PatternStats) {
 }
 
 func (m *metrics) collectSelf(s scrape, r *detector.Report) {
-	seen := labelSet{limit: len(r.Sources)}
-	for _, source := range r.Sources {
-		if seen.admit(source.Name) {
-			s.put(m.up, oneIf(source.Up), source.Name)
-			s.put(m.seesMisses, oneIf(source.SeesMisses), source.Name)
-			s.put(m.reconnects, float64(source.Reconnects), source.Name)
-		}
-	}
+	s.put(m.estimated, oneIf(r.Estimated))
 	s.put(m.commands, float64(r.Commands))
 	s.put(m.events, float64(r.Events))
 	s.put(m.unparsed, float64(r.Unparsed))

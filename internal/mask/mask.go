@@ -83,14 +83,19 @@ func (m *Masker) Report(r *detector.Report) *detector.Report {
 	out.Forecasts = edited(out.Forecasts, func(f *detector.Forecast) {
 		f.Key, f.Pattern, f.Node = m.Key(f.Key), m.Pattern(f.Pattern), Printable(f.Node)
 	})
-	out.TopKeys = edited(out.TopKeys, func(k *detector.TopKey) { k.Key, k.Pattern = m.Key(k.Key), m.Pattern(k.Pattern) })
+	out.TopKeys = edited(out.TopKeys, func(k *detector.TopKey) {
+		k.Key, k.Pattern, k.Keyspace = m.Key(k.Key), m.Pattern(k.Pattern), Printable(k.Keyspace)
+	})
 	out.Patterns = edited(out.Patterns, func(p *detector.PatternStats) { p.Pattern = m.Pattern(p.Pattern) })
 	out.Queries = edited(out.Queries, func(q *detector.Query) { q.Query, q.Pattern = Printable(q.Query), m.Pattern(q.Pattern) })
 	out.Notes = edited(out.Notes, func(n *detector.Note) {
 		n.Key, n.Pattern, n.Text = m.Key(n.Key), m.Pattern(n.Pattern), Printable(n.Text)
 	})
 	out.BlindSpots = edited(out.BlindSpots, func(b *detector.BlindSpot) { b.Reason, b.Remedy = Printable(b.Reason), Printable(b.Remedy) })
-	out.Sources = edited(out.Sources, func(s *detector.Source) { s.Name, s.Problem = Printable(s.Name), Printable(s.Problem) })
+	out.Sources = edited(out.Sources, func(s *detector.Source) {
+		s.Name, s.Problem, s.Shard = Printable(s.Name), Printable(s.Problem), Printable(s.Shard)
+	})
+	out.Shards = edited(out.Shards, func(s *detector.Shard) { s.Name, s.Keyspace = Printable(s.Name), Printable(s.Keyspace) })
 	return &out
 }
 

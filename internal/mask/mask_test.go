@@ -130,6 +130,17 @@ func TestEveryKeyAndPatternOfAReportIsMasked(t *testing.T) {
 	}
 }
 
+func TestNamesThatServersGiveAreEscaped(t *testing.T) {
+	const name = "node\x1b[2J"
+	out, err := json.Marshal(New(Full, nil).Report(&detector.Report{
+		Incidents: []detector.Incident{{Node: name}}, Forecasts: []detector.Forecast{{Node: name}}, TopKeys: []detector.TopKey{{Keyspace: name}},
+		Sources: []detector.Source{{Name: name, Shard: name}}, Shards: []detector.Shard{{Name: name, Keyspace: name}},
+	}))
+	if err != nil || strings.Count(string(out), `node\\x1b[2J`) != 7 {
+		t.Errorf("%s, %v", out, err)
+	}
+}
+
 func TestPatternsModeShowsGlobsAndNames(t *testing.T) {
 	m := New(Patterns, []detector.NamedPattern{{Match: "p:*", Name: "products"}, {Match: "home", Name: "home"}})
 	for pattern, shown := range map[string]bool{"product:*": true, "products": true, "(other)": true, "home": false, `a\*b`: false} {

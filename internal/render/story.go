@@ -54,7 +54,7 @@ func stampedeStory(i *detector.Incident) string {
 		span = "in the " + units.Seconds(i.LoadSeconds) + " that a load took,"
 	}
 	story := fmt.Sprintf("%s %s at %s. %s%s missed it %s and %s.",
-		subject(i), happened, clock(i.Start), units.Counted(i.OriginLoads, "request"), hosts(i), span, outcome)
+		subject(i), happened, clock(i.Start), sentenceStart(about(i.Estimated)+units.Counted(i.OriginLoads, "request")), hosts(i), span, outcome)
 	if i.TTLSeconds > 0 && i.Cause != detector.CauseSlotRollover {
 		story += " The key's TTL is " + units.Seconds(i.TTLSeconds) + "."
 	}
@@ -69,12 +69,12 @@ func hotKeyStory(i *detector.Incident) string {
 	if i.Writes > 0 {
 		traffic = append(traffic, units.Counted(i.Writes, "write"))
 	}
-	return fmt.Sprintf("%s became hot at %s. It took %s%s %s%s.",
-		subject(i), clock(i.Start), strings.Join(traffic, " and "), hosts(i), lasted(i), peak(i))
+	return fmt.Sprintf("%s became hot at %s. It took %s%s%s %s%s.",
+		subject(i), clock(i.Start), about(i.Estimated), strings.Join(traffic, " and "), hosts(i), lasted(i), peak(i))
 }
 
 func waveStory(i *detector.Incident) string {
-	keys := units.Counted(i.DistinctKeys, "key") + " of " + pattern(i)
+	keys := sentenceStart(about(i.Estimated)+units.Counted(i.DistinctKeys, "key")) + " of " + pattern(i)
 	if i.Cause == detector.CauseSlotRollover {
 		return fmt.Sprintf("%s missed together when their %s turned at %s. %s", keys, slot(i), clock(i.Start), cost(i))
 	}
@@ -95,6 +95,8 @@ func avalancheStory(i *detector.Incident) string {
 		happened = "The cache" + database(i.DB) + " was flushed"
 	case detector.CauseRestart:
 		happened = "The cache came back empty, as after a restart,"
+	case detector.CauseFailover:
+		happened = "The cache failed over to a node that lacked its keys"
 	case detector.CauseEviction:
 		happened = "The cache began to evict keys in bulk"
 	}
@@ -102,7 +104,7 @@ func avalancheStory(i *detector.Incident) string {
 	if i.Unconfirmed {
 		story += " Misses piled up with few fills, so the origin may be down."
 	} else if i.DistinctKeys > 0 {
-		story += " It reloaded " + units.Counted(i.DistinctKeys, "key") + "."
+		story += " It reloaded " + about(i.Estimated) + units.Counted(i.DistinctKeys, "key") + "."
 	}
 	if i.Pattern != "" && i.Pattern != detector.OverflowPattern {
 		story += " `" + i.Pattern + "` was hit hardest."
@@ -122,7 +124,7 @@ func slot(i *detector.Incident) string {
 }
 
 func penetrationStory(i *detector.Incident) string {
-	asked := fmt.Sprintf("%s of %s that do not exist were asked for", units.Counted(i.DistinctKeys, "id"), pattern(i))
+	asked := fmt.Sprintf("%s of %s that do not exist were asked for", sentenceStart(about(i.Estimated)+units.Counted(i.DistinctKeys, "id")), pattern(i))
 	if i.Key != "" || i.DistinctKeys == 1 {
 		asked = subject(i) + " does not exist, and was asked for again and again"
 	}
@@ -149,10 +151,21 @@ func database(db uint32) string {
 
 func loads(i *detector.Incident) string {
 	if i.Unconfirmed {
-		return units.Counted(i.OriginLoads, "unconfirmed origin load")
+		return about(i.Estimated) + units.Counted(i.OriginLoads, "unconfirmed origin load")
 	}
-	return units.Counted(i.OriginLoads, "origin load")
+	return about(i.Estimated) + units.Counted(i.OriginLoads, "origin load")
 }
+
+// about goes before a figure that is scaled up from samples.
+func about(estimated bool) string {
+	if estimated {
+		return "about "
+	}
+	return ""
+}
+
+// sentenceStart raises the first letter of our own words.
+func sentenceStart(s string) string { return strings.ToUpper(s[:1]) + s[1:] }
 
 func hosts(i *detector.Incident) string {
 	if i.Hosts == 0 {

@@ -33,11 +33,12 @@ func Text(w io.Writer, r *detector.Report) error {
 	var t text
 	groups := foldRepeats(r.Incidents)
 	t.summary(r)
-	t.incidents(groups)
-	t.due(r.Forecasts, r.End)
+	t.incidents(groups, severalServers(r))
+	t.due(r.Forecasts, r.End, severalServers(r))
 	t.blindSpots(r.BlindSpots)
-	t.topKeys(r.TopKeys)
-	t.patterns(r.Patterns, r.Sources)
+	t.shards(r.Shards)
+	t.topKeys(r.TopKeys, r.Estimated)
+	t.patterns(r.Patterns, r.Sources, r.Estimated)
 	t.notes(r.Notes)
 	_, err := io.WriteString(w, t.String())
 	return err
@@ -70,7 +71,8 @@ func Verdict(r *detector.Report) string {
 		verdict += ", " + units.Number(all.Critical) + " critical"
 	}
 	if all.OriginLoads > 0 {
-		verdict += ", " + units.Counted(all.OriginLoads, "origin load")
+		estimated := slices.ContainsFunc(r.Incidents, func(i detector.Incident) bool { return i.Estimated && i.OriginLoads > 0 })
+		verdict += ", " + about(estimated) + units.Counted(all.OriginLoads, "origin load")
 	}
 	return verdict + " (" + strings.Join(kinds, ", ") + ")."
 }
@@ -79,7 +81,7 @@ type text struct{ strings.Builder }
 
 func (t *text) summary(r *detector.Report) {
 	t.WriteString(Verdict(r) + "\n")
-	read := "Read " + units.Counted(r.Commands, "command")
+	read := "Read " + about(r.Estimated) + units.Counted(r.Commands, "command")
 	if r.Commands == 0 && r.Events > 0 {
 		read = "Read " + units.Counted(r.Events, "notification")
 	}
@@ -97,9 +99,10 @@ func (t *text) summary(r *detector.Report) {
 		read += " The history no longer holds " + units.Counted(r.Dropped.Incidents, "incident") + "."
 	}
 	t.paragraph("", read)
+	t.sampling(r)
 }
 
-func (t *text) incidents(groups []repeats) {
+func (t *text) incidents(groups []repeats, nameNodes bool) {
 	for _, g := range groups[:min(len(groups), maxStories)] {
 		i := g.worst
 		title := strings.ToUpper(string(i.Severity)) + "  " + KindName(i.Kind)
@@ -107,11 +110,11 @@ func (t *text) incidents(groups []repeats) {
 			title += ", still going"
 		}
 		t.heading(title)
-		t.paragraph("  ", Story(i))
+		t.paragraph("  ", Story(i)+place(i, nameNodes))
 		if g.times > 1 {
 			again := fmt.Sprintf("That is the worst of %d times between %s and %s", g.times, clock(g.first.Start), clock(g.latest.Start))
 			if g.loads > 0 {
-				again += ", with " + units.Counted(g.loads, "origin load") + " in all"
+				again += ", with " + about(i.Estimated) + units.Counted(g.loads, "origin load") + " in all"
 			}
 			t.paragraph("  ", again+".")
 		}
@@ -150,7 +153,7 @@ func (t *text) fixes(advice []detector.Advice) {
 	}
 }
 
-func (t *text) due(forecasts []detector.Forecast, now time.Time) {
+func (t *text) due(forecasts []detector.Forecast, now time.Time, nameNodes bool) {
 	table(t, "Due", "at\tin\texpected loads\t  what", forecasts, maxForecasts, func(f detector.Forecast) string {
 		what := "`" + shortened(f.Key) + "`"
 		switch {
@@ -160,6 +163,9 @@ func (t *text) due(forecasts []detector.Forecast, now time.Time) {
 			what = "a key of `" + shortened(f.Pattern) + "`"
 		}
 		what = KindName(f.Kind) + ": " + what + database(f.DB)
+		if nameNodes {
+			what += on(f.Node)
+		}
 		if f.Cause == detector.CauseSlotRollover {
 			what += ", when the slot turns"
 		}
@@ -192,16 +198,16 @@ func (t *text) blindSpots(spots []detector.BlindSpot) {
 	}
 }
 
-func (t *text) topKeys(keys []detector.TopKey) {
-	table(t, "Top keys", "commands\taverage a second\t  key", keys, maxTopKeys, func(k detector.TopKey) string {
-		return fmt.Sprintf("%s\t%s\t  %s%s", units.Number(k.Count), units.Rounded(k.Rate), shortened(k.Key), database(k.DB))
+func (t *text) topKeys(keys []detector.TopKey, estimated bool) {
+	table(t, "Top keys"+fromSamples(estimated), "commands\taverage a second\t  key", keys, maxTopKeys, func(k detector.TopKey) string {
+		return fmt.Sprintf("%s\t%s\t  %s%s", units.Number(k.Count), units.Rounded(k.Rate), shortened(k.Key), database(k.DB)+on(k.Keyspace))
 	})
 }
 
-func (t *text) patterns(patterns []detector.PatternStats, sources []detector.Source) {
+func (t *text) patterns(patterns []detector.PatternStats, sources []detector.Source, estimated bool) {
 	// Where misses are not reported, a zero would pass for a perfect hit ratio.
 	blind := slices.ContainsFunc(sources, func(s detector.Source) bool { return !s.SeesMisses })
-	table(t, "Patterns", "reads\tmisses\twrites\torigin loads\tkeys\tTTL\t  pattern", patterns, maxPatterns, func(p detector.PatternStats) string {
+	table(t, "Patterns"+fromSamples(estimated), "reads\tmisses\twrites\torigin loads\tkeys\tTTL\t  pattern", patterns, maxPatterns, func(p detector.PatternStats) string {
 		misses := units.Number(p.Misses)
 		if blind && p.Misses == 0 && p.Reads > 0 {
 			misses = "?"
@@ -224,8 +230,8 @@ func (t *text) notes(notes []detector.Note) {
 	}
 	for _, n := range notes[:min(len(notes), maxNotes)] {
 		note := sentence(n.Text)
-		if about := cmp.Or(n.Key, n.Pattern); about != "" {
-			note = "`" + shortened(about) + "`: " + note
+		if subject := cmp.Or(n.Key, n.Pattern); subject != "" {
+			note = "`" + shortened(subject) + "`: " + note
 		}
 		if !n.At.IsZero() {
 			note = clock(n.At) + " " + note
@@ -259,9 +265,13 @@ func (t *text) more(n int) {
 	}
 }
 
-// paragraph wraps s at spaces, but never between backticks or between a number and what it counts.
-func (t *text) paragraph(indent, s string) {
-	line, chunk := indent, ""
+func (t *text) paragraph(indent, s string) { t.WriteString(Wrap(indent, indent, s)) }
+
+// Wrap breaks s at spaces, but never between backticks or between a number and what it counts. The
+// first line begins with lead, and the others with indent.
+func Wrap(lead, indent, s string) string {
+	var out strings.Builder
+	line, chunk := lead, ""
 	words := strings.Split(s, " ")
 	for n, word := range words {
 		chunk += word
@@ -270,16 +280,16 @@ func (t *text) paragraph(indent, s string) {
 			continue
 		}
 		switch {
-		case line == indent:
+		case line == lead:
 		case utf8.RuneCountInString(line+chunk) >= lineWidth:
-			t.WriteString(line + "\n")
+			out.WriteString(line + "\n")
 			line = indent
 		default:
 			line += " "
 		}
 		line, chunk = line+chunk, ""
 	}
-	t.WriteString(line + "\n")
+	return out.String() + line + "\n"
 }
 
 func sentence(s string) string { return strings.TrimSuffix(s, ".") + "." }

@@ -79,6 +79,24 @@ func losses() *detector.Report {
 	return r
 }
 
+func sampledCluster() *detector.Report {
+	return &detector.Report{
+		Commands: 4000000, Estimated: true, End: at(60),
+		Totals: []detector.KindTotal{{Kind: detector.Stampede, Incidents: 1, OriginLoads: 300}, {Kind: detector.Avalanche, Incidents: 1, OriginLoads: 900}},
+		Incidents: []detector.Incident{
+			{Kind: detector.Stampede, Severity: detector.Warning, Cause: detector.CauseExpiry, Key: "menu", Node: "a:7000", Slot: new(0), Start: at(0), End: at(1), OriginLoads: 300, Estimated: true},
+			{Kind: detector.Avalanche, Severity: detector.Critical, Cause: detector.CauseFailover, Node: "b:7000", Start: at(9), End: at(14), OriginLoads: 900},
+		},
+		Forecasts: []detector.Forecast{{Kind: detector.Stampede, Key: "menu", Node: "a:7000", DueAt: at(90), ExpectedLoads: 300}},
+		TopKeys:   []detector.TopKey{{Key: "menu", Keyspace: "shop", Count: 90000, Rate: 1500}},
+		Sources: []detector.Source{
+			{Name: "a:7000", Shard: "a:7000", Up: true, Coverage: 0.04, MissCoverage: 1, Cost: 0.019},
+			{Name: "b:7000", Shard: "b:7000", Up: true, Coverage: 1, MissCoverage: 1, Cost: 0.004},
+		},
+		Shards: []detector.Shard{{Name: "a:7000", Keyspace: "shop", CommandRate: 76000, Skew: 1.9}, {Name: "b:7000", Keyspace: "shop", CommandRate: 4000, Skew: 0.1}},
+	}
+}
+
 func TestText(t *testing.T) {
 	blind := &detector.Report{Commands: 1}
 	for _, kind := range []detector.Kind{detector.Stampede, detector.Penetration} {
@@ -90,7 +108,7 @@ func TestText(t *testing.T) {
 			Kind: detector.Stampede, Severity: detector.Warning, Pattern: fmt.Sprintf("p%d:*", n), Start: at(0), End: at(1), OriginLoads: uint64(10 + n),
 		})
 	}
-	for name, report := range map[string]*detector.Report{"bad-day": badDay(), "blind": blind, "losses": losses(), "many": many, "silent": {}} {
+	for name, report := range map[string]*detector.Report{"bad-day": badDay(), "blind": blind, "losses": losses(), "many": many, "silent": {}, "cluster": sampledCluster()} {
 		var got bytes.Buffer
 		if err := Text(&got, report); err != nil {
 			t.Fatal(err)

@@ -1,0 +1,71 @@
+package exporter
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/drover/drover/detector"
+)
+
+// collectSources sums up all sources. Past the cap, those that are down keep their own series, and
+// then the same ones from scrape to scrape.
+func (m *metrics) collectSources(s scrape, sources []detector.Source) {
+	var up, mostCost float64
+	leastCoverage := oneIf(len(sources) > 0)
+	for _, source := range sources {
+		up, mostCost, leastCoverage = up+oneIf(source.Up), max(mostCost, source.Cost), min(leastCoverage, source.Coverage)
+	}
+	s.put(m.sources, up, "up")
+	s.put(m.sources, float64(len(sources))-up, "down")
+	s.put(m.leastCoverage, leastCoverage)
+	s.put(m.mostCost, mostCost)
+
+	seen := labelSet{limit: maxSources}
+	for _, source := range slices.SortedStableFunc(slices.Values(sources), func(a, b detector.Source) int {
+		return cmp.Or(cmp.Compare(oneIf(a.Up), oneIf(b.Up)), cmp.Compare(a.Name, b.Name))
+	}) {
+		if !seen.admit(source.Name) {
+			continue
+		}
+		s.put(m.up, oneIf(source.Up), source.Name)
+		s.put(m.seesMisses, oneIf(source.SeesMisses), source.Name)
+		s.put(m.reconnects, float64(source.Reconnects), source.Name)
+		s.put(m.commandRate, source.CommandRate, source.Name)
+		s.put(m.coverage, source.Coverage, source.Name)
+		s.put(m.missCoverage, source.MissCoverage, source.Name)
+		s.put(m.cost, source.Cost, source.Name)
+		s.put(m.costSeconds, source.CostSeconds, source.Name)
+		switch {
+		case source.Replica:
+			s.put(m.role, 1, source.Name, "replica", source.Shard)
+		case source.Shard != "": // a node that was never reached has no known role
+			s.put(m.role, 1, source.Name, "primary", source.Shard)
+		}
+	}
+}
+
+func (m *metrics) collectShards(s scrape, shards []detector.Shard) {
+	seen := labelSet{limit: maxShards}
+	for _, shard := range slices.SortedStableFunc(slices.Values(shards), func(a, b detector.Shard) int { return cmp.Compare(b.Skew, a.Skew) }) {
+		if seen.admit(shard.Keyspace + "\n" + shard.Name) {
+			s.put(m.shardRate, shard.CommandRate, shard.Keyspace, shard.Name)
+			s.put(m.shardSkew, shard.Skew, shard.Keyspace, shard.Name)
+		}
+	}
+}
+
+// keyspacesByNode names each node's cluster or primary, if there are several nodes. A wave spans a
+// cluster, so its node would make a label that changes from scrape to scrape.
+func keyspacesByNode(r *detector.Report) map[string]string {
+	if len(r.Sources) < 2 {
+		return nil
+	}
+	clusters, keyspaces := map[string]string{}, map[string]string{}
+	for _, shard := range r.Shards {
+		clusters[shard.Name] = shard.Keyspace
+	}
+	for _, source := range r.Sources {
+		keyspaces[source.Name] = cmp.Or(clusters[source.Shard], source.Shard, source.Name)
+	}
+	return keyspaces
+}

@@ -1,0 +1,79 @@
+package render
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/drover/drover/detector"
+	"github.com/drover/drover/detector/units"
+)
+
+const maxShards = 10
+
+// severalServers reports whether a node's name tells the reader anything. Recordings have no shard.
+func severalServers(r *detector.Report) bool {
+	return len(r.Sources) > 1 && slices.ContainsFunc(r.Sources, func(s detector.Source) bool { return s.Shard != "" })
+}
+
+// place is a sentence on where an incident happened, if that is not obvious.
+func place(i *detector.Incident, nameNode bool) string {
+	switch {
+	case i.Node != "" && i.Slot != nil:
+		return fmt.Sprintf(" It is on node %s, slot %d.", i.Node, *i.Slot)
+	case i.Node != "" && nameNode:
+		return " It was seen on node " + i.Node + "."
+	}
+	return ""
+}
+
+func on(server string) string {
+	if server == "" {
+		return ""
+	}
+	return " on " + server
+}
+
+func fromSamples(estimated bool) string {
+	if estimated {
+		return ", estimated from samples"
+	}
+	return ""
+}
+
+// sampling gives the coverage and cost of the node that was seen least.
+func (t *text) sampling(r *detector.Report) {
+	var least *detector.Source
+	var sampled uint64
+	for n := range r.Sources {
+		if s := &r.Sources[n]; s.Coverage > 0 && s.Coverage < 1 {
+			if sampled++; least == nil || s.Coverage < least.Coverage {
+				least = s
+			}
+		}
+	}
+	if least == nil {
+		if r.Estimated {
+			t.paragraph("", "Some of the traffic was sampled, so counts are estimates.")
+		}
+		return
+	}
+	subject := "The traffic was sampled, so counts are estimates. drover"
+	if len(r.Sources) > 1 {
+		subject = fmt.Sprintf("The traffic on %d of %d nodes was sampled, so counts are estimates. On %s, the least covered, drover", sampled, len(r.Sources), least.Name)
+	}
+	seen := "commands " + units.Percent(least.Coverage) + " of the time"
+	if least.MissCoverage > 0 {
+		seen += " and misses " + units.Percent(least.MissCoverage)
+	}
+	t.paragraph("", fmt.Sprintf("%s saw %s, at an estimated cost to Redis of %s of a core.", subject, seen, units.Percent(least.Cost)))
+}
+
+func (t *text) shards(shards []detector.Shard) {
+	severalClusters := slices.ContainsFunc(shards, func(s detector.Shard) bool { return s.Keyspace != shards[0].Keyspace })
+	table(t, "Shards", "commands a second\tskew (1 is even)\t  primary", shards, maxShards, func(s detector.Shard) string {
+		if severalClusters {
+			s.Name += " of " + s.Keyspace
+		}
+		return fmt.Sprintf("%s\t%.2f\t  %s", units.Rounded(s.CommandRate), s.Skew, s.Name)
+	})
+}

@@ -85,6 +85,12 @@ func (h *habits) oftenRewritten() bool {
 	return writes >= 5 && 40*writes >= h.reads
 }
 
+// writeShare is the share of commands that are writes to live keys.
+func (h *habits) writeShare() float64 {
+	writes := h.rewrites + h.overwrites
+	return float64(writes) / float64(max(h.reads+writes, 1))
+}
+
 // otherUse reports whether the keys are counters, queues, locks or the like.
 func (h *habits) otherUse() bool {
 	if h.stated != UseLearned {

@@ -1,6 +1,7 @@
 package detector
 
 import (
+	"math"
 	"math/bits"
 	"slices"
 	"time"
@@ -198,7 +199,8 @@ func (b *burst) looksLikeStampede(p *pattern) bool {
 	// A key whose fills came as fast as its reads, and then stopped while the reads went on.
 	keptPace := float64(b.laterReads) <= 3*loads || b.locked
 	if k.presence == gone {
-		return keptPace && b.first.Sub(k.writtenAt) >= 5*span
+		usual := (loads + float64(b.laterReads)) * p.habits.writeShare()
+		return keptPace && b.first.Sub(k.writtenAt) >= 5*span && loads >= usual+5*math.Sqrt(usual)+3
 	}
 	return k.presence == unknown && keptPace && !p.habits.oftenRewritten()
 }

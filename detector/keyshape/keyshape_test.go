@@ -114,7 +114,7 @@ func TestRelatedKeysShareAnID(t *testing.T) {
 			t.Errorf("%s has another id than product:42", key)
 		}
 	}
-	if ID([]byte("product:43")) == want {
+	if ID([]byte("product:43")) == want || ID([]byte(":1:page:home")) == ID([]byte(":1:page:sale")) {
 		t.Error("different ids agree")
 	}
 }

@@ -142,10 +142,11 @@ func (s *segment) split() (before, id, after []byte) {
 // one, its last segment. So product:42, product:null:42 and lock_42 agree.
 func ID(key []byte) uint64 {
 	var id []byte
-	for found := false; len(key) > 0; {
+	for found, first := false, true; len(key) > 0; {
 		var s segment
 		s, key = cut(key)
-		if s.holdsID() {
+		namespace := first && len(key) > 0 && isNamespace(&s)
+		if first = first && len(s.text) == 0; s.holdsID() && !namespace {
 			_, id, _ = s.split()
 			found = true
 		} else if !found {

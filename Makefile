@@ -9,7 +9,7 @@ ldflags  = -s -w \
 	-X $(stamp).Branch=$(shell git rev-parse --abbrev-ref HEAD 2>/dev/null) \
 	-X $(stamp).BuildDate=$(shell git log -1 --format=%cI 2>/dev/null)
 
-.PHONY: build test test-full lint bench fuzz tools help
+.PHONY: build test test-full test-servers lint bench fuzz tools help
 
 build: ## Build ./drover, without cgo
 	CGO_ENABLED=0 $(GO) build -trimpath -ldflags '$(ldflags)' -o drover ./cmd/drover
@@ -20,9 +20,12 @@ test: tools ## Run the tests, on real servers and with the race detector
 test-full: tools ## Run the tests and the long matrices
 	$(GO) test -race -tags full -timeout 60m ./...
 
+test-servers: tools ## Run the live tests on Redis 8 and Valkey 9, from conda-forge
+	GO=$(GO) scripts/test-servers.sh
+
 lint: ## Check all code and tests
 	GO=$(GO) scripts/golangci-lint.sh run ./...
-	$(GO) vet -tags full ./...
+	$(GO) vet -tags full,hotkeys ./...
 	CGO_ENABLED=0 $(GO) build ./...
 
 bench: tools ## Measure drover beside its peers
@@ -35,4 +38,4 @@ tools: ## Install the servers and tools that the tests lack
 	@scripts/install-tools.sh
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)

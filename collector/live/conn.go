@@ -19,7 +19,7 @@ import (
 
 const (
 	maxReplyText  = 64 << 10
-	maxReplyItems = 64
+	maxReplyItems = 512
 	maxReplyDepth = 8
 )
 
@@ -112,7 +112,7 @@ func (c *conn) login(user, password string) error {
 		}
 	}
 	if refused(err) {
-		return &accessError{"the login", err, "check the user and password in the address, " + urlWithPassword}
+		return &accessError{"the login", err, "check the user and password in the address, " + urlWithPassword + otherPasswords}
 	}
 	return err
 }

@@ -11,7 +11,7 @@ import (
 func FuzzReceive(f *testing.F) {
 	for _, seed := range []string{
 		"+OK\r\n", "-ERR no\r\n", "$-1\r\n", "%1\r\n$1\r\nk\r\n*2\r\n:1\r\n_\r\n", "$999999999\r\nx",
-		"+" + strings.Repeat("x", 9000) + "\r\n", "*99\r\n" + strings.Repeat(":1\r\n", 99), strings.Repeat("*1\r\n", 99),
+		"+" + strings.Repeat("x", 9000) + "\r\n", "*999\r\n" + strings.Repeat(":1\r\n", 999), strings.Repeat("*1\r\n", 99),
 	} {
 		f.Add([]byte(seed))
 	}

@@ -42,7 +42,7 @@ func (p *mainPlan) next(inFlight int) (lease, time.Duration) {
 	switch level := p.monitorBudget.level(now); {
 	case !p.mayMonitor() || level < leaveLevel:
 		p.continuous = false
-	case level >= returnLevel && p.affordable(returnPart) && !p.windowOpen:
+	case p.mayReturn(now) && !p.windowOpen:
 		p.continuous = true
 	}
 	if p.continuous {
@@ -68,6 +68,11 @@ func (p *mainPlan) next(inFlight int) (lease, time.Duration) {
 	}
 	p.lastListen = now
 	return l, 0
+}
+
+// mayReturn reports whether MONITOR can come back on for good.
+func (s *session) mayReturn(now time.Time) bool {
+	return s.monitorBudget.level(now) >= returnLevel && s.affordable(returnPart)
 }
 
 func (p *mainPlan) began(l lease) {
@@ -124,6 +129,7 @@ func (p *mainPlan) take(b *collector.Batch, l lease, bytes int) (*collector.Batc
 }
 
 func (p *mainPlan) sortNotifications(b *collector.Batch, l lease, now time.Time) {
+	p.source.ownMisses.dropFrom(b, now)
 	isWrite := func(e collector.Event) bool { return e.Op >= collector.OpSet && e.Op <= collector.OpDelete }
 	if p.sampled {
 		b.Events = slices.DeleteFunc(b.Events, isWrite) // the windows stand for them

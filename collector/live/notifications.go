@@ -3,7 +3,11 @@ package live
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
+	"time"
+
+	"github.com/drover/drover/collector"
 )
 
 const (
@@ -116,4 +120,38 @@ func (c *control) enableNotifications(ctx context.Context, n notifications) (not
 		n.flags = n.wanted()
 	}
 	return n, nil
+}
+
+// ownMisses holds the keys of recent probes. A notification names no client, so the miss that a probe
+// causes would pass for traffic. The session's lock guards it.
+type ownMisses []ownMiss
+
+type ownMiss struct {
+	hash uint64
+	at   time.Time
+}
+
+func (m *ownMisses) expect(hash uint64, now time.Time) {
+	m.forget(now)
+	*m = append(*m, ownMiss{hash, now})
+}
+
+func (m *ownMisses) forget(now time.Time) {
+	*m = slices.DeleteFunc(*m, func(miss ownMiss) bool { return now.Sub(miss.at) > time.Second })
+}
+
+// claim reports whether a miss of the key was expected, and expects it no more.
+func (m *ownMisses) claim(hash uint64, now time.Time) bool {
+	m.forget(now)
+	i := slices.IndexFunc(*m, func(miss ownMiss) bool { return miss.hash == hash })
+	if i >= 0 {
+		*m = slices.Delete(*m, i, i+1)
+	}
+	return i >= 0
+}
+
+func (m *ownMisses) dropFrom(b *collector.Batch, now time.Time) {
+	if len(*m) > 0 {
+		b.Events = slices.DeleteFunc(b.Events, func(e collector.Event) bool { return e.Outcome == collector.Miss && m.claim(e.Hash, now) })
+	}
 }

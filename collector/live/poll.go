@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/drover/drover/collector"
@@ -17,6 +18,13 @@ import (
 // has refused is not asked again, as each refusal lands in its error counts.
 func (s *session) poll(ctx context.Context, c *control) error {
 	defer context.AfterFunc(ctx, c.interrupt)()
+	if s.source.opts.HotKeys {
+		var ranking sync.WaitGroup
+		ctx, stop := context.WithCancel(ctx)
+		defer ranking.Wait()
+		defer stop()
+		ranking.Go(func() { s.rankKeys(ctx) })
+	}
 	recheck := time.NewTicker(s.source.timing.recheck)
 	defer recheck.Stop()
 	var flushes flushCount
@@ -30,13 +38,28 @@ func (s *session) poll(ctx context.Context, c *control) error {
 			}
 			s.lookForFlush(ctx, c, &flushes)
 		case key := <-s.source.probes:
-			if a, ok := c.probe(ctx, key); ok {
-				s.sendAnswer(a)
-			}
+			s.answerProbe(ctx, c, key)
 			pause(ctx, s.source.timing.probeGap)
 		case <-s.source.lookNews:
 			s.wakeWindows()
 		}
+	}
+}
+
+func (s *session) answerProbe(ctx context.Context, c *control, key collector.KeyRef) {
+	s.mu.Lock()
+	if !s.continuous { // MONITOR shows whose miss it is
+		s.source.ownMisses.expect(key.Hash, time.Now())
+	}
+	s.mu.Unlock()
+	a, ok := c.probe(ctx, key)
+	if ok {
+		s.sendAnswer(a)
+	}
+	if !ok || a.millis != noKey {
+		s.mu.Lock()
+		s.source.ownMisses.claim(key.Hash, time.Now())
+		s.mu.Unlock()
 	}
 }
 
@@ -129,7 +152,7 @@ func (s *session) report() {
 		Live: true, Up: true, Reconnects: s.attaches - 1, Commands: s.mayMonitor(),
 		Misses: flags.misses() && s.can.Subscribe, Evictions: flags.evictions() && s.can.Subscribe,
 		Writes: flags.writes() && s.can.Subscribe, Remedy: s.remedy(), MonitorRemedy: s.monitorRemedy(),
-		Sampled: s.sampled, MissesSampled: s.missesSampled,
+		RanksKeys: s.source.ranking.Load(), Sampled: s.sampled, MissesSampled: s.missesSampled,
 		Cost: s.cost.rate(), CostSeconds: s.costSeconds, CommandRate: info.CommandRate,
 		Shard: s.source.place().Shard, Replica: info.Replica, Cluster: info.Mode == "cluster",
 	}

@@ -89,7 +89,7 @@ func TestRefusedProbesStop(t *testing.T) {
 	for _, rules := range []string{"+select ~*", "+pttl ~*", "+pttl +select"} {
 		t.Run(rules, func(t *testing.T) {
 			t.Parallel()
-			server := testenv.Redis(t, append(watcherACL(rules+" +info +config|get"), "--"+notifySetting, "Emxe")...)
+			server := testenv.Redis(t, append(watcherACL(rules+" +wait +info +config|get"), "--"+notifySetting, "Emxe")...)
 			w := watch(t, Options{Addr: asWatcher(server.Addr())})
 			w.up()
 			key := collector.KeyRef{DB: 1, Key: "private"}

@@ -1,6 +1,8 @@
 package live
 
 import (
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -10,7 +12,8 @@ import (
 )
 
 const (
-	urlWithPassword = "as in redis://user:password@host:port, or redis://:password@host:port" //nolint:gosec // An example.
+	urlWithPassword = "as in redis://user:password@host:port, or redis://:password@host:port"     //nolint:gosec // An example.
+	otherPasswords  = "; or use --redis.user with --redis.password-file or DROVER_REDIS_PASSWORD" //nolint:gosec // Advice.
 	aclNeeded       = "the user needs these ACL rules: +monitor +psubscribe +ping +wait +info &" + channelPattern
 )
 
@@ -34,7 +37,7 @@ func explainRefusal(command string, err error) error {
 	}
 	switch code, _, _ := strings.Cut(err.Error(), " "); code {
 	case "NOAUTH":
-		return &accessError{"a connection with no password", serverError("NOAUTH"), "put the password in the address, " + urlWithPassword}
+		return &accessError{"a connection with no password", serverError("NOAUTH"), "put the password in the address, " + urlWithPassword + otherPasswords}
 	case "NOPERM":
 		return &accessError{command, err, aclNeeded}
 	case "DENIED":
@@ -46,8 +49,9 @@ func explainRefusal(command string, err error) error {
 // describe says why the node cannot be watched, and what to do about it.
 func (s *Source) describe(err error) error {
 	const (
-		checkAddress = "check the address, and that Redis is running and can be reached from here"
-		checkTLS     = "check that the port is Redis's, and use rediss:// if and only if it has TLS"
+		checkAddress      = "check the address, and that Redis is running and can be reached from here"
+		checkTLS          = "check that the port is Redis's, and use rediss:// if and only if it has TLS"
+		clientCertificate = "a client certificate that it trusts, from --redis.tls-cert-file and --redis.tls-key-file"
 	)
 	if isAccessError(err) {
 		return fmt.Errorf("the Redis at %s %w", s.Name(), err)
@@ -55,11 +59,22 @@ func (s *Source) describe(err error) error {
 	next := checkAddress
 	netErr, isNetErr := errors.AsType[net.Error](err)
 	_, isAnswer := errors.AsType[serverError](err)
+	_, isOurFile := errors.AsType[credentialsError](err)
+	_, isWrongName := errors.AsType[x509.HostnameError](err)
+	_, isUntrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	switch {
-	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, syscall.ECONNRESET):
-		err, next = errors.New("it closed the connection"), "if that lasts, see its log, and "+checkTLS
+	case isOurFile:
+		next = "mend the file, which is read for each new connection"
+	case isWrongName:
+		next = "give a name that its certificate holds with --redis.tls-server-name"
+	case isUntrusted:
+		next = "check that its certificate is in date, and give the authority that signed it with --redis.tls-ca-file"
+	case strings.Contains(err.Error(), "remote error: tls:"):
+		next = "it may want " + clientCertificate
+	case errors.Is(err, syscall.EPIPE), errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, syscall.ECONNRESET):
+		err, next = errors.New("it closed the connection"), "if that lasts, see its log, and "+checkTLS+"; with TLS it may want "+clientCertificate
 	case errors.Is(err, errNotRedis), strings.HasPrefix(err.Error(), "tls:"):
-		next = checkTLS + " with a certificate that this host trusts"
+		next = checkTLS
 	case isNetErr && netErr.Timeout():
 		err, next = errors.New("timed out waiting for an answer"), checkAddress+"; if so, "+checkTLS
 	case isAnswer:

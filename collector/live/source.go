@@ -8,6 +8,7 @@ import (
 	"errors"
 	"log/slog"
 	"math/rand/v2"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -65,6 +66,7 @@ type timing struct {
 	heartbeat time.Duration
 	recheck   time.Duration // between readings of INFO and the notification flags
 	probeGap  time.Duration // the least time between two probes
+	courtesy  time.Duration // how long someone else has to read the results of their HOTKEYS run
 }
 
 // Source is one Redis server as a collector.Source.
@@ -80,6 +82,10 @@ type Source struct {
 	probesRefused atomic.Bool
 	looks         chan collector.Look
 	lookNews      chan struct{}
+	// ranking is true while HOTKEYS gives results.
+	ranking   atomic.Bool
+	noHotKeys sync.Once
+	ownMisses ownMisses
 }
 
 // New checks the address. It does not connect.
@@ -102,7 +108,7 @@ func New(opts Options) (*Source, error) {
 		probes:   make(chan collector.KeyRef, maxWaitingProbes),
 		timing: timing{
 			answer: 3 * time.Second, silence: 2 * time.Second, heartbeat: 250 * time.Millisecond,
-			recheck: time.Second, probeGap: 100 * time.Millisecond,
+			recheck: time.Second, probeGap: 100 * time.Millisecond, courtesy: time.Minute,
 		},
 	}, nil
 }

@@ -19,7 +19,10 @@ import (
 
 const password = "hunter2"
 
-// watcherACL defines the documented user, changed by further rules.
+// leastACL completes the documented user. Without WAIT, only the pubsub limit guards the server.
+const leastACL = "+wait +info"
+
+// watcherACL defines a user with the bare streams, changed by further rules.
 func watcherACL(rules string) []string {
 	return strings.Fields("--user watcher on >" + password + " resetchannels &" + channelPattern +
 		" -@all +monitor +psubscribe +ping " + rules)
@@ -43,7 +46,9 @@ func TestReadsAreLabelledAndOwnCommandsLeftOut(t *testing.T) {
 		"RESP3":             {nil, plain},
 		"RESP2":             {[]string{"--rename-command", "HELLO", ""}, plain},
 		"unix socket":       {[]string{"--unixsocket", socket}, func(string) string { return "unix://" + socket }},
-		"documented ACL":    {watcherACL(""), asWatcher},
+		"least ACL":         {watcherACL(leastACL), asWatcher},
+		"no WAIT":           {watcherACL(""), asWatcher},
+		"leases, no PING":   {watcherACL(leastACL + " -ping"), asWatcher},
 		"no PING":           {watcherACL("-ping"), asWatcher},
 		"needless password": {nil, func(addr string) string { return "redis://:" + password + "@" + addr }},
 	} {
@@ -85,11 +90,15 @@ func TestReadsAreLabelledAndOwnCommandsLeftOut(t *testing.T) {
 				t.Errorf("%d commands, want 4; events %v, want %v", s.commands, got, want)
 			}
 			hidden := strings.Contains(tc.addr(""), "watcher")
-			state := collector.SourceState{Live: true, Up: true, Commands: true, Misses: true, Evictions: !hidden}
+			state := collector.SourceState{
+				Live: true, Up: true, Commands: true, Misses: true, Evictions: !hidden,
+				Coverage: 1, MissCoverage: 1, Shard: w.source.Name(),
+				Cost: s.state.Cost, CostSeconds: s.state.CostSeconds, CommandRate: s.state.CommandRate,
+			}
 			if hidden {
 				state.Remedy = (notifications{flags: "Em"}).remedy()
 			}
-			if s.state != state {
+			if s.state != state || s.state.Cost <= 0 || s.state.Cost > DefaultBudget {
 				t.Errorf("state %+v", s.state)
 			}
 		})
@@ -187,7 +196,7 @@ func TestLaterRefusalIsAProblemNotAnEnd(t *testing.T) {
 	client := testenv.Client(t, server.Addr())
 	w := watch(t, Options{Addr: asWatcher(server.Addr()), FailFast: true})
 	w.up()
-	must(t, client.Do(t.Context(), "ACL", "SETUSER", "watcher", "-monitor"))
+	must(t, client.Do(t.Context(), "ACL", "SETUSER", "watcher", "-monitor", "-psubscribe"))
 	must(t, client.Do(t.Context(), "CLIENT", "KILL", "USER", "watcher"))
 	w.await("the refusal", func(s seen) bool { return strings.Contains(s.state.Problem, "+monitor") })
 	must(t, client.Do(t.Context(), "ACL", "SETUSER", "watcher", "+monitor"))
@@ -207,7 +216,6 @@ func runOnce(t *testing.T, source *Source) string {
 
 func TestRefusalsEndTheFirstAttach(t *testing.T) {
 	t.Parallel()
-	noHello := []string{"--rename-command", "HELLO", ""}
 	for name, tc := range map[string]struct {
 		args        []string
 		login, want string
@@ -215,10 +223,10 @@ func TestRefusalsEndTheFirstAttach(t *testing.T) {
 		"no password":       {[]string{"--requirepass", "other"}, "", "put the password in the address"},
 		"wrong password":    {[]string{"--requirepass", "other"}, ":" + password + "@", "check the user and password"},
 		"AUTH unknown":      {[]string{"--rename-command", "AUTH", ""}, ":" + password + "@", "unknown command"},
-		"MONITOR denied":    {watcherACL("-monitor"), "watcher:" + password + "@", "+monitor"},
-		"MONITOR unknown":   {[]string{"--rename-command", "MONITOR", ""}, "", "allows MONITOR"},
-		"no channel":        {watcherACL("resetchannels"), "watcher:" + password + "@", "&" + channelPattern},
-		"no channel, RESP2": {append(noHello, watcherACL("resetchannels")...), "watcher:" + password + "@", "refused PSUBSCRIBE"},
+		"both denied":       {watcherACL("-monitor -psubscribe"), "watcher:" + password + "@", "+monitor +psubscribe"},
+		"both unknown":      {without("MONITOR", "PSUBSCRIBE"), "", "allows MONITOR"},
+		"no channel":        {watcherACL("-monitor resetchannels"), "watcher:" + password + "@", "&" + channelPattern},
+		"no channel, RESP2": {append(without("HELLO"), watcherACL("-monitor resetchannels")...), "watcher:" + password + "@", "refused MONITOR and PSUBSCRIBE"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -282,7 +290,16 @@ func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
 
 func TestHeartbeatFindsADeadConnection(t *testing.T) {
 	t.Parallel()
-	server := testenv.Redis(t)
+	for name, args := range map[string][]string{"leases": nil, "no leases": without("WAIT")} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			findDeadConnection(t, args)
+		})
+	}
+}
+
+func findDeadConnection(t *testing.T, args []string) {
+	server := testenv.Redis(t, args...)
 	var dead atomic.Bool
 	proxy := serve(t, func(front net.Conn) {
 		back, err := net.Dial("tcp", server.Addr())

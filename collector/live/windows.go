@@ -64,7 +64,8 @@ func (p *windowPlan) next(inFlight int) (l lease, wait time.Duration) {
 	defer p.mu.Unlock()
 	defer func() { p.windowOpen = inFlight > 0 || wait == 0 }()
 	now := time.Now()
-	if !p.sampled || p.continuous || !p.mayMonitor() {
+	// On a quiet server windows follow each other closely, so they must make way for the main stream.
+	if !p.sampled || p.continuous || !p.mayMonitor() || p.mayReturn(now) {
 		p.lastRandom = time.Time{}
 		return l, idleLag
 	}

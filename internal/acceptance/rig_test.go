@@ -63,11 +63,20 @@ func startRedis(t *testing.T, notifications string) *redisserver.Server {
 	return testenv.Redis(t, "--requirepass", password, "--notify-keyspace-events", notifications)
 }
 
-func watch(t *testing.T, server *redisserver.Server) *rig {
+func watch(t *testing.T, server *redisserver.Server, adjust ...func(*live.Options)) *rig {
+	t.Helper()
+	return watchAt(t, server, "redis://:"+password+"@"+server.Addr(), adjust...)
+}
+
+func watchAt(t *testing.T, server *redisserver.Server, addr string, adjust ...func(*live.Options)) *rig {
 	t.Helper()
 	r := &rig{t: t, server: server, log: &transcript{}, hosts: 3}
 	logger := slog.New(slog.NewTextHandler(r.log, &slog.HandlerOptions{Level: slog.LevelDebug}))
-	source, err := live.New(live.Options{Addr: "redis://:" + password + "@" + server.Addr(), Logger: logger})
+	options := live.Options{Addr: addr, Logger: logger}
+	for _, f := range adjust {
+		f(&options)
+	}
+	source, err := live.New(options)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 
+	"github.com/drover/drover/internal/bench/strain"
 	"github.com/drover/drover/internal/bench/trace"
 )
 
@@ -25,7 +26,7 @@ func writeStandard(path string) error {
 }
 
 func benchAnalyze(ctx context.Context, ws *workspace) ([]target, error) {
-	if err := build(ctx, ws.drover); err != nil {
+	if err := strain.Build(ctx, ws.drover); err != nil {
 		return nil, err
 	}
 	if _, err := exec.LookPath("mawk"); err != nil {

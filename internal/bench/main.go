@@ -8,11 +8,11 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"os/exec"
 	"os/signal"
 	"path/filepath"
 	"slices"
 	"syscall"
+	"time"
 )
 
 type benchmark struct {
@@ -24,6 +24,8 @@ func benchmarks() []benchmark {
 	return []benchmark{
 		{"analyze", "drover analyze beside mawk on the standard MONITOR file", benchAnalyze},
 		{"verdicts", "precision and recall on simulated scenarios, half of them healthy", benchVerdicts},
+		{"cost", "what drover costs a saturated Redis, by default settings with notifications", benchCost},
+		{"sampled", "what drover still finds on a saturated Redis", benchSampled},
 	}
 }
 
@@ -40,6 +42,8 @@ type workspace struct {
 	runs      int
 	seed      uint64 // of the first simulated scenario
 	scenarios int
+	span      time.Duration // of one run of cost
+	stampedes int
 }
 
 func main() {
@@ -54,13 +58,15 @@ func run() error {
 	runs := flag.Int("runs", 5, "how often to run each program")
 	seed := flag.Uint64("seed", 0, "the first scenario of verdicts")
 	scenarios := flag.Int("scenarios", 1000, "how many scenarios verdicts runs")
+	span := flag.Duration("span", 3*time.Second, "how long each run of cost is measured")
+	stampedes := flag.Int("stampedes", 20, "how many stampedes sampled stages, 15 s apart")
 	flag.Usage = usage
 	flag.Parse()
 	if *write != "" {
 		return writeStandard(*write)
 	}
-	if *runs < 1 || *scenarios < 1 {
-		return errors.New("-runs and -scenarios must be at least 1")
+	if *runs < 1 || *scenarios < 1 || *stampedes < 1 || *span <= 0 {
+		return errors.New("-runs, -scenarios, -stampedes and -span must be above zero")
 	}
 	chosen, err := choose(flag.Args())
 	if err != nil {
@@ -74,7 +80,10 @@ func run() error {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
-	ws := &workspace{drover: filepath.Join(dir, "drover"), standard: filepath.Join(dir, "standard.txt"), runs: *runs, seed: *seed, scenarios: *scenarios}
+	ws := &workspace{
+		drover: filepath.Join(dir, "drover"), standard: filepath.Join(dir, "standard.txt"),
+		runs: *runs, seed: *seed, scenarios: *scenarios, span: *span, stampedes: *stampedes,
+	}
 
 	var missed []error
 	for _, b := range chosen {
@@ -118,13 +127,4 @@ func choose(names []string) ([]benchmark, error) {
 		chosen = append(chosen, all[i])
 	}
 	return chosen, nil
-}
-
-func build(ctx context.Context, path string) error {
-	cmd := exec.CommandContext(ctx, "go", "build", "-o", path, "github.com/drover/drover/cmd/drover")
-	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
-	if out, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("build drover: %w\n%s", err, out)
-	}
-	return nil
 }

@@ -34,8 +34,10 @@ func (s *samples) measure(ctx context.Context, name string, args ...string) ([]b
 	return out, nil
 }
 
-func (s *samples) medianCPU() time.Duration {
-	sorted := slices.Sorted(slices.Values(s.cpu))
+func (s *samples) medianCPU() time.Duration { return median(s.cpu) }
+
+func median[T time.Duration | float64](values []T) T {
+	sorted := slices.Sorted(slices.Values(values))
 	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
 }
 

@@ -58,7 +58,9 @@ func (b *burst) over(now instant) bool {
 // startBurst is called for the first write after enough reads to make a stampede.
 func (d *Detector) startBurst(k *keyState, p *pattern, e *collector.Event) {
 	waited := d.now.Sub(k.waitingSince)
-	sure := k.presence == missed || k.presence == gone && !p.habits.oftenRewritten()
+	// Over a long wait on a quiet key, writes that have nothing to do with its reads add up too.
+	brisk := waited <= 2*time.Second || float64(k.waiting) >= p.thresholds.PopularRate*waited.Seconds()
+	sure := k.presence == missed || k.presence == gone && brisk && !p.habits.oftenRewritten()
 	if !sure && k.writtenAt != 0 && d.now.Sub(k.writtenAt) < time.Second {
 		return
 	}
@@ -251,6 +253,12 @@ func (d *Detector) endBurst(t *trackedKey) {
 	if b.incident != nil {
 		if !b.judged {
 			b.incident.Defence = b.failingLock()
+		}
+		if b.incident.Unconfirmed && 2*b.loads >= b.misses {
+			b.incident.Unconfirmed = false
+		}
+		if took := b.last.Sub(b.first); b.judged && !b.before.absent() && b.before.loss == expired && took.Seconds() > b.incident.LoadSeconds {
+			b.incident.LoadSeconds, t.state.loadTime = took.Seconds(), coarsen(took) // the verdict came before the end
 		}
 		if b.incident.Defence == ShortLock {
 			b.incident.LockSeconds = b.lockTTL.Seconds()

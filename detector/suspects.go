@@ -124,7 +124,8 @@ func (d *Detector) settle(s *suspect) (done bool) {
 			d.countAbsent(s)
 		}
 	case k.writtenAt >= s.at || k.presence == present:
-		if !k.has(holdsNull) && k.loadTime != 0 && !s.sampled {
+		// One write answers all the misses that wait for it, but is only one piece of evidence.
+		if !k.has(holdsNull) && k.has(suspected) && k.loadTime != 0 && !s.sampled {
 			p.habits.answered += uint64(s.weight)
 		}
 	case d.now.Sub(s.at) < patience:

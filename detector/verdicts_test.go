@@ -161,3 +161,12 @@ func TestRandomWritesToACacheAreNoStampede(t *testing.T) {
 	})
 	quiet(t, l.play(t, false))
 }
+
+func TestSwitchingAFlagOnDoesNotMakeItsSiblingsAScan(t *testing.T) {
+	l := newTimeline()
+	every(0, 10*second, 60, func(at time.Duration, i int) { l.miss(at, i, "flag:maintenance") })
+	every(0, 300*milli, 100, func(at time.Duration, i int) { l.miss(at, i, "flag:checkout") })
+	l.send(300*milli, 0, "SET", "flag:checkout", "1")
+	l.hits(301*milli, 10*second, 100, "flag:checkout")
+	quiet(t, l.play(t, true))
+}

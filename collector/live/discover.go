@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/drover/drover/collector/monitor"
 )
 
@@ -49,8 +51,9 @@ type seed struct {
 	master, plain string
 	sharesName    bool
 
-	mode string
-	info Info
+	mode   string
+	secure bool
+	info   Info
 	// asked is the connection to the node that answered last, and peers are the others that could.
 	asked *control
 	peers []string
@@ -79,21 +82,21 @@ func parseSeeds(addrs []string, opts Options) ([]*seed, error) {
 
 // parseSeed takes out of addr the options that go-redis gives to Sentinel URLs.
 func parseSeed(addr string, opts Options) (*seed, error) {
-	s := &seed{address: url.URL{Scheme: "redis"}}
+	s := &seed{}
 	if u, err := url.Parse(strings.TrimSpace(addr)); err == nil && strings.Contains(addr, "://") {
 		query := u.Query()
-		if s.master = query.Get("master_name"); s.master != "" || query.Has("password") {
-			if query.Has("password") {
-				s.nodeUser = url.UserPassword(query.Get("username"), query.Get("password"))
-			}
+		if query.Has("username") || query.Has("password") {
+			s.nodeUser = url.UserPassword(query.Get("username"), query.Get("password"))
+		}
+		if s.master = query.Get("master_name"); s.master != "" || s.nodeUser != nil {
 			for _, option := range []string{"master_name", "username", "password"} {
 				query.Del(option)
 			}
 			u.RawQuery = query.Encode()
 			addr = u.String()
 		}
-		if s.address.User = u.User; u.Scheme != "unix" {
-			s.address = *u
+		if s.address = *u; u.Scheme == "unix" {
+			s.address = url.URL{Scheme: "redis", User: u.User}
 		}
 	}
 	opts.Addr = addr
@@ -117,18 +120,36 @@ func (s *seed) sourceFor(name string, opts Options) (*Source, error) {
 }
 
 func (s *seed) sourceAt(name string, user *url.Userinfo, opts Options) (*Source, error) {
-	address := s.address
-	address.Host, address.User = name, user
-	opts.Addr = address.String()
-	source, err := New(opts)
-	if err != nil {
-		return nil, err
+	opts.Addr = name // with no scheme, TLS is left to opts.Login, as it is for the seed
+	if address := s.address; address.Scheme != "" {
+		address.Host, address.User = name, user
+		opts.Addr = address.String()
 	}
 	// Nodes announce IP addresses, which a certificate that is made out to a name does not hold.
-	if config := source.server.TLSConfig; config != nil && net.ParseIP(config.ServerName) != nil && net.ParseIP(s.address.Hostname()) == nil {
-		config.ServerName = s.address.Hostname()
+	host, _, _ := net.SplitHostPort(name)
+	if seedHost, _, err := net.SplitHostPort(s.name()); err == nil && net.ParseIP(seedHost) == nil && net.ParseIP(host) != nil {
+		opts.Login = withServerName(opts.Login, host, seedHost)
 	}
-	return source, nil
+	return New(opts)
+}
+
+// withServerName returns a login that checks a certificate for name where it would for host.
+func withServerName(login func(*redis.Options) error, host, name string) func(*redis.Options) error {
+	return func(server *redis.Options) (err error) {
+		if login != nil {
+			err = login(server)
+		}
+		if config := server.TLSConfig; config != nil && (config.ServerName == "" || config.ServerName == host) {
+			server.TLSConfig = config.Clone()
+			server.TLSConfig.ServerName = name
+		}
+		return err
+	}
+}
+
+func (s *seed) usesTLS() bool {
+	server, err := s.source.connectOptions()
+	return err == nil && server.TLSConfig != nil
 }
 
 // resolve finds out what the seed is, and lists its nodes. The connection lasts until ctx ends or close.
@@ -150,15 +171,18 @@ func (s *seed) resolve(ctx context.Context) ([]group, error) {
 	alone := []group{{keyspace: s.name(), nodes: []listed{{name: s.name()}}}}
 	switch {
 	case s.mode != "sentinel" && (s.master != "" || s.nodeUser != nil):
-		return nil, &accessError{"the options master_name and password", errors.New("it is not a Sentinel"),
+		return nil, &accessError{"the options master_name, username and password", errors.New("it is not a Sentinel"),
 			"give a Sentinel's address, or leave them out and put the password " + urlWithPassword}
 	case !s.hasTopology():
 		s.close()
 		return alone, nil
 	}
+	s.secure = s.usesTLS()
 	groups, err := s.read(ctx)
 	if s.mode == "cluster" && refused(err) {
 		s.source.log.Warn("Redis refused CLUSTER NODES, so the cluster's other nodes go unseen. Grant +cluster|nodes.", "err", err)
+		s.mode = "" // it is not asked again
+		s.close()
 		return alone, nil
 	}
 	return groups, err

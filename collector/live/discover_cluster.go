@@ -27,7 +27,7 @@ func (s *seed) readCluster(ctx context.Context) ([]group, error) {
 	if err != nil {
 		return nil, err
 	}
-	nodes := parseClusterNodes(string(text), s.asked.source.Name(), s.address.Scheme == "rediss")
+	nodes := parseClusterNodes(string(text), s.asked.source.Name(), s.secure)
 	// A node without slots may have been forgotten, and would not know it.
 	var owners []string
 	slotsOf := map[string]string{}

@@ -3,9 +3,11 @@ package redisserver
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strconv"
@@ -35,6 +37,17 @@ func (s *Server) launch(ctx context.Context) (*process, error) {
 		s.args,
 		[]string{"--port", strconv.Itoa(s.port), "--logfile", "", "--loglevel", "notice"},
 	)
+	if s.busPort != 0 {
+		args = append(args, "--cluster-enabled", "yes", "--cluster-port", strconv.Itoa(s.busPort))
+	}
+	if s.sentinel {
+		// A Sentinel insists on a file to keep its state in.
+		file := filepath.Join(dir, "sentinel.conf")
+		if err := os.WriteFile(file, nil, 0o600); err != nil {
+			return nil, errors.Join(err, os.RemoveAll(dir))
+		}
+		args = append([]string{file, "--sentinel"}, args...)
+	}
 	log := &startupLog{ready: make(chan struct{})}
 	p := &process{cmd: exec.Command(s.binary, args...), exited: make(chan struct{})}
 	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr = dir, log, log
@@ -92,7 +105,7 @@ func (l *startupLog) Write(p []byte) (int, error) {
 		return len(p), nil
 	}
 	l.text = append(l.text, p...)
-	if bytes.Contains(l.text, []byte("Ready to accept connections")) {
+	if bytes.Contains(l.text, []byte("Ready to accept connections")) || bytes.Contains(l.text, []byte("Sentinel ID is")) {
 		l.isReady = true
 		close(l.ready)
 	}

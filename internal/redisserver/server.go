@@ -29,6 +29,8 @@ type Options struct {
 	Binary string
 	// Args are further settings, such as "--maxmemory", "10mb". The port and the log are not theirs to set.
 	Args []string
+	// Cluster starts a cluster node that knows no other, and Sentinel a Sentinel that monitors nothing.
+	Cluster, Sentinel bool
 }
 
 // Server is a Redis process that this package started. It is safe for concurrent use.
@@ -36,6 +38,9 @@ type Server struct {
 	binary string
 	args   []string
 	port   int
+	// busPort is where a cluster node talks to the others, and zero for any other server.
+	busPort  int
+	sentinel bool
 
 	mu      sync.Mutex
 	process *process // nil while stopped
@@ -49,10 +54,15 @@ func Start(ctx context.Context, opts Options) (*Server, error) {
 	if err != nil {
 		return nil, fmt.Errorf("start Redis: %w", err)
 	}
-	s := &Server{binary: binary, args: opts.Args}
+	s := &Server{binary: binary, args: opts.Args, sentinel: opts.Sentinel}
 	for range portAttempts {
 		if s.port, err = freePort(ctx); err != nil {
 			break
+		}
+		if opts.Cluster {
+			if s.busPort, err = freePort(ctx); err != nil {
+				break
+			}
 		}
 		if s.process, err = s.launch(ctx); !errors.Is(err, errPortTaken) {
 			break
@@ -66,6 +76,9 @@ func Start(ctx context.Context, opts Options) (*Server, error) {
 
 // Addr returns the server's host:port. It stays the same after Restart.
 func (s *Server) Addr() string { return net.JoinHostPort(host, strconv.Itoa(s.port)) }
+
+// BusPort returns the port of a cluster node's bus.
+func (s *Server) BusPort() int { return s.busPort }
 
 // PID returns the server's process id, or 0 while it is stopped.
 func (s *Server) PID() int {

@@ -21,8 +21,13 @@ const pollInterval = 5 * time.Millisecond
 // DROVER_TEST_REDIS names another binary than the redis-server on PATH.
 func Redis(t testing.TB, args ...string) *redisserver.Server {
 	t.Helper()
-	binary := Tool(t, cmp.Or(os.Getenv("DROVER_TEST_REDIS"), "redis-server"))
-	server, err := redisserver.Start(t.Context(), redisserver.Options{Binary: binary, Args: args})
+	return start(t, redisserver.Options{Args: args})
+}
+
+func start(t testing.TB, opts redisserver.Options) *redisserver.Server {
+	t.Helper()
+	opts.Binary = Tool(t, cmp.Or(os.Getenv("DROVER_TEST_REDIS"), "redis-server"))
+	server, err := redisserver.Start(t.Context(), opts)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -26,6 +26,7 @@ const description = `drover watches a Redis cache from outside, and says what is
 Examples:
 
 	drover demo
+	drover doctor cache.internal:6379
 	drover run --redis.addr cache.internal:6379
 	drover analyze redis://cache.internal:6379 --duration 30s
 	drover analyze monitor.log.gz`
@@ -34,6 +35,7 @@ Examples:
 type cli struct {
 	Run     runCommand     `cmd:"" help:"Watch Redis, and serve metrics and a report."`
 	Analyze analyzeCommand `cmd:"" help:"Report on recordings, or on a short look at a server."`
+	Doctor  doctorCommand  `cmd:"" help:"Check what drover would see and cost, and how to close each gap."`
 	Demo    demoCommand    `cmd:"" help:"See drover at work on a small shop, with no set-up."`
 
 	Version kong.VersionFlag `env:"-" help:"Show the version."`

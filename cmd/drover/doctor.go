@@ -1,0 +1,54 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"slices"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/drover/drover/internal/app"
+)
+
+type doctorCommand struct {
+	Servers []string `arg:"" optional:"" name:"addr" sep:"none" help:"Servers to check, as with --redis.addr."`
+	Addrs   []string `name:"redis.addr" sep:"none" default:"127.0.0.1:6379" placeholder:"ADDR" help:"Server to check: host:port, or a redis://, rediss:// or unix:// URL. Repeat it for several. Default: ${default}."`
+	redisFlags
+	ConfigFile string `name:"config.file" placeholder:"FILE" help:"YAML file to check."`
+}
+
+func (*doctorCommand) Help() string {
+	return `Give it the --redis.* flags that you would give to run. It checks every node of a cluster or Sentinel, and changes nothing. The exit status is 1 if drover would see nothing.
+
+Examples:
+
+	drover doctor cache.internal:6379
+	drover doctor --redis.addr cache.internal:6380 --redis.tls-ca-file ca.pem --redis.user drover --redis.password-file password`
+}
+
+func (c *doctorCommand) Run(ctx context.Context, parsed *kong.Context) error {
+	// Arguments take the place of the default and the variable, and add to the flag.
+	lists := c.Servers
+	if len(lists) == 0 || slices.ContainsFunc(parsed.Path, func(p *kong.Path) bool { return p.Flag != nil && p.Flag.Name == "redis.addr" }) {
+		lists = append(lists, c.Addrs...)
+	}
+	var addrs []string
+	for _, list := range lists {
+		addrs = append(addrs, splitAddrs(list)...)
+	}
+	if len(addrs) == 0 {
+		return errors.New("no server to check; give an address such as 127.0.0.1:6379")
+	}
+	report, err := app.Doctor(ctx, app.Settings{ConfigFile: c.ConfigFile, Redis: c.redisOptions()}, addrs)
+	if err != nil {
+		return err
+	}
+	if err := report.WriteText(os.Stdout); err != nil {
+		return err
+	}
+	if report.SeesNothing() {
+		return errors.New("nothing would be seen; mend what is marked FAIL or GAP")
+	}
+	return nil
+}

@@ -1,0 +1,68 @@
+// Package doctor says what drover would see, and how to close each gap. It changes nothing.
+//
+// Each thing that drover depends on gives a Section of Checks.
+package doctor
+
+import "github.com/drover/drover/detector"
+
+// Status is the outcome of a check.
+type Status int
+
+// The statuses, best first.
+const (
+	OK Status = iota
+	// Note is worth knowing, and needs no action.
+	Note
+	// Gap means that drover would work, and see less or be less safe than it could.
+	Gap
+	// Failed means that drover could not use the section's subject at all.
+	Failed
+)
+
+func (s Status) String() string { return [...]string{"ok", "note", "GAP", "FAIL"}[s] }
+
+// Check is one finding.
+type Check struct {
+	Name    string
+	Status  Status
+	Finding string
+	// Commands close the gap, exactly as they stand.
+	Commands []string
+}
+
+// Section is the checks of one subject, such as a node.
+type Section struct {
+	Name, Description string
+	Checks            []Check
+	// Sees is true if drover would get any traffic from the subject, and Sampled if only samples.
+	Sees, Sampled bool
+	BlindSpots    []detector.BlindSpot
+}
+
+// Report is the outcome of all checks.
+type Report struct{ Sections []Section }
+
+// SeesNothing reports whether running drover would be of no use.
+func (r *Report) SeesNothing() bool {
+	return len(r.names(func(s *Section) bool { return s.Sees })) == 0
+}
+
+func (r *Report) names(holds func(*Section) bool) (names []string) {
+	for i := range r.Sections {
+		if s := &r.Sections[i]; holds(s) {
+			names = append(names, s.Name)
+		}
+	}
+	return names
+}
+
+func (r *Report) gaps() (n uint64) {
+	for _, s := range r.Sections {
+		for _, c := range s.Checks {
+			if c.Status >= Gap {
+				n++
+			}
+		}
+	}
+	return n
+}

@@ -1,0 +1,115 @@
+package doctor
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/drover/drover/detector"
+	"github.com/drover/drover/detector/units"
+	"github.com/drover/drover/internal/mask"
+	"github.com/drover/drover/internal/render"
+)
+
+const maxNames = 3
+
+// WriteText writes the verdict, each section, and what each detector will see.
+func (r *Report) WriteText(w io.Writer) error {
+	var t text
+	t.WriteString(r.verdict() + "\n")
+	for _, s := range r.Sections {
+		t.WriteString("\n" + mask.Printable(strings.TrimSpace(s.Name+"  "+s.Description)) + "\n")
+		for _, c := range s.Checks {
+			t.row(fmt.Sprintf("  %-4s  %-13s  ", c.Status, c.Name), c.Finding, c.Commands)
+		}
+	}
+	t.WriteString("\nWhat each detector will see\n")
+	for _, kind := range detector.Kinds() {
+		word, detail := r.sight(kind)
+		t.row(fmt.Sprintf("  %-19s  ", render.KindName(kind)), strings.TrimSpace(word+" "+detail), nil)
+	}
+	if slices.ContainsFunc(r.Sections, hasCommands) {
+		t.WriteString("\nRun each command at the redis-cli prompt of its node, as an administrator. To outlast a restart,\n" +
+			"it needs CONFIG REWRITE or ACL SAVE. Nothing has been changed.\n")
+	}
+	_, err := io.WriteString(w, t.String())
+	return err
+}
+
+func hasCommands(s Section) bool {
+	return slices.ContainsFunc(s.Checks, func(c Check) bool { return len(c.Commands) > 0 })
+}
+
+func (r *Report) verdict() string {
+	unseen := r.names(func(s *Section) bool { return !s.Sees })
+	switch gaps := r.gaps(); {
+	case r.SeesNothing():
+		return "drover would see nothing."
+	case len(unseen) > 0:
+		return fmt.Sprintf("drover would see only %d of %d nodes, and nothing of %s.", len(r.Sections)-len(unseen), len(r.Sections), mask.Printable(list(unseen)))
+	case gaps > 0:
+		return "drover would work, with " + units.Counted(gaps, "gap") + " to close."
+	case len(r.names(func(s *Section) bool { return len(s.BlindSpots) > 0 })) > 0:
+		return "drover would work, but some incidents could go unseen."
+	}
+	return "All is well: drover would see every kind of incident."
+}
+
+// sight says how well a kind of incident would be seen, and why.
+func (r *Report) sight(kind detector.Kind) (word, detail string) {
+	if r.SeesNothing() {
+		return "Blind.", ""
+	}
+	var reasons, lines []string
+	nodes := map[string][]string{}
+	for _, s := range r.Sections {
+		spots := s.BlindSpots
+		if !s.Sees {
+			spots = []detector.BlindSpot{{Kind: kind, Reason: "Nothing is seen."}}
+		}
+		for _, spot := range spots {
+			if spot.Kind != kind {
+				continue
+			}
+			if nodes[spot.Reason] == nil {
+				reasons = append(reasons, spot.Reason)
+			}
+			nodes[spot.Reason] = append(nodes[spot.Reason], s.Name)
+		}
+	}
+	for _, reason := range reasons {
+		if len(nodes[reason]) < len(r.Sections) {
+			reason = "On " + list(nodes[reason]) + ": " + reason
+		}
+		lines = append(lines, reason)
+	}
+	switch {
+	case len(lines) > 0:
+		return "May be missed.", strings.Join(lines, "\n")
+	case len(r.names(func(s *Section) bool { return s.Sampled })) > 0:
+		return "Seen,", "with counts estimated from samples."
+	}
+	return "Seen.", ""
+}
+
+func list(names []string) string {
+	if len(names) > maxNames {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:maxNames], ", "), len(names)-maxNames)
+	}
+	return strings.Join(names, ", ")
+}
+
+type text struct{ strings.Builder }
+
+// row writes lines of prose beside a lead. A command is to be copied, so it has one line to itself.
+func (t *text) row(lead, prose string, commands []string) {
+	indent := strings.Repeat(" ", len(lead))
+	for line := range strings.SplitSeq(prose, "\n") {
+		t.WriteString(render.Wrap(lead, indent, mask.Printable(line)))
+		lead = indent
+	}
+	for _, command := range commands {
+		t.WriteString(indent + "  " + mask.Printable(command) + "\n")
+	}
+}

@@ -105,7 +105,7 @@ func (f *Fleet) Run(parent context.Context, sink collector.Sink) error {
 	}
 	f.running.Wait()
 	if parent.Err() != nil {
-		return nil //nolint:nilerr // That is the normal end.
+		return nil
 	}
 	return context.Cause(ctx)
 }

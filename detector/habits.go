@@ -34,6 +34,8 @@ type habits struct {
 
 	// hitsUnseen is true when only notifications are seen.
 	hitsUnseen bool
+	// reloads counts the fills of keys that had expired, which then stand in for hits as evidence.
+	reloads uint64
 
 	// proven is set for good once the pattern has behaved as a cache.
 	proven bool
@@ -57,7 +59,7 @@ func (h *habits) addReads(reads, misses uint64) {
 	}
 	// A cache fills most of its misses, or at least some, and its fills pay off in hits.
 	mostlyFilled := h.answered >= 3 && h.answered >= h.unanswered && (4*h.hits >= h.answered || h.hitsUnseen)
-	paysOff := h.dataFills >= 3 && h.hits >= h.dataFills && 4*h.hits >= h.unanswered
+	paysOff := h.dataFills >= 3 && h.hits >= h.dataFills && 4*h.hits >= h.unanswered || h.hitsUnseen && h.reloads >= 3
 	h.proven = h.proven || (mostlyFilled || paysOff) && 4*h.lateFills <= h.dataFills && !h.otherUse()
 }
 

@@ -135,6 +135,7 @@ func (d *Detector) firstFill(k *keyState, p *pattern, e *collector.Event) {
 		p.history.firstFills.Add(d.now, uint64(e.Weight))
 		d.history.firstFills.Add(d.now, uint64(e.Weight))
 		if k.loss.due() {
+			p.habits.reloads++
 			p.wave.noteReload(k, e, d.now)
 		} else if k.loss.inBulk() {
 			d.history.reloads.Add(d.now, uint64(e.Weight))

@@ -17,6 +17,8 @@ for server in redis-server:8.8:hotkeys valkey-server:9.1:; do
 		micromamba create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "$program=$version"
 	fi
 	"$prefix/bin/$program" --version
-	DROVER_TEST_REDIS=$prefix/bin/$program "${GO:-go}" test -race -count=1 -tags "$tags" ./collector/live || status=1
+	export DROVER_TEST_REDIS=$prefix/bin/$program
+	"${GO:-go}" test -race -count=1 -tags "$tags" ./collector/live || status=1
+	"${GO:-go}" test -race -count=1 -tags "$tags" -run '^Test(Live|WithoutMonitor)' ./internal/acceptance || status=1
 done
 exit $status

@@ -1,0 +1,30 @@
+package acceptance
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/drover/drover/collector/live"
+	"github.com/drover/drover/detector"
+	"github.com/drover/drover/internal/shop"
+	"github.com/drover/drover/internal/testenv"
+)
+
+func TestWithoutMonitor(t *testing.T) {
+	t.Parallel()
+	server := testenv.Redis(t, "--requirepass", password, "--rename-command", "MONITOR", "")
+	r := watch(t, server, func(o *live.Options) { o.EnableNotifications = true })
+	scan := shop.Scan{Pace: shop.Pace{Rate: 80, After: time.Second, For: scene - time.Second}, Family: catalogue(), From: 500_000}
+	ledger := r.play(healthyAnd(popularKey(), scan)...)
+
+	found := r.wantIncidents(detector.Stampede, detector.Penetration)
+	if key, pattern := found[detector.Stampede].Key, found[detector.Penetration].Pattern; key != "page:front" || pattern != "article:*" {
+		t.Errorf("the stampede is on %q, the scan in %q", key, pattern)
+	}
+	wantNear(t, "loads of the stampede", found[detector.Stampede].OriginLoads, ledger.Key("page:front").Total(), 0.1)
+	wantNear(t, "loads of the scan", found[detector.Penetration].OriginLoads, ledger.Pattern("article:*").NotFound, 0.1)
+	if spots := r.Report().BlindSpots; !slices.ContainsFunc(spots, func(s detector.BlindSpot) bool { return s.Kind == detector.HotKey }) {
+		t.Errorf("hot keys are not among the blind spots: %+v", spots)
+	}
+}

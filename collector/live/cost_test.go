@@ -95,3 +95,18 @@ func TestExposure(t *testing.T) {
 		wantAbout(t, name, exposure(c.info, c.flow), c.want)
 	}
 }
+
+func TestMonitorExposureAllowsForAJumpFromIdle(t *testing.T) {
+	const mib = 1 << 20
+	for name, c := range map[string]struct {
+		info Info
+		want time.Duration
+	}{
+		"no limit":                    {Info{major: 9}, maxExposure},
+		"a server that prints slowly": {Info{major: 7, MaxMemory: 116 * mib, UsedMemory: 100 * mib}, maxExposure},
+		"one that prints fast":        {Info{major: 9, MaxMemory: 116 * mib, UsedMemory: 100 * mib}, 50 * time.Millisecond},
+		"a full cache":                {Info{major: 8, MaxMemory: 900 * mib, UsedMemory: 900 * mib, Evicts: true}, 100 * time.Millisecond},
+	} {
+		wantAbout(t, name, monitorExposure(c.info, 0), c.want)
+	}
+}

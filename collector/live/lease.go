@@ -49,6 +49,25 @@ func exposure(info Info, flow float64) time.Duration {
 	return min(max(span, minExposure), maxExposure)
 }
 
+// monitorExposure is exposure for MONITOR, whose flow can jump to all that the server can print just
+// as the reader stops. That may take half the headroom, or 2% of a cache, beyond what the sockets hold.
+func monitorExposure(info Info, flow float64) time.Duration {
+	const inSockets, peakFlow, newerPeakFlow = 2 << 20, 20 << 20, 200 << 20
+	span := exposure(info, flow)
+	headroom, limited := info.Headroom()
+	if !limited {
+		return span
+	}
+	backlog, peak := headroom/2, float64(peakFlow)
+	if info.Evicts {
+		backlog = max(backlog, info.MaxMemory/50)
+	}
+	if info.major >= 8 {
+		peak = newerPeakFlow
+	}
+	return max(min(span, time.Duration(float64(backlog+inSockets)/peak*float64(time.Second))), minExposure)
+}
+
 // opening returns the commands that start the streams on c.
 func (l lease) opening(c *conn, can Abilities) [][]string {
 	var commands [][]string

@@ -46,7 +46,7 @@ func (p *mainPlan) next(inFlight int) (lease, time.Duration) {
 		p.continuous = true
 	}
 	if p.continuous {
-		return lease{span: exposure(info, max(p.flow.rate(), info.monitorFlow())) / leasesInFlight, monitor: true, weight: 1}, 0
+		return lease{span: monitorExposure(info, max(p.flow.rate(), info.monitorFlow())) / leasesInFlight, monitor: true, weight: 1}, 0
 	}
 
 	l := lease{span: max(exposure(info, p.flow.rate())/leasesInFlight, minListen), weight: 1}

@@ -134,7 +134,7 @@ func (p *windowPlan) randomWindow(now time.Time, least time.Duration) (lease, ti
 		return lease{}, max(p.nextRandom.Sub(now), time.Millisecond)
 	}
 	span := time.Duration(float64(p.monitorBudget.spare) / cost / p.stretch)
-	span = max(min(span, exposure(p.survey.Info, p.survey.Info.monitorFlow())), minWindow).Truncate(time.Millisecond)
+	span = max(min(span, monitorExposure(p.survey.Info, p.survey.Info.monitorFlow())), minWindow).Truncate(time.Millisecond)
 	weight := min(now.Sub(p.lastRandom), longestGap).Seconds() / span.Seconds() / p.stretch
 
 	every := windowEvery

@@ -111,7 +111,7 @@ func (c *costs) measure(ctx context.Context, client *redis.Client, load strain.L
 		return result, stats["used_cpu_sys"] + stats["used_cpu_user"], err
 	}
 	// The warm-up uses up the budget that drover starts with, which is spent once and not per second.
-	_, before, err := runFor(span / 3)
+	_, before, err := runFor(time.Second)
 	if err != nil {
 		return err
 	}

@@ -22,10 +22,10 @@ func stagedStampede(n int) shop.OneKey {
 	const lead = 2 * time.Second
 	shapes := []struct {
 		rate   float64
-		millis time.Duration
+		millis int
 	}{{700, 200}, {300, 500}, {3000, 50}, {140, 1000}, {2000, 300}, {1400, 100}, {70, 2000}}
 	shape := shapes[n%len(shapes)]
-	loadTime := shape.millis * time.Millisecond
+	loadTime := time.Duration(shape.millis) * time.Millisecond
 	return shop.OneKey{
 		Pace:   shop.Pace{Rate: shape.rate, After: time.Duration(n+1)*stampedeEvery - lead, For: lead + 2*loadTime},
 		Family: shop.Family{Pattern: fmt.Sprintf("page%c%c:*", 'a'+n/26%26, 'a'+n%26), Origin: shop.Memory{Latency: loadTime}, TTL: time.Hour},

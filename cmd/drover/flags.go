@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/drover/drover/collector/live"
 	"github.com/drover/drover/internal/app"
 	"github.com/drover/drover/internal/mask"
 )
@@ -54,8 +53,8 @@ type redisFlags struct {
 // AfterApply is called by the parser, so that a file that cannot be used stops drover at the start.
 func (f redisFlags) AfterApply() error { return f.credentials().Check() }
 
-func (f redisFlags) credentials() live.Credentials {
-	return live.Credentials{
+func (f redisFlags) credentials() app.Credentials {
+	return app.Credentials{
 		User: f.User, Password: os.Getenv(passwordVariable), PasswordFile: f.PasswordFile,
 		CAFile: f.TLSCAFile, CertFile: f.TLSCertFile, KeyFile: f.TLSKeyFile, ServerName: f.TLSServerName,
 	}

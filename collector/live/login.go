@@ -96,7 +96,7 @@ func (c Credentials) tlsConfig(fromURL *tls.Config) (*tls.Config, error) {
 }
 
 func readPEM(flag, path string) ([]byte, error) {
-	text, err := os.ReadFile(path) //nolint:gosec // The user names the file.
+	text, err := os.ReadFile(path)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read %s: %w", flag, err)
 	}

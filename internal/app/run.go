@@ -16,6 +16,9 @@ import (
 // RedisOptions say how every node is watched.
 type RedisOptions = live.Options
 
+// Credentials supply the user, password and TLS that an address leaves out.
+type Credentials = live.Credentials
+
 // Settings are what run and analyze have in common.
 type Settings struct {
 	// ConfigFile is the YAML file, if there is one.

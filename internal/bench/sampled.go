@@ -37,8 +37,14 @@ func benchSampled(ctx context.Context, ws *workspace) ([]target, error) {
 	pace := shop.Pace{Rate: 3000, After: 2 * time.Second, For: 10 * time.Second}
 	hot := shop.OneKey{Pace: pace, Family: shop.Family{Pattern: "banner:*", Origin: shop.Memory{}, TTL: time.Hour}, ID: "sale"}
 	pace.Rate = 200
-	scan := shop.Scan{Pace: pace, Family: shop.Family{Pattern: "article:*", Origin: shop.Memory{Has: shop.UpTo(0)}}, From: 500_000}
-	workloads := []shop.Workload{hot, scan}
+	const articles = 1500
+	catalogue := shop.Family{
+		Pattern: "article:*", TTL: 20 * time.Second, Jitter: 20 * time.Second,
+		Origin: shop.Memory{Latency: 5 * time.Millisecond, Has: shop.UpTo(articles)},
+	}
+	scan := shop.Scan{Pace: pace, Family: catalogue, From: 500_000}
+	browse := shop.Browse{Pace: shop.Pace{Rate: 300, For: stampedeEvery}, Family: catalogue, Items: articles}
+	workloads := []shop.Workload{hot, scan, browse}
 	for n := range ws.stampedes {
 		workloads = append(workloads, stagedStampede(n))
 	}
@@ -71,8 +77,8 @@ func benchSampled(ctx context.Context, ws *workspace) ([]target, error) {
 	heat, foundHot := find(detector.HotKey, hot.Family.Key(hot.ID))
 	fmt.Printf("  hot key: %d reads, by the shop's count %d\n", heat.Reads, ledger.Reads(hot.Family.Pattern).Total)
 	penetration, foundScan := find(detector.Penetration, scan.Family.Pattern)
-	fmt.Printf("  scan: %d loads, by the shop's count %d\n", penetration.OriginLoads, ledger.Pattern(scan.Family.Pattern).Total())
-	// The load's own misses are never filled, and the busiest stampedes are on hot keys.
+	fmt.Printf("  scan: %d loads, by the shop's count %d\n", penetration.OriginLoads, ledger.Pattern(scan.Family.Pattern).NotFound)
+	// The busiest stampedes are on hot keys, so not all of these need be wrong.
 	for _, i := range incidents {
 		fmt.Printf("  also: %s in %s %s\n", i.Kind, i.Pattern, i.Key)
 	}

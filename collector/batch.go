@@ -14,6 +14,9 @@ const (
 // whoever keeps a key or a client address must copy it.
 type Batch struct {
 	Events []Event
+	// Statements come from a database's log. With Echo, another keyspace counts them.
+	Statements []Statement
+	Echo       bool
 	// Node is the name of the server or file that the events come from.
 	Node string
 	// Keyspace names the server, or the cluster, that the node is part of. Keys of different
@@ -31,7 +34,8 @@ type Batch struct {
 	// State, when set, replaces what is known of the source. It must not change afterwards.
 	State *SourceState
 
-	text []byte
+	text     []byte
+	literals []uint64
 }
 
 // NewBatch returns an empty batch.
@@ -62,8 +66,10 @@ func (b *Batch) Client(e *Event) []byte {
 
 // Full reports whether b should be handed over before more is added.
 func (b *Batch) Full() bool {
-	return len(b.Events) >= batchEvents || len(b.text) > batchText-MaxKeyLen-maxClientLen
+	return len(b.Events) >= batchEvents || len(b.Statements) >= batchStatements || len(b.text) > batchText-MaxKeyLen-maxClientLen
 }
 
 // Reset empties b and keeps its memory.
-func (b *Batch) Reset() { *b = Batch{Events: b.Events[:0], text: b.text[:0]} }
+func (b *Batch) Reset() {
+	*b = Batch{Events: b.Events[:0], Statements: b.Statements[:0], text: b.text[:0], literals: b.literals[:0]}
+}

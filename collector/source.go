@@ -33,6 +33,9 @@ type SourceState struct {
 	Remedy string
 	// Reconnects counts the times the source attached again after losing the node.
 	Reconnects uint64
+	// Log is true for a database's log. Of the fields below, only Remedy applies to one: it says what
+	// the log lacks, if anything, and which setting or flag mends that.
+	Log bool
 	// Gone is true when the node has left its keyspace for good.
 	Gone bool
 

@@ -21,7 +21,16 @@ func (l *blindSpotList) add(reason, remedy string, kinds ...Kind) {
 func (d *Detector) blindSpots() []BlindSpot {
 	spots := blindSpotList{}
 	for _, s := range d.sources.all {
-		spots.addSource(s)
+		if !s.state.Log {
+			spots.addSource(s)
+		}
+	}
+	if d.log.present && !d.sources.some(func(s *collector.SourceState) bool { return !s.Log }) {
+		const remedy = "Watch Redis as well."
+		spots.add("A database's log shows nothing of the cache itself.", remedy, HotKey, SynchronizedExpiry, Avalanche)
+		if !d.log.countsRows && d.log.statements > 0 {
+			spots.add("This log does not say how many rows a statement found.", remedy, Penetration)
+		}
 	}
 	if o := d.patterns.overflow; o.total.Reads > o.window.Window().before.Reads {
 		spots.add("There are more key patterns than can be kept apart, and the rest share one bucket.",

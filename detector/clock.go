@@ -79,6 +79,7 @@ func (d *Detector) restartClock(at instant) {
 	d.forgetSuspects()
 	d.tracked.init(&d.config)
 	d.keys.reset()
+	d.log.forgetTimes()
 	d.markers, d.history, d.avalancheEnd = markerIndex{}, cacheHistory{}, 0
 	d.first, d.lostAt = min(d.first, at), 0
 	d.startClock(at)

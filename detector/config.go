@@ -23,7 +23,9 @@ type NamedPattern struct {
 	// Match is a Redis glob.
 	Match string
 	// Name stands for the pattern in every output. It defaults to Match.
-	Name       string
+	Name string
+	// Query, if set, is text that the query which loads these keys holds, in any letter case.
+	Query      string
 	Use        Use
 	Thresholds Thresholds
 }

@@ -31,6 +31,7 @@ type Detector struct {
 	hosts     hostNames
 	incidents incidentLog
 	sources   sourceList
+	log       queryLog
 	history   cacheHistory
 	avalanche avalancheState
 	// avalancheEnd is when the last loss of the cache was over, and lastNode where a key was last lost.
@@ -68,9 +69,10 @@ func (d *Detector) Observe(batch *collector.Batch) {
 	d.events += uint64(len(batch.Events))
 	d.dropped.Events += batch.Dropped
 	var interrupted bool
-	if d.source, interrupted = d.sources.update(batch); interrupted || batch.Dropped > 0 {
+	if d.source, interrupted = d.sources.update(batch); (interrupted || batch.Dropped > 0) && !d.source.state.Log {
 		d.loseEvents()
 	}
+	d.log.present = d.log.present || d.source.state.Log
 	if d.source.state.Sampled {
 		d.sampledAt = d.now
 	}
@@ -85,7 +87,11 @@ func (d *Detector) Observe(batch *collector.Batch) {
 		}
 		d.observe(e)
 	}
-	if batch.Until > d.now {
+	if len(batch.Statements) > 0 {
+		d.observeStatements(batch)
+	}
+	// A log has no say in the time of a cache that is watched beside it.
+	if batch.Until > d.now && (!d.source.state.Log || !d.sources.some(func(s *collector.SourceState) bool { return !s.Log })) {
 		d.advance(batch.Until)
 	}
 	d.batch = nil
@@ -104,6 +110,7 @@ func (d *Detector) warm(events []collector.Event) {
 func (d *Detector) Finish() {
 	d.ending = true
 	d.tick(d.nextTick)
+	d.reviewClaims()
 	d.ending = false
 }
 
@@ -162,12 +169,16 @@ func (d *Detector) observe(e *collector.Event) {
 
 // tick does the work that depends on time passing. at is the end of the step that has passed.
 func (d *Detector) tick(at instant) {
+	d.reviewLog()
 	d.settleSuspects()
 	d.reviewBursts()
 	d.patterns.eachActive(func(p *pattern) (busy bool) {
 		d.record(p, at)
 		if d.sampling() {
 			d.lookAtSurge(p, at)
+		}
+		if d.log.present && (at%instant(time.Second/2) == 0 || d.ending) {
+			d.reviewLink(p)
 		}
 		scanning, reloading := d.reviewScan(p, at), d.reviewWave(p, at)
 		return scanning || reloading
@@ -187,7 +198,7 @@ func (d *Detector) tick(at instant) {
 
 // idle reports whether ticks have nothing to do until the next event.
 func (d *Detector) idle() bool {
-	return len(d.patterns.active) == 0 && d.tracked.live == 0 && d.suspects.len() == 0 && d.avalanche.at == 0
+	return len(d.patterns.active) == 0 && d.tracked.live == 0 && d.suspects.len() == 0 && d.avalanche.at == 0 && d.log.idle()
 }
 
 // loseEvents keeps a gap in the events from looking like misses that were never filled.

@@ -1,6 +1,7 @@
 package detector
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -8,6 +9,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/drover/drover/collector"
+	"github.com/drover/drover/detector/keyshape"
 )
 
 const (
@@ -21,7 +23,13 @@ const (
 // incident is an Incident that is still being written.
 type incident struct {
 	Incident
-	start         instant
+	start, end instant
+	// pattern is nil, and query set from the start, if it shows only in the database's log.
+	pattern *pattern
+	query   *query
+	// ids are those of its key. seenLoads are the loads that Redis showed.
+	ids           []uint64
+	seenLoads     uint64
 	criticalLoads uint64
 	loads         series
 	clients       *clientTally
@@ -51,7 +59,7 @@ func (l *incidentLog) total(kind Kind) *KindTotal {
 
 // newIncident prepares an incident about a pattern or, if t is given, about one key.
 func (d *Detector) newIncident(kind Kind, p *pattern, t *trackedKey, start instant) *incident {
-	in := &incident{start: start, criticalLoads: uint64(p.thresholds.CriticalLoads)}
+	in := &incident{start: start, pattern: p, criticalLoads: uint64(p.thresholds.CriticalLoads)}
 	in.Incident = Incident{Kind: kind, Severity: Warning, Node: p.node, DB: p.db, Pattern: p.name, Start: start.UTC()}
 	in.ReadRate, _ = p.usualRate(&p.history.reads, start)
 	in.PatternKeys = p.window.Window().distinct.Count()
@@ -63,17 +71,35 @@ func (d *Detector) newIncident(kind Kind, p *pattern, t *trackedKey, start insta
 	if t != nil {
 		in.Key, in.Node, in.DB, in.DistinctKeys, subject = t.key, t.node, t.db, 1, t.state.hash
 		in.ReadRate = t.meanReads
+		if d.log.present {
+			in.ids = keyshape.IDs(nil, []byte(t.key))
+		}
 		if d.sources.stateOf(t.node).Cluster {
 			in.Slot = new(collector.Slot(t.key))
 		}
 	}
-	in.ID = fmt.Sprintf("%016x", xxh3.HashString(fmt.Sprint(kind, subject, int64(start), d.config.Keyspace)))
+	in.ID = d.incidentID(kind, subject, start)
 	return in
+}
+
+// newLogIncident prepares an incident that shows only in the log. start is by the log's clock.
+func (d *Detector) newLogIncident(kind Kind, q *query, subject uint64, start instant) *incident {
+	start = start.Add(-d.log.skew.offset)
+	in := &incident{start: start, query: q, criticalLoads: uint64(d.config.Thresholds.CriticalLoads)}
+	in.Incident = Incident{
+		ID: d.incidentID(kind, subject, start), Kind: kind, Severity: Warning, Start: start.UTC(), Query: q.Text, Estimated: d.log.sampled,
+	}
+	return in
+}
+
+func (d *Detector) incidentID(kind Kind, subject uint64, start instant) string {
+	return fmt.Sprintf("%016x", xxh3.HashString(fmt.Sprint(kind, subject, int64(start), d.config.Keyspace)))
 }
 
 // open announces an incident.
 func (d *Detector) open(in *incident) {
 	l := &d.incidents
+	d.claimStatements(in)
 	in.DetectedAt, in.announced = max(d.now, in.start).UTC(), true
 	d.linkRepeat(in)
 	total := l.total(in.Kind)
@@ -94,6 +120,7 @@ func (d *Detector) open(in *incident) {
 
 // addLoads books origin loads at the time they happened.
 func (d *Detector) addLoads(in *incident, at instant, loads uint64) {
+	in.seenLoads += loads
 	known := min(loads, in.counted)
 	in.counted -= known
 	if loads -= known; loads == 0 {
@@ -117,13 +144,33 @@ func (d *Detector) addLoads(in *incident, at instant, loads uint64) {
 	}
 }
 
+// addLoggedLoads books loads that only the database's log has shown so far.
+func (d *Detector) addLoggedLoads(in *incident, loads uint64) {
+	seen, counted := in.seenLoads, in.counted
+	in.counted = 0
+	d.addLoads(in, cmp.Or(in.end, d.now), loads)
+	in.seenLoads, in.counted = seen, counted+loads
+}
+
+// amend brings the record of an incident up to date, if it has ended.
+func (l *incidentLog) amend(in *incident) {
+	for i := len(l.ended) - 1; i >= 0 && in.end != 0; i-- {
+		if l.ended[i].ID == in.ID {
+			l.ended[i] = in.snapshot()
+			return
+		}
+	}
+}
+
 // end closes an incident as of the given time.
 func (d *Detector) end(in *incident, at instant) {
 	l := &d.incidents
 	if !in.listed {
 		return
 	}
-	in.End = max(at, in.start).UTC()
+	in.end = max(at, in.start)
+	in.End = in.end.UTC()
+	d.endClaim(in)
 	l.open = slices.DeleteFunc(l.open, func(other *incident) bool { return other == in })
 	if len(l.ended) == maxEndedIncidents {
 		d.dropped.Incidents += uint64(l.trim())

@@ -27,7 +27,8 @@ func Merge(reports ...*Report) *Report {
 		}
 		m.addCounts(r)
 		m.Incidents, m.Forecasts = append(m.Incidents, r.Incidents...), append(m.Forecasts, r.Forecasts...)
-		m.TopKeys, m.Queries = append(m.TopKeys, r.TopKeys...), append(m.Queries, r.Queries...)
+		m.TopKeys = append(m.TopKeys, r.TopKeys...)
+		m.addLog(r)
 		m.Notes, m.Sources, m.Shards = append(m.Notes, r.Notes...), append(m.Sources, r.Sources...), append(m.Shards, r.Shards...)
 		for _, spot := range r.BlindSpots {
 			if !slices.Contains(m.BlindSpots, spot) {
@@ -42,12 +43,31 @@ func Merge(reports ...*Report) *Report {
 			}
 		}
 	}
+	// One keyspace reads the log for all, and cannot know of the incidents in the others.
+	all := slices.Clone(m.Incidents)
+	m.Incidents = slices.DeleteFunc(m.Incidents, func(in Incident) bool {
+		return in.Pattern == "" && slices.ContainsFunc(all, func(other Incident) bool {
+			return other.Pattern != "" && other.Query == in.Query && other.Start.Sub(in.Start).Abs() < 2*time.Second
+		})
+	})
+	slices.SortStableFunc(m.Queries, func(a, b Query) int { return cmp.Compare(b.Count, a.Count) })
 	slices.SortStableFunc(m.Incidents, byStart)
 	slices.SortStableFunc(m.Forecasts, byDueTime)
 	slices.SortFunc(m.Patterns, byTraffic)
 	slices.SortStableFunc(m.TopKeys, func(a, b TopKey) int { return cmp.Compare(b.Count, a.Count) })
 	m.TopKeys = m.TopKeys[:min(len(m.TopKeys), reportedTopKeys)]
 	return m
+}
+
+func (r *Report) addLog(other *Report) {
+	r.Log = LogStatus{r.Log.Read || other.Log.Read, r.Log.Partial || other.Log.Partial, cmp.Or(r.Log.SkewSeconds, other.Log.SkewSeconds)}
+	for _, q := range other.Queries {
+		if i := slices.IndexFunc(r.Queries, func(known Query) bool { return known.Query == q.Query }); i >= 0 {
+			r.Queries[i].add(q)
+		} else {
+			r.Queries = append(r.Queries, q)
+		}
+	}
 }
 
 func (r *Report) addCounts(other *Report) {

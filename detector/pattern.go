@@ -32,6 +32,7 @@ type pattern struct {
 	scan      scanState
 	sample    fillSample
 	wave      waveState
+	link      link
 	slots     slotState
 }
 

@@ -56,7 +56,7 @@ func (s *patternSet) init(config *Config, now *instant) {
 		named := &config.Patterns[i]
 		p := s.add(cmp.Or(named.Name, named.Match), &named.Thresholds)
 		p.habits.stated, p.habits.proven = named.Use, named.Use == UseCache
-		p.isMarker = p.habits.holdsMarkers()
+		p.isMarker, p.link.stated = p.habits.holdsMarkers(), named.Query
 		s.named = append(s.named, p)
 	}
 	s.tree.Create, s.tree.Merge = s.learn, s.retire

@@ -134,11 +134,11 @@ func (d *Detector) lookForScan(p *pattern, settled instant) {
 	}
 	in := d.newIncident(Penetration, d.patterns.markedBy(p), nil, start)
 	in.PatternKeys -= min(in.PatternKeys, scan.distinct.Count())
-	in.Unconfirmed, in.clients = !marked && !p.isCache(), scan.clients
+	in.Unconfirmed, in.clients = !marked && !p.isCache() && !p.link.provesLoads(), scan.clients
 	for t := start - start%instant(step); t <= scan.last; t = t.Add(step) {
 		d.addLoads(in, t, scan.absent.Sum(t, t.Add(step)))
 	}
-	if in.Unconfirmed {
+	if !marked && !p.isCache() {
 		p.total.OriginLoads += in.OriginLoads
 	}
 	scan.incident = in
@@ -151,6 +151,9 @@ func (d *Detector) lookForScan(p *pattern, settled instant) {
 func (d *Detector) reachesOrigin(p *pattern, from, to instant) bool {
 	h := &p.history
 	if !p.isCache() {
+		if p.link.provesLoads() && p.mayBeCache() {
+			return true
+		}
 		// A flag that was never set is asked for over and over too.
 		if p.seemsCache() && (p.habits.preloads >= 5 || p.scan.distinct.Count() >= uint64(p.thresholds.ScanRate)) {
 			return true

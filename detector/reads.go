@@ -84,6 +84,9 @@ func (d *Detector) miss(k *keyState, p *pattern, e *collector.Event) bool {
 	if sampled && k.waiting == 0 {
 		d.presumeFill(k, p, e)
 	}
+	if d.log.present && !p.isMarker {
+		d.indexMiss(k, p, e, d.now)
+	}
 	d.suspectMiss(k, p, e)
 	if (k.tracked != 0 || int(k.waiting) >= p.thresholds.StampedeLoads) && !d.source.state.MissesSampled {
 		d.watchPileUp(k, p, e)

@@ -36,7 +36,8 @@ func sameButForOneNumber(a, b string) bool {
 // linkRepeat connects an incident to the last one like it.
 func (d *Detector) linkRepeat(in *incident) {
 	for _, before := range slices.Backward(d.incidents.ended) {
-		if !before.sameSubject(in.Kind, in.Cause, in.DB, in.Key, in.Pattern) || in.Start.Sub(before.Start) < time.Second/2 {
+		if !before.sameSubject(in.Kind, in.Cause, in.DB, in.Key, in.Pattern) || in.Pattern == "" && in.Query != before.Query ||
+			in.Start.Sub(before.Start) < time.Second/2 {
 			continue
 		}
 		gap := in.Start.Sub(before.Start).Seconds()

@@ -71,6 +71,8 @@ type Report struct {
 	Sources    []Source       `json:"sources"`
 	// Shards lists the shards of a cluster, busiest first.
 	Shards []Shard `json:"shards"`
+	// Log sums up the database's log.
+	Log LogStatus `json:"query_log,omitzero"`
 	// Totals has an entry for each of Kinds, and also counts incidents that left the history.
 	Totals  []KindTotal `json:"totals"`
 	Dropped Dropped     `json:"dropped"`
@@ -103,6 +105,13 @@ type Incident struct {
 	Unconfirmed  bool   `json:"loads_unconfirmed,omitempty"`
 	DistinctKeys uint64 `json:"distinct_keys"`
 	Misses       uint64 `json:"misses,omitempty"`
+	// Query is the statement behind the loads. An incident that shows only in the database's log has
+	// neither Key nor Pattern. DatabaseLoads and DatabaseSeconds are what the log holds of it.
+	Query           string  `json:"query,omitempty"`
+	DatabaseLoads   uint64  `json:"database_loads,omitempty"`
+	DatabaseSeconds float64 `json:"database_seconds,omitempty"`
+	// Connections is at least the number of database connections that took part.
+	Connections int `json:"connections,omitempty"`
 	// Reads and Writes count a hot key's traffic.
 	Reads  uint64 `json:"reads,omitempty"`
 	Writes uint64 `json:"writes,omitempty"`
@@ -250,11 +259,27 @@ type TTLRange struct {
 	Max  float64 `json:"max"`
 }
 
-// Query is a statement's fingerprint, and the pattern that it loads.
+// Query is a statement's fingerprint, and the pattern that it loads. Its counts are since the start.
+// Queries are listed most frequent first.
 type Query struct {
 	Query   string `json:"query"`
 	Count   uint64 `json:"count"`
 	Pattern string `json:"pattern,omitempty"`
+	// Seconds is the time spent, and NoRows the reads that found nothing, as far as the log says.
+	Seconds float64 `json:"seconds,omitempty"`
+	NoRows  uint64  `json:"no_rows,omitempty"`
+}
+
+// OverflowQuery stands for the queries that are run too rarely to be listed.
+const OverflowQuery = "(other)"
+
+// LogStatus sums up the database's log.
+type LogStatus struct {
+	Read bool `json:"read"`
+	// Partial is true when it lacks loads that the cache shows, as a log of slow statements does.
+	Partial bool `json:"partial"`
+	// SkewSeconds is how far its clock has been found to be ahead of the cache's.
+	SkewSeconds float64 `json:"skew_seconds,omitempty"`
 }
 
 // BlindSpot is a kind of incident that may go unseen.
@@ -280,6 +305,8 @@ type Source struct {
 	SeesMisses bool   `json:"sees_misses"`
 	Commands   uint64 `json:"commands"`
 	Reconnects uint64 `json:"reconnects"`
+	// Log is true for a database's log.
+	Log bool `json:"log,omitempty"`
 	// Shard names the primary that the node is, or follows.
 	Shard   string `json:"shard,omitempty"`
 	Replica bool   `json:"replica,omitempty"`

@@ -16,12 +16,18 @@ func (d *Detector) Report() *Report {
 		Forecasts:  d.forecasts(),
 		TopKeys:    d.reportTopKeys(),
 		Patterns:   d.reportPatterns(),
-		Queries:    []Query{},
+		Queries:    d.log.queries.report(),
+		Statements: d.log.statements,
+		Log:        d.logStatus(),
 		BlindSpots: d.blindSpots(),
 		Notes:      append([]Note{}, d.incidents.notes...),
 		Sources:    d.sources.report(),
 		Shards:     d.sources.shards(d.config.Keyspace),
 		Estimated:  d.estimated(),
+	}
+	r.Notes = append(r.Notes, d.logNotes(r.Log)...)
+	if d.log.echoed {
+		r.Sources = slices.DeleteFunc(r.Sources, func(s Source) bool { return s.Log })
 	}
 	linkForecasts(r.Incidents, r.Forecasts)
 	if d.first != 0 {

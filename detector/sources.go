@@ -67,7 +67,7 @@ func (l *sourceList) report() []Source {
 	out := make([]Source, len(l.all))
 	for i, s := range l.all {
 		out[i] = Source{
-			Name: s.name, Up: s.state.Up, Problem: s.state.Problem, SeesMisses: s.state.Misses,
+			Name: s.name, Log: s.state.Log, Up: s.state.Up, Problem: s.state.Problem, SeesMisses: s.state.Misses,
 			Commands: s.commands, Reconnects: s.state.Reconnects, Shard: s.state.Shard, Replica: s.state.Replica,
 			Cost: s.state.Cost, CostSeconds: s.state.CostSeconds, CommandRate: s.state.CommandRate,
 		}

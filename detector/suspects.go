@@ -85,7 +85,7 @@ func (d *Detector) suspect(k *keyState, p *pattern, e *collector.Event, nullFill
 		key: k, hash: k.hash, pattern: p, at: d.now, host: d.hostOf(e),
 		weight: weight * e.Weight, nullFill: nullFill, plain: e.Size == 0, sampled: d.source.state.Sampled,
 	}
-	if !nullFill && (p.habits.proven || p.habits.allHit) {
+	if !nullFill && (p.habits.proven || p.habits.allHit || d.log.present) {
 		s.id = keyshape.ID(d.batch.Key(e))
 		d.markers.noteMiss(s.id, p, d.now)
 	}
@@ -132,7 +132,8 @@ func (d *Detector) settle(s *suspect) (done bool) {
 		return false
 	case k.has(wasCached):
 		// It exists, or did a moment ago: the origin is slow or down.
-	case s.sampled:
+	case d.log.present && d.clearedByLog(s):
+	case s.sampled && !p.link.provesLoads():
 		if !d.settleSampled(s) {
 			return false
 		}

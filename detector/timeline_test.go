@@ -27,6 +27,10 @@ var epoch = time.Date(2026, 5, 7, 12, 0, 7, 0, time.UTC)
 // timeline is Redis traffic, written in any order, that a test plays to a detector.
 type timeline struct {
 	lines []line
+	// log is the database's. Its clock is ahead by skew, and it arrives late by lateness.
+	log            []logged
+	skew, lateness time.Duration
+	wholeSeconds   bool
 	// config is the default one unless the test changes it.
 	config detector.Config
 }
@@ -107,6 +111,9 @@ func (l *timeline) play(t *testing.T, notifications bool) *detector.Report {
 		}
 		stream.WriteString(line.reply)
 	}
+	if l.log != nil {
+		return l.playWithLog(t, &stream)
+	}
 	return replay(t, &stream, l.config)
 }
 
@@ -135,7 +142,7 @@ func (l *timeline) inBothViews(t *testing.T, check func(t *testing.T, r *detecto
 func only(t *testing.T, r *detector.Report, kind detector.Kind) detector.Incident {
 	t.Helper()
 	if len(r.Incidents) != 1 || r.Incidents[0].Kind != kind {
-		t.Fatalf("want one %s, got %+v", kind, r.Incidents)
+		t.Fatalf("want one %s, got %d: %+v", kind, len(r.Incidents), r.Incidents)
 	}
 	return r.Incidents[0]
 }

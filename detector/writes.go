@@ -91,6 +91,9 @@ func (d *Detector) firstWrite(k *keyState, p *pattern, e *collector.Event) {
 	wasRead := k.readers&readerBit(e.Conn) != 0 && d.now.Sub(k.seenAt) < maxLoadTime
 	switch {
 	case k.presence == present && e.Class == collector.ClassNull && k.has(holdsNull) && wasRead:
+		if d.log.present {
+			d.indexMiss(k, p, e, k.seenAt)
+		}
 		d.countFill(k, p, e) // the application stores its marker, but does not honour it
 		return
 	case k.presence == present:
@@ -120,6 +123,13 @@ func (d *Detector) firstFill(k *keyState, p *pattern, e *collector.Event) {
 	}
 	if k.tracked != 0 {
 		d.tracked.at(k).refreshes = 0
+	}
+	if d.log.present {
+		missedAt := k.waitingSince
+		if !k.absent() {
+			missedAt = k.seenAt
+		}
+		d.indexMiss(k, p, e, missedAt)
 	}
 	if e.Class != collector.ClassNull {
 		if (k.absent() || k.waiting <= 2) && waited <= maxLoadTime {

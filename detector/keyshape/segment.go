@@ -3,6 +3,7 @@ package keyshape
 
 import (
 	"bytes"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/zeebo/xxh3"
@@ -154,4 +155,35 @@ func ID(key []byte) uint64 {
 		}
 	}
 	return xxh3.Hash(id)
+}
+
+// MaxIDs is the most that IDs returns.
+const MaxIDs = 6
+
+// IDs appends the hashes of the parts of key that a query for it might hold as a literal: ID
+// first, then its other ids, and its tails such as home:main in display:home:main.
+func IDs(ids []uint64, key []byte) []uint64 {
+	ids = append(ids, ID(key))
+	add := func(part []byte) {
+		if hash := xxh3.Hash(part); len(ids) < MaxIDs && len(part) > 0 && !slices.Contains(ids, hash) {
+			ids = append(ids, hash)
+		}
+	}
+	var tails [3][]byte
+	for first, rest := true, key; len(rest) > 0; {
+		tails[0], tails[1], tails[2] = rest, tails[0], tails[1]
+		var s segment
+		s, rest = cut(rest)
+		namespace := first && len(rest) > 0 && isNamespace(&s)
+		if first = first && len(s.text) == 0; s.holdsID() && !namespace {
+			_, id, _ := s.split()
+			add(id)
+			add(s.text)
+			tails = [3][]byte{}
+		}
+	}
+	for _, tail := range tails {
+		add(tail)
+	}
+	return ids
 }

@@ -1,0 +1,333 @@
+package detector
+
+import (
+	"maps"
+	"strings"
+	"time"
+
+	"github.com/drover/drover/collector"
+	"github.com/drover/drover/detector/keyshape"
+)
+
+const (
+	idSlots = 1 << 15
+	// maxSkew is the largest difference between the two clocks that is learned.
+	maxSkew    = 10 * time.Minute
+	skewBucket = 500 * time.Millisecond
+	// clockPlay is how much earlier than its miss a load may seem to be, by clocks that agree.
+	clockPlay     = 300 * time.Millisecond
+	maxCandidates = 8
+)
+
+// idIndex remembers the ids in the keys that missed, and those in the statements that read.
+type idIndex struct {
+	misses *[idSlots]missedID
+	reads  *[idSlots]readID
+}
+
+type missedID struct {
+	id            uint64
+	first, last   instant
+	pattern       *pattern
+	key           uint64
+	misses, votes uint32
+	voter         *query
+	// answeredBy is the last query that was matched with it.
+	answeredBy *query
+	// filled is true once the key has been filled with data.
+	filled bool
+}
+
+type readID struct {
+	id          uint64
+	first, last instant
+	query       *query
+	slack       time.Duration
+	reads       uint32
+	foundRows   bool
+}
+
+// link is what is known of the query that loads a pattern.
+type link struct {
+	query *query
+	// stated is the text that the user says the query holds.
+	stated string
+	// lookups counts the misses that were indexed, and candidates the statements that shared their ids.
+	lookups    uint64
+	candidates map[*query]uint64
+	// loggedFills counts the filled misses that query answered. whole is true if that is nearly all of
+	// them, and judged once there have been enough to tell.
+	loggedFills   series
+	whole, judged bool
+	// unfilled is a moving count of misses with no fill; the logged ones had a statement with their id.
+	unfilled, loggedUnfilled float64
+}
+
+// provesLoads reports whether the misses that go unfilled are seen to reach the database.
+func (l *link) provesLoads() bool {
+	return l.loggedUnfilled >= 10 && l.loggedUnfilled >= 0.7*l.unfilled
+}
+
+// indexMiss notes the ids of a key that missed at the given time, for a miss or for its fill.
+func (d *Detector) indexMiss(k *keyState, p *pattern, e *collector.Event, since instant) {
+	ix := &d.log.ids
+	if ix.misses == nil {
+		ix.misses = new([idSlots]missedID)
+	}
+	filled := !e.Op.IsRead() && e.Class != collector.ClassNull
+	if e.Op.IsRead() || k.presence != missed {
+		p.link.lookups++
+	}
+	var ids [keyshape.MaxIDs]uint64
+	for _, id := range keyshape.IDs(ids[:0], d.batch.Key(e)) {
+		m := &ix.misses[id%idSlots]
+		if m.id != id || m.key != k.hash || since.Sub(m.last) >= time.Second || m.filled && !filled {
+			*m = missedID{id: id, first: since, pattern: p, key: k.hash}
+		}
+		if m.last, m.filled = max(m.last, since), filled; e.Op.IsRead() || k.presence != missed {
+			m.misses++
+		}
+		if ix.reads != nil && ix.reads[id%idSlots].id == id {
+			d.voteSkew(m, &ix.reads[id%idSlots])
+		}
+	}
+}
+
+func (d *Detector) indexStatement(s *statement, literals []uint64) {
+	ix := &d.log.ids
+	if ix.reads == nil {
+		ix.reads = new([idSlots]readID)
+	}
+	s.query.indexed++
+	for i, id := range literals {
+		r := &ix.reads[id%idSlots]
+		if r.id != id || r.query != s.query || s.at.Sub(r.last).Abs() > time.Second+s.slack() {
+			*r = readID{id: id, first: s.at, query: s.query, slack: s.slack()}
+		}
+		r.last, r.foundRows = s.at.Add(s.slack()), s.rows > 0
+		r.reads++
+		if ix.misses != nil && ix.misses[id%idSlots].id == id {
+			d.voteSkew(&ix.misses[id%idSlots], r)
+			if i >= keptLiterals {
+				s.literals[keptLiterals-1] = id
+			}
+		}
+	}
+}
+
+// matchStatement returns the miss that s answered, if they share an id, and learns from that.
+func (d *Detector) matchStatement(s *statement) *missedID {
+	q := s.query
+	m := d.log.missOf(s)
+	if m == nil {
+		s.ofCache = q.loads != nil
+		return nil
+	}
+	s.ofCache = true
+	l := &m.pattern.link
+	if l.candidates == nil {
+		l.candidates = map[*query]uint64{}
+	}
+	if _, known := l.candidates[q]; !known && len(l.candidates) == maxCandidates {
+		for other := range l.candidates {
+			l.candidates[other]--
+		}
+		maps.DeleteFunc(l.candidates, func(_ *query, n uint64) bool { return n == 0 })
+		return m
+	}
+	if m.answeredBy == q && m.misses == 1 {
+		return m
+	}
+	if m.answeredBy != q && m.filled && q == l.query {
+		l.loggedFills.Add(m.first, 1)
+	}
+	m.answeredBy = q
+	l.candidates[q]++
+	// Small ids match by chance. The true query shares many of both the misses and its own executions.
+	fit := func(q *query) float64 {
+		shared := float64(l.candidates[q])
+		return min(shared/float64(l.lookups), 1) * min(shared/float64(q.judged), 1)
+	}
+	sure := l.candidates[q] >= 3 && (fit(q) >= 0.25 || 10*l.candidates[q] >= 8*q.judged)
+	if sure && l.stated == "" && q != l.query && (l.query == nil || fit(q) > fit(l.query)) {
+		m.pattern.linkTo(q)
+		if l.loggedFills = (series{}); m.filled {
+			l.loggedFills.Add(m.first, min(l.candidates[q], m.pattern.total.Fills))
+		}
+	}
+	return m
+}
+
+func (p *pattern) linkTo(q *query) {
+	if old := p.link.query; old != nil && old.loads == p {
+		old.loads = nil
+	}
+	p.link.query, q.loads = q, p
+}
+
+func (d *Detector) applyStatedLinks(q *query) {
+	for _, p := range d.patterns.named {
+		if l := &p.link; l.stated != "" && l.query == nil && strings.Contains(strings.ToLower(q.Text), strings.ToLower(l.stated)) {
+			p.linkTo(q)
+		}
+	}
+}
+
+func (l *queryLog) missOf(s *statement) *missedID {
+	if l.ids.misses == nil {
+		return nil
+	}
+	at := s.at.Add(-l.skew.offset)
+	for _, id := range s.literals {
+		m := &l.ids.misses[id%idSlots]
+		if id != 0 && m.id == id && at >= m.first.Add(-clockPlay-s.slack()-l.skew.doubt()) && at <= m.last.Add(m.pattern.patience()+l.skew.doubt()) {
+			return m
+		}
+	}
+	return nil
+}
+
+// readAfter returns what the log shows of a read of id that followed a miss at the given time.
+func (l *queryLog) readAfter(id uint64, missed instant, within time.Duration) *readID {
+	if l.ids.reads == nil {
+		return nil
+	}
+	r, at := &l.ids.reads[id%idSlots], missed.Add(l.skew.offset)
+	if r.id != id || r.last < at.Add(-clockPlay-l.skew.doubt()) || r.first > at.Add(within+l.skew.doubt()) {
+		return nil
+	}
+	return r
+}
+
+// logMemory is how much of its counts a link keeps with each further miss.
+const logMemory = 0.97
+
+// logHas reports whether the log is likely to be complete up to what a miss at the given time caused.
+func (d *Detector) logHas(missed instant) bool {
+	return d.logTime() >= missed.Add(d.log.skew.offset+step) || d.ending
+}
+
+// reviewLink learns whether the log holds the loads of a pattern. A recent lack outweighs the past.
+func (d *Detector) reviewLink(p *pattern) {
+	const fewestFills = 8
+	l := &p.link
+	to := min(d.logTime().Add(-d.log.skew.offset), d.now.Add(-logDelay)).Add(-p.patience())
+	took := p.loadTimes.typical()
+	// A query that mostly runs with no miss before it may share ids by chance, and proves nothing.
+	share := 0.0
+	if q := l.query; q != nil {
+		share = float64(l.candidates[q]) / float64(max(q.judged, 1))
+		if l.stated == "" && l.candidates[q] > 0 && share < 0.15 {
+			l.query, q.loads = nil, nil
+		}
+	}
+	for _, c := range [...]struct {
+		span  time.Duration
+		share float64
+	}{{baselineSpan, 0.8}, {3 * time.Second, 0.5}} {
+		from := to.Add(-c.span)
+		if fills := p.history.firstFills.Sum(from.Add(took), to.Add(took)); fills >= fewestFills {
+			l.judged = true
+			if l.whole = float64(l.loggedFills.Sum(from.Add(-step), to.Add(step))) >= c.share*float64(fills) && share >= 0.5; !l.whole {
+				return
+			}
+		}
+	}
+}
+
+// clearedByLog reports whether a miss that was never filled is known not to have reached the
+// database. A log that lacks some of the pattern's loads adds evidence, and never removes any.
+func (d *Detector) clearedByLog(s *suspect) bool {
+	if !d.logHas(s.at) {
+		return false
+	}
+	l := &s.pattern.link
+	l.unfilled, l.loggedUnfilled = l.unfilled*logMemory+1, l.loggedUnfilled*logMemory
+	r := d.log.readAfter(s.id, s.at, s.pattern.patience())
+	if r == nil {
+		return l.whole && !d.log.sampled && !d.sources.some(func(s *collector.SourceState) bool { return s.Log && !s.Up })
+	}
+	if !r.foundRows && (r.query.loads == nil || r.query.loads == s.pattern || !r.query.loads.isCache()) {
+		l.loggedUnfilled++
+	}
+	return false
+}
+
+// logSkew is how far the log's clock is ahead of the cache's.
+type logSkew struct{ offset time.Duration }
+
+// doubt is how far off the offset may be.
+func (s logSkew) doubt() time.Duration { return min(s.offset.Abs(), skewBucket) }
+
+// skewVote finds the distance from miss to statement that most of a query's statements agree on.
+// A query that only shares ids by chance has no such majority.
+type skewVote struct {
+	ahead time.Duration
+	lead  uint64
+}
+
+func (d *Detector) voteSkew(m *missedID, r *readID) {
+	const fewestVotes, mostVotes = 8, 128
+	ahead := r.first.Add(r.slack / 2).Sub(m.first)
+	if m.voter != r.query {
+		m.voter, m.votes = r.query, 0
+	}
+	// Each miss is one vote, and an id that is read all the time is none.
+	if m.votes >= min(m.misses, r.reads) || r.last.Sub(r.first) > maxLoadTime/6 || ahead.Abs() > maxSkew {
+		return
+	}
+	m.votes++
+	v := &r.query.skew
+	switch {
+	case v.lead == 0:
+		*v = skewVote{ahead, 1}
+	case (ahead - v.ahead).Abs() <= skewBucket/2+r.slack:
+		v.lead = min(v.lead+1, mostVotes)
+		v.ahead += (ahead - v.ahead) / time.Duration(v.lead)
+	default:
+		v.lead--
+	}
+	l := &d.log
+	if v.lead < min(max(r.query.indexed/4, fewestVotes), mostVotes/4) || (v.ahead-l.skew.offset).Abs() <= clockPlay+r.slack/2 {
+		return
+	}
+	if l.skew.offset, l.lag = v.ahead.Round(step/2), 0; v.ahead.Abs() <= clockPlay+r.slack/2 {
+		l.skew.offset = 0
+	}
+	// Statements that were judged before their misses came get their turn again.
+	for l.judged > 0 && l.added-l.judged < maxKeptStatements &&
+		l.ring[(l.judged-1)%maxKeptStatements].at.Add(2*logDelay-l.skew.offset) > d.now {
+		l.judged--
+	}
+	for _, c := range l.claims {
+		d.reconsider(c)
+	}
+}
+
+// logStatus sums up the log for the report.
+func (d *Detector) logStatus() LogStatus {
+	l := &d.log
+	if !l.present {
+		return LogStatus{}
+	}
+	status := LogStatus{Read: true, Partial: l.sampled, SkewSeconds: l.skew.offset.Seconds()}
+	d.patterns.each(func(p *pattern) {
+		// Keys that hide their ids match no statement, though the log may be whole.
+		hidesIDs := p.link.query != nil && len(p.link.candidates) == 0
+		status.Partial = status.Partial || p.link.judged && !p.link.whole && !hidesIDs && p.isCache()
+	})
+	return status
+}
+
+func (d *Detector) logNotes(status LogStatus) (notes []Note) {
+	if status.Partial {
+		notes = append(notes, Note{Text: "The query log is partial: it lacks loads that the cache shows. It may hold only slow or " +
+			"sampled statements, or only the primary's. It adds evidence, and clears no miss."})
+	}
+	for _, s := range d.sources.all {
+		if s.state.Log && s.state.Remedy != "" && !d.log.echoed {
+			notes = append(notes, Note{Text: s.name + ": " + s.state.Remedy})
+		}
+	}
+	return notes
+}

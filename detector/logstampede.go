@@ -1,0 +1,121 @@
+package detector
+
+import (
+	"math/bits"
+	"slices"
+	"time"
+)
+
+// A cache inside the application never shows in Redis. When one of its entries expires, the
+// database gets the same statement with the same arguments from many connections at once, and then
+// no more. Polling is told from that by going on.
+
+const (
+	repeatSlots = 1 << 14
+	maxSurges   = 256
+	// A surge must reach the threshold within surgeOnset, and be followed by surgeCalm of quiet.
+	surgeOnset, surgeCalm = 1500 * time.Millisecond, 1500 * time.Millisecond
+	longestSurge          = 10 * time.Second
+	fewestConnections     = 4
+	// surgeFactor is how many times its usual rate a statement must be run.
+	surgeFactor = 8
+)
+
+// repeat follows one query with one set of arguments.
+type repeat struct {
+	hash uint64
+	// since is when it was first seen, and outside counts its executions that were in no stampede.
+	since   instant
+	outside uint64
+	// The current run.
+	first, last    instant
+	count, ofCache uint64
+	conns          uint64 // a Bloom filter
+	spent          time.Duration
+	query          *query
+	surging        bool
+	// steady is true while it goes on at a rate that is no surge, because it has lasted.
+	steady bool
+}
+
+type repeatTable struct {
+	slots   *[repeatSlots]repeat
+	surging []*repeat
+}
+
+func (d *Detector) watchRepeats(s *statement) {
+	t := &d.log.bursts
+	if s.args == 0 || s.query.Hash == 0 {
+		return
+	}
+	if t.slots == nil {
+		t.slots = new([repeatSlots]repeat)
+	}
+	hash := s.args ^ s.query.Hash
+	r := &t.slots[hash%repeatSlots]
+	if r.hash != hash {
+		if r.surging || s.at.Sub(r.last) < surgeOnset && r.count > 2 {
+			return
+		}
+		*r = repeat{hash: hash, since: s.at, query: s.query}
+	}
+	if r.surging && d.surgeIsOver(r, s.at) {
+		d.endSurge(r)
+	}
+	if s.at.Sub(r.last) > surgeCalm+s.slack() {
+		r.steady = false
+	}
+	if !r.surging && (r.count == 0 || s.at.Sub(r.first) > surgeOnset || s.at.Sub(r.last) > surgeOnset/3+s.slack()) {
+		r.outside += r.count
+		r.first, r.count, r.ofCache, r.conns, r.spent = s.at, 0, 0, 0, 0
+	}
+	weight := uint64(s.weight)
+	r.count, r.spent, r.conns = r.count+weight, r.spent+s.duration*time.Duration(weight), r.conns|1<<(s.conn>>26)
+	if s.ofCache {
+		r.ofCache += weight
+	}
+	// The odd execution at the usual rate does not keep a surge alive.
+	if pace := r.last.Sub(r.first) / time.Duration(r.count); !r.surging || s.at.Sub(r.last) <= max(20*pace, step)+s.slack() || r.outside == 0 {
+		r.last = max(r.last, s.at)
+	}
+
+	usual := float64(r.outside) / max(r.first.Sub(r.since), time.Second).Seconds()
+	if !r.surging && !r.steady && len(t.surging) < maxSurges && bits.OnesCount64(r.conns) >= fewestConnections &&
+		float64(r.count) >= float64(d.config.Thresholds.StampedeLoads)+surgeFactor*usual*max(r.last.Sub(r.first), step).Seconds() {
+		r.surging, t.surging = true, append(t.surging, r)
+	}
+}
+
+func (d *Detector) surgeIsOver(r *repeat, logTime instant) bool {
+	return logTime.Sub(r.last) > surgeCalm || r.last.Sub(r.first) > longestSurge
+}
+
+func (d *Detector) reviewRepeats(logTime instant) {
+	for _, r := range slices.Clone(d.log.bursts.surging) {
+		if d.surgeIsOver(r, logTime) || d.ending {
+			d.endSurge(r)
+		}
+	}
+}
+
+func (d *Detector) endSurge(r *repeat) {
+	l := &d.log
+	l.bursts.surging = slices.DeleteFunc(l.bursts.surging, func(other *repeat) bool { return other == r })
+	lasted := r.last.Sub(r.first)
+	// Where the log ends with the surge, only its brevity can tell it from polling.
+	cutOff := l.latest.Sub(r.last) < surgeCalm/3 && d.ending
+	r.surging, r.steady = false, lasted > longestSurge || cutOff && lasted > surgeOnset
+	if r.steady {
+		return
+	}
+	count := r.count
+	if r.count = 0; 2*r.ofCache >= count || l.claimed(r.query, r.first) {
+		return
+	}
+	in := d.newLogIncident(Stampede, r.query, r.hash, r.first)
+	in.DistinctKeys, in.Connections = 1, bits.OnesCount64(r.conns)
+	in.DatabaseLoads, in.DatabaseSeconds, in.LoadSeconds = count, r.spent.Seconds(), r.spent.Seconds()/float64(count)
+	d.addLoads(in, in.start, count)
+	d.open(in)
+	d.end(in, r.last.Add(-l.skew.offset))
+}

@@ -1,0 +1,120 @@
+package detector
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/drover/drover/collector"
+)
+
+const (
+	maxQueries      = 1024
+	reportedQueries = 200
+)
+
+// query is what is known of one shape of statement.
+type query struct {
+	*collector.Query
+	executions, noRows uint64
+	spent              time.Duration
+	// recent counts its executions by the log's clock, and judged counts all that were.
+	recent  series
+	judged  uint64
+	indexed uint64
+	skew    skewVote
+	// loads is the pattern that it loads, if that has been learned.
+	loads *pattern
+	empty emptyLookups
+}
+
+func (q *query) count(s *collector.Statement) {
+	q.executions += uint64(s.Weight)
+	q.spent += s.Duration * time.Duration(s.Weight)
+	if s.Rows == 0 && q.Kind >= collector.QueryRead {
+		q.noRows += uint64(s.Weight)
+	}
+}
+
+// queryTable holds the queries that are run most. The rest are counted together.
+type queryTable struct {
+	byHash   map[uint64]*query
+	overflow *query
+	// scanned lists those whose lookups have lately found nothing.
+	scanned []*query
+	// turnedAway counts the statements that have gone to overflow since room was last made.
+	turnedAway int
+}
+
+func (t *queryTable) of(shape *collector.Query) *query {
+	if q := t.byHash[shape.Hash]; q != nil {
+		return q
+	}
+	if t.byHash == nil {
+		t.byHash, t.overflow = map[uint64]*query{}, &query{Query: &collector.Query{Text: OverflowQuery}}
+	}
+	if len(t.byHash) == maxQueries {
+		if t.turnedAway++; t.turnedAway < maxQueries/8 {
+			return t.overflow
+		}
+		t.makeRoom()
+	}
+	q := &query{Query: shape}
+	t.byHash[shape.Hash] = q
+	return q
+}
+
+// makeRoom drops the quarter of the queries that have been run least.
+func (t *queryTable) makeRoom() {
+	t.turnedAway = 0
+	for _, q := range t.sorted()[maxQueries*3/4:] {
+		t.overflow.executions += q.executions
+		t.overflow.noRows += q.noRows
+		t.overflow.spent += q.spent
+		delete(t.byHash, q.Hash)
+	}
+}
+
+func (t *queryTable) sorted() []*query {
+	all := make([]*query, 0, len(t.byHash))
+	for _, q := range t.byHash {
+		all = append(all, q)
+	}
+	slices.SortFunc(all, func(a, b *query) int {
+		return cmp.Or(cmp.Compare(b.executions, a.executions), cmp.Compare(a.Text, b.Text))
+	})
+	return all
+}
+
+func (t *queryTable) report() []Query {
+	out, rest := []Query{}, Query{Query: OverflowQuery}
+	if t.overflow != nil {
+		rest = t.overflow.report()
+	}
+	for i, q := range t.sorted() {
+		if i < reportedQueries || q.loads != nil {
+			out = append(out, q.report())
+		} else {
+			rest.add(q.report())
+		}
+	}
+	if rest.Count > 0 {
+		out = append(out, rest)
+	}
+	return out
+}
+
+func (q *query) report() Query {
+	out := Query{Query: q.Text, Count: q.executions, Seconds: q.spent.Seconds(), NoRows: q.noRows}
+	if q.loads != nil {
+		out.Pattern = q.loads.name
+	}
+	return out
+}
+
+func (q *Query) add(other Query) {
+	q.Count, q.NoRows, q.Seconds = q.Count+other.Count, q.NoRows+other.NoRows, q.Seconds+other.Seconds
+	if q.Query != OverflowQuery {
+		q.Pattern = cmp.Or(q.Pattern, other.Pattern)
+	}
+}

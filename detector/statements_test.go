@@ -1,0 +1,180 @@
+package detector_test
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"testing"
+	"testing/iotest"
+	"time"
+
+	"github.com/drover/drover/collector"
+	"github.com/drover/drover/collector/monitor"
+	"github.com/drover/drover/detector"
+)
+
+const (
+	pageQuery    = "SELECT body FROM pages WHERE name = ?"
+	productQuery = "SELECT name FROM products WHERE id = ?"
+	userQuery    = "SELECT name FROM users WHERE id = ?"
+)
+
+type logged struct {
+	at        time.Duration
+	conn      int
+	query, id string
+	rows      int32
+}
+
+func (l *timeline) query(at time.Duration, conn int, query, id string, rows int32) {
+	l.log = append(l.log, logged{at, conn, query, id, rows})
+}
+
+// playWithLog hands over the statements between the batches of Redis traffic, as they fall due.
+func (l *timeline) playWithLog(t *testing.T, stream io.Reader) *detector.Report {
+	t.Helper()
+	slices.SortStableFunc(l.log, func(a, b logged) int { return cmp.Compare(a.at, b.at) })
+	d, rest := detector.New(l.config), l.log
+	d.Observe(&collector.Batch{Node: "log", State: &collector.SourceState{Up: true, Log: true}})
+	logUntil := func(now time.Duration) {
+		b := &collector.Batch{Node: "log"}
+		for ; len(rest) > 0 && rest[0].at+l.lateness <= now; rest = rest[1:] {
+			id, at := collector.HashLiteral([]byte(rest[0].id)), epoch.Add(rest[0].at+l.skew)
+			if l.wholeSeconds {
+				at = at.Truncate(second)
+			}
+			s := b.AddStatement([]uint64{id})
+			s.Query = &collector.Query{Text: rest[0].query, Hash: collector.HashLiteral([]byte(rest[0].query)), Kind: collector.QueryLookup}
+			s.Time, s.Args, s.Rows, s.Duration, s.WholeSeconds = collector.TimeOf(at), id, rest[0].rows, 10*milli, l.wholeSeconds
+			s.Conn = collector.ConnID(fmt.Append(nil, rest[0].conn))
+		}
+		d.Observe(b)
+	}
+	if len(l.lines) > 0 {
+		d.Observe(&collector.Batch{Node: "test", State: &collector.SourceState{Up: true, Commands: true, Misses: true, Evictions: true}})
+		reader := monitor.NewReader(iotest.HalfReader(stream), monitor.Options{Node: "test", Live: true})
+		reader.SetMonitoring(true)
+		err := reader.Run(context.Background(), func(b *collector.Batch) *collector.Batch {
+			for all := b.Events; len(all) > 0; all = all[len(b.Events):] {
+				b.Events = all[:min(len(all), 16)]
+				d.Observe(b)
+				logUntil(b.Events[0].Time.UTC().Sub(epoch))
+			}
+			return collector.NewBatch()
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	logUntil(time.Hour)
+	d.Finish()
+	return d.Report()
+}
+
+// loggedCatalogue is a catalogue whose loads are all in the log, beside another query on small ids.
+func (l *timeline) loggedCatalogue(until time.Duration) {
+	l.catalogue(until)
+	every(0, second, 100, func(at time.Duration, i int) { l.query(at+milli, i, productQuery, fmt.Sprint(i), 1) })
+	every(0, until, 150, func(at time.Duration, i int) { l.query(at, i, userQuery, fmt.Sprint(40+i*31%97), 1) })
+}
+
+func TestAStampedeNamesItsQueryWhateverTheLogsClock(t *testing.T) {
+	for name, adjust := range map[string]func(*timeline){
+		"in step":       func(*timeline) {},
+		"whole seconds": func(l *timeline) { l.wholeSeconds = true },
+		"late":          func(l *timeline) { l.lateness = 20 * second },
+		"ahead":         func(l *timeline) { l.skew = 42 * second },
+		"behind":        func(l *timeline) { l.skew, l.lateness = -7*second, -7*second },
+	} {
+		for _, key := range []string{"display:home", "cache_9f86d081884c7d659a2f"} {
+			t.Run(name+"/"+key, func(t *testing.T) {
+				l := newTimeline()
+				adjust(l)
+				l.loggedCatalogue(8 * second)
+				l.stampede(key)
+				every(5*second, 5200*milli, 300, func(at time.Duration, i int) { l.query(at+milli, i, pageQuery, "home", 1) })
+				r := l.play(t, true)
+				in := only(t, r, detector.Stampede)
+				if in.Query != pageQuery || in.OriginLoads != 60 || in.DatabaseLoads != 60 || in.DatabaseSeconds != 0.6 {
+					t.Errorf("got %+v", in)
+				}
+				want := map[string]string{pageQuery: in.Pattern, productQuery: "product:*", userQuery: ""}
+				for _, q := range r.Queries {
+					if q.Pattern != want[q.Query] {
+						t.Errorf("%q is tied to %q", q.Query, q.Pattern)
+					}
+				}
+			})
+		}
+	}
+}
+
+func TestOnlyAWholeLogClearsMisses(t *testing.T) {
+	scan := func(l *timeline, queried bool) *detector.Report {
+		every(3*second, 9*second, 50, func(at time.Duration, i int) {
+			if l.miss(at, 2, fmt.Sprint("product:", 900000+i)); queried {
+				l.query(at+milli, i, productQuery, fmt.Sprint(900000+i), collector.UnknownRows)
+			}
+		})
+		return l.play(t, true)
+	}
+	whole := func() *timeline {
+		l := newTimeline()
+		l.loggedCatalogue(14 * second)
+		return l
+	}
+	r := scan(whole(), true)
+	if in := only(t, r, detector.Penetration); in.Query != productQuery || in.OriginLoads < 297 || in.OriginLoads > 300 || in.DatabaseLoads < 297 || r.Log.Partial {
+		t.Errorf("got %+v in a log that is %+v", in, r.Log)
+	}
+	quiet(t, scan(whole(), false))
+
+	for name, kept := range map[string]func(int) bool{"slow only": func(i int) bool { return i%10 == 0 }, "primary only": func(int) bool { return false }} {
+		l, i := whole(), 0
+		l.log = slices.DeleteFunc(l.log, func(s logged) bool { i++; return s.query == productQuery && !kept(i) })
+		if r := scan(l, false); only(t, r, detector.Penetration).OriginLoads != 300 || !r.Log.Partial {
+			t.Errorf("%s: got %+v in a log that is %+v", name, r.Incidents, r.Log)
+		}
+	}
+}
+
+func TestAMissAQueryAndNoFillProveAScan(t *testing.T) {
+	l := newTimeline()
+	every(0, 6*second, 50, func(at time.Duration, i int) {
+		l.miss(at, 2, fmt.Sprint("product:", 900000+i))
+		l.query(at+milli, i, productQuery, fmt.Sprint(900000+i), collector.UnknownRows)
+	})
+	if in := only(t, l.play(t, true), detector.Penetration); in.Query != productQuery || in.Unconfirmed {
+		t.Errorf("got %+v", in)
+	}
+}
+
+func TestALogAlone(t *testing.T) {
+	polling := func() *timeline {
+		l := newTimeline()
+		every(0, 30*second, 40, func(at time.Duration, i int) { l.query(at, i%20, "SELECT id FROM jobs WHERE state = ?", "new", 0) })
+		every(0, 30*second, 1, func(at time.Duration, _ int) {
+			for conn := range 20 {
+				l.query(at, conn, "SELECT value FROM settings WHERE name = ?", "mode", 1)
+			}
+		})
+		return l
+	}
+	quiet(t, polling().play(t, true))
+
+	l := polling()
+	every(12*second, 12200*milli, 300, func(at time.Duration, i int) { l.query(at, i, pageQuery, "home", 1) })
+	if in := only(t, l.play(t, true), detector.Stampede); in.Query != pageQuery || in.OriginLoads != 60 {
+		t.Errorf("got %+v", in)
+	}
+
+	l = polling()
+	every(10*second, 16*second, 50, func(at time.Duration, i int) { l.query(at, 1, productQuery, fmt.Sprint(900000+i), 0) })
+	in := only(t, l.play(t, true), detector.Penetration)
+	if in.Query != productQuery || in.OriginLoads != 300 {
+		t.Errorf("got %+v", in)
+	}
+	near(t, "start", in.Start, 10*second, 0)
+}

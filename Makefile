@@ -28,7 +28,8 @@ lint: ## Check all code and tests
 	$(GO) vet -tags full,hotkeys ./...
 	CGO_ENABLED=0 $(GO) build ./...
 
-bench: tools ## Measure drover beside its peers
+bench: ## Measure drover beside its peers
+	@scripts/install-tools.sh bench
 	$(GO) run ./internal/bench
 
 fuzz: ## Run each fuzzer for FUZZTIME

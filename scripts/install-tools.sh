@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Installs the servers and tools that the tests need and PATH lacks. Without apt it names them.
+# With the argument "bench" it adds the programs that the benchmarks compare drover with.
 set -euo pipefail
 
 # program:Debian package
@@ -11,6 +12,9 @@ needs=(
 )
 if [[ $(uname) == Linux ]]; then
 	needs+=(gcc:build-essential) # for the race detector
+fi
+if [[ ${1:-} == bench ]]; then
+	needs+=(pgbadger:pgbadger pt-query-digest:percona-toolkit)
 fi
 
 programs=() packages=()

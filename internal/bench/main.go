@@ -23,6 +23,7 @@ type benchmark struct {
 func benchmarks() []benchmark {
 	return []benchmark{
 		{"analyze", "drover analyze beside mawk on the standard MONITOR file", benchAnalyze},
+		{"querylog", "drover analyze beside pgBadger and pt-query-digest on database logs", benchQueryLog},
 		{"verdicts", "precision and recall on simulated scenarios, half of them healthy", benchVerdicts},
 		{"cost", "what drover costs a saturated Redis, by default settings with notifications", benchCost},
 		{"sampled", "what drover still finds on a saturated Redis", benchSampled},

@@ -1,0 +1,164 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/drover/drover/internal/bench/sqllog"
+	"github.com/drover/drover/internal/bench/strain"
+)
+
+const (
+	minTimesPeer   = 50
+	maxQueryLogRSS = 64 * mebibyte
+	comparedBytes  = 10e6
+	largeLogBytes  = 1e9
+)
+
+// logContest is a kind of log, and the program that people read it with today.
+type logContest struct {
+	name   string
+	format sqllog.Format
+	peer   []string       // its command, without the file
+	count  *regexp.Regexp // finds the number of statements in its output
+}
+
+func logContests() []logContest {
+	// Without --no-version-check, pt-query-digest calls its maker's server.
+	digest := func(kind string) []string {
+		return []string{"pt-query-digest", "--no-version-check", "--progress", "time,3600", "--output", "json", "--type", kind}
+	}
+	digestCount := regexp.MustCompile(`(?s)"global".*?"query_count"\s*:\s*(\d+)`)
+	return []logContest{
+		{
+			"PostgreSQL", sqllog.Postgres(),
+			[]string{"pgbadger", "--quiet", "--format", "stderr", "--prefix", sqllog.PostgresPrefix, "--extension", "text", "--outfile", "-"},
+			regexp.MustCompile(`Number of queries: ([\d,]+)`),
+		},
+		{"MySQL general", sqllog.MySQLGeneral(), digest("genlog"), digestCount},
+		{"MySQL slow", sqllog.MySQLSlow(), digest("slowlog"), digestCount},
+	}
+}
+
+func benchQueryLog(ctx context.Context, ws *workspace) ([]target, error) {
+	for _, c := range logContests() {
+		if _, err := exec.LookPath(c.peer[0]); err != nil {
+			return nil, fmt.Errorf("install the peers with scripts/install-tools.sh bench: %w", err)
+		}
+	}
+	if err := strain.Build(ctx, ws.drover); err != nil {
+		return nil, err
+	}
+	path := filepath.Join(filepath.Dir(ws.drover), "query.log")
+	var targets []target
+	for _, c := range logContests() {
+		speed, err := c.compare(ctx, ws, path)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", c.name, err)
+		}
+		memory, err := c.readLarge(ctx, ws, path)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", c.name, err)
+		}
+		targets = append(targets, speed, memory)
+	}
+	return targets, os.Remove(path)
+}
+
+func (c logContest) compare(ctx context.Context, ws *workspace, path string) (target, error) {
+	statements, err := c.write(path, comparedBytes)
+	if err != nil {
+		return target{}, err
+	}
+	fmt.Printf("  %s: %d statements, %.0f MB; median of %d interleaved runs\n", c.name, statements, comparedBytes/1e6, ws.runs)
+	var drover, peer samples
+	for range ws.runs {
+		if err := analyzeLog(ctx, &drover, ws.drover, path, statements); err != nil {
+			return target{}, err
+		}
+		if err := c.runPeer(ctx, &peer, path, statements); err != nil {
+			return target{}, err
+		}
+	}
+	if err := printRate(ctx, "drover", &drover, comparedBytes); err != nil {
+		return target{}, err
+	}
+	if err := printRate(ctx, c.peer[0], &peer, comparedBytes); err != nil {
+		return target{}, err
+	}
+	times := peer.medianCPU().Seconds() / drover.medianCPU().Seconds()
+	text := fmt.Sprintf("%s: %.0f times %s's bytes per CPU-second (at least %d)", c.name, times, c.peer[0], minTimesPeer)
+	return target{text, times >= minTimesPeer}, nil
+}
+
+func (c logContest) readLarge(ctx context.Context, ws *workspace, path string) (target, error) {
+	statements, err := c.write(path, largeLogBytes)
+	if err != nil {
+		return target{}, err
+	}
+	var drover samples
+	if err := analyzeLog(ctx, &drover, ws.drover, path, statements); err != nil {
+		return target{}, err
+	}
+	text := fmt.Sprintf("%s: peak RSS on 1 GB is %.1f MiB (at most %d)", c.name, float64(drover.peakRSS)/mebibyte, maxQueryLogRSS/mebibyte)
+	return target{text, drover.peakRSS <= maxQueryLogRSS}, printRate(ctx, "drover on 1 GB", &drover, largeLogBytes)
+}
+
+func (c logContest) write(path string, size int64) (statements int, err error) {
+	f, err := os.Create(path)
+	if err != nil {
+		return 0, err
+	}
+	statements, err = c.format.Write(f, size)
+	return statements, errors.Join(err, f.Close())
+}
+
+// runPeer fails unless the peer read every statement too: otherwise the two did different work.
+func (c logContest) runPeer(ctx context.Context, s *samples, path string, statements int) error {
+	out, err := s.measure(ctx, c.peer[0], slices.Concat(c.peer[1:], []string{path})...)
+	if err != nil {
+		return err
+	}
+	match := c.count.FindSubmatch(out)
+	if match == nil {
+		return fmt.Errorf("%s's output has no count of statements", c.peer[0])
+	}
+	if got := strings.ReplaceAll(string(match[1]), ",", ""); got != strconv.Itoa(statements) {
+		return fmt.Errorf("of %d statements, %s reports %s", statements, c.peer[0], got)
+	}
+	return nil
+}
+
+// analyzeLog keeps a run that skipped work from passing as a fast one.
+func analyzeLog(ctx context.Context, s *samples, drover, path string, statements int) error {
+	report, err := s.measure(ctx, drover, "analyze", "--format", "json", "--query-log", path)
+	if err != nil {
+		return err
+	}
+	var got struct{ Statements, Unparsed int }
+	if err := json.Unmarshal(report, &got); err != nil {
+		return fmt.Errorf("read analyze's report: %w", err)
+	}
+	if got.Statements != statements || got.Unparsed != 0 {
+		return fmt.Errorf("of %d statements, analyze reports %d, and %d unparsed", statements, got.Statements, got.Unparsed)
+	}
+	return nil
+}
+
+func printRate(ctx context.Context, name string, s *samples, size float64) error {
+	inherited, err := inheritedRSS(ctx)
+	if err != nil {
+		return err
+	}
+	fmt.Printf("    %-16s %6.1f MB per CPU-second; %s\n", name, size/1e6/s.medianCPU().Seconds(), s.describe(inherited))
+	return nil
+}

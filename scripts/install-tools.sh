@@ -9,6 +9,8 @@ needs=(
 	redis-server:redis-server
 	promtool:prometheus
 	mawk:mawk
+	initdb:postgresql
+	mariadb-install-db:mariadb-server
 )
 if [[ $(uname) == Linux ]]; then
 	needs+=(gcc:build-essential) # for the race detector
@@ -16,6 +18,11 @@ fi
 if [[ ${1:-} == bench ]]; then
 	needs+=(pgbadger:pgbadger pt-query-digest:percona-toolkit)
 fi
+
+# Debian keeps PostgreSQL's programs off PATH. The tests look there too.
+for dir in /usr/lib/postgresql/*/bin; do
+	PATH+=:$dir
+done
 
 programs=() packages=()
 for need in "${needs[@]}"; do
@@ -30,7 +37,7 @@ fi
 
 if ! command -v apt-get >/dev/null; then
 	echo "The tests need these programs on PATH: ${programs[*]}" >&2
-	echo "Install them and try again. With Homebrew: brew install redis prometheus mawk" >&2
+	echo "Install them and try again. With Homebrew: brew install redis prometheus mawk postgresql mariadb" >&2
 	exit 1
 fi
 
@@ -61,10 +68,10 @@ if [[ ! -e $policy ]]; then
 fi
 "${as_root[@]}" apt-get install -qq -y --no-install-recommends -o DPkg::Lock::Timeout=120 "${packages[@]}"
 
-for package in "${fresh[@]}"; do
-	if [[ -d /run/systemd/system && -e /lib/systemd/system/$package.service ]]; then
-		"${as_root[@]}" systemctl disable --now "$package"
-	elif [[ -e /etc/init.d/$package ]]; then
-		"${as_root[@]}" update-rc.d "$package" disable
+for service in "${fresh[@]/mariadb-server/mariadb}"; do
+	if [[ -d /run/systemd/system && -e /lib/systemd/system/$service.service ]]; then
+		"${as_root[@]}" systemctl disable --now "$service"
+	elif [[ -e /etc/init.d/$service ]]; then
+		"${as_root[@]}" update-rc.d "$service" disable
 	fi
 done

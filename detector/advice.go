@@ -53,6 +53,9 @@ func advise(i *Incident) []Advice {
 }
 
 func adviseStampede(i *Incident) []Advice {
+	if i.LogOnly() {
+		return adviseUnseenCache(i)
+	}
 	var advice []Advice
 	switch {
 	case i.Defence == ProcessLock || i.Defence == ShortLock:
@@ -81,6 +84,22 @@ func adviseStampede(i *Incident) []Advice {
 		advice = append(advice, circuitBreaker(i))
 	}
 	return advice
+}
+
+// adviseUnseenCache is for a stampede that only the database saw. Its cache may be inside the
+// application, so no fix rests on Redis alone.
+func adviseUnseenCache(i *Incident) []Advice {
+	advice := []Advice{
+		{fixSingleFlight, "Load through the cache instead of checking it and then putting, so that one request loads while the others wait: " +
+			"get(key, loader) in Caffeine, @Cacheable(sync = true) in Spring, singleflight in Go." +
+			known(i.OriginLoads, " %s loads become one for each process.", units.Number(i.OriginLoads))},
+		{fixLogicalExpiry, "Refresh the entry in the background before it expires, while readers get the old value: refreshAfterWrite in Caffeine." + servesStale},
+		{fixTokenLock, "If each process already loads only once, share the result through Redis, and hold all processes to one load with a lock there."},
+	}
+	if i.LoadSeconds >= slowLoadSeconds {
+		advice = append(advice, readModel(i))
+	}
+	return append(advice, circuitBreaker(i))
 }
 
 func adviseWave(i *Incident) []Advice {

@@ -136,8 +136,12 @@ func limitLoads(i *Incident) Advice {
 }
 
 func limitClients(i *Incident) Advice {
+	witness := "Redis"
+	if i.LogOnly() {
+		witness = "the database"
+	}
 	return Advice{fixRateLimit, "Limit each caller to about 5 not-found answers a second" + known(i.PeakRate, "; these peaked at %s", units.Rounded(i.PeakRate)) +
-		known(i.Hosts, ", through %s", units.Counted(uint64(i.Hosts), "host")) + ". Do it at the edge: Redis sees your servers, not their callers."}
+		known(i.Hosts, ", through %s", units.Counted(uint64(i.Hosts), "host")) + ". Do it at the edge: " + witness + " sees your servers, not their callers."}
 }
 
 func nullCaching(i *Incident) Advice {

@@ -20,6 +20,8 @@ func TestAdviceFitsTheEvidence(t *testing.T) {
 			"token_lock logical_expiry circuit_breaker", "only inside each process: there were still 12 loads, from 12 hosts"},
 		"short lock": {Incident{Kind: Stampede, Cause: CauseEviction, Defence: ShortLock, LockSeconds: 0.1, LoadSeconds: 0.9},
 			"token_lock more_memory circuit_breaker", "expires after 100 ms, before the load ends (900 ms)"},
+		"in the log alone": {Incident{Kind: Stampede, Query: "SELECT a FROM b", OriginLoads: 60, LoadSeconds: 2},
+			"single_flight logical_expiry token_lock read_model circuit_breaker", "get(key, loader) in Caffeine"},
 		"no answer": {Incident{Kind: Stampede, Cause: CauseExpiry, Unconfirmed: true},
 			"circuit_breaker single_flight token_lock logical_expiry", "half-open"},
 		"one slot key": {Incident{Kind: Stampede, Cause: CauseSlotRollover, SlotSeconds: 60, DistinctKeys: 1},
@@ -63,10 +65,10 @@ func TestAdviceKeepsItsRulesWhateverTheEvidence(t *testing.T) {
 	for _, kind := range Kinds() {
 		for _, cause := range []Cause{"", CauseExpiry, CauseInvalidation, CauseEviction, CauseColdStart, CauseSlotRollover, CauseFlush, CauseRestart, CauseFailover} {
 			for _, defence := range []Defence{"", ProcessLock, ShortLock, NarrowJitter, UnusedMarkers, IgnoredMarkers} {
-				for bits := range 1 << 7 {
+				for bits := range 1 << 8 {
 					bit := func(n int) uint64 { return uint64(bits >> n & 1) }
 					checkAdvice(t, string(manual), &Incident{
-						Kind: kind, Cause: cause, Defence: defence, Pattern: "secret:*", Key: strings.Repeat("secret:1", int(bit(0))),
+						Kind: kind, Cause: cause, Defence: defence, Query: "secret", Pattern: strings.Repeat("secret:*", int(bit(7))), Key: strings.Repeat("secret:1", int(bit(0))),
 						Unconfirmed: bit(1) == 1, SlotSeconds: float64(60 * bit(2)), TTLSeconds: float64(300 * bit(3)), LoadSeconds: float64(2 * bit(3)),
 						OriginLoads: 900 * bit(4), Writes: 900 * bit(4), DistinctKeys: 300 * bit(5), PeakRate: float64(500 * bit(6)), Hosts: int(bit(6)),
 					})

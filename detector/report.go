@@ -1,6 +1,9 @@
 package detector
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Kind is a kind of incident.
 type Kind string
@@ -78,6 +81,11 @@ type Report struct {
 	Dropped Dropped     `json:"dropped"`
 }
 
+// Nodes returns the sources that show the cache's side: all but the database's logs.
+func (r *Report) Nodes() []Source {
+	return slices.DeleteFunc(slices.Clone(r.Sources), func(s Source) bool { return s.Log })
+}
+
 // Incident is one episode of one kind.
 type Incident struct {
 	ID       string   `json:"id"`
@@ -143,6 +151,11 @@ type Incident struct {
 
 // Open reports whether the incident still lasts.
 func (i *Incident) Open() bool { return i.End.IsZero() }
+
+// LogOnly reports whether the incident shows only in the database's log.
+func (i *Incident) LogOnly() bool {
+	return i.Key == "" && i.Pattern == "" && i.Query != "" && i.Kind != Avalanche
+}
 
 // Defence names a protection that falls short.
 type Defence string

@@ -35,11 +35,15 @@ func crowded() *detector.Report {
 		r.Patterns = append(r.Patterns, detector.PatternStats{
 			Pattern: name + "*", Traffic: detector.Traffic{Reads: 1}, Total: detector.Traffic{Reads: 40}, TTL: detector.TTLRange{Min: 1, Mean: 2, Max: 3},
 		})
+		long := strings.Repeat("é", 500)
+		r.Queries = append(r.Queries, detector.Query{Query: long + fmt.Sprint("\xff", n) + long, Count: 9, Seconds: 1, NoRows: 2})
 		r.Forecasts = append(r.Forecasts, detector.Forecast{Kind: detector.Stampede, Key: name, Pattern: "p", ExpectedLoads: uint64(n)})
 		r.Incidents = append(r.Incidents, detector.Incident{
 			Kind: detector.Kinds()[n%len(detector.Kinds())], Key: name, Pattern: fmt.Sprint("p", n/40), OriginLoads: uint64(n), Start: time.Unix(1, 0),
 		})
 	}
+	r.Log = detector.LogStatus{Read: true, Partial: true}
+	r.Queries = append(r.Queries, detector.Query{Query: "SELECT a FROM rare", Count: 3, Pattern: "p"})
 	return mask.New(mask.Masked, nil).Report(r)
 }
 
@@ -88,6 +92,10 @@ func TestACrowdedReportGivesCleanCappedMetrics(t *testing.T) {
 		`drover_top_key_commands_per_second{db="0",key="k\\xff\"\\n\\\\19",keyspace=""} 1.5`, `drover_pattern_reads_total{pattern="k\\xff\"\\n\\\\99*"} 40`)
 	wantSeries(t, body, `drover_source_up{source="node999:6379"} 0`, `drover_sources{state="up"} 1022`, `drover_sources{state="down"} 2`,
 		`drover_max_estimated_cost_ratio 1.021`, `drover_shard_skew_ratio{keyspace="c",shard="node1021:6379"} 1021`)
+	wantSeries(t, body, `drover_query_executions_total{query="SELECT a FROM rare"} 3`, `drover_query_log_partial 1`)
+	if got := strings.Count(body, "\ndrover_query_executions_total{"); got != maxQueries {
+		t.Errorf("%d queries are exported, want %d though they are equal once cut", got, maxQueries)
+	}
 	if series := strings.Count(body, "\n") - strings.Count("\n"+body, "\n#"); series >= 2000 {
 		t.Errorf("%d series", series)
 	}
@@ -141,6 +149,15 @@ func TestSeparateServersKeepTheirOwnSeries(t *testing.T) {
 	wantSeries(t, body, `drover_rates_estimated 1`, `drover_min_coverage_ratio 0.25`, `drover_source_info{role="replica",shard="b:1",source="b:1"} 1`,
 		`drover_source_coverage_ratio{source="a:1"} 0.25`, `drover_source_miss_coverage_ratio{source="a:1"} 1`, `drover_source_commands_per_second{source="a:1"} 9000`,
 		`drover_source_estimated_cost_ratio{source="a:1"} 0.02`, `drover_source_estimated_cost_seconds_total{source="a:1"} 3`)
+}
+
+func TestALogIsNoSecondNode(t *testing.T) {
+	r := &detector.Report{
+		Sources:   []detector.Source{{Name: "a:1", Up: true, Coverage: 1}, {Name: "db.log", Log: true}},
+		Incidents: []detector.Incident{{Kind: detector.Stampede, Pattern: "k", Node: "a:1", Query: "SELECT a FROM b"}},
+	}
+	wantSeries(t, request(handler(t, r), http.MethodGet, "/metrics").Body.String(), `drover_min_coverage_ratio 1`, `drover_source_up{source="db.log"} 0`,
+		`drover_last_incident_info{cause="",key="",kind="stampede",node="",pattern="k",query="SELECT a FROM b",severity=""} 1`)
 }
 
 func TestRoutes(t *testing.T) {

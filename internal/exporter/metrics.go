@@ -20,6 +20,7 @@ const (
 	maxForecasts     = 30  // 2 series each
 	maxSources       = 64  // 9 series each
 	maxShards        = 32  // 2 series each
+	maxQueries       = 30  // 3 series each
 )
 
 // metric is one family of series.
@@ -44,6 +45,8 @@ type metrics struct {
 	coverage, missCoverage, cost, costSeconds            metric
 	sources, leastCoverage, mostCost, estimated          metric
 	shardRate, shardSkew                                 metric
+	executions, querySeconds, noRows                     metric
+	statements, logPartial, logSkew                      metric
 	commands, events, unparsed, dropped                  metric
 }
 
@@ -64,7 +67,7 @@ func newMetrics(report func() *detector.Report, age func() time.Duration) *metri
 	m.open = gauge("open_incidents", "Incidents that still last.", "kind")
 	m.blind = gauge("blind", "1 if incidents of this kind may go unseen.", "kind")
 
-	m.lastInfo = gauge("last_incident_info", "The latest incident of a kind in a pattern; always 1.", "kind", "pattern", "key", "severity", "cause", "node")
+	m.lastInfo = gauge("last_incident_info", "The latest incident of a kind in a pattern; always 1.", "kind", "pattern", "key", "severity", "cause", "node", "query")
 	m.lastLoads = gauge("last_incident_origin_loads", "Origin loads of the latest incident of a kind in a pattern.", "kind", "pattern", "node")
 	m.lastStart = gauge("last_incident_start_timestamp_seconds", "When the latest incident of a kind in a pattern began.", "kind", "pattern", "node")
 
@@ -98,6 +101,13 @@ func newMetrics(report func() *detector.Report, age func() time.Duration) *metri
 	m.shardRate = gauge("shard_commands_per_second", "Commands a second on a primary of a cluster and its replicas.", "keyspace", "shard")
 	m.shardSkew = gauge("shard_skew_ratio", "A shard's command rate over the mean of its cluster's shards.", "keyspace", "shard")
 
+	m.executions = counter("query_executions_total", "Executions of a query in the database's log.", "query")
+	m.querySeconds = counter("query_seconds_total", "Time that the database spent on a query, as far as its log says.", "query")
+	m.noRows = counter("query_no_rows_total", "Executions of a query that read no row, as far as the log says.", "query")
+	m.statements = counter("statements_total", "Executions in the database's log.")
+	m.logPartial = gauge("query_log_partial", "1 if the database's log lacks loads that the cache shows.")
+	m.logSkew = gauge("query_log_skew_seconds", "How far the log's clock has been found to be ahead of the cache's.")
+
 	m.commands = counter("commands_total", "Redis commands seen.")
 	m.events = counter("events_total", "Events on keys that reached the detector.")
 	m.unparsed = counter("unparsed_total", "Lines of input that could not be read.")
@@ -120,7 +130,8 @@ func (m *metrics) Collect(ch chan<- prometheus.Metric) {
 	m.collectForecasts(s, r)
 	m.collectTopKeys(s, r.TopKeys)
 	m.collectPatterns(s, r.Patterns)
-	m.collectSources(s, r.Sources)
+	m.collectQueries(s, r)
+	m.collectSources(s, r)
 	m.collectShards(s, r.Shards)
 	m.collectSelf(s, r)
 }
@@ -148,16 +159,16 @@ func (m *metrics) collectKinds(s scrape, r *detector.Report) {
 
 // collectLastIncidents goes through the kinds in turn, so that a flood of one hides no other.
 func (m *metrics) collectLastIncidents(s scrape, r *detector.Report) {
-	kinds, incidents := detector.Kinds(), r.Incidents
+	kinds, incidents, severalNodes := detector.Kinds(), r.Incidents, len(r.Nodes()) > 1
 	for _, kind := range kinds {
 		seen := labelSet{limit: maxLastIncidents / len(kinds)}
 		for n := len(incidents) - 1; n >= 0; n-- {
 			i, node := &incidents[n], ""
-			if len(r.Sources) > 1 {
+			if severalNodes {
 				node = i.Node
 			}
 			if i.Kind == kind && seen.admit(node+"\n"+i.Pattern) {
-				s.put(m.lastInfo, 1, string(kind), i.Pattern, i.Key, string(i.Severity), string(i.Cause), node)
+				s.put(m.lastInfo, 1, string(kind), i.Pattern, i.Key, string(i.Severity), string(i.Cause), node, queryLabel(i.Query))
 				s.put(m.lastLoads, float64(i.OriginLoads), string(kind), i.Pattern, node)
 				s.put(m.lastStart, float64(i.Start.UnixMilli())/1000, string(kind), i.Pattern, node)
 			}

@@ -9,11 +9,15 @@ import (
 
 // collectSources sums up all sources. Past the cap, those that are down keep their own series, and
 // then the same ones from scrape to scrape.
-func (m *metrics) collectSources(s scrape, sources []detector.Source) {
+func (m *metrics) collectSources(s scrape, r *detector.Report) {
 	var up, mostCost float64
-	leastCoverage := oneIf(len(sources) > 0)
+	sources, nodes := r.Sources, r.Nodes()
 	for _, source := range sources {
-		up, mostCost, leastCoverage = up+oneIf(source.Up), max(mostCost, source.Cost), min(leastCoverage, source.Coverage)
+		up += oneIf(source.Up)
+	}
+	leastCoverage := oneIf(len(nodes) > 0)
+	for _, node := range nodes {
+		mostCost, leastCoverage = max(mostCost, node.Cost), min(leastCoverage, node.Coverage)
 	}
 	s.put(m.sources, up, "up")
 	s.put(m.sources, float64(len(sources))-up, "down")
@@ -28,6 +32,10 @@ func (m *metrics) collectSources(s scrape, sources []detector.Source) {
 			continue
 		}
 		s.put(m.up, oneIf(source.Up), source.Name)
+		if source.Log {
+			s.put(m.role, 1, source.Name, "query_log", "")
+			continue
+		}
 		s.put(m.seesMisses, oneIf(source.SeesMisses), source.Name)
 		s.put(m.reconnects, float64(source.Reconnects), source.Name)
 		s.put(m.commandRate, source.CommandRate, source.Name)
@@ -57,7 +65,7 @@ func (m *metrics) collectShards(s scrape, shards []detector.Shard) {
 // keyspacesByNode names each node's cluster or primary, if there are several nodes. A wave spans a
 // cluster, so its node would make a label that changes from scrape to scrape.
 func keyspacesByNode(r *detector.Report) map[string]string {
-	if len(r.Sources) < 2 {
+	if len(r.Nodes()) < 2 {
 		return nil
 	}
 	clusters, keyspaces := map[string]string{}, map[string]string{}

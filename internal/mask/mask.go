@@ -68,6 +68,7 @@ func (m *Masker) Pattern(pattern string) string {
 // Incident returns a copy of i that is fit to show.
 func (m *Masker) Incident(i detector.Incident) detector.Incident {
 	i.Key, i.Pattern, i.Node = m.Key(i.Key), m.Pattern(i.Pattern), Printable(i.Node)
+	i.Query = Printable(i.Query)
 	i.Clients = edited(i.Clients, func(c *detector.Client) { c.Host = Printable(c.Host) })
 	i.Advice = edited(i.Advice, func(a *detector.Advice) { a.Why = Printable(a.Why) })
 	return i

@@ -12,7 +12,7 @@ const maxShards = 10
 
 // severalServers reports whether a node's name tells the reader anything. Recordings have no shard.
 func severalServers(r *detector.Report) bool {
-	return len(r.Sources) > 1 && slices.ContainsFunc(r.Sources, func(s detector.Source) bool { return s.Shard != "" })
+	return len(r.Nodes()) > 1 && slices.ContainsFunc(r.Sources, func(s detector.Source) bool { return s.Shard != "" })
 }
 
 // place is a sentence on where an incident happened, if that is not obvious.
@@ -44,8 +44,9 @@ func fromSamples(estimated bool) string {
 func (t *text) sampling(r *detector.Report) {
 	var least *detector.Source
 	var sampled uint64
-	for n := range r.Sources {
-		if s := &r.Sources[n]; s.Coverage > 0 && s.Coverage < 1 {
+	nodes := r.Nodes()
+	for n := range nodes {
+		if s := &nodes[n]; s.Coverage > 0 && s.Coverage < 1 {
 			if sampled++; least == nil || s.Coverage < least.Coverage {
 				least = s
 			}
@@ -58,8 +59,8 @@ func (t *text) sampling(r *detector.Report) {
 		return
 	}
 	subject := "The traffic was sampled, so counts are estimates. drover"
-	if len(r.Sources) > 1 {
-		subject = fmt.Sprintf("The traffic on %d of %d nodes was sampled, so counts are estimates. On %s, the least covered, drover", sampled, len(r.Sources), least.Name)
+	if len(nodes) > 1 {
+		subject = fmt.Sprintf("The traffic on %d of %d nodes was sampled, so counts are estimates. On %s, the least covered, drover", sampled, len(nodes), least.Name)
 	}
 	seen := "commands " + units.Percent(least.Coverage) + " of the time"
 	if least.MissCoverage > 0 {

@@ -21,10 +21,10 @@ type repeats struct {
 // foldRepeats groups incidents, which come oldest first, and puts the worst group first.
 func foldRepeats(incidents []detector.Incident) []repeats {
 	type subject struct {
-		kind               detector.Kind
-		cause              detector.Cause
-		db                 uint32
-		node, key, pattern string
+		kind                      detector.Kind
+		cause                     detector.Cause
+		db                        uint32
+		node, key, pattern, query string
 	}
 	var groups []repeats
 	index, byID := map[subject]int{}, map[string]int{}
@@ -33,6 +33,9 @@ func foldRepeats(incidents []detector.Incident) []repeats {
 		s := subject{kind: i.Kind, db: i.DB, node: i.Node, key: i.Key}
 		if i.Key == "" { // a key's pattern may change as it is learned
 			s.pattern = i.Pattern
+		}
+		if i.LogOnly() {
+			s.query = i.Query
 		}
 		if i.Kind == detector.Avalanche {
 			s.pattern, s.cause = "", i.Cause

@@ -10,8 +10,15 @@ import (
 )
 
 // Story tells a masked incident in a sentence or two. Its key or pattern stands between backticks,
-// and times are in UTC.
+// as does its query, and times are in UTC.
 func Story(i *detector.Incident) string {
+	return strings.TrimSpace(events(i) + databaseSide(i) + " " + queryLine(i))
+}
+
+func events(i *detector.Incident) string {
+	if i.LogOnly() {
+		return logStory(i)
+	}
 	switch i.Kind {
 	case detector.Stampede:
 		return stampedeStory(i)

@@ -38,7 +38,8 @@ func Text(w io.Writer, r *detector.Report) error {
 	t.blindSpots(r.BlindSpots)
 	t.shards(r.Shards)
 	t.topKeys(r.TopKeys, r.Estimated)
-	t.patterns(r.Patterns, r.Sources, r.Estimated)
+	t.patterns(r.Patterns, r.Nodes(), r.Estimated)
+	t.queries(r.Queries, r.Log)
 	t.notes(r.Notes)
 	_, err := io.WriteString(w, t.String())
 	return err
@@ -85,6 +86,11 @@ func (t *text) summary(r *detector.Report) {
 	if r.Commands == 0 && r.Events > 0 {
 		read = "Read " + units.Counted(r.Events, "notification")
 	}
+	if statements := units.Counted(r.Statements, "statement"); r.Log.Read && len(r.Nodes()) == 0 {
+		read = "Read " + statements
+	} else if r.Log.Read {
+		read += " and " + statements
+	}
 	if !r.Start.IsZero() {
 		read += fmt.Sprintf(" over %s, from %s UTC", units.Seconds(r.End.Sub(r.Start).Seconds()), r.Start.UTC().Format(time.DateTime))
 	}
@@ -98,7 +104,7 @@ func (t *text) summary(r *detector.Report) {
 	if r.Dropped.Incidents > 0 {
 		read += " The history no longer holds " + units.Counted(r.Dropped.Incidents, "incident") + "."
 	}
-	t.paragraph("", read)
+	t.paragraph("", read+logCaveats(r.Log))
 	t.sampling(r)
 }
 
@@ -110,7 +116,10 @@ func (t *text) incidents(groups []repeats, nameNodes bool) {
 			title += ", still going"
 		}
 		t.heading(title)
-		t.paragraph("  ", Story(i)+place(i, nameNodes))
+		t.paragraph("  ", events(i)+place(i, nameNodes)+databaseSide(i))
+		if i.Query != "" {
+			t.WriteString("  " + queryLine(i) + "\n") // whole on one line, to be copied
+		}
 		if g.times > 1 {
 			again := fmt.Sprintf("That is the worst of %d times between %s and %s", g.times, clock(g.first.Start), clock(g.latest.Start))
 			if g.loads > 0 {
@@ -298,8 +307,14 @@ func shortened(key string) string {
 	if key == "" {
 		return "(empty)"
 	}
-	if runes := []rune(key); len(runes) > maxCell {
-		return string(runes[:maxCell/2]) + "…" + string(runes[len(runes)-maxCell/2:])
+	return Cut(key, maxCell)
+}
+
+// Cut leaves out the middle of a text that is longer than limit characters. Both ends tell most: of
+// a query, the end has the table and the conditions.
+func Cut(s string, limit int) string {
+	if runes := []rune(s); len(runes) > limit {
+		return string(runes[:limit/2]) + "…" + string(runes[len(runes)-limit/2:])
 	}
-	return key
+	return s
 }

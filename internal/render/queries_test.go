@@ -1,0 +1,47 @@
+package render
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/drover/drover/detector"
+	"github.com/drover/drover/internal/mask"
+)
+
+func TestTheDatabasesSideIsTold(t *testing.T) {
+	start := time.Unix(60, 0)
+	end := start.Add(time.Second)
+	r := &detector.Report{
+		Commands: 5, Statements: 90, Log: detector.LogStatus{Read: true, Partial: true, SkewSeconds: -4},
+		Sources:  []detector.Source{{Name: "a:1", Shard: "a:1", SeesMisses: true}, {Name: "db.log", Log: true}},
+		Patterns: []detector.PatternStats{{Pattern: "p:*", Traffic: detector.Traffic{Reads: 5}}},
+		Queries:  []detector.Query{{Query: "SELECT a FROM p", Count: 40, Seconds: 12, NoRows: 7, Pattern: "p:*"}},
+		Incidents: []detector.Incident{
+			{Kind: detector.Stampede, Start: start, End: end, Node: "a:1", Key: "p:1", Query: "SELECT \x1b FROM p", DatabaseLoads: 40, DatabaseSeconds: 12},
+			{Kind: detector.Stampede, Start: start, End: end, Query: "SELECT a FROM menus", OriginLoads: 30, Connections: 9},
+			{Kind: detector.Stampede, Start: start, End: end, Query: "SELECT a FROM rates"},
+			{Kind: detector.Penetration, Start: start, End: end, Query: "SELECT a FROM users", OriginLoads: 20, DistinctKeys: 19},
+		},
+	}
+	var out strings.Builder
+	if err := Text(&out, mask.New(mask.Masked, nil).Report(r)); err != nil {
+		t.Fatal(err)
+	}
+	got := strings.Join(strings.Fields(out.String()), " ")
+	for _, want := range []string{
+		"Read 5 commands and 90 statements. The query log is partial", "behind the cache's",
+		"The database logged 40 loads, and spent 12 s on them. Query: `SELECT \\x1b FROM p`",
+		"30 times with the same parameters, from at least 9 connections", "FROM menus", "FROM rates",
+		"asked for 19 ids that do not exist", "40 12 s 7 SELECT a FROM p (loads p:*)",
+	} {
+		if !strings.Contains(got, want) {
+			t.Errorf("no %q in:\n%s", want, &out)
+		}
+	}
+	for _, unwanted := range []string{"``", "on node", "?"} {
+		if strings.Contains(got, unwanted) {
+			t.Errorf("%q in:\n%s", unwanted, &out)
+		}
+	}
+}

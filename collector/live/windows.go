@@ -135,7 +135,9 @@ func (p *windowPlan) randomWindow(now time.Time, least time.Duration) (lease, ti
 	}
 	span := time.Duration(float64(p.monitorBudget.spare) / cost / p.stretch)
 	span = max(min(span, monitorExposure(p.survey.Info, p.survey.Info.monitorFlow())), minWindow).Truncate(time.Millisecond)
-	weight := min(now.Sub(p.lastRandom), longestGap).Seconds() / span.Seconds() / p.stretch
+	// A window overruns because MONITOR slows the server down, and what arrives meanwhile is served
+	// after it. So only the part of the overrun that is not spent on MONITOR stands for traffic.
+	weight := min(now.Sub(p.lastRandom), longestGap).Seconds() / span.Seconds() / (1 + (p.stretch-1)*(1-cost))
 
 	every := windowEvery
 	if !p.can.Leases() {

@@ -190,8 +190,10 @@ func TestJumpToSaturationEndsTheWindow(t *testing.T) {
 	s := newStrained(t, load)
 	r := s.watch()
 	r.pass(0)
+	r.awaitCoverage("MONITOR to be on", func(c float64) bool { return c == 1 })
 	finish := s.start(load)
 	r.awaitCoverage("sampling", func(c float64) bool { return c < 1 })
+	r.pass(0)
 	finish()
 	// The newest servers print a byte in 25 ns, and the rest is for what was under way.
 	const limit = 10 << 20

@@ -14,6 +14,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/drover/drover/collector/querylog/fingerprint"
 	"github.com/drover/drover/detector"
 )
 
@@ -92,7 +93,8 @@ func (c *Config) read(root value) error {
 
 func (c *Config) readPattern(v value) error {
 	p := detector.NamedPattern{Thresholds: c.Thresholds}
-	err := v.mapping(field{"match", text(&p.Match)}, field{"name", text(&p.Name)}, field{"use", use(&p.Use)}, field{"thresholds", thresholds(&p.Thresholds)})
+	err := v.mapping(field{"match", text(&p.Match)}, field{"name", text(&p.Name)}, field{"use", use(&p.Use)},
+		field{"query", query(&p.Query)}, field{"thresholds", thresholds(&p.Thresholds)})
 	if err != nil {
 		return err
 	}
@@ -149,6 +151,27 @@ func (c *Config) readMarkerKey(v value) error {
 
 func isWildcardOrSeparator(r rune) bool {
 	return strings.ContainsRune("*?:/._-", r) || unicode.IsSpace(r)
+}
+
+// query takes a statement or a part of one, and folds it as the log's statements are.
+func query(to *string) reader {
+	return func(v value) error {
+		var sql string
+		if err := text(&sql)(v); err != nil {
+			return err
+		}
+		dialect := fingerprint.PostgreSQL
+		if strings.Contains(sql, "`") || strings.Contains(sql, `\'`) {
+			dialect = fingerprint.MySQL
+		}
+		folded := fingerprint.New(dialect).Fingerprint([]byte(sql), nil)
+		// The text is not quoted back, as it may hold a literal.
+		if folded.Torn || v.isNull() || !strings.ContainsFunc(folded.Query.Text, unicode.IsLetter) {
+			return v.errorf(`%s must be a statement or a part of one, with its quotes closed, such as "FROM products WHERE id = ?"`, v.path)
+		}
+		*to = folded.Query.Text
+		return nil
+	}
 }
 
 func use(to *detector.Use) reader {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/drover/drover/collector/querylog/fingerprint"
 	"github.com/drover/drover/detector"
 )
 
@@ -53,6 +54,30 @@ null_markers:
 	}
 }
 
+func TestAStatedQueryIsPartOfTheLoggedOne(t *testing.T) {
+	const logged = "SELECT name FROM products WHERE shop IN (1, 2) AND id = 'secret'"
+	shape := fingerprint.New(fingerprint.PostgreSQL).Fingerprint([]byte(logged), nil).Query.Text
+	parse := func(stated string) (*Config, error) {
+		return Parse("drover.yml", []byte("patterns:\n  - match: p*\n    query: |\n      "+stated+"\n"))
+	}
+	for _, stated := range []string{
+		logged, shape, "products", "from  products", "AND id = $2",
+		"SELECT name\n      FROM products WHERE shop IN ($1, $2, $3) AND id = $4;",
+		"/* page */ SELECT name FROM products WHERE shop IN (?, ?) AND id = ?",
+	} {
+		if c, err := parse(stated); err != nil {
+			t.Error(err)
+		} else if got := c.Patterns[0].Query; got == "" || !strings.Contains(strings.ToLower(shape), strings.ToLower(got)) {
+			t.Errorf("%q gives %q, which is not in %q", stated, got, shape)
+		}
+	}
+	for _, stated := range []string{"", "42", "id = 'secret"} {
+		if _, err := parse(stated); err == nil || !strings.Contains(err.Error(), "patterns[0].query") || strings.Contains(err.Error(), "secret") {
+			t.Errorf("%q gives %v", stated, err)
+		}
+	}
+}
+
 func TestEmptyFilesGiveTheDefaults(t *testing.T) {
 	for _, file := range []string{"", "\ufeff", "# nothing\n", "---\n", "thresholds:\npatterns:\nnull_markers:\n"} {
 		got, err := Parse("drover.yml", []byte(file))
@@ -66,7 +91,7 @@ func TestMistakes(t *testing.T) {
 	for file, want := range map[string]string{
 		"\ntreshold: 1":                                `f:2: unknown field "treshold" in the file; the valid fields are thresholds, patterns, null_markers`,
 		"thresholds:\n  hot_key:\n    rat: 1":          `f:3: unknown field "rat" in thresholds.hot_key; the valid fields are rate, for`,
-		"patterns:\n- match: a\n  glob: b":             `f:3: unknown field "glob" in patterns[0]; the valid fields are match, name, use, thresholds`,
+		"patterns:\n- match: a\n  glob: b":             `f:3: unknown field "glob" in patterns[0]; the valid fields are match, name, use, query, thresholds`,
 		"null_markers: {<<: {value: a}}":               `f:1: unknown field "value" merged into null_markers; the valid fields are values, keys`,
 		"patterns: [{match: a, use: lock}]":            `f:1: patterns[0].use must be cache or other; leave it out to have it learned`,
 		"null_markers: {keys: ['{a}:{id}']}":           `f:1: null_markers.keys[0] must be the shape of the markers' keys, with fixed text and an id, such as "product:null:{id}"`,

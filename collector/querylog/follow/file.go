@@ -1,6 +1,7 @@
 package follow
 
 import (
+	"bufio"
 	"bytes"
 	"errors"
 	"io"
@@ -63,7 +64,7 @@ func (u unread) Read(p []byte) (int, error) {
 		return 0, io.EOF
 	}
 	inHole := u.mark.offset == 0 || bytes.HasSuffix(u.mark.tail, []byte{0})
-	if u.mark.advance(p[:n]); inHole && p[0] == 0 {
+	if _, _ = u.mark.Write(p[:n]); inHole && p[0] == 0 {
 		// A writer that does not append leaves zeros where the truncated content was.
 		n = copy(p, bytes.TrimLeft(p[:n], "\x00"))
 	}
@@ -158,12 +159,13 @@ func (w *Follower) place(f *file) bool {
 // recoverTruncated takes what f held beyond its mark from a copy, and starts f anew.
 func (w *Follower) recoverTruncated(f *file) {
 	hadStream := f.stream != nil
-	if saved := w.findCopy(f); saved != nil {
-		if _, twinWritten := w.twinOf(f); !twinWritten && (hadStream || w.accepts(saved)) {
-			w.feed(f, unread{saved})
+	if rest, closer := w.findCopy(f); rest != nil {
+		sample, _ := rest.Peek(sampleSize)
+		if _, twinWritten := w.twinOf(f); !twinWritten && (hadStream || !w.set || w.opts.IsLog(sample)) {
+			w.feed(f, io.TeeReader(rest, &f.mark))
 		}
-		f.mark = markAt(saved.handle, saved.Info.Size())
-		saved.close()
+		_, _ = io.Copy(&f.mark, rest) // what was not fed must not be taken for new in the copy
+		_ = closer.Close()
 	} else if hadStream && !bytes.HasSuffix(f.mark.tail, []byte("\n")) {
 		w.feed(f, strings.NewReader("\n")) // a torn line must not take the next one with it
 	}
@@ -175,29 +177,31 @@ func (w *Follower) recoverTruncated(f *file) {
 	}
 }
 
-// findCopy returns an open file with f's former content, from beside f or among the pattern's.
-func (w *Follower) findCopy(f *file) *file {
+// findCopy looks for f's former content beside f and among the pattern's new files, and returns
+// what follows the mark.
+func (w *Follower) findCopy(f *file) (*bufio.Reader, io.Closer) {
 	candidates, _ := List(filepath.Dir(f.Path)) // with no listing there is no copy to be had
 	for _, other := range w.files {
 		if !other.placed {
 			candidates = append(candidates, other.Entry)
 		}
 	}
-	candidates = slices.DeleteFunc(candidates, func(e Entry) bool { return e.Info.Size() < f.mark.offset || os.SameFile(e.Info, f.Info) })
+	candidates = slices.DeleteFunc(candidates, func(e Entry) bool { return os.SameFile(e.Info, f.Info) })
 	slices.SortStableFunc(candidates, func(a, b Entry) int { return b.Info.ModTime().Compare(a.Info.ModTime()) })
-	for _, e := range candidates[:min(len(candidates), maxOpen)] {
-		handle, err := os.Open(e.Path)
-		if err != nil {
-			continue
+	// A plain copy is preferred, because while it exists the packed one may be unfinished.
+	for _, restOf := range []func(*os.File) io.Reader{f.mark.restOfPlain, f.mark.restOfGzip} {
+		for _, e := range candidates[:min(len(candidates), maxOpen)] {
+			handle, err := os.Open(e.Path)
+			if err != nil {
+				continue
+			}
+			if rest := restOf(handle); rest != nil {
+				return bufio.NewReaderSize(rest, sampleSize), handle
+			}
+			_ = handle.Close()
 		}
-		saved := &file{Entry: e, handle: handle}
-		if f.mark.startsLike(section(handle, 0, markSize)) && f.mark.isIn(handle) {
-			saved.mark = markAt(handle, f.mark.offset)
-			return saved
-		}
-		saved.close()
 	}
-	return nil
+	return nil, nil
 }
 
 func (w *Follower) remember(m mark) {

@@ -4,7 +4,7 @@
 // start and before the point reached, so truncation and copies are seen for what they are.
 //
 // Lines are lost only if they are written and destroyed between two polls: when the file is
-// truncated and no plain copy lies beside it, or it was still empty at the poll before.
+// truncated and no copy lies beside it, or it was still empty at the poll before.
 package follow
 
 import (

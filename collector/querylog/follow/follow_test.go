@@ -2,6 +2,7 @@ package follow
 
 import (
 	"bytes"
+	"compress/gzip"
 	"errors"
 	"fmt"
 	"io"
@@ -57,7 +58,7 @@ func (r *rig) consume(_ string, stream io.Reader) error {
 		r.got, pending = append(r.got, lines[:len(lines)-1]...), lines[len(lines)-1]
 		if errors.Is(err, os.ErrDeadlineExceeded) {
 			r.lulls++
-		} else if err != nil {
+		} else if errors.Is(err, io.EOF) {
 			return nil
 		}
 	}
@@ -151,6 +152,19 @@ func TestCopyAndTruncate(t *testing.T) {
 			r.write("db.log", after)
 			r.check()
 		}
+	})
+}
+
+func TestACopyThatIsAlreadyPacked(t *testing.T) {
+	forEachPattern(t, func(r *rig) {
+		r.write("db.log", 7)
+		var packed strings.Builder
+		packer := gzip.NewWriter(&packed)
+		_, err := io.WriteString(packer, r.content("db.log"))
+		r.must(errors.Join(err, packer.Close(), os.Truncate(r.path("db.log"), 0)))
+		r.append("db.log.1.gz", packed.String())
+		r.write("db.log", 3)
+		r.check()
 	})
 }
 

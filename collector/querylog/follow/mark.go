@@ -3,6 +3,10 @@ package follow
 import (
 	"bytes"
 	"io"
+	"math"
+	"os"
+
+	"github.com/klauspost/compress/gzip"
 )
 
 const (
@@ -33,12 +37,15 @@ func markLine(content io.ReaderAt, offset int64) mark {
 	return markAt(content, offset)
 }
 
-func (m *mark) advance(data []byte) {
+// Write moves the mark past data.
+func (m *mark) Write(data []byte) (int, error) {
+	n := len(data)
 	m.offset += int64(len(data))
 	m.head = append(m.head, data[:min(len(data), markSize-len(m.head))]...)
 	data = data[max(0, len(data)-markSize):]
 	kept := copy(m.tail, m.tail[max(0, len(m.tail)+len(data)-markSize):])
 	m.tail = append(m.tail[:kept], data...)
+	return n, nil
 }
 
 // isIn reports whether content is the marked one, at least up to the mark.
@@ -51,6 +58,29 @@ func (m *mark) isIn(content io.ReaderAt) bool {
 func (m *mark) startsLike(head []byte) bool {
 	n := min(len(head), len(m.head))
 	return n > 0 && bytes.Equal(head[:n], m.head[:n])
+}
+
+// restOfPlain returns what follows the mark in saved, or nil if that is other content.
+func (m *mark) restOfPlain(saved *os.File) io.Reader {
+	if !m.startsLike(section(saved, 0, markSize)) || !m.isIn(saved) {
+		return nil
+	}
+	return io.NewSectionReader(saved, m.offset, math.MaxInt64-m.offset)
+}
+
+func (m *mark) restOfGzip(saved *os.File) io.Reader {
+	content, err := gzip.NewReader(saved)
+	if err != nil {
+		return nil
+	}
+	var found mark
+	if _, err := io.CopyN(&found, content, int64(len(m.head))); err != nil || !m.startsLike(found.head) {
+		return nil
+	}
+	if _, err := io.CopyN(&found, content, m.offset-found.offset); err != nil || !bytes.Equal(found.tail, m.tail) {
+		return nil
+	}
+	return content
 }
 
 // section returns fewer than n bytes where content ends or fails.

@@ -75,3 +75,10 @@ func (b *Batch) AddStatement(literals []uint64) *Statement {
 func (b *Batch) Literals(s *Statement) []uint64 {
 	return b.literals[s.literals : s.literals+uint32(s.literalCount)]
 }
+
+// CopyStatement appends a copy of one of from's statements.
+func (b *Batch) CopyStatement(from *Batch, s *Statement) {
+	copied := *s
+	copied.literals = uint32(len(b.literals))
+	b.Statements, b.literals = append(b.Statements, copied), append(b.literals, from.Literals(s)...)
+}

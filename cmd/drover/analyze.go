@@ -13,7 +13,7 @@ import (
 )
 
 type analyzeCommand struct {
-	Inputs   []string      `arg:"" name:"input" help:"A MONITOR recording (plain or gzip), - for standard input, or a Redis URL."`
+	Inputs   []string      `arg:"" optional:"" name:"input" help:"A MONITOR recording (plain or gzip), - for standard input, or a Redis URL."`
 	Format   string        `enum:"text,json" default:"text" help:"Format of the report: ${enum}."`
 	Duration time.Duration `default:"30s" help:"How long to watch a URL; 0 means until Ctrl-C."`
 	sharedFlags
@@ -27,10 +27,15 @@ Examples:
 
 	drover analyze monitor.log monitor.log.1.gz
 	redis-cli monitor | drover analyze -
-	drover analyze redis://cache.internal:6379 --duration 1m --format json`
+	drover analyze redis://cache.internal:6379 --duration 1m --format json
+	drover analyze monitor.log --query-log /var/log/postgresql
+	drover analyze --query-log mysql-slow.log`
 }
 
 func (c *analyzeCommand) Validate() error {
+	if len(c.Inputs) == 0 && !c.hasLogs() {
+		return errors.New("nothing to analyze; give a recording, a Redis URL or --query-log")
+	}
 	if c.Duration < 0 {
 		return errors.New("--duration cannot be negative")
 	}

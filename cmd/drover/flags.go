@@ -25,12 +25,13 @@ func (f logFlags) logger() (logger *slog.Logger, flush func()) {
 // sharedFlags mean the same to every command that watches a cache.
 type sharedFlags struct {
 	redisFlags
+	queryLogFlags
 	ConfigFile string    `name:"config.file" placeholder:"FILE" help:"YAML file of thresholds, named patterns and null markers."`
 	Keys       mask.Mode `enum:"masked,full,patterns" default:"masked" help:"How keys show: masked hides tokens and e-mail addresses, full shows them whole, patterns shows no single key."`
 }
 
 func (f sharedFlags) settings(logger *slog.Logger) app.Settings {
-	return app.Settings{ConfigFile: f.ConfigFile, Keys: f.Keys, Redis: f.redisOptions(), Logger: logger}
+	return app.Settings{ConfigFile: f.ConfigFile, Keys: f.Keys, Redis: f.redisOptions(), Logs: f.logOptions(), Logger: logger}
 }
 
 // passwordVariable has no flag, because ps shows flags to every user of the host.

@@ -4,14 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"regexp"
 	"strings"
 
 	"github.com/drover/drover/internal/app"
 )
 
+const defaultAddr = "127.0.0.1:6379"
+
 type runCommand struct {
-	Addrs []string `name:"redis.addr" sep:"none" default:"127.0.0.1:6379" placeholder:"ADDR" help:"Server to watch: host:port, or a redis://, rediss:// or unix:// URL. Repeat it for several. Default: ${default}."`
+	Addrs []string `name:"redis.addr" sep:"none" placeholder:"ADDR" help:"Server to watch: host:port, or a redis://, rediss:// or unix:// URL. Repeat it for several. Default: 127.0.0.1:6379, or none with --query-log."`
 	sharedFlags
 	ConfigCheck   bool   `name:"config.check" help:"Check the flags and files, then exit without connecting."`
 	ListenAddress string `name:"web.listen-address" default:"127.0.0.1:10073" help:"Address to serve HTTP on."`
@@ -27,15 +30,19 @@ Examples:
 
 	drover run --redis.addr cache.internal:6379 --redis.enable-notifications
 	DROVER_REDIS_ADDR=rediss://drover:PASSWORD@cache.internal:6380 drover run --web.listen-address :10073
+	drover run --redis.addr cache.internal:6379 --query-log /var/log/postgresql
 	drover run --config.file drover.yml --config.check`
 }
 
 func (c *runCommand) Run(ctx context.Context) error {
+	if _, isSet := os.LookupEnv("DROVER_REDIS_ADDR"); len(c.Addrs) == 0 && !isSet && !c.hasLogs() {
+		c.Addrs = []string{defaultAddr}
+	}
 	var addrs []string
 	for _, list := range c.Addrs {
 		addrs = append(addrs, splitAddrs(list)...)
 	}
-	if len(addrs) == 0 {
+	if len(addrs) == 0 && !c.hasLogs() {
 		return errors.New("no server to watch; give --redis.addr or DROVER_REDIS_ADDR a value such as 127.0.0.1:6379")
 	}
 	logger, flush := c.logger()

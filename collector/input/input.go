@@ -95,6 +95,9 @@ func (f *File) Peek(n int) []byte {
 	return head
 }
 
+// Buffered returns how much Peek can show without waiting.
+func (f *File) Buffered() int { return f.content.Buffered() }
+
 // Progress returns how many bytes have been taken from the file as it is stored, and its size,
 // which is 0 for a pipe. Any goroutine may call it.
 func (f *File) Progress() (read, total int64) { return f.raw.n.Load(), f.size }

@@ -28,8 +28,9 @@ type AnalyzeOptions struct {
 	Progress io.Writer
 }
 
-// Analyze returns one masked report on all inputs: files in turn, then servers together. Cancelling
-// ctx ends a pipe or a server's stream, and the report covers what came until then.
+// Analyze returns one masked report on all inputs: files in turn, then servers together, with the
+// query logs beside both. Cancelling ctx ends a pipe or a server's stream, and the report
+// covers what came until then.
 func Analyze(ctx context.Context, o AnalyzeOptions) (*detector.Report, error) {
 	file, err := config.Load(o.ConfigFile)
 	if err != nil {
@@ -38,6 +39,9 @@ func Analyze(ctx context.Context, o AnalyzeOptions) (*detector.Report, error) {
 	paths, urls, err := splitInputs(o.Inputs)
 	if err != nil {
 		return nil, err
+	}
+	if slices.Contains(paths, "-") && slices.Contains(o.Logs.Patterns, "-") {
+		return nil, errors.New("standard input cannot be both a recording and a --query-log; give one of them as a file")
 	}
 	servers, err := o.servers(urls, file, true)
 	if err != nil {
@@ -48,9 +52,11 @@ func Analyze(ctx context.Context, o AnalyzeOptions) (*detector.Report, error) {
 	}
 
 	p := newPipeline(detectorConfig(file), o.Keys)
-	recordings := recordings{pipeline: p, nullMarkers: file.NullMarkers, logger: o.Logger, progress: o.Progress}
-	if err := recordings.read(ctx, paths); err != nil {
-		return nil, err
+	if len(paths) > 0 || len(servers) == 0 {
+		if err := o.replay(ctx, p, paths, file.NullMarkers); err != nil {
+			return nil, err
+		}
+		o.Logs.Patterns = slices.DeleteFunc(o.Logs.patterns(), readsOnce)
 	}
 	if len(servers) > 0 && ctx.Err() == nil {
 		if err := o.watch(ctx, p, servers); err != nil {
@@ -60,7 +66,26 @@ func Analyze(ctx context.Context, o AnalyzeOptions) (*detector.Report, error) {
 	return p.finish(), nil
 }
 
+// replay reads the recordings and the logs, merged by time.
+func (o AnalyzeOptions) replay(ctx context.Context, p *pipeline, paths, nullMarkers []string) error {
+	logs, err := newLogMerge(ctx, o.Logs, p, o.Logger)
+	if err != nil {
+		return err
+	}
+	defer logs.close()
+	recordings := recordings{observe: logs.observe, nullMarkers: nullMarkers, logger: o.Logger, progress: o.Progress}
+	if err := recordings.read(ctx, paths); err != nil {
+		return err
+	}
+	defer showProgress(o.Progress, func() string { return fmt.Sprintf("Reading, %d statements so far", logs.handed.Load()) })()
+	return logs.finish()
+}
+
 func (o AnalyzeOptions) watch(ctx context.Context, p *pipeline, servers []collector.Source) error {
+	logs, err := o.Logs.Sources(o.Logger)
+	if err != nil {
+		return err
+	}
 	limit := ""
 	if o.Duration > 0 {
 		var cancel context.CancelFunc
@@ -76,7 +101,7 @@ func (o AnalyzeOptions) watch(ctx context.Context, p *pipeline, servers []collec
 		return fmt.Sprintf("Watching, %s%s; commands: %d, incidents: %d. Ctrl-C reports now.",
 			time.Since(start).Truncate(time.Second), limit, r.Commands, len(r.Incidents))
 	})()
-	if err := p.watch(ctx, servers); err != nil {
+	if err := p.watch(ctx, append(servers, logs...)); err != nil {
 		return err
 	}
 	for _, s := range p.publish().Sources {

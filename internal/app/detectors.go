@@ -1,6 +1,9 @@
 package app
 
 import (
+	"maps"
+	"slices"
+
 	"github.com/drover/drover/detector"
 )
 
@@ -21,6 +24,13 @@ func (s *detectors) of(keyspace string) *detector.Detector {
 		s.all, s.byKeyspace[keyspace] = append(s.all, d), d
 	}
 	return d
+}
+
+func (s *detectors) dropIfUnused(d *detector.Detector) {
+	if r := d.Report(); r.Events+r.Commands+r.Statements+r.Unparsed == 0 {
+		s.all = slices.DeleteFunc(s.all, func(other *detector.Detector) bool { return other == d })
+		maps.DeleteFunc(s.byKeyspace, func(_ string, other *detector.Detector) bool { return other == d })
+	}
 }
 
 func (s *detectors) report() *detector.Report {

@@ -30,6 +30,7 @@ const notYetConnected = "not connected yet"
 // load snapshot, takenAt and attached.
 type pipeline struct {
 	detectors detectors
+	logs      logRoutes
 	answerers []answerer
 	// up holds the nodes that are being watched.
 	up     map[string]bool
@@ -57,6 +58,7 @@ func newPipeline(config detector.Config, keys mask.Mode) *pipeline {
 	}
 	p.detectors = detectors{config: config, byKeyspace: map[string]*detector.Detector{}}
 	p.up = map[string]bool{}
+	p.logs = logRoutes{states: map[string]*collector.SourceState{}, nodes: map[*detector.Detector]map[string]bool{}}
 	return p
 }
 
@@ -83,8 +85,12 @@ func (p *pipeline) watch(ctx context.Context, sources []collector.Source) error 
 	q := newQueue(queueBatches)
 	group, ctx := errgroup.WithContext(ctx)
 	for _, source := range sources {
+		sink := q.put
+		if log, ok := source.(*liveLog); ok && log.canWait() {
+			sink = q.putWhenRoomy
+		}
 		group.Go(func() error {
-			if err := source.Run(ctx, q.put); ctx.Err() == nil || !errors.Is(err, ctx.Err()) {
+			if err := source.Run(ctx, sink); ctx.Err() == nil || !errors.Is(err, ctx.Err()) {
 				return err
 			}
 			return nil
@@ -136,10 +142,15 @@ func (p *pipeline) observe(batches ...*collector.Batch) {
 			if p.pause, p.up[b.Node] = afterNews, true; !b.State.Up {
 				delete(p.up, b.Node)
 			}
-		case len(b.Events) > 0:
+		case len(b.Events) > 0 || len(b.Statements) > 0:
 			p.pause = min(p.pause, afterTraffic)
 		}
+		if p.logs.isLog(b) {
+			p.observeLog(b)
+			continue
+		}
 		d := p.detectors.of(b.Keyspace)
+		p.logs.noteNode(d, b)
 		d.Observe(b)
 		p.look(d.NextLooks())
 	}
@@ -152,7 +163,7 @@ func (p *pipeline) publish() *detector.Report {
 	p.snapshot.Store(r)
 	p.pause = afterNothing
 	// Readiness stays: an exporter taken out of service could not tell anyone that Redis is down.
-	if len(r.Sources) > 0 && !slices.ContainsFunc(r.Sources, func(s detector.Source) bool { return !s.Up }) {
+	if len(r.Sources) > 0 && !slices.ContainsFunc(r.Sources, func(s detector.Source) bool { return !s.Up && !s.Log }) {
 		p.attached.Store(true)
 	}
 	return r

@@ -3,6 +3,7 @@ package app
 import (
 	"cmp"
 	"sync"
+	"time"
 
 	"github.com/drover/drover/collector"
 )
@@ -34,7 +35,7 @@ func newQueue(size int) *queue {
 func (q *queue) put(b *collector.Batch) *collector.Batch {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	place := place{b.Keyspace, b.Node}
+	place, bare := place{b.Keyspace, b.Node}, isBare(b)
 	if owed := q.owed[place]; owed != nil {
 		b.Commands += owed.Commands
 		b.Unparsed += owed.Unparsed
@@ -48,10 +49,13 @@ func (q *queue) put(b *collector.Batch) *collector.Batch {
 	default:
 		q.owed[place] = &collector.Batch{
 			Node: b.Node, Keyspace: b.Keyspace, Until: b.Until, State: b.State,
-			Commands: b.Commands, Unparsed: b.Unparsed, Dropped: b.Dropped + uint64(len(b.Events)),
+			Commands: b.Commands, Unparsed: b.Unparsed, Dropped: b.Dropped + uint64(len(b.Events)+len(b.Statements)),
 		}
 		b.Reset()
 		return b
+	}
+	if bare {
+		return &collector.Batch{}
 	}
 	select {
 	case empty := <-q.free:
@@ -61,8 +65,22 @@ func (q *queue) put(b *collector.Batch) *collector.Batch {
 	}
 }
 
+// putWhenRoomy is the sink of a source that can wait. Its backlog then costs no other source an event.
+func (q *queue) putWhenRoomy(b *collector.Batch) *collector.Batch {
+	for len(q.filled) > cap(q.filled)/4 {
+		time.Sleep(time.Millisecond)
+	}
+	return q.put(b)
+}
+
+// isBare reports whether b came without buffers, so that its sender needs none back.
+func isBare(b *collector.Batch) bool { return cap(b.Events) == 0 && cap(b.Statements) == 0 }
+
 // recycle takes back a batch that came from q.filled.
 func (q *queue) recycle(b *collector.Batch) {
+	if isBare(b) {
+		return
+	}
 	b.Reset()
 	select {
 	case q.free <- b:

@@ -11,6 +11,7 @@ import (
 	"math"
 	"os"
 	"slices"
+	"time"
 
 	"github.com/dustin/go-humanize"
 
@@ -22,7 +23,7 @@ import (
 // recordings feeds files to a pipeline. A file can wait, so there is no queue: each batch goes to
 // the detector while it is still in the processor's cache.
 type recordings struct {
-	pipeline    *pipeline
+	observe     func(*collector.Batch)
 	nullMarkers []string
 	logger      *slog.Logger
 	progress    io.Writer
@@ -48,19 +49,15 @@ func (r recordings) read(ctx context.Context, paths []string) error {
 }
 
 func (r recordings) readOne(ctx context.Context, path string) error {
-	// Opening a pipe waits for its first bytes.
-	file, err := unlessCancelled(ctx, func() (*input.File, error) { return input.Open(path) })
-	if errors.Is(err, context.Canceled) {
-		return fmt.Errorf("interrupted before anything was read from %s", path)
-	} else if err != nil {
+	file, content, err := openInput(ctx, path)
+	if err != nil {
 		return err
 	}
 	defer file.Close()
-
-	var content io.Reader = file
 	if _, size := file.Progress(); size == 0 {
-		content, ctx = &endOnCancel{ctx: ctx, pipe: file}, context.WithoutCancel(ctx)
+		ctx = context.WithoutCancel(ctx)
 	}
+	head := bytes.Clone(file.Peek(file.Buffered()))
 	hideProgress := showProgress(r.progress, func() string {
 		read, size := file.Progress()
 		if size == 0 {
@@ -72,7 +69,7 @@ func (r recordings) readOne(ctx context.Context, path string) error {
 	options := monitor.Options{Node: file.Name(), NullMarkers: r.nullMarkers, OnUnparsed: func(line uint64) { firstUnparsed = line }}
 	err = monitor.NewReader(content, options).Run(ctx, func(b *collector.Batch) *collector.Batch {
 		unparsed += b.Unparsed
-		r.pipeline.observe(b)
+		r.observe(b)
 		b.Reset()
 		return b
 	})
@@ -81,6 +78,8 @@ func (r recordings) readOne(ctx context.Context, path string) error {
 	switch {
 	case ctx.Err() != nil:
 		return fmt.Errorf("interrupted while reading %s", file.Name())
+	case errors.Is(err, monitor.ErrNoTraffic) && isQueryLog(head):
+		return fmt.Errorf("%s is a database's log, not a Redis recording; put --query-log before it", file.Name())
 	case errors.Is(err, input.ErrTruncated):
 		r.logger.Warn("the report covers only the first part of a file", "file", file.Name(), "err", err)
 	case err != nil:
@@ -126,24 +125,56 @@ func oldestFirst(ctx context.Context, paths []string) ([]string, error) {
 
 // endOnCancel is a pipe that ends when ctx does. Closing standard input does not end a blocked read.
 type endOnCancel struct {
-	ctx    context.Context
-	pipe   io.Reader
-	buffer []byte // an abandoned read must not write to the caller's
+	ctx  context.Context
+	pipe io.Reader
+	// lull, if set, is the silence after which a Read gives os.ErrDeadlineExceeded.
+	lull time.Duration
+
+	buffer  []byte // an abandoned read must not write to the caller's
+	pending chan struct{}
+	data    []byte
+	err     error
 }
 
 func (e *endOnCancel) Read(p []byte) (int, error) {
 	if e.ctx.Err() != nil {
 		return 0, io.EOF
 	}
-	if len(e.buffer) < len(p) {
-		e.buffer = make([]byte, len(p))
+	if e.pending == nil && len(e.data) == 0 && e.err == nil {
+		e.start(len(p))
 	}
-	buffer := e.buffer[:len(p)]
-	n, err := unlessCancelled(e.ctx, func() (int, error) { return e.pipe.Read(buffer) })
-	if err != nil && e.ctx.Err() != nil {
-		err = io.EOF
+	if e.pending != nil {
+		var silence <-chan time.Time
+		if e.lull > 0 {
+			silence = time.After(e.lull)
+		}
+		select {
+		case <-e.pending:
+			e.pending = nil
+		case <-silence:
+			return 0, os.ErrDeadlineExceeded
+		case <-e.ctx.Done():
+			return 0, io.EOF
+		}
 	}
-	return copy(p, buffer[:n]), err
+	n := copy(p, e.data)
+	if e.data = e.data[n:]; len(e.data) > 0 {
+		return n, nil
+	}
+	return n, e.err
+}
+
+func (e *endOnCancel) start(size int) {
+	if len(e.buffer) < size {
+		e.buffer = make([]byte, size)
+	}
+	done := make(chan struct{})
+	e.pending = done
+	go func() {
+		n, err := e.pipe.Read(e.buffer[:size])
+		e.data, e.err = e.buffer[:n], err
+		close(done)
+	}()
 }
 
 // unlessCancelled waits for a call that cannot be interrupted, and abandons it when ctx ends.

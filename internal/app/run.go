@@ -26,6 +26,8 @@ type Settings struct {
 	Keys       mask.Mode
 	// Redis holds the --redis.* flags that apply to every node.
 	Redis RedisOptions
+	// Logs are the database's.
+	Logs LogOptions
 	// Logger is required, and must not block; see NewLogger.
 	Logger *slog.Logger
 }
@@ -39,7 +41,7 @@ type RunOptions struct {
 	CheckOnly bool
 }
 
-// Run watches Redis servers and serves what it finds, until ctx is cancelled.
+// Run watches Redis servers and query logs, and serves what it finds, until ctx is cancelled.
 func Run(ctx context.Context, o RunOptions) error {
 	file, err := config.Load(o.ConfigFile)
 	if err != nil {
@@ -49,7 +51,12 @@ func Run(ctx context.Context, o RunOptions) error {
 	if err != nil {
 		return err
 	}
-	if o.CheckOnly {
+	logs, err := o.Logs.Sources(o.Logger)
+	if err != nil {
+		return err
+	}
+	defer closeLogs(logs)
+	if sources = append(sources, logs...); o.CheckOnly {
 		return o.Web.Check()
 	}
 	o.Logger.Info("starting drover", "version", version.Version, "keys", string(o.Keys))

@@ -1,0 +1,212 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/drover/drover/collector"
+	"github.com/drover/drover/collector/input"
+	"github.com/drover/drover/collector/querylog"
+	"github.com/drover/drover/collector/querylog/follow"
+)
+
+const (
+	logPoll = 250 * time.Millisecond
+	// logSettles is how long after its time a statement is taken to have been read.
+	logSettles = time.Second
+)
+
+// liveLog is the source behind one --query-log argument.
+type liveLog struct {
+	options LogOptions
+	pattern string
+	// follower is nil for what can only be read from start to end: a pipe, or a gzip file.
+	follower *follow.Follower
+	remedies remedies
+
+	sink  collector.Sink
+	state collector.SourceState
+	until collector.Time
+	// misread is the problem that a reader last told of.
+	misread string
+}
+
+// Sources returns a live source for each log. They begin at the logs' present ends, however much
+// later they are run, and hold files open until they have been.
+func (o LogOptions) Sources(logger *slog.Logger) ([]collector.Source, error) {
+	var sources []collector.Source
+	for _, pattern := range o.patterns() {
+		l := &liveLog{options: o, pattern: pattern, remedies: remedies{logger: logger, log: logName(pattern)}}
+		if err := l.open(); err != nil {
+			closeLogs(sources)
+			return nil, fmt.Errorf("--query-log: %w", explainLogError(err))
+		}
+		sources = append(sources, l)
+	}
+	return sources, nil
+}
+
+func readsOnce(pattern string) bool {
+	return isPipe(pattern) || strings.HasSuffix(pattern, ".gz") && !follow.IsSet(pattern)
+}
+
+func closeLogs(sources []collector.Source) {
+	for _, source := range sources {
+		if l, ok := source.(*liveLog); ok && l.follower != nil {
+			l.follower.Close()
+		}
+	}
+}
+
+func (l *liveLog) open() (err error) {
+	if isPipe(l.pattern) {
+		return nil
+	}
+	if info, err := os.Stat(l.pattern); err == nil && !info.IsDir() {
+		if err := checkLog(l.pattern); err != nil || readsOnce(l.pattern) {
+			return err
+		}
+	}
+	l.follower, err = follow.New(follow.Options{Pattern: l.pattern, IsLog: isQueryLog, Consume: l.consume})
+	return err
+}
+
+// checkLog fails if a file has content, and that is no log.
+func checkLog(path string) error {
+	const enough = 16 << 20
+	file, err := input.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if !strings.Contains(string(file.Peek(input.MaxPeek)), "\n") && len(file.Peek(input.MaxPeek)) < input.MaxPeek {
+		return nil // its first line is still being written
+	}
+	if isQueryLog(file.Peek(input.MaxPeek)) {
+		return nil
+	}
+	err = querylog.NewReader(io.LimitReader(file, enough), querylog.Options{}).Run(context.Background(), discard)
+	if errors.Is(err, querylog.ErrUnknownFormat) {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
+}
+
+// canWait reports whether the log is a file, which loses nothing while drover is behind.
+func (l *liveLog) canWait() bool { return !isPipe(l.pattern) }
+
+func (l *liveLog) Run(ctx context.Context, sink collector.Sink) error {
+	l.sink = sink
+	ticker := time.NewTicker(logPoll)
+	defer ticker.Stop()
+	if l.follower == nil {
+		return l.readThrough(ctx, ticker.C)
+	}
+	defer l.follower.Close()
+	for {
+		l.poll(time.Now())
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			l.poll(time.Now())
+			return nil
+		}
+	}
+}
+
+func (l *liveLog) poll(now time.Time) {
+	problem := l.misread
+	switch err := l.follower.Poll(now); {
+	case errors.Is(err, follow.ErrNoFile):
+		problem = "there is no such file yet; drover waits for it"
+	case err != nil:
+		problem = explainLogError(err).Error()
+	}
+	l.setProblem(problem)
+	l.moveTime(now)
+}
+
+func (l *liveLog) setProblem(problem string) {
+	state := collector.SourceState{Live: true, Log: true, Up: problem == "", Problem: problem, Remedy: l.state.Remedy}
+	if state == l.state {
+		return
+	}
+	if l.state = state; problem != "" {
+		l.remedies.logger.Warn("a query log is not being read", "query_log", l.remedies.log, "problem", problem)
+	}
+	l.send(func(b *collector.Batch) { b.State = &state })
+}
+
+// moveTime ends incidents while the log is silent, where there is no Redis to keep the time.
+func (l *liveLog) moveTime(now time.Time) {
+	if until := collector.TimeOf(now.Add(-logSettles)); until.Sub(l.until).Abs() > time.Second-logPoll/2 {
+		l.until = until
+		l.send(func(b *collector.Batch) { b.Until = until })
+	}
+}
+
+// send hands over a batch that has no buffers, which costs an idle drover next to nothing.
+func (l *liveLog) send(fill func(*collector.Batch)) {
+	b := &collector.Batch{Node: logName(l.pattern)}
+	fill(b)
+	l.sink(b)
+}
+
+func (l *liveLog) consume(path string, stream io.Reader) error {
+	options := l.options.readerOptions(logName(l.pattern))
+	options.Live = true
+	err := querylog.NewReader(stream, options).Run(context.Background(), func(b *collector.Batch) *collector.Batch {
+		if b.Until = 0; b.State != nil {
+			l.remedies.warn(b.State.Remedy)
+			l.remedies.warn(b.State.Problem)
+			l.state = *b.State
+			l.misread = b.State.Problem
+		}
+		return l.sink(b)
+	})
+	if err != nil {
+		return fmt.Errorf("%s: %w", logName(path), err)
+	}
+	return nil
+}
+
+// readThrough reads a pipe or a gzip file to its end, and keeps the time until ctx ends.
+func (l *liveLog) readThrough(ctx context.Context, polls <-chan time.Time) error {
+	l.setProblem("")
+	done := make(chan error, 1)
+	go func() { done <- l.readOnce(ctx) }()
+	for {
+		select {
+		case now := <-polls:
+			l.moveTime(now)
+		case err := <-done:
+			if ctx.Err() != nil {
+				return nil
+			} else if err != nil {
+				return err
+			}
+			l.setProblem("its input has ended")
+			done = nil
+		case <-ctx.Done():
+			if done != nil {
+				<-done
+			}
+			return nil
+		}
+	}
+}
+
+func (l *liveLog) readOnce(ctx context.Context) error {
+	file, _, err := openInput(ctx, l.pattern)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return l.consume(l.pattern, &endOnCancel{ctx: ctx, pipe: file, lull: logPoll})
+}

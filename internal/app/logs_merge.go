@@ -1,0 +1,201 @@
+package app
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/drover/drover/collector"
+	"github.com/drover/drover/collector/input"
+)
+
+const (
+	// logSlice is the most event time that one batch of statements covers.
+	logSlice = 100 * time.Millisecond
+	// longGap is a jump in a recording's time that is believed only if the next event agrees.
+	longGap = 5 * time.Second
+)
+
+// logMerge hands saved logs to a pipeline in the order of their times, and in step with Redis
+// recordings. Files are opened when their time comes, and all runs on the caller's goroutine.
+type logMerge struct {
+	ctx      context.Context //nolint:containedctx // A sink, which opens files here, is given none.
+	options  LogOptions
+	pipeline *pipeline
+	logger   *slog.Logger
+
+	logs          []*savedLog
+	waiting, open []*logFile
+	out           *collector.Batch
+	outFrom       collector.Time
+	announced     bool
+	recorded      span
+	// handed counts statements for the progress line.
+	handed atomic.Uint64
+}
+
+func newLogMerge(ctx context.Context, o LogOptions, p *pipeline, logger *slog.Logger) (*logMerge, error) {
+	logs, err := findLogs(ctx, o, logger)
+	if err != nil {
+		return nil, fmt.Errorf("--query-log: %w", err)
+	}
+	m := &logMerge{ctx: ctx, options: o, pipeline: p, logger: logger, logs: logs, out: &collector.Batch{}}
+	for _, log := range logs {
+		m.waiting = append(m.waiting, log.files...)
+	}
+	slices.SortStableFunc(m.waiting, func(a, b *logFile) int { return cmp.Compare(a.start, b.start) })
+	return m, nil
+}
+
+func (m *logMerge) close() {
+	for _, f := range m.open {
+		f.stop()
+	}
+}
+
+func (m *logMerge) announce() {
+	for _, log := range m.logs {
+		m.pipeline.observe(&collector.Batch{Node: log.name, State: &collector.SourceState{Up: true, Log: true}})
+	}
+	m.announced = true
+}
+
+// earliest returns the file whose statement is next, or nil, and when that is due.
+func (m *logMerge) earliest() (first *logFile, due collector.Time) {
+	for {
+		first, due = nil, endOfTime
+		for _, f := range m.open {
+			if t := f.due(); first == nil || t < due {
+				first, due = f, t
+			}
+		}
+		if len(m.waiting) == 0 || m.waiting[0].start > due || len(m.open) == maxMergedLogs {
+			return first, due
+		}
+		f := m.waiting[0]
+		m.waiting = m.waiting[1:]
+		if f.open(m.ctx, m.options); f.fill() {
+			m.open = append(m.open, f)
+		}
+	}
+}
+
+// observe takes a recording's batch, and cuts it wherever statements belong between its events.
+func (m *logMerge) observe(b *collector.Batch) {
+	if len(m.logs) == 0 {
+		m.pipeline.observe(b)
+		return
+	}
+	events, until := b.Events, b.Until
+	if !m.announced {
+		// The detector must know of Redis before the first statement, or it takes the log to be alone.
+		m.pipeline.observe(&collector.Batch{Node: b.Node, State: b.State})
+		m.announce()
+	}
+	_, due := m.earliest()
+	from := 0
+	for i := range events {
+		t := events[i].Time
+		if t.Sub(m.recorded.last).Abs() > longGap && i+1 < len(events) && t.Sub(events[i+1].Time) > longGap {
+			continue
+		}
+		if t > due && t.Sub(due) >= logSlice {
+			b.Events, b.Until = events[from:i], 0
+			m.pipeline.observe(b)
+			b.Commands, b.Unparsed, b.Dropped, b.State, from = 0, 0, 0, nil, i
+			due = m.feed(t, b.Node)
+		}
+		m.recorded.include(t)
+	}
+	b.Events, b.Until = events[from:], 0
+	m.pipeline.observe(b)
+	if b.Events = events; until != 0 {
+		m.feed(until, b.Node)
+		m.pipeline.observe(&collector.Batch{Node: b.Node, Until: until})
+	}
+}
+
+// feed hands over the statements up to a time, and returns when the next is due. A recording that
+// is named has no more events before that time.
+func (m *logMerge) feed(to collector.Time, recording string) collector.Time {
+	for {
+		f, due := m.earliest()
+		if f == nil || due > to {
+			m.flush(recording)
+			return due
+		}
+		if m.out.Node != f.log.name || m.out.Full() || due.Sub(m.outFrom) >= logSlice {
+			m.flush(recording)
+			m.out.Node, m.outFrom = f.log.name, due
+		}
+		s := &f.batch.Statements[f.index]
+		if !slices.ContainsFunc(f.twins, func(twin *logFile) bool { return twin.covers(due) }) {
+			m.out.CopyStatement(f.batch, s)
+			f.log.statements++
+			f.log.span.include(due)
+		}
+		f.index, f.latest = f.index+1, max(f.latest, due)
+		if !f.fill() {
+			m.open = slices.DeleteFunc(m.open, func(other *logFile) bool { return other == f })
+		}
+	}
+}
+
+func (m *logMerge) flush(recording string) {
+	if len(m.out.Statements) > 0 {
+		if recording != "" && m.recorded.last != 0 && m.outFrom > m.recorded.last {
+			m.pipeline.observe(&collector.Batch{Node: recording, Until: m.outFrom})
+		}
+		m.handed.Add(uint64(len(m.out.Statements)))
+		m.pipeline.observe(m.out)
+	}
+	m.out.Reset()
+}
+
+// finish hands over what is left, and tells of what was wrong with the logs.
+func (m *logMerge) finish() error {
+	if !m.announced {
+		m.announce()
+	}
+	m.feed(endOfTime, "")
+	for _, log := range m.logs {
+		if err := m.account(log); err != nil {
+			return fmt.Errorf("--query-log: %w", err)
+		}
+		apart := log.span.first > m.recorded.last.Add(time.Second) || log.span.last < m.recorded.first.Add(-time.Second)
+		if log.span.first != 0 && m.recorded.first != 0 && apart {
+			m.logger.Warn("the query log and the recording do not overlap in time; if they were made together, give the log's zone with --query-log.timezone",
+				"query_log", log.name, "log_from", log.span.first.UTC(), "log_to", log.span.last.UTC(),
+				"recording_from", m.recorded.first.UTC(), "recording_to", m.recorded.last.UTC())
+		}
+	}
+	return nil
+}
+
+func (m *logMerge) account(log *savedLog) error {
+	last := &collector.Batch{Node: log.name, State: &collector.SourceState{Up: true, Log: true}}
+	remedies := remedies{logger: m.logger, log: log.name}
+	for _, f := range log.files {
+		if errors.Is(f.err, input.ErrTruncated) {
+			m.logger.Warn("the report covers only the first part of a file", "file", f.path, "err", f.err)
+		} else if f.err != nil {
+			return f.err
+		}
+		if last.Unparsed += f.unparsed; f.unparsed > 0 {
+			m.logger.Warn(fmt.Sprintf("line %d is no whole record of a query log, and was skipped; the rest was read", f.firstUnparsed),
+				"file", logName(f.path), "unparsed", f.unparsed)
+		}
+		// That one file of several is empty says nothing of the server's settings.
+		if f.hasStatements || log.statements == 0 {
+			remedies.warn(f.remedy)
+			last.State.Remedy = cmp.Or(f.remedy, last.State.Remedy)
+		}
+	}
+	m.pipeline.observe(last)
+	return nil
+}

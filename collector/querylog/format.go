@@ -27,7 +27,10 @@ type format interface {
 // recognise returns the format that a line surely belongs to, or nil. It is tried on each line until
 // it succeeds, and the format then gets that line first.
 func recognise(line []byte, out *output) format {
-	return nil
+	if f := recogniseMySQL(line, out); f != nil {
+		return f
+	}
+	return recognisePostgres(line, out)
 }
 
 // output is where a format puts what it reads.

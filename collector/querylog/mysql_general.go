@@ -18,7 +18,9 @@ func parseGeneralHeader(text []byte) (h generalHeader, ok bool) {
 	n := 0
 	switch {
 	case startsWithStamp(text):
-		for n = stampLen; n < len(text) && text[n] > ' '; n++ {
+		n = stampLen
+		for n < len(text) && text[n] > ' ' {
+			n++
 		}
 	case opensWith(text, "\t\t"):
 	default:
@@ -34,7 +36,9 @@ func parseGeneralHeader(text []byte) (h generalHeader, ok bool) {
 	}
 	h.thread, rest = decimal(rest[:digits]), rest[digits+1:]
 	// Old servers pad the command with spaces.
-	for n = 0; n < len(rest) && rest[n] != '\t' && !opensWith(rest[n:], "  "); n++ {
+	n = 0
+	for n < len(rest) && rest[n] != '\t' && !opensWith(rest[n:], "  ") {
+		n++
 	}
 	h.command, h.argument = bytes.TrimSuffix(rest[:n], []byte(" ")), skipBlanks(rest[n:])
 	return h, isMySQLCommand(h.command)

@@ -1,6 +1,7 @@
 package app
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -186,10 +187,8 @@ func (l *liveLog) readThrough(ctx context.Context, polls <-chan time.Time) error
 		case now := <-polls:
 			l.moveTime(now)
 		case err := <-done:
-			if ctx.Err() != nil {
-				return nil
-			} else if err != nil {
-				return err
+			if err != nil || ctx.Err() != nil {
+				return cmp.Or(ctx.Err(), err)
 			}
 			l.setProblem("its input has ended")
 			done = nil

@@ -13,17 +13,19 @@ import (
 
 type doctorCommand struct {
 	Servers []string `arg:"" optional:"" name:"addr" sep:"none" help:"Servers to check, as with --redis.addr."`
-	Addrs   []string `name:"redis.addr" sep:"none" default:"127.0.0.1:6379" placeholder:"ADDR" help:"Server to check: host:port, or a redis://, rediss:// or unix:// URL. Repeat it for several. Default: ${default}."`
+	Addrs   []string `name:"redis.addr" sep:"none" placeholder:"ADDR" help:"Server to check: host:port, or a redis://, rediss:// or unix:// URL. Repeat it for several. Default: 127.0.0.1:6379, or none with --query-log."`
 	redisFlags
+	queryLogFlags
 	ConfigFile string `name:"config.file" placeholder:"FILE" help:"YAML file to check."`
 }
 
 func (*doctorCommand) Help() string {
-	return `Give it the --redis.* flags that you would give to run. It checks every node of a cluster or Sentinel, and changes nothing. The exit status is 1 if drover would see nothing.
+	return `Give it the --redis.* and --query-log flags that you would give to run. It checks every node of a cluster or Sentinel and the end of each log, and changes nothing. The exit status is 1 if drover would see nothing.
 
 Examples:
 
 	drover doctor cache.internal:6379
+	drover doctor cache.internal:6379 --query-log /var/log/postgresql
 	drover doctor --redis.addr cache.internal:6380 --redis.tls-ca-file ca.pem --redis.user drover --redis.password-file password`
 }
 
@@ -33,14 +35,17 @@ func (c *doctorCommand) Run(ctx context.Context, parsed *kong.Context) error {
 	if len(lists) == 0 || slices.ContainsFunc(parsed.Path, func(p *kong.Path) bool { return p.Flag != nil && p.Flag.Name == "redis.addr" }) {
 		lists = append(lists, c.Addrs...)
 	}
+	if _, isSet := os.LookupEnv("DROVER_REDIS_ADDR"); len(lists) == 0 && !isSet && !c.hasLogs() {
+		lists = []string{defaultAddr}
+	}
 	var addrs []string
 	for _, list := range lists {
 		addrs = append(addrs, splitAddrs(list)...)
 	}
-	if len(addrs) == 0 {
+	if len(addrs) == 0 && !c.hasLogs() {
 		return errors.New("no server to check; give an address such as 127.0.0.1:6379")
 	}
-	report, err := app.Doctor(ctx, app.Settings{ConfigFile: c.ConfigFile, Redis: c.redisOptions()}, addrs)
+	report, err := app.Doctor(ctx, app.Settings{ConfigFile: c.ConfigFile, Redis: c.redisOptions(), Logs: c.logOptions()}, addrs)
 	if err != nil {
 		return err
 	}

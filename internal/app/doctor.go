@@ -18,7 +18,7 @@ func Doctor(ctx context.Context, s Settings, addrs []string) (*doctor.Report, er
 	if err != nil {
 		return nil, err
 	}
-	report := &doctor.Report{Sections: doctor.Redis(ctx, nodes)}
+	report := &doctor.Report{Sections: append(doctor.Redis(ctx, nodes), doctor.QueryLogs(ctx, s.Logs.patterns(), s.Logs.Zone)...)}
 	if ctx.Err() != nil {
 		return nil, errors.New("interrupted before the checks were done")
 	}

@@ -3,7 +3,11 @@
 // Each thing that drover depends on gives a Section of Checks.
 package doctor
 
-import "github.com/drover/drover/detector"
+import (
+	"slices"
+
+	"github.com/drover/drover/detector"
+)
 
 // Status is the outcome of a check.
 type Status int
@@ -37,6 +41,8 @@ type Section struct {
 	// Sees is true if drover would get any traffic from the subject, and Sampled if only samples.
 	Sees, Sampled bool
 	BlindSpots    []detector.BlindSpot
+	// Log is true for a database's log, and CountsRows if that says how many rows a statement read.
+	Log, CountsRows bool
 }
 
 // Report is the outcome of all checks.
@@ -54,6 +60,11 @@ func (r *Report) names(holds func(*Section) bool) (names []string) {
 		}
 	}
 	return names
+}
+
+// nodes returns the part of the report that is about Redis.
+func (r *Report) nodes() *Report {
+	return &Report{slices.DeleteFunc(slices.Clone(r.Sections), func(s Section) bool { return s.Log })}
 }
 
 func (r *Report) gaps() (n uint64) {

@@ -29,8 +29,12 @@ func (r *Report) WriteText(w io.Writer) error {
 		word, detail := r.sight(kind)
 		t.row(fmt.Sprintf("  %-19s  ", render.KindName(kind)), strings.TrimSpace(word+" "+detail), nil)
 	}
-	if slices.ContainsFunc(r.Sections, hasCommands) {
-		t.WriteString("\nRun each command at the redis-cli prompt of its node, as an administrator. To outlast a restart,\n" +
+	if slices.ContainsFunc(r.Sections, func(s Section) bool { return s.Log && hasCommands(s) }) {
+		t.WriteString("\nRun a log's commands at its database's prompt, as an administrator. Logging every statement costs\n" +
+			"CPU and disk; see docs/query-logs.md. Nothing has been changed there.\n")
+	}
+	if slices.ContainsFunc(r.nodes().Sections, hasCommands) {
+		t.WriteString("\nRun a node's commands at its redis-cli prompt, as an administrator. To outlast a restart,\n" +
 			"it needs CONFIG REWRITE or ACL SAVE. Nothing has been changed.\n")
 	}
 	_, err := io.WriteString(w, t.String())
@@ -42,12 +46,17 @@ func hasCommands(s Section) bool {
 }
 
 func (r *Report) verdict() string {
-	unseen := r.names(func(s *Section) bool { return !s.Sees })
+	nodes, isUnseen := r.nodes(), func(s *Section) bool { return !s.Sees }
+	unseen := nodes.names(isUnseen)
 	switch gaps := r.gaps(); {
 	case r.SeesNothing():
 		return "drover would see nothing."
+	case nodes.SeesNothing():
+		return "drover would see only the database's side, and nothing of Redis."
 	case len(unseen) > 0:
-		return fmt.Sprintf("drover would see only %d of %d nodes, and nothing of %s.", len(r.Sections)-len(unseen), len(r.Sections), mask.Printable(list(unseen)))
+		return fmt.Sprintf("drover would see only %d of %d nodes, and nothing of %s.", len(nodes.Sections)-len(unseen), len(nodes.Sections), mask.Printable(list(unseen)))
+	case len(r.names(isUnseen)) > 0:
+		return "drover would see Redis, but no statement in " + mask.Printable(list(r.names(isUnseen))) + "."
 	case gaps > 0:
 		return "drover would work, with " + units.Counted(gaps, "gap") + " to close."
 	case len(r.names(func(s *Section) bool { return len(s.BlindSpots) > 0 })) > 0:
@@ -58,9 +67,16 @@ func (r *Report) verdict() string {
 
 // sight says how well a kind of incident would be seen, and why.
 func (r *Report) sight(kind detector.Kind) (word, detail string) {
-	if r.SeesNothing() {
-		return "Blind.", ""
+	if nodes := r.nodes(); !nodes.SeesNothing() {
+		return nodes.sightInRedis(kind)
 	}
+	if kind == detector.Stampede && !r.SeesNothing() || kind == detector.Penetration && len(r.names(func(s *Section) bool { return s.CountsRows })) > 0 {
+		return "Seen,", "by its query and with no key."
+	}
+	return "Blind.", ""
+}
+
+func (r *Report) sightInRedis(kind detector.Kind) (word, detail string) {
 	var reasons, lines []string
 	nodes := map[string][]string{}
 	for _, s := range r.Sections {

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	idSlots = 1 << 15
+	idSlots = 1 << 16
 	// maxSkew is the largest difference between the two clocks that is learned.
 	maxSkew    = 10 * time.Minute
 	skewBucket = 500 * time.Millisecond
@@ -31,7 +31,7 @@ type missedID struct {
 	pattern       *pattern
 	key           uint64
 	misses, votes uint32
-	voter         *query
+	votedOn       instant
 	// answeredBy is the last query that was matched with it.
 	answeredBy *query
 	// filled is true once the key has been filled with data.
@@ -39,12 +39,12 @@ type missedID struct {
 }
 
 type readID struct {
-	id          uint64
-	first, last instant
-	query       *query
-	slack       time.Duration
-	reads       uint32
-	foundRows   bool
+	id           uint64
+	first, last  instant
+	query        *query
+	slack        time.Duration
+	reads, votes uint32
+	foundRows    bool
 }
 
 // link is what is known of the query that loads a pattern.
@@ -245,7 +245,7 @@ func (d *Detector) clearedByLog(s *suspect) bool {
 	l.unfilled, l.loggedUnfilled = l.unfilled*logMemory+1, l.loggedUnfilled*logMemory
 	r := d.log.readAfter(s.id, s.at, s.pattern.patience())
 	if r == nil {
-		return l.whole && !d.log.sampled && !d.sources.some(func(s *collector.SourceState) bool { return s.Log && !s.Up })
+		return l.whole && !l.provesLoads() && !d.log.sampled && !d.sources.some(func(s *collector.SourceState) bool { return s.Log && !s.Up })
 	}
 	if !r.foundRows && (r.query.loads == nil || r.query.loads == s.pattern || !r.query.loads.isCache()) {
 		l.loggedUnfilled++
@@ -269,14 +269,16 @@ type skewVote struct {
 func (d *Detector) voteSkew(m *missedID, r *readID) {
 	const fewestVotes, mostVotes = 8, 128
 	ahead := r.first.Add(r.slack / 2).Sub(m.first)
-	if m.voter != r.query {
-		m.voter, m.votes = r.query, 0
+	if m.votedOn != r.first {
+		m.votedOn, m.votes = r.first, 0
 	}
-	// Each miss is one vote, and an id that is read all the time is none.
-	if m.votes >= min(m.misses, r.reads) || r.last.Sub(r.first) > maxLoadTime/6 || ahead.Abs() > maxSkew {
+	// Each miss and each statement is one vote, so that a key's next expiry is not taken for the
+	// cause of its last load. An id that is read all the time is none.
+	if m.votes >= m.misses || r.votes >= r.reads || r.last.Sub(r.first) > maxLoadTime/6 || ahead.Abs() > maxSkew {
 		return
 	}
 	m.votes++
+	r.votes++
 	v := &r.query.skew
 	switch {
 	case v.lead == 0:

@@ -48,7 +48,7 @@ func (d *Detector) reviewEmptyLookups(logTime instant) {
 		lately := float64(e.counts.Sum(to.Add(-2*time.Second), to.Add(time.Second))) / 2
 		// Polling for work also finds nothing, but asks the same each time.
 		if e.incident == nil && rate >= thresholds.ScanRate && e.last.Sub(e.first) >= span-time.Second &&
-			float64(e.distinct.Count()) >= thresholds.ScanRate*span.Seconds()/2 && !d.log.claimed(q, e.last) {
+			float64(e.distinct.Count()) >= thresholds.ScanRate*span.Seconds()/2 && !d.log.claimed(q, e.last) && q.lookupsStandOut(to, span) {
 			e.incident = d.newLogIncident(Penetration, q, q.Hash, e.first)
 			earlier := e.total
 			for at := max(e.first, to.Add(-baselineSpan)); at < to.Add(maxDisorder); at = at.Add(step) {
@@ -69,9 +69,30 @@ func (d *Detector) reviewEmptyLookups(logTime instant) {
 			e.describe()
 			d.end(e.incident, e.last.Add(-d.log.skew.offset))
 		}
+		if e.total >= uint64(thresholds.ScanRate/2) {
+			q.lastEmptyRun = e.last
+		}
 		*e = emptyLookups{}
 		return true
 	})
+}
+
+// lookupsStandOut reports whether the latest empty lookups are more than the small, steady share
+// that any busy query has. If they are a rise on such a share, the run is cut down to the rise.
+func (q *query) lookupsStandOut(to instant, span time.Duration) bool {
+	e, from := &q.empty, to.Add(-span)
+	empty := e.counts.Sum(from, to)
+	if from.Sub(e.first) < span {
+		wasRunning := q.recent.Sum(e.first.Add(-baselineSpan), e.first.Add(-span)) > 0
+		return 4*empty >= q.recent.Sum(from, to) || wasRunning && e.first.Sub(q.lastEmptyRun) > span
+	}
+	if empty < 3*e.counts.Sum(from.Add(-span), from) {
+		return false
+	}
+	e.first = e.counts.Onset(from, to, max(e.counts.Peak(from, to, step)/2, 1))
+	total := e.counts.Sum(e.first, to.Add(maxDisorder))
+	e.total, e.spent = total, time.Duration(float64(e.spent)*float64(total)/float64(e.total))
+	return true
 }
 
 // keepsUp reports whether the run so far may yet be the start of a scan.

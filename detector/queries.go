@@ -25,7 +25,9 @@ type query struct {
 	skew    skewVote
 	// loads is the pattern that it loads, if that has been learned.
 	loads *pattern
-	empty emptyLookups
+	// lastEmptyRun is when its lookups last stopped finding nothing at some rate.
+	lastEmptyRun instant
+	empty        emptyLookups
 }
 
 func (q *query) count(s *collector.Statement) {

@@ -178,3 +178,26 @@ func TestALogAlone(t *testing.T) {
 	}
 	near(t, "start", in.Start, 10*second, 0)
 }
+
+func TestASteadyShareOfEmptyLookupsIsNoScanButARiseIs(t *testing.T) {
+	l := newTimeline()
+	every(0, 30*second, 1000, func(at time.Duration, i int) { l.query(at, i%20, productQuery, fmt.Sprint(i), int32(min(i%30, 1))) })
+	quiet(t, l.play(t, true))
+	every(15*second, 22*second, 200, func(at time.Duration, i int) { l.query(at, 1, productQuery, fmt.Sprint(900000+i), 0) })
+	near(t, "start", only(t, l.play(t, true), detector.Penetration).Start, 15*second, second)
+}
+
+func TestAWaveIsNotTakenForAClockThatIsOffByTheTTL(t *testing.T) {
+	l := newTimeline()
+	for _, start := range []time.Duration{0, 6500 * milli} {
+		every(start, start+400*milli, 1000, func(at time.Duration, i int) {
+			l.load(at, i, fmt.Sprint("product:", i), 5*milli, 6*second)
+			l.query(at+milli, i, productQuery, fmt.Sprint(i), 1)
+		})
+	}
+	l.hits(second, 10*second, 50, "page:home")
+	r := l.play(t, true)
+	if in := only(t, r, detector.SynchronizedExpiry); r.Log.SkewSeconds != 0 || in.DatabaseLoads < 395 {
+		t.Errorf("got %+v in a log that is %+v", in, r.Log)
+	}
+}

@@ -70,7 +70,7 @@ func (d *Detector) watchRepeats(s *statement) {
 		r.first, r.count, r.ofCache, r.conns, r.spent = s.at, 0, 0, 0, 0
 	}
 	weight := uint64(s.weight)
-	r.count, r.spent, r.conns = r.count+weight, r.spent+s.duration*time.Duration(weight), r.conns|1<<(s.conn>>26)
+	r.count, r.spent, r.conns = r.count+weight, r.spent+s.duration*time.Duration(weight), r.conns|1<<(s.conn*0x9e3779b1>>26)
 	if s.ofCache {
 		r.ofCache += weight
 	}

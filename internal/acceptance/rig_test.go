@@ -71,8 +71,7 @@ func watch(t *testing.T, server *redisserver.Server, adjust ...func(*live.Option
 func watchAt(t *testing.T, server *redisserver.Server, addr string, adjust ...func(*live.Options)) *rig {
 	t.Helper()
 	r := &rig{t: t, server: server, log: &transcript{}, hosts: 3}
-	logger := slog.New(slog.NewTextHandler(r.log, &slog.HandlerOptions{Level: slog.LevelDebug}))
-	options := live.Options{Addr: addr, Logger: logger}
+	options := live.Options{Addr: addr, Logger: r.logger()}
 	for _, f := range adjust {
 		f(&options)
 	}
@@ -80,9 +79,21 @@ func watchAt(t *testing.T, server *redisserver.Server, addr string, adjust ...fu
 	if err != nil {
 		t.Fatal(err)
 	}
+	r.start(source)
+	return r
+}
+
+func (r *rig) logger() *slog.Logger {
+	return slog.New(slog.NewTextHandler(r.log, &slog.HandlerOptions{Level: slog.LevelDebug}))
+}
+
+func (r *rig) start(sources ...collector.Source) {
+	t := r.t
+	t.Helper()
 	ctx, stop := context.WithCancel(t.Context())
 	t.Cleanup(stop)
-	if r.Exporter, err = app.Start(ctx, app.Options{Sources: []collector.Source{source}, Logger: logger}); err != nil {
+	var err error
+	if r.Exporter, err = app.Start(ctx, app.Options{Sources: sources, Logger: r.logger()}); err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
@@ -90,10 +101,9 @@ func watchAt(t *testing.T, server *redisserver.Server, addr string, adjust ...fu
 			t.Errorf("the exporter stopped with: %v", err)
 		}
 		if t.Failed() {
-			t.Logf("drover's log:\n%s", r.log)
+			t.Logf("drover's log:\n%s\nIts queries: %+v %+v", r.log, r.Report().Log, r.Report().Queries)
 		}
 	})
-	return r
 }
 
 // watchAttached returns once drover watches a new Redis, for tests that time things from then.

@@ -25,9 +25,13 @@ func logStory(i *detector.Incident) string {
 	if i.Connections > 0 {
 		from = " from at least " + units.Counted(uint64(i.Connections), "connection")
 	}
+	span := lasted(i)
+	if i.End.Equal(i.Start) { // a log of whole seconds
+		span = "within a second"
+	}
 	return fmt.Sprintf("At %s the database ran one statement %s with the same parameters,%s %s%s. "+
 		"No key was seen to miss, so an entry may have expired in a cache that drover does not watch, such as Caffeine inside the application.",
-		clock(i.Start), about(i.Estimated)+units.Counted(i.OriginLoads, "time"), from, lasted(i), spent(i))
+		clock(i.Start), about(i.Estimated)+units.Counted(i.OriginLoads, "time"), from, span, spent(i))
 }
 
 // databaseSide is a sentence on what the log holds of an incident in the cache.

@@ -43,7 +43,7 @@ func (s SQL) Load(ctx context.Context, id string) ([]byte, error) {
 	if s.Driver == "pgx" {
 		sleep = "pg_sleep"
 	}
-	query := "SELECT body, " + sleep + "(" + s.parameter(1) + ") FROM " + s.Table + " WHERE id = " + s.parameter(2) //nolint:gosec // The values are bound.
+	query := "SELECT body, " + sleep + "(" + s.parameter(1) + ") FROM " + s.Table + " WHERE id = " + s.parameter(2)
 	var value, slept []byte
 	err := s.DB.QueryRowContext(ctx, query, s.Latency.Seconds(), id).Scan(&value, &slept)
 	if errors.Is(err, sql.ErrNoRows) {

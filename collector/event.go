@@ -79,6 +79,7 @@ const (
 	Scripted                       // ran inside a script; the client is the script's caller
 	Notified                       // known only from a keyspace notification: no client, TTL or value
 	Sampled                        // seen in a MONITOR window; with Weight 0 it is evidence, and counted elsewhere
+	Own                            // a write of drover's own mitigation; its Weight is 0
 	Failover                       // an OpRestart in which another node took over
 	AllDatabases                   // FLUSHALL
 )

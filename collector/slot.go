@@ -2,6 +2,9 @@ package collector
 
 import "strings"
 
+// Slots is the number of hash slots of a cluster.
+const Slots = 16384
+
 // Slot returns the Redis Cluster hash slot of a key.
 func Slot(key string) int {
 	if _, rest, ok := strings.Cut(key, "{"); ok {
@@ -16,5 +19,5 @@ func Slot(key string) int {
 			crc = crc<<1 ^ crc>>15*0x1021
 		}
 	}
-	return int(crc % 16384)
+	return int(crc % Slots)
 }

@@ -68,6 +68,7 @@ func (d *Detector) loseCache(e *collector.Event) {
 			cause = CauseFailover
 		}
 	}
+	d.losses++
 	inUse := false
 	d.patterns.each(func(p *pattern) {
 		inUse = inUse || (everything || p.db == e.DB) && (p.total.Reads > p.total.Misses || p.total.Writes > 0)
@@ -196,6 +197,9 @@ func (d *Detector) lookForReloads(at instant) {
 		a.countedTo = a.at - a.at%instant(step)
 		d.countAvalanche(at)
 		d.open(a.incident)
+		if a.cause == CauseEviction {
+			d.losses++
+		}
 	case at.Sub(a.at) >= avalancheOnset || d.ending:
 		if a.cause != CauseEviction {
 			d.addNote(Note{Text: "The cache had a " + string(a.cause) + ", and few reloads followed."})

@@ -35,6 +35,7 @@ type Detector struct {
 	history   cacheHistory
 	avalanche avalancheState
 	// avalancheEnd is when the last loss of the cache was over, and lastNode where a key was last lost.
+	losses       uint64
 	avalancheEnd instant
 	lastNode     string
 
@@ -121,6 +122,10 @@ func (d *Detector) observe(e *collector.Event) {
 		} else {
 			d.loseCache(e)
 		}
+		return
+	}
+	if e.Flags&collector.Own != 0 {
+		d.observeOwn(e)
 		return
 	}
 	k := d.keys.find(e.Hash)

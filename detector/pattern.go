@@ -17,7 +17,7 @@ type pattern struct {
 	index    uint16
 	total    Traffic
 
-	name       string
+	name, glob string
 	thresholds *Thresholds
 	node       string
 	db         uint32

@@ -55,6 +55,7 @@ func (s *patternSet) init(config *Config, now *instant) {
 	for i := range config.Patterns {
 		named := &config.Patterns[i]
 		p := s.add(cmp.Or(named.Name, named.Match), &named.Thresholds)
+		p.glob = named.Match
 		p.habits.stated, p.habits.proven = named.Use, named.Use == UseCache
 		p.isMarker, p.link.stated = p.habits.holdsMarkers(), named.Query
 		s.named = append(s.named, p)
@@ -63,7 +64,7 @@ func (s *patternSet) init(config *Config, now *instant) {
 }
 
 func (s *patternSet) add(name string, thresholds *Thresholds) *pattern {
-	p := &pattern{name: name, thresholds: thresholds, validFrom: *s.now, lastActive: *s.now}
+	p := &pattern{name: name, glob: name, thresholds: thresholds, validFrom: *s.now, lastActive: *s.now}
 	p.habits.markerName = namesAMarker(name)
 	p.isMarker = p.habits.markerName
 	if last := len(s.free) - 1; last >= 0 {

@@ -88,6 +88,9 @@ func (d *Detector) miss(k *keyState, p *pattern, e *collector.Event) bool {
 		d.indexMiss(k, p, e, d.now)
 	}
 	d.suspectMiss(k, p, e)
+	if k.waiting == repeatedMisses-1 && d.now.Sub(k.waitingSince) <= repeatedWithin {
+		d.track(k, e, forHeat) // so that mitigation has its name
+	}
 	if (k.tracked != 0 || int(k.waiting) >= p.thresholds.StampedeLoads) && !d.source.state.MissesSampled {
 		d.watchPileUp(k, p, e)
 	}

@@ -76,6 +76,8 @@ type Report struct {
 	Shards []Shard `json:"shards"`
 	// Log sums up the database's log.
 	Log LogStatus `json:"query_log,omitzero"`
+	// Mitigation is filled in by whoever runs mitigation beside the detector.
+	Mitigation MitigationReport `json:"mitigation,omitzero"`
 	// Totals has an entry for each of Kinds, and also counts incidents that left the history.
 	Totals  []KindTotal `json:"totals"`
 	Dropped Dropped     `json:"dropped"`

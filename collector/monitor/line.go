@@ -119,14 +119,14 @@ func (r *Reader) readArguments(cmd *command.Command, s []byte, own bool) (rest [
 }
 
 // labelFrom labels the events that a command has just added. Those of drover's own commands
-// only claim their misses.
+// claim their misses, and count for nothing.
 func (r *Reader) labelFrom(first int, cmd *command.Command, own bool) {
 	events := r.batch.Events
 	for i := first; i < len(events); i++ {
 		r.labels.label(&events[i], cmd)
 	}
 	if own {
-		r.batch.Events = events[:first]
+		r.keepOwnWrites(first)
 	}
 }
 

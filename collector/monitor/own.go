@@ -1,8 +1,16 @@
 package monitor
 
+import (
+	"bytes"
+	"slices"
+	"strings"
+
+	"github.com/drover/drover/collector"
+)
+
 // drover spells its own commands as no client library does. Redis ignores the case of a name and
 // MONITOR keeps it, so a Reader leaves these commands and their misses out wherever they come from:
-// through NAT, over a unix socket, or from a second drover. None of them reads or changes a value.
+// through NAT, over a unix socket, or from a second drover.
 const (
 	OwnAuth       = "aUtH"
 	OwnHello      = "hElLo"
@@ -17,10 +25,36 @@ const (
 	OwnSelect     = "sElEcT"
 )
 
-func isOwn(name []byte) bool {
-	switch string(name) {
-	case OwnAuth, OwnHello, OwnInfo, OwnPing, OwnPSubscribe, OwnPTTL, OwnSelect, OwnCluster, OwnQuit, OwnReset, OwnWait:
-		return true
+// OwnKeyPrefix begins the name of every key that drover makes for itself.
+const OwnKeyPrefix = "drover:"
+
+// Own spells a command's name as drover's own: small and capital letters in turn.
+func Own(name string) string {
+	spelled := []byte(strings.ToLower(name))
+	for i := 1; i < len(spelled); i += 2 {
+		spelled[i] -= 'a' - 'A'
 	}
-	return false
+	return string(spelled)
+}
+
+func isOwn(name []byte) bool {
+	for i, c := range name {
+		if first := "aA"[i&1]; c-first >= 26 {
+			return false
+		}
+	}
+	return len(name) > 2
+}
+
+// keepOwnWrites reduces the events of one of drover's own commands to its writes to the
+// application's keys. They are no traffic, but the detector must know the new deadlines.
+func (r *Reader) keepOwnWrites(first int) {
+	b := r.batch
+	kept := slices.DeleteFunc(b.Events[first:], func(e collector.Event) bool {
+		return e.Op.IsRead() || bytes.HasPrefix(b.Key(&e), []byte(OwnKeyPrefix))
+	})
+	for i := range kept {
+		kept[i].Flags, kept[i].Weight = kept[i].Flags|collector.Own, 0
+	}
+	b.Events = b.Events[:first+len(kept)]
 }

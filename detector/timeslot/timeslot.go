@@ -10,6 +10,8 @@ import (
 // Skew is how far an application's clock may be ahead of the server's.
 const Skew = 2 * time.Second
 
+const calendarLayout = "20060102150405"
+
 const day = 24 * time.Hour
 
 // usualPeriods are the lengths that times are commonly rounded down to.
@@ -31,6 +33,10 @@ type Slot struct {
 	Exact bool
 	// Named is the time as the key spells it. It differs from Start by the application's zone.
 	Named time.Time
+
+	// from and to say where in the key it stands. scale is what its number counts, or 0 for a date.
+	from, to int
+	scale    time.Duration
 }
 
 // Period returns the shortest period under which the slot is still the current one.
@@ -60,10 +66,12 @@ func Find(key []byte, now time.Time) (Slot, bool) {
 			number = number*10 + int64(key[end]-'0')
 		}
 		if slot, ok := calendar(key[start:], now); ok {
+			slot.from, slot.to = start, start+slot.to
 			return slot, true
 		}
 		if end-start <= len("1778155200000") {
 			if slot, ok := epoch(number, now); ok {
+				slot.from, slot.to = start, end
 				return slot, true
 			}
 		}
@@ -77,16 +85,16 @@ func isDigit(c byte) bool { return c-'0' < 10 }
 // epoch reads Unix seconds or milliseconds that were rounded down, or divided by a period.
 func epoch(number int64, now time.Time) (Slot, bool) {
 	const fewestPeriods = 2000 // of a week
-	latest := now.Add(Skew).Unix()
+	latest, scale := now.Add(Skew).Unix(), time.Second
 	if number > 100*latest && number%1000 == 0 {
-		number /= 1000
+		number, scale = number/1000, time.Millisecond
 	}
 	if number < fewestPeriods || number > latest {
 		return Slot{}, false
 	}
 	if number > latest/2 {
 		start := time.Unix(number, 0)
-		slot := Slot{Start: start, Named: start, Unit: time.Second}
+		slot := Slot{Start: start, Named: start, Unit: time.Second, scale: scale}
 		if _, usual := slot.Period(now); usual {
 			return slot, true
 		}
@@ -102,12 +110,13 @@ func epoch(number int64, now time.Time) (Slot, bool) {
 	}
 	start := time.Unix(number*period, 0)
 	slot := Slot{Start: start, Named: start, Unit: time.Duration(period) * time.Second, Exact: true}
+	slot.scale = slot.Unit
 	return slot, now.Sub(start) < slot.Unit
 }
 
 // calendar reads a date, with or without a time and separators, in any zone.
 func calendar(text []byte, now time.Time) (slot Slot, found bool) {
-	const layout = "20060102150405"
+	const layout = calendarLayout
 	if len(text) < 8 || text[0] != '2' || text[1] != '0' {
 		return Slot{}, false
 	}
@@ -134,6 +143,7 @@ func calendar(text []byte, now time.Time) (slot Slot, found bool) {
 		// What follows a date may be an id, so a longer reading wins only if it fits the clock.
 		if longer, ok := inSomeZone(named, [...]time.Duration{day, time.Hour, time.Minute, time.Second}[n/2-4], now); ok {
 			slot, found = longer, true
+			slot.to = i + 1
 		}
 	}
 	return slot, found

@@ -1,0 +1,247 @@
+package mitigate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/zeebo/xxh3"
+
+	"github.com/drover/drover/collector/monitor"
+	"github.com/drover/drover/detector"
+	"github.com/drover/drover/internal/origin"
+)
+
+const (
+	minLead, maxLead = 600 * time.Millisecond, 30 * time.Second
+	assumedLoadTime  = 500 * time.Millisecond
+	// sameDeadline allows for the drift of a key that is moved to another node.
+	sameDeadline = 250
+)
+
+// A deadline that drover has moved ends in a number of milliseconds that follows from the key. So
+// the key itself says that it was bumped or spread, even if drover's record of that was evicted.
+const bumped, spread = 0, 500
+
+func signature(key string, by int64) int64 { return (int64(xxh3.HashString(key)%1000) + by) % 1000 }
+
+func (e entry) signed(by int64) bool { return e.deadline%1000 == signature(e.key, by) }
+
+// sign returns the latest signed deadline that is no later than the given one.
+func sign(key string, by, deadline int64) int64 {
+	return deadline - (deadline%1000-signature(key, by)+1000)%1000
+}
+
+// keepAlive bumps or refreshes a popular key that is about to expire.
+func (s *scope) keepAlive(ctx context.Context, k *managedKey, seen detector.BusyKey) time.Time {
+	r, first := s.rule, detector.Refresh
+	if r.Bump != nil {
+		first = detector.TTLBump
+	}
+	db, err := s.store()
+	if err != nil {
+		return s.fail(ctx, first, seen.Key, err)
+	}
+	e, err := db.inspectOne(ctx, seen.Key)
+	switch {
+	case err != nil:
+		return s.fail(ctx, first, seen.Key, err)
+	case e.deadline == noKey:
+		return time.Now().Add(retry)
+	case !r.holdsData(e):
+		return time.Now().Add(lookAgain / 10)
+	}
+	if at := e.due.Add(-r.lead(seen)); time.Now().Before(at) {
+		return earliest(at, time.Now().Add(lookAgain))
+	}
+
+	if r.Bump != nil && r.allows(detector.TTLBump) {
+		if next, capped := s.bump(ctx, db, k, e, seen); !capped {
+			return next
+		}
+	}
+	if r.Refresh != nil && r.allows(detector.Refresh) && e.isString {
+		return s.refresh(ctx, db, k, e, seen)
+	}
+	if k.sayOnce(e) && r.allows(first) {
+		reason := "it is left to expire, as it is max_stale past its own TTL"
+		if r.Refresh != nil && !e.isString {
+			first, reason = detector.Refresh, "it is left to expire, as only strings are refreshed"
+		}
+		s.tell(first, e.key, detector.Skipped, "%s", reason)
+	}
+	return e.due.Add(retry)
+}
+
+func earliest(a, b time.Time) time.Time {
+	if a.Before(b) {
+		return a
+	}
+	return b
+}
+
+// sayOnce reports whether this expiry of the key has not been reported on yet.
+func (k *managedKey) sayOnce(e entry) bool {
+	first := k.said != e.deadline
+	k.said = e.deadline
+	return first
+}
+
+// lead is how long before its deadline a key is acted on: long enough for a load, and for another
+// try where the TTL leaves room. Its spread keeps the refreshes of a batch of keys apart.
+func (r *rule) lead(seen detector.BusyKey) time.Duration {
+	lead := minLead
+	if r.Refresh != nil {
+		r.mu.Lock()
+		lead += 2 * cmp.Or(max(r.loadTime, seen.LoadTime), assumedLoadTime)
+		r.mu.Unlock()
+		seen.TTL = cmp.Or(seen.TTL, r.Refresh.TTL)
+	}
+	share := seen.TTL/40 + time.Duration(xxh3.HashString(seen.Key)%uint64(seen.TTL/40+1))
+	return min(max(lead, share), maxLead)
+}
+
+// bump lengthens a key's TTL. capped is true if its value may live no longer.
+func (s *scope) bump(ctx context.Context, db store, k *managedKey, e entry, seen detector.BusyKey) (next time.Time, capped bool) {
+	r := s.rule
+	own, known, err := s.ownDeadline(ctx, db, e)
+	if err != nil {
+		return s.fail(ctx, detector.TTLBump, e.key, err), false
+	}
+	later := sign(e.key, bumped, min(e.deadline+r.Bump.By.Milliseconds()+999, own+r.Bump.MaxStale.Milliseconds()))
+	if !known || later <= e.deadline {
+		return next, true
+	}
+	gain := time.Duration(later-e.deadline) * time.Millisecond
+	reason := fmt.Sprintf("it is read %.0f times a second and was due in %s; it now lives %s longer",
+		seen.ReadRate, brief(time.Until(e.due)), brief(gain))
+	if s.opts.Mode != On {
+		if k.sayOnce(e) {
+			s.tell(detector.TTLBump, e.key, detector.DryRun, "%s", reason)
+		}
+		return e.due.Add(retry), false
+	}
+	if !r.admit(ctx) {
+		return s.limited(detector.TTLBump, k, e), false
+	}
+	done, err := db.postpone(ctx, e, later, fmt.Sprint(own, later))
+	if err != nil {
+		return s.fail(ctx, detector.TTLBump, e.key, err), false
+	}
+	if done { // otherwise the application or another drover was first
+		s.tell(detector.TTLBump, e.key, detector.Done, "%s", reason)
+		if own == e.deadline {
+			s.expectNoReload(k, e.key, detector.TTLBump, e.due, seen.LoadTime)
+		}
+	}
+	return time.Now(), false
+}
+
+// ownDeadline returns when a key's value would have expired without drover, if that can be known.
+func (s *scope) ownDeadline(ctx context.Context, db store, e entry) (own int64, known bool, _ error) {
+	record, err := db.client.Do(ctx, monitor.Own("get"), ownKey("bump", e.key)).Text()
+	if err != nil && !errors.Is(err, redis.Nil) {
+		return 0, false, err
+	}
+	var movedTo int64
+	if _, err := fmt.Sscan(record, &own, &movedTo); err == nil && max(movedTo-e.deadline, e.deadline-movedTo) <= sameDeadline {
+		return own, true, nil
+	}
+	if s.rule.Spread != nil && e.signed(spread) {
+		return e.deadline - s.rule.Spread.Jitter.Milliseconds(), true, nil
+	}
+	return e.deadline, !e.signed(bumped), nil
+}
+
+func (s *scope) limited(action detector.Action, k *managedKey, e entry) time.Time {
+	if k.sayOnce(e) {
+		s.tell(action, e.key, detector.Limited, "the cap on actions a second was reached")
+	}
+	return time.Now().Add(retry)
+}
+
+// refresh reloads a key. Whatever the application does to the key meanwhile wins.
+func (s *scope) refresh(ctx context.Context, db store, k *managedKey, e entry, seen detector.BusyKey) time.Time {
+	r := s.rule
+	reason := fmt.Sprintf("it is read %.0f times a second and was due in %s", seen.ReadRate, brief(time.Until(e.due)))
+	if s.opts.Mode != On {
+		if k.sayOnce(e) {
+			s.tell(detector.Refresh, e.key, detector.DryRun, "%s", reason)
+		}
+		return e.due.Add(retry)
+	}
+	if !r.admit(ctx) {
+		return s.limited(detector.Refresh, k, e)
+	}
+	held, err := db.lock(ctx, e.key, r.lockTTL())
+	if err != nil {
+		return s.fail(ctx, detector.Refresh, e.key, err)
+	}
+	if held == nil {
+		return time.Now().Add(retry)
+	}
+	defer held.release(ctx)
+	// Another drover may have finished between the look and the lock.
+	if again, err := db.inspectOne(ctx, e.key); err != nil || again.deadline != e.deadline {
+		return time.Now().Add(retry)
+	}
+
+	answer, err := r.load(ctx, k.ids)
+	switch {
+	case err != nil:
+		return s.originFailed(ctx, detector.Refresh, e.key, err)
+	case answer.Outcome == origin.Refilled:
+		s.tell(detector.Refresh, e.key, detector.Done, "%s; the application has refilled it", reason)
+		if again, err := db.inspectOne(ctx, e.key); err == nil && again.deadline == e.deadline {
+			s.strike(detector.Refresh, 1, "the origin answers 204, but does not refill the key")
+			return e.due.Add(retry)
+		}
+		return time.Now().Add(retry)
+	case answer.Outcome == origin.NotFound:
+		s.tell(detector.Refresh, e.key, detector.Skipped, "the origin does not have it, so it is left to expire")
+		s.testOrigin(ctx, db, e.key)
+		return e.due.Add(retry)
+	}
+	done, err := held.replace(ctx, e, answer.Value, r.freshTTL())
+	switch {
+	case err != nil:
+		return s.fail(ctx, detector.Refresh, e.key, err)
+	case !done:
+		s.tell(detector.Refresh, e.key, detector.Skipped, "it was written, removed or expired during the load")
+	default:
+		s.tell(detector.Refresh, e.key, detector.Done, "%s", reason)
+		s.expectNoReload(k, e.key, detector.Refresh, time.Now(), seen.LoadTime)
+	}
+	// A TTL shorter than the lead must not keep the origin busy.
+	return time.Now().Add(max(min(r.Refresh.TTL/2, lookAgain), retry))
+}
+
+func (r *rule) freshTTL() time.Duration { return r.Refresh.TTL + rand.N(r.Refresh.Jitter+1) }
+
+// lockTTL covers the two loads that an action may take, with time to spare.
+func (r *rule) lockTTL() time.Duration { return 2*r.origin.Timeout() + 2*time.Second }
+
+// load asks the origin. The answer comes from a load that began no earlier than the call.
+func (r *rule) load(ctx context.Context, ids []string) (origin.Answer, error) {
+	began := time.Now()
+	answer, err := r.origin.Load(ctx, ids)
+	if err == nil {
+		r.mu.Lock()
+		r.loadTime = max(time.Since(began), r.loadTime*7/8)
+		r.mu.Unlock()
+	}
+	return answer, err
+}
+
+func (s *scope) originFailed(ctx context.Context, action detector.Action, key string, err error) time.Time {
+	if ctx.Err() == nil {
+		s.tell(action, key, detector.Failed, "%v", err)
+	}
+	return time.Now().Add(time.Second)
+}
+
+func brief(d time.Duration) time.Duration { return d.Round(100 * time.Millisecond) }

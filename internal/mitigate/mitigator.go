@@ -1,0 +1,251 @@
+// Package mitigate prevents what the detector forecasts, by writing to the keys that a rule matches.
+// It runs beside ingestion and never holds it up.
+package mitigate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"golang.org/x/time/rate"
+
+	"github.com/drover/drover/collector/command"
+	"github.com/drover/drover/detector"
+	"github.com/drover/drover/internal/origin"
+)
+
+const (
+	planEvery = 50 * time.Millisecond
+	// staleTargets is the age at which a snapshot is no longer acted on.
+	staleTargets = 3 * time.Second
+	maxJobs      = 32
+	maxRecent    = 100
+	// scanRate is the number of keys a second that all SCANs together may walk.
+	scanRate = 20_000
+)
+
+// Options set up a Mitigator.
+type Options struct {
+	Mode   Mode
+	Config Config
+	// Client returns a client of a keyspace's primaries. It must not block, and the caller keeps it.
+	Client func(keyspace string, db uint32) (redis.UniversalClient, error)
+	// OnAction gets each action with its key unmasked, and OnAlarm each reason to give one up. They
+	// are called from any goroutine, and must not block.
+	OnAction func(detector.Mitigation)
+	OnAlarm  func(rule, text string)
+}
+
+// Mitigator carries out rules. Its methods may be called from any goroutine.
+type Mitigator struct {
+	opts    Options
+	plan    atomic.Pointer[plan]
+	targets atomic.Pointer[snapshot]
+	writes  writeWatch
+	scans   *rate.Limiter
+	jobs    sync.WaitGroup
+	running atomic.Int32
+
+	mu           sync.Mutex
+	recent       []detector.Mitigation
+	totals       map[detector.MitigationTotal]uint64
+	reloadFailed bool
+}
+
+type snapshot struct {
+	keyspaces []*detector.Targets
+	at        time.Time
+}
+
+// plan is one version of the rules.
+type plan struct {
+	rules      []*rule
+	actions    *rate.Limiter
+	classifier command.Classifier
+}
+
+// rule is a Rule at work.
+type rule struct {
+	Rule
+	plan    *plan
+	origin  *origin.Loader
+	actions *rate.Limiter
+	// scopes belongs to the planning goroutine.
+	scopes map[string]*scope
+
+	mu        sync.Mutex
+	strikes   map[detector.Action]int
+	stopped   []detector.StoppedAction
+	loadTime  time.Duration
+	misrouted bool
+	checkedAt time.Time
+	// checking lets one job at a time test the origin.
+	checking sync.Mutex
+}
+
+// New checks that there is something to do. It connects to nothing.
+func New(opts Options) (*Mitigator, error) {
+	m := &Mitigator{opts: opts, scans: rate.NewLimiter(scanRate, scanRate/10), totals: map[detector.MitigationTotal]uint64{}}
+	return m, m.Reload(opts.Config, nil)
+}
+
+// Reload replaces the rules. If reading them failed, or they cannot be used, the old ones stay.
+func (m *Mitigator) Reload(config Config, readErr error) error {
+	err := readErr
+	if err == nil {
+		var p *plan
+		if p, err = newPlan(config); err == nil {
+			m.plan.Store(p)
+		}
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.reloadFailed = err != nil
+	return err
+}
+
+func newLimiter(perSecond float64) *rate.Limiter {
+	return rate.NewLimiter(rate.Limit(perSecond), max(int(perSecond/10), 1))
+}
+
+func newPlan(config Config) (*plan, error) {
+	if len(config.Rules) == 0 {
+		return nil, errors.New("--mitigate needs at least one rule; add mitigation.rules to the file of --config.file")
+	}
+	p := &plan{actions: newLimiter(cmp.Or(config.Rate, DefaultRate))}
+	markers := slices.Clone(config.NullMarkers)
+	for _, c := range config.Rules {
+		r := &rule{
+			Rule: c, plan: p, actions: newLimiter(cmp.Or(c.Rate, DefaultRuleRate)),
+			scopes: map[string]*scope{}, strikes: map[detector.Action]int{},
+		}
+		if c.Origin != nil {
+			var err error
+			if r.origin, err = origin.New(*c.Origin, c.Match.Names()); err != nil {
+				p.close()
+				return nil, errors.New("the rule for " + c.Match.String() + ": " + err.Error())
+			}
+		}
+		if c.Marker != nil {
+			markers = append(markers, c.Marker.Value)
+		}
+		p.rules = append(p.rules, r)
+	}
+	p.classifier = command.NewClassifier(markers)
+	return p, nil
+}
+
+func (p *plan) close() {
+	for _, r := range p.rules {
+		if r.origin != nil {
+			r.origin.Close()
+		}
+	}
+}
+
+// Update hands over the detectors' latest targets.
+func (m *Mitigator) Update(keyspaces []*detector.Targets) {
+	m.targets.Store(&snapshot{keyspaces, time.Now()})
+}
+
+// Run acts until ctx ends, and then waits for the actions under way to tidy up.
+func (m *Mitigator) Run(ctx context.Context) {
+	ticker := time.NewTicker(planEvery)
+	defer ticker.Stop()
+	for ctx.Err() == nil {
+		p := m.plan.Load()
+		planCtx, cancel := context.WithCancel(ctx)
+		for ctx.Err() == nil && m.plan.Load() == p {
+			select {
+			case <-ctx.Done():
+			case now := <-ticker.C:
+				m.planAll(planCtx, p, now)
+			}
+		}
+		cancel()
+		m.jobs.Wait()
+		p.close()
+	}
+}
+
+func (m *Mitigator) planAll(ctx context.Context, p *plan, now time.Time) {
+	snapshot := m.targets.Load()
+	if snapshot == nil || now.Sub(snapshot.at) > staleTargets {
+		return
+	}
+	m.writes.forgetOld(now)
+	for _, targets := range snapshot.keyspaces {
+		for _, r := range p.rules {
+			if r.Server != "" && r.Server != targets.Keyspace {
+				continue
+			}
+			s := r.scopes[targets.Keyspace]
+			if s == nil {
+				s = &scope{Mitigator: m, rule: r, keyspace: targets.Keyspace, keys: map[string]*managedKey{}}
+				r.scopes[targets.Keyspace] = s
+			}
+			s.planOnce(ctx, targets, now, len(snapshot.keyspaces) == 1 || r.Server != "")
+		}
+	}
+}
+
+// start runs a job, unless too many are running.
+func (m *Mitigator) start(job func()) bool {
+	if m.running.Load() >= maxJobs {
+		return false
+	}
+	m.running.Add(1)
+	m.jobs.Go(func() {
+		defer m.running.Add(-1)
+		job()
+	})
+	return true
+}
+
+func (m *Mitigator) record(action detector.Mitigation) {
+	action.At = time.Now().UTC()
+	m.mu.Lock()
+	m.totals[detector.MitigationTotal{Action: action.Action, Result: action.Result}] += action.Count
+	m.recent = append(m.recent[max(len(m.recent)+1-maxRecent, 0):], action)
+	m.mu.Unlock()
+	if m.opts.OnAction != nil {
+		m.opts.OnAction(action)
+	}
+}
+
+// Report returns what has been done, with keys unmasked. A nil Mitigator is one that is off.
+func (m *Mitigator) Report() detector.MitigationReport {
+	report := detector.MitigationReport{Mode: string(Off), Recent: []detector.Mitigation{}, Rules: []detector.RuleStatus{}}
+	var totals map[detector.MitigationTotal]uint64
+	if m != nil {
+		for _, r := range m.plan.Load().rules {
+			report.Rules = append(report.Rules, r.status())
+		}
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		report.Mode, report.ReloadFailed, totals = string(m.opts.Mode), m.reloadFailed, m.totals
+		report.Recent = append(report.Recent, m.recent...)
+	}
+	for _, action := range detector.Actions() {
+		for _, result := range detector.Results() {
+			total := detector.MitigationTotal{Action: action, Result: result}
+			total.Count = totals[total]
+			report.Totals = append(report.Totals, total)
+		}
+	}
+	return report
+}
+
+func (r *rule) status() detector.RuleStatus {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return detector.RuleStatus{
+		Rule: r.Match.String(), Misrouted: r.misrouted, BreakerOpen: r.origin != nil && r.origin.BreakerOpen(),
+		Stopped: append([]detector.StoppedAction{}, r.stopped...),
+	}
+}

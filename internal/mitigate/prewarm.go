@@ -1,0 +1,220 @@
+package mitigate
+
+import (
+	"bytes"
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
+
+	"github.com/drover/drover/detector"
+	"github.com/drover/drover/detector/timeslot"
+	"github.com/drover/drover/internal/origin"
+)
+
+const (
+	warmers = 8
+	// streamLag is how long after a DEL its MONITOR line can be expected at the latest.
+	streamLag = 100 * time.Millisecond
+	// maxWarmKeys bounds the keys of one round.
+	maxWarmKeys = 20_000
+)
+
+func (s *scope) planPrewarm(ctx context.Context, targets *detector.Targets, now time.Time, onlyKeyspace bool) {
+	r := s.rule
+	if r.Prewarm == nil || !r.allows(detector.Prewarm) {
+		return
+	}
+	if !s.warming.busy.Load() {
+		s.planWarmUp(ctx, targets, now, onlyKeyspace)
+	}
+	for _, turn := range targets.Turns {
+		takes := time.Duration(1.3 * float64(turn.Keys) / r.Prewarm.Rate * float64(time.Second))
+		lead := min(takes+r.lead(detector.BusyKey{TTL: turn.Period})+time.Second, turn.Period*2/3)
+		if r.overlaps(turn.Glob) && turn.At.After(s.lastTurn) && turn.At.Sub(now) < lead &&
+			s.startSweep(&s.turning, func() time.Time { return s.warmSlot(ctx, turn) }) {
+			s.lastTurn = turn.At
+		}
+	}
+}
+
+// planWarmUp loads the listed keys at the start, and the busiest known keys before them after a loss.
+func (s *scope) planWarmUp(ctx context.Context, targets *detector.Targets, now time.Time, onlyKeyspace bool) {
+	first := !s.warmedOnce
+	retrying := !s.warming.next.IsZero() && now.After(s.warming.next)
+	if !first && !retrying && targets.Losses == s.losses {
+		return
+	}
+	var keys []string
+	for _, key := range targets.Keys {
+		if key.DB == s.rule.DB && (key.Data || key.Absent) && !key.Unfilled {
+			keys = append(keys, key.Key)
+		}
+	}
+	for _, key := range targets.Busiest {
+		if key.DB == s.rule.DB {
+			keys = append(keys, key.Key)
+		}
+	}
+	keys = slices.DeleteFunc(keys, func(key string) bool {
+		_, ok := s.permits(key)
+		return !ok
+	})
+	// Among several servers, the listed keys belong only on those where keys like them are read.
+	if !onlyKeyspace && len(keys) == 0 {
+		return
+	}
+	reason := "the cache was lost"
+	if first || retrying && targets.Losses == 0 {
+		keys, reason = nil, "the rule lists it"
+	}
+	for _, id := range s.rule.Prewarm.IDs {
+		keys = append(keys, s.rule.Match.Fill(s.rule.Match, []string{id}))
+	}
+	if s.startSweep(&s.warming, func() time.Time { return s.warm(ctx, keys, reason) }) {
+		s.warmedOnce, s.losses = true, targets.Losses
+	}
+}
+
+// warmSlot loads the keys that will take the place of the current slot's.
+func (s *scope) warmSlot(ctx context.Context, turn detector.Turn) time.Time {
+	db, err := s.store()
+	if err != nil {
+		return s.fail(ctx, detector.Prewarm, "", err)
+	}
+	var keys []string
+	within := turn.At.Add(-turn.Period / 2)
+	add := func(key string) {
+		if next, ok := timeslot.Next([]byte(key), within, turn.Period); ok && len(keys) < maxWarmKeys {
+			keys = append(keys, string(next))
+		}
+	}
+	for _, key := range s.targets.Load().Keys {
+		add(key.Key)
+	}
+	if uint64(len(keys)) < turn.Keys {
+		err = db.scan(ctx, s.rule.Match.Glob(), s.scans.WaitN, func(page []string) error {
+			for _, key := range page {
+				add(key)
+			}
+			if time.Now().After(turn.At) {
+				return errEnough
+			}
+			return nil
+		})
+		if err != nil && time.Now().Before(turn.At) {
+			s.fail(ctx, detector.Prewarm, "", err)
+		}
+	}
+	ctx, cancel := context.WithDeadline(ctx, turn.At.Add(turn.Period/4))
+	defer cancel()
+	return s.warm(ctx, keys, "its time slot is about to begin")
+}
+
+// warm loads those of keys that are absent, in order. It returns when to try again, or zero.
+func (s *scope) warm(ctx context.Context, keys []string, reason string) (again time.Time) {
+	pace, seen := rate.NewLimiter(rate.Limit(s.rule.Prewarm.Rate), 1), map[string]bool{}
+	var loaders errgroup.Group
+	loaders.SetLimit(max(warmers, int(s.rule.Prewarm.Rate/2)))
+	var failed sync.Once
+	for _, key := range keys {
+		ids, ok := s.permits(key)
+		if !ok || seen[key] || s.inOtherUse(key) {
+			continue
+		}
+		seen[key] = true
+		db, err := s.store()
+		var found []entry
+		if err == nil {
+			found, err = db.inspect(ctx, false, key)
+		}
+		if err != nil {
+			failed.Do(func() { again = s.fail(ctx, detector.Prewarm, key, err) })
+			break
+		}
+		if found[0].deadline != noKey {
+			continue
+		}
+		if s.opts.Mode != On {
+			s.tell(detector.Prewarm, key, detector.DryRun, "%s", reason)
+			continue
+		}
+		if pace.Wait(ctx) != nil || s.rule.await(ctx) != nil {
+			break
+		}
+		loaders.Go(func() error {
+			if at := s.warmKey(ctx, db, key, ids, reason); !at.IsZero() {
+				failed.Do(func() { again = at.Add(lookAgain) })
+			}
+			return nil
+		})
+	}
+	_ = loaders.Wait() // each has reported on itself
+	return again
+}
+
+// warmKey stores a key that is absent. A DEL of an absent key leaves no trace that a script could
+// check, so MONITOR is watched for one. Where that has gaps, the origin is asked a second time.
+func (s *scope) warmKey(ctx context.Context, db store, key string, ids []string, reason string) (again time.Time) {
+	r := s.rule
+	held, err := db.lock(ctx, key, r.lockTTL())
+	if err != nil {
+		return s.fail(ctx, detector.Prewarm, key, err)
+	}
+	if held == nil {
+		return again
+	}
+	defer held.release(ctx)
+	if held.valueHash != "" {
+		return again
+	}
+	writes, watched := s.writes.watch(s.keyspace, r.DB, key, time.Now().Add(r.lockTTL())), s.targets.Load().Watched
+	overtaken := func() bool { return writes != nil && s.writes.wroteAtAll(writes) }
+	answer, err := r.load(ctx, ids)
+	switch {
+	case err != nil:
+		return s.originFailed(ctx, detector.Prewarm, key, err)
+	case answer.Outcome == origin.Refilled:
+		s.tell(detector.Prewarm, key, detector.Done, "%s; the application has filled it", reason)
+		return again
+	case answer.Outcome == origin.NotFound:
+		s.tell(detector.Prewarm, key, detector.Skipped, "the origin does not have it")
+		return again
+	}
+
+	var deadline int64
+	if pause(ctx, streamLag/4) && !overtaken() {
+		if deadline, err = db.create(ctx, key, answer.Value, r.freshTTL()); err != nil {
+			return s.fail(ctx, detector.Prewarm, key, err)
+		}
+	}
+	stands := deadline != 0 && pause(ctx, streamLag) && !overtaken()
+	if stands && (writes == nil || !watched || !s.targets.Load().Watched) {
+		second, err := r.load(ctx, ids)
+		stands = err == nil && second.Outcome == origin.Found && bytes.Equal(second.Value, answer.Value)
+	}
+	if stands {
+		s.tell(detector.Prewarm, key, detector.Done, "%s", reason)
+		return again
+	}
+	if deadline != 0 {
+		if err := db.withdraw(ctx, key, deadline, answer.Value); err != nil {
+			return s.fail(context.WithoutCancel(ctx), detector.Prewarm, key, err)
+		}
+	}
+	s.tell(detector.Prewarm, key, detector.Skipped, "it was written, removed or changed during the load")
+	return again
+}
+
+// pause waits for d and reports whether ctx is still alive.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

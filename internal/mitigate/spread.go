@@ -1,0 +1,168 @@
+package mitigate
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/drover/drover/detector"
+)
+
+const (
+	// censusEvery is how often the deadlines of a rule's keys are counted, to find the waves of keys
+	// that were written unseen. The pause is at least censusRest times what a count takes.
+	censusEvery = 30 * time.Second
+	censusRest  = 20
+	// censusHorizon is how far ahead waves are looked for, in seconds.
+	censusHorizon = 3600
+	// waveKeys in three seconds are a wave, if that is waveFactor times the other seconds' mean.
+	waveKeys, waveFactor = 200, 3
+	spreadWriters        = 4
+)
+
+// startSweep runs job, unless the sweep is busy. job returns when the next one is due.
+func (s *scope) startSweep(w *sweep, job func() time.Time) bool {
+	if !w.busy.CompareAndSwap(false, true) {
+		return false
+	}
+	started := s.start(func() {
+		defer w.busy.Store(false)
+		w.next = job()
+	})
+	if !started {
+		w.busy.Store(false)
+	}
+	return started
+}
+
+func (s *scope) planSpread(ctx context.Context, targets *detector.Targets, now time.Time) {
+	if s.rule.Spread == nil || s.spreading.busy.Load() {
+		return
+	}
+	due, wave := now.After(s.spreading.next), s.lastWave
+	for _, w := range targets.Waves {
+		if s.rule.overlaps(w.Glob) && w.DueAt.After(now) && w.DueAt.Sub(s.lastWave).Abs() > time.Second && now.Sub(s.spreadAt) > 2*time.Second {
+			due, wave = true, w.DueAt
+		}
+	}
+	if due && s.startSweep(&s.spreading, func() time.Time { return s.spread(ctx) }) {
+		s.lastWave, s.spreadAt = wave, now
+	}
+}
+
+// eachEntry passes on the rule's keys that have a TTL which drover has not moved.
+func (s *scope) eachEntry(ctx context.Context, db store, visit func([]entry) error) error {
+	return db.scan(ctx, s.rule.Match.Glob(), s.scans.WaitN, func(keys []string) error {
+		keys = slices.DeleteFunc(keys, func(key string) bool {
+			_, ok := s.permits(key)
+			return !ok || s.inOtherUse(key)
+		})
+		entries, err := db.inspect(ctx, false, keys...)
+		if err != nil {
+			return err
+		}
+		return visit(slices.DeleteFunc(entries, func(e entry) bool { return e.deadline < 0 || e.signed(spread) || e.signed(bumped) }))
+	})
+}
+
+// spread counts the keys that are due in each second, then gives those of the crowded seconds their jitter.
+func (s *scope) spread(ctx context.Context) time.Time {
+	db, err := s.store()
+	if err != nil {
+		return s.fail(ctx, detector.Spread, "", err)
+	}
+	began := time.Now()
+	second := func(e entry) int { return min(max(int(e.due.Sub(began)/time.Second), 0), censusHorizon) }
+	var counts [censusHorizon + 1]int
+	if err := s.eachEntry(ctx, db, func(entries []entry) error {
+		for _, e := range entries {
+			counts[second(e)]++
+		}
+		return nil
+	}); err != nil {
+		return s.fail(ctx, detector.Spread, "", err).Add(lookAgain)
+	}
+	next := time.Now().Add(max(censusEvery, censusRest*time.Since(began)))
+	crowded, keys := crowdedSeconds(counts[:censusHorizon])
+	reason := fmt.Sprintf("%d keys were due together; each lives up to %s longer", keys, s.rule.Spread.Jitter)
+	if keys == 0 || s.opts.Mode != On {
+		s.tellMany(detector.Spread, "", uint64(keys), detector.DryRun, reason)
+		return next
+	}
+
+	var done atomic.Uint64
+	err = s.eachEntry(ctx, db, func(entries []entry) error {
+		var names []string
+		for _, e := range entries {
+			if crowded[second(e)] {
+				names = append(names, e.key)
+			}
+		}
+		return s.spreadKeys(ctx, db, names, func(e entry) bool { return crowded[second(e)] }, &done)
+	})
+	s.tellMany(detector.Spread, "", done.Load(), detector.Done, reason)
+	if err != nil {
+		return s.fail(ctx, detector.Spread, "", err)
+	}
+	return next
+}
+
+func (s *scope) spreadKeys(ctx context.Context, db store, keys []string, inWave func(entry) bool, done *atomic.Uint64) error {
+	entries, err := db.inspect(ctx, true, keys...)
+	if err != nil {
+		return err
+	}
+	writers, ctx := errgroup.WithContext(ctx)
+	writers.SetLimit(spreadWriters)
+	for _, e := range entries {
+		if !s.rule.holdsData(e) || !inWave(e) || e.signed(spread) || e.signed(bumped) {
+			continue
+		}
+		// The first signed deadline lies within a second, and the others follow each second.
+		first := sign(e.key, spread, e.deadline+1000)
+		later := first + 1000*rand.Int64N(max((e.deadline+s.rule.Spread.Jitter.Milliseconds()-first)/1000, 0)+1)
+		writers.Go(func() error {
+			if err := s.rule.await(ctx); err != nil {
+				return err
+			}
+			moved, err := db.postpone(ctx, e, later, "")
+			if moved {
+				done.Add(1)
+			}
+			return err
+		})
+	}
+	return writers.Wait()
+}
+
+// crowdedSeconds finds the waves among counts of keys by the second in which they are due.
+func crowdedSeconds(counts []int) (crowded map[int]bool, keys int) {
+	total, span := 0, 0
+	for second, n := range counts {
+		if total += n; n > 0 {
+			span = second + 1
+		}
+	}
+	crowded = map[int]bool{}
+	for second := range span {
+		from, to := max(second-1, 0), min(second+2, span)
+		near := 0
+		for _, n := range counts[from:to] {
+			near += n
+		}
+		others := float64(total-near) / float64(max(span-(to-from), 1))
+		if near >= waveKeys && float64(near) >= waveFactor*others*float64(to-from) {
+			for i := from; i < to; i++ {
+				if !crowded[i] && float64(counts[i]) > others {
+					crowded[i], keys = true, keys+counts[i]
+				}
+			}
+		}
+	}
+	return crowded, keys
+}

@@ -1,0 +1,261 @@
+package mitigate
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/zeebo/xxh3"
+
+	"github.com/drover/drover/collector"
+	"github.com/drover/drover/collector/monitor"
+)
+
+const (
+	ownPrefix = monitor.OwnKeyPrefix
+	// headSize is how much of a value is looked at, to tell a marker or a placeholder. It is not kept.
+	headSize = 256
+)
+
+// Every change is one script that first checks that the key is as it was last seen. A key's deadline
+// to the millisecond, with a hash of its value where that matters, stands for its version.
+// Commands are spelled as drover's own, so that they never count as traffic.
+var (
+	// KEYS: key, lock. ARGV: token, lock TTL. Returns the value's hash, "" if it is no string, or nil.
+	lockScript = newScript(`
+		if not redis.call('sEt', KEYS[2], ARGV[1], 'NX', 'PX', ARGV[2]) then return false end
+		if redis.call('tYpE', KEYS[1]).ok ~= 'string' then return '' end
+		return redis.sha1hex(redis.call('gEt', KEYS[1]))`)
+	// KEYS: lock. ARGV: token.
+	unlockScript = newScript(`
+		if redis.call('gEt', KEYS[1]) == ARGV[1] then redis.call('dEl', KEYS[1]) end
+		return 1`)
+	// KEYS: key, lock. ARGV: token, deadline, hash, value, TTL.
+	replaceScript = newScript(`
+		if redis.call('gEt', KEYS[2]) ~= ARGV[1] or redis.call('pExPiReTiMe', KEYS[1]) ~= tonumber(ARGV[2]) or
+			redis.call('tYpE', KEYS[1]).ok ~= 'string' or redis.sha1hex(redis.call('gEt', KEYS[1])) ~= ARGV[3] then return 0 end
+		redis.call('sEt', KEYS[1], ARGV[4], 'PX', ARGV[5])
+		return 1`)
+	// KEYS: key. ARGV: value, TTL. Returns the new deadline, or 0 if the key exists.
+	createScript = newScript(`
+		if not redis.call('sEt', KEYS[1], ARGV[1], 'NX', 'PX', ARGV[2]) then return 0 end
+		return redis.call('pExPiReTiMe', KEYS[1])`)
+	// KEYS: key. ARGV: deadline, value.
+	withdrawScript = newScript(`
+		if redis.call('pExPiReTiMe', KEYS[1]) ~= tonumber(ARGV[1]) or redis.call('tYpE', KEYS[1]).ok ~= 'string' or
+			redis.call('gEt', KEYS[1]) ~= ARGV[2] then return 0 end
+		return redis.call('dEl', KEYS[1])`)
+	// KEYS: key, and its record if one is to be kept. ARGV: deadline, later deadline, record.
+	postponeScript = newScript(`
+		if redis.call('pExPiReTiMe', KEYS[1]) ~= tonumber(ARGV[1]) then return 0 end
+		if KEYS[2] then redis.call('sEt', KEYS[2], ARGV[3], 'PXAT', ARGV[2]) end
+		return redis.call('pExPiReAt', KEYS[1], ARGV[2], 'GT')`)
+)
+
+type script struct{ source, hash string }
+
+func newScript(source string) script { return script{source, redis.NewScript(source).Hash()} }
+
+// store is one database of one keyspace.
+type store struct{ client redis.UniversalClient }
+
+func (s store) run(ctx context.Context, code script, keys []string, args ...any) *redis.Cmd {
+	send := func(name, text string) *redis.Cmd {
+		all := []any{monitor.Own(name), text, len(keys)}
+		for _, key := range keys {
+			all = append(all, key)
+		}
+		return s.client.Do(ctx, append(all, args...)...)
+	}
+	if cmd := send("evalsha", code.hash); !redis.HasErrorPrefix(cmd.Err(), "NOSCRIPT") {
+		return cmd
+	}
+	return send("eval", code.source)
+}
+
+// entry is a key as it was seen at one moment.
+type entry struct {
+	key string
+	// deadline is in Unix milliseconds by the server's clock. It is noKey or noTTL without one.
+	deadline int64
+	// due is the deadline by drover's clock.
+	due      time.Time
+	isString bool
+	// head is the start of a string, and whole is true if that is all of it.
+	head  string
+	whole bool
+}
+
+const noTTL, noKey = -1, -2
+
+// inspect reads keys without changing them. With values false it reads only their deadlines.
+func (s store) inspect(ctx context.Context, values bool, keys ...string) ([]entry, error) {
+	type answers struct{ deadline, left, head *redis.Cmd }
+	pipe, asked := s.client.Pipeline(), make([]answers, len(keys))
+	for i, key := range keys {
+		// In this order, a rewrite between the commands makes the deadline fail a later check.
+		asked[i].deadline = pipe.Do(ctx, monitor.Own("pexpiretime"), key)
+		asked[i].left = pipe.Do(ctx, monitor.OwnPTTL, key)
+		if values {
+			asked[i].head = pipe.Do(ctx, monitor.Own("getrange"), key, 0, headSize)
+		}
+	}
+	_, _ = pipe.Exec(ctx) // each command has its own error
+	now, entries := time.Now(), make([]entry, len(keys))
+	for i, a := range asked {
+		deadline, err := a.deadline.Int64()
+		left, leftErr := a.left.Int64()
+		if err = errors.Join(err, leftErr); err != nil {
+			return nil, err
+		}
+		e := entry{key: keys[i], deadline: deadline, due: now.Add(time.Duration(min(left, 1<<42)) * time.Millisecond)}
+		if values && !redis.HasErrorPrefix(a.head.Err(), "WRONGTYPE") {
+			if e.head, err = a.head.Text(); err != nil {
+				return nil, err
+			}
+			e.isString, e.whole = deadline != noKey, len(e.head) <= headSize
+		}
+		entries[i] = e
+	}
+	return entries, nil
+}
+
+func (s store) inspectOne(ctx context.Context, key string) (entry, error) {
+	entries, err := s.inspect(ctx, true, key)
+	if err != nil {
+		return entry{}, err
+	}
+	return entries[0], nil
+}
+
+// lock makes two drovers act on a key once.
+type lock struct {
+	store
+	name, token string
+	// valueHash is of the key's value when the lock was taken.
+	valueHash string
+}
+
+// lock returns nil if someone else holds the lock.
+func (s store) lock(ctx context.Context, key string, ttl time.Duration) (*lock, error) {
+	l := &lock{store: s, name: ownKey("lock", key), token: rand.Text()}
+	var err error
+	if l.valueHash, err = s.run(ctx, lockScript, []string{key, l.name}, l.token, ttl.Milliseconds()).Text(); err != nil {
+		if errors.Is(err, redis.Nil) {
+			err = nil
+		}
+		return nil, err
+	}
+	return l, nil
+}
+
+// release lets go of the lock, also when ctx has ended. If that fails, the lock expires.
+func (l *lock) release(ctx context.Context) {
+	ctx, cancel := lastWords(ctx)
+	defer cancel()
+	l.run(ctx, unlockScript, []string{l.name}, l.token)
+}
+
+// lastWords returns a short context for tidying up, which outlives ctx.
+func lastWords(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+}
+
+// replace stores value, unless the key has changed in any way since it was seen and locked.
+func (l *lock) replace(ctx context.Context, e entry, value []byte, ttl time.Duration) (bool, error) {
+	return l.run(ctx, replaceScript, []string{e.key, l.name}, l.token, e.deadline, l.valueHash, value, ttl.Milliseconds()).Bool()
+}
+
+// create stores value if the key is absent, and returns its deadline, or else 0.
+func (s store) create(ctx context.Context, key string, value []byte, ttl time.Duration) (int64, error) {
+	return s.run(ctx, createScript, []string{key}, value, ttl.Milliseconds()).Int64()
+}
+
+// withdraw removes what create stored, and nothing else.
+func (s store) withdraw(ctx context.Context, key string, deadline int64, value []byte) error {
+	ctx, cancel := lastWords(ctx)
+	defer cancel()
+	return s.run(ctx, withdrawScript, []string{key}, deadline, value).Err()
+}
+
+// postpone moves a key's deadline on, unless it has changed since it was seen.
+func (s store) postpone(ctx context.Context, e entry, deadline int64, record string) (bool, error) {
+	keys := []string{e.key}
+	if record != "" {
+		keys = append(keys, ownKey("bump", e.key))
+	}
+	return s.run(ctx, postponeScript, keys, e.deadline, deadline, record).Bool()
+}
+
+// scan passes on the keys that match glob, a page at a time and at the pace that wait allows.
+func (s store) scan(ctx context.Context, glob string, wait func(context.Context, int) error, page func([]string) error) error {
+	const pageSize = 500
+	var mu sync.Mutex // the nodes of a cluster are scanned side by side
+	scanNode := func(ctx context.Context, node *redis.Client) error {
+		for cursor := uint64(0); ; {
+			if err := wait(ctx, pageSize); err != nil {
+				return err
+			}
+			cmd := redis.NewScanCmd(ctx, nil, monitor.Own("scan"), cursor, "match", glob, "count", pageSize)
+			if err := node.Process(ctx, cmd); err != nil {
+				return err
+			}
+			var keys []string
+			keys, cursor = cmd.Val()
+			mu.Lock()
+			err := page(keys)
+			mu.Unlock()
+			if err != nil || cursor == 0 {
+				return err
+			}
+		}
+	}
+	switch client := s.client.(type) {
+	case *redis.ClusterClient:
+		return client.ForEachMaster(ctx, scanNode)
+	case *redis.Client:
+		return scanNode(ctx, client)
+	}
+	return fmt.Errorf("cannot scan with a %T", s.client)
+}
+
+// ownKey names a key of drover's that belongs to key and lies in the same cluster slot. It holds
+// nothing of key's name.
+func ownKey(purpose, key string) string {
+	hash := xxh3.HashString128(key)
+	return fmt.Sprintf("%s%s:{%s}:%016x%016x", ownPrefix, purpose, slotTags()[collector.Slot(key)], hash.Hi, hash.Lo)
+}
+
+// slotTags returns a hash tag for each cluster slot.
+var slotTags = sync.OnceValue(func() []string {
+	tags := make([]string, collector.Slots)
+	for n, left := int64(0), len(tags); left > 0; n++ {
+		if tag := strconv.FormatInt(n, 36); tags[collector.Slot(tag)] == "" {
+			tags[collector.Slot(tag)] = tag
+			left--
+		}
+	}
+	return tags
+})
+
+// describe says what went wrong with Redis, without the key that its answer may quote.
+func describe(err error) string {
+	answer, ok := errors.AsType[redis.Error](err)
+	if !ok {
+		return "Redis did not answer: " + err.Error()
+	}
+	switch code, _, _ := strings.Cut(answer.Error(), " "); {
+	case code == "NOPERM" || strings.Contains(answer.Error(), "permissions") || strings.Contains(answer.Error(), "can't "):
+		return "Redis refused it; grant the ACL in docs/mitigation.md"
+	case strings.Contains(answer.Error(), "unknown command"):
+		return "Redis lacks a command; mitigation needs version 7 or later, with scripts"
+	default:
+		return "Redis answered " + code
+	}
+}

@@ -1,0 +1,92 @@
+package mitigate
+
+import (
+	"maps"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/drover/drover/collector"
+)
+
+const maxWatchedKeys = 1 << 14
+
+// writeWatch notes the application's writes to a few keys. Redis cannot tell a script that an absent
+// key was deleted, but MONITOR shows it.
+type writeWatch struct {
+	count atomic.Int32
+	mu    sync.Mutex
+	keys  map[watchID]*watchedKey
+	swept time.Time
+}
+
+type watchID struct {
+	keyspace string
+	hash     uint64
+}
+
+type watchedKey struct {
+	until time.Time
+	// first and last are the times of the writes since the watch began.
+	first, last time.Time
+}
+
+// Observe takes in a batch on its way to the detector. It does next to nothing while no key is watched.
+func (m *Mitigator) Observe(b *collector.Batch) {
+	w := &m.writes
+	if w.count.Load() == 0 {
+		return
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for i := range b.Events {
+		e := &b.Events[i]
+		if e.Op < collector.OpSet || e.Op > collector.OpDelete || e.Op == collector.OpExpire || e.Flags&collector.Own != 0 {
+			continue
+		}
+		if k := w.keys[watchID{b.Keyspace, e.Hash}]; k != nil {
+			if k.last = e.Time.UTC(); k.first.IsZero() {
+				k.first = k.last
+			}
+		}
+	}
+}
+
+// watch begins to note the writes to a key. It returns nil if too many are watched.
+func (w *writeWatch) watch(keyspace string, db uint32, key string, until time.Time) *watchedKey {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(w.keys) == maxWatchedKeys {
+		return nil
+	}
+	if w.keys == nil {
+		w.keys = map[watchID]*watchedKey{}
+	}
+	k := &watchedKey{until: until}
+	w.keys[watchID{keyspace, collector.HashKey(db, []byte(key))}] = k
+	w.count.Store(int32(len(w.keys)))
+	return k
+}
+
+func (w *writeWatch) wroteBetween(k *watchedKey, from, until time.Time) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	// A key that is written before and after is one that is written all the time.
+	return k != nil && k.first.After(from) && k.first.Before(until)
+}
+
+func (w *writeWatch) wroteAtAll(k *watchedKey) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return !k.first.IsZero()
+}
+
+func (w *writeWatch) forgetOld(now time.Time) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if now.Sub(w.swept) > time.Second {
+		w.swept = now
+		maps.DeleteFunc(w.keys, func(_ watchID, k *watchedKey) bool { return now.After(k.until) })
+		w.count.Store(int32(len(w.keys)))
+	}
+}

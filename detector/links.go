@@ -101,7 +101,9 @@ func (d *Detector) indexStatement(s *statement, literals []uint64) {
 	s.query.indexed++
 	for i, id := range literals {
 		r := &ix.reads[id%idSlots]
-		if r.id != id || r.query != s.query || s.at.Sub(r.last).Abs() > time.Second+s.slack() {
+		// Reads that earlier misses account for are not part of the next burst.
+		accounted := r.votes >= r.reads && ix.misses != nil && ix.misses[id%idSlots].id == id && ix.misses[id%idSlots].votedOn != r.first
+		if r.id != id || r.query != s.query || accounted || s.at.Add(s.slack()).Sub(r.last).Abs() > max(s.slack(), clockPlay) {
 			*r = readID{id: id, first: s.at, query: s.query, slack: s.slack()}
 		}
 		r.last, r.foundRows = s.at.Add(s.slack()), s.rows > 0
@@ -167,11 +169,16 @@ func (p *pattern) linkTo(q *query) {
 
 func (d *Detector) applyStatedLinks(q *query) {
 	for _, p := range d.patterns.named {
-		if l := &p.link; l.stated != "" && l.query == nil && strings.Contains(strings.ToLower(q.Text), strings.ToLower(l.stated)) {
+		if l := &p.link; l.stated != "" && l.query == nil && strings.Contains(bareSQL(q.Text), bareSQL(l.stated)) {
 			p.linkTo(q)
 		}
 	}
 }
+
+var layoutRemover = strings.NewReplacer(" ", "", `"`, "", "`", "")
+
+// bareSQL leaves out what varies between ways of writing one query: case, spaces and quotes around names.
+func bareSQL(text string) string { return layoutRemover.Replace(strings.ToLower(text)) }
 
 func (l *queryLog) missOf(s *statement) *missedID {
 	if l.ids.misses == nil {
@@ -269,7 +276,7 @@ type skewVote struct {
 func (d *Detector) voteSkew(m *missedID, r *readID) {
 	const fewestVotes, mostVotes = 8, 128
 	ahead := r.first.Add(r.slack / 2).Sub(m.first)
-	if m.votedOn != r.first {
+	if m.votedOn != r.first && r.votes < r.reads {
 		m.votedOn, m.votes = r.first, 0
 	}
 	// Each miss and each statement is one vote, so that a key's next expiry is not taken for the

@@ -11,7 +11,7 @@ import (
 // no more. Polling is told from that by going on.
 
 const (
-	repeatSlots = 1 << 14
+	repeatSlots = 1 << 13
 	maxSurges   = 256
 	// A surge must reach the threshold within surgeOnset, and be followed by surgeCalm of quiet.
 	surgeOnset, surgeCalm = 1500 * time.Millisecond, 1500 * time.Millisecond
@@ -75,10 +75,12 @@ func (d *Detector) watchRepeats(s *statement) {
 		r.ofCache += weight
 	}
 	// The odd execution at the usual rate does not keep a surge alive.
-	if pace := r.last.Sub(r.first) / time.Duration(r.count); !r.surging || s.at.Sub(r.last) <= max(20*pace, step)+s.slack() || r.outside == 0 {
+	if !r.surging || r.outside == 0 || s.at.Sub(r.last) <= max(20*r.last.Sub(r.first)/time.Duration(r.count), step)+s.slack() {
 		r.last = max(r.last, s.at)
 	}
-
+	if r.count < uint64(d.config.Thresholds.StampedeLoads) {
+		return
+	}
 	usual := float64(r.outside) / max(r.first.Sub(r.since), time.Second).Seconds()
 	if !r.surging && !r.steady && len(t.surging) < maxSurges && bits.OnesCount64(r.conns) >= fewestConnections &&
 		float64(r.count) >= float64(d.config.Thresholds.StampedeLoads)+surgeFactor*usual*max(r.last.Sub(r.first), step).Seconds() {

@@ -66,9 +66,7 @@ type queryLog struct {
 // observeStatements takes in the statements of a batch.
 func (d *Detector) observeStatements(batch *collector.Batch) {
 	l := &d.log
-	if l.present, l.echoed = true, batch.Echo; l.ring == nil {
-		l.ring = make([]statement, maxKeptStatements)
-	}
+	l.present, l.echoed = true, batch.Echo
 	l.alone = !d.sources.some(func(s *collector.SourceState) bool { return !s.Log })
 	for i := range batch.Statements {
 		from := &batch.Statements[i]
@@ -112,20 +110,25 @@ func (d *Detector) followLog(t instant) {
 
 func (d *Detector) keepStatement(from *collector.Statement, q *query, literals []uint64) {
 	l := &d.log
-	if l.added-l.judged == maxKeptStatements {
-		d.judgeStatement(&l.ring[l.judged%maxKeptStatements])
-		l.judged++
-	}
-	s := &l.ring[l.added%maxKeptStatements]
-	l.added++
-	*s = statement{
+	s := statement{
 		at: from.Time, query: q, args: from.Args, duration: from.Duration, conn: from.Conn,
 		weight: from.Weight, rows: from.Rows, wholeSeconds: from.WholeSeconds,
 	}
 	copy(s.literals[:], literals)
-	if !l.alone {
-		d.indexStatement(s, literals)
+	if l.alone { // there is no miss to wait for
+		d.judgeStatement(&s)
+		return
 	}
+	if l.ring == nil {
+		l.ring = make([]statement, maxKeptStatements)
+	}
+	if l.added-l.judged == maxKeptStatements {
+		d.judgeStatement(&l.ring[l.judged%maxKeptStatements])
+		l.judged++
+	}
+	d.indexStatement(&s, literals)
+	l.ring[l.added%maxKeptStatements] = s
+	l.added++
 }
 
 // judgeStatements goes through the statements whose time has come.

@@ -201,3 +201,31 @@ func TestAWaveIsNotTakenForAClockThatIsOffByTheTTL(t *testing.T) {
 		t.Errorf("got %+v in a log that is %+v", in, r.Log)
 	}
 }
+
+func TestAnEarlierLoadOfTheSameKeyShowsNoSkew(t *testing.T) {
+	for _, before := range []time.Duration{800 * milli, 1600 * milli, 2400 * milli} {
+		l := newTimeline()
+		l.wholeSeconds = before > second
+		l.load(5*second-before, 0, "display:home", 10*milli, before-10*milli)
+		l.query(5*second-before+milli, 0, pageQuery, "home", 1)
+		every(5*second, 5200*milli, 300, func(at time.Duration, i int) {
+			l.load(at, i, "display:home", 200*milli, time.Minute)
+			l.query(at+milli, i, pageQuery, "home", 1)
+		})
+		l.hits(5500*milli, 9*second, 100, "display:home")
+		r := l.play(t, true)
+		if in := only(t, r, detector.Stampede); in.Query != pageQuery || in.OriginLoads != 60 || r.Log.SkewSeconds != 0 {
+			t.Errorf("%v before: %d loads of %q in a log that is %+v", before, in.OriginLoads, in.Query, r.Log)
+		}
+	}
+}
+
+func TestAStatedLinkIgnoresLayout(t *testing.T) {
+	l := newTimeline()
+	l.config.Patterns = []detector.NamedPattern{{Match: "display:*", Query: `from "Pages" where name=?`, Thresholds: l.config.Thresholds}}
+	l.stampede("display:home")
+	l.query(second, 0, pageQuery, "other", 1)
+	if in := only(t, l.play(t, true), detector.Stampede); in.Query != pageQuery {
+		t.Errorf("got %+v", in)
+	}
+}

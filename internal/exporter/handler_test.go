@@ -42,6 +42,13 @@ func crowded() *detector.Report {
 			Kind: detector.Kinds()[n%len(detector.Kinds())], Key: name, Pattern: fmt.Sprint("p", n/40), OriginLoads: uint64(n), Start: time.Unix(1, 0),
 		})
 	}
+	r.Mitigation = detector.MitigationReport{
+		Mode: "on", ReloadFailed: true, Totals: []detector.MitigationTotal{{Action: detector.Spread, Result: detector.Done, Count: 70}},
+	}
+	for n := range 200 {
+		r.Mitigation.Rules = append(r.Mitigation.Rules, detector.RuleStatus{Rule: fmt.Sprint("r", n/2, ":{id}"), BreakerOpen: n == 199, Misrouted: n == 198})
+	}
+	r.Mitigation.Rules[101].Stopped = []detector.StoppedAction{{Action: detector.TTLBump}}
 	r.Log = detector.LogStatus{Read: true, Partial: true}
 	r.Queries = append(r.Queries, detector.Query{Query: "SELECT a FROM rare", Count: 3, Pattern: "p"})
 	return mask.New(mask.Masked, nil).Report(r)
@@ -81,6 +88,12 @@ func TestCountersExistFromTheFirstScrape(t *testing.T) {
 			wantSeries(t, body, fmt.Sprintf("drover_%s{kind=%q} 0", name, kind))
 		}
 	}
+	for _, action := range detector.Actions() {
+		for _, result := range detector.Results() {
+			wantSeries(t, body, fmt.Sprintf("drover_mitigations_total{action=%q,result=%q} 0", action, result))
+		}
+	}
+	wantSeries(t, body, `drover_mitigation_mode{mode="off"} 1`, `drover_mitigation_mode{mode="on"} 0`, `drover_mitigation_reload_failed 0`)
 }
 
 func TestACrowdedReportGivesCleanCappedMetrics(t *testing.T) {
@@ -93,6 +106,9 @@ func TestACrowdedReportGivesCleanCappedMetrics(t *testing.T) {
 	wantSeries(t, body, `drover_source_up{source="node999:6379"} 0`, `drover_sources{state="up"} 1022`, `drover_sources{state="down"} 2`,
 		`drover_max_estimated_cost_ratio 1.021`, `drover_shard_skew_ratio{keyspace="c",shard="node1021:6379"} 1021`)
 	wantSeries(t, body, `drover_query_executions_total{query="SELECT a FROM rare"} 3`, `drover_query_log_partial 1`)
+	wantSeries(t, body, `drover_mitigations_total{action="spread",result="done"} 70`, `drover_mitigation_mode{mode="on"} 1`, `drover_mitigation_reload_failed 1`,
+		`drover_mitigation_breaker_open{rule="r99:{id}"} 1`, `drover_mitigation_origin_misrouted{rule="r99:{id}"} 1`,
+		`drover_mitigation_stopped_actions{rule="r50:{id}"} 1`, `drover_mitigation_breaker_open{rule="r0:{id}"} 0`)
 	if got := strings.Count(body, "\ndrover_query_executions_total{"); got != maxQueries {
 		t.Errorf("%d queries are exported, want %d though they are equal once cut", got, maxQueries)
 	}

@@ -18,9 +18,10 @@ const (
 	maxTopKeys       = 20  // 2 series each
 	maxLastIncidents = 50  // 3 series each
 	maxForecasts     = 30  // 2 series each
-	maxSources       = 64  // 9 series each
+	maxSources       = 50  // 9 series each
 	maxShards        = 32  // 2 series each
 	maxQueries       = 30  // 3 series each
+	maxRules         = 20  // 3 series each
 )
 
 // metric is one family of series.
@@ -47,6 +48,8 @@ type metrics struct {
 	shardRate, shardSkew                                 metric
 	executions, querySeconds, noRows                     metric
 	statements, logPartial, logSkew                      metric
+	mitigations, mode, reloadFailed                      metric
+	breakerOpen, misrouted, stopped                      metric
 	commands, events, unparsed, dropped                  metric
 }
 
@@ -108,6 +111,13 @@ func newMetrics(report func() *detector.Report, age func() time.Duration) *metri
 	m.logPartial = gauge("query_log_partial", "1 if the database's log lacks loads that the cache shows.")
 	m.logSkew = gauge("query_log_skew_seconds", "How far the log's clock has been found to be ahead of the cache's.")
 
+	m.mitigations = counter("mitigations_total", "Keys that a mitigation was due for, by how it came out.", "action", "result")
+	m.mode = gauge("mitigation_mode", "1 for the mode that mitigation is in.", "mode")
+	m.reloadFailed = gauge("mitigation_reload_failed", "1 if the last reload of the rules failed, so that older ones hold.")
+	m.breakerOpen = gauge("mitigation_breaker_open", "1 while a rule's origin is given a rest after failures.", "rule")
+	m.misrouted = gauge("mitigation_origin_misrouted", "1 while a rule's origin does not find ids that are cached.", "rule")
+	m.stopped = gauge("mitigation_stopped_actions", "Actions of a rule that were given up because they had no effect.", "rule")
+
 	m.commands = counter("commands_total", "Redis commands seen.")
 	m.events = counter("events_total", "Events on keys that reached the detector.")
 	m.unparsed = counter("unparsed_total", "Lines of input that could not be read.")
@@ -133,6 +143,7 @@ func (m *metrics) Collect(ch chan<- prometheus.Metric) {
 	m.collectQueries(s, r)
 	m.collectSources(s, r)
 	m.collectShards(s, r.Shards)
+	m.collectMitigation(s, &r.Mitigation)
 	m.collectSelf(s, r)
 }
 

@@ -35,6 +35,7 @@ func Text(w io.Writer, r *detector.Report) error {
 	t.summary(r)
 	t.incidents(groups, severalServers(r))
 	t.due(r.Forecasts, r.End, severalServers(r))
+	t.mitigation(&r.Mitigation)
 	t.blindSpots(r.BlindSpots)
 	t.shards(r.Shards)
 	t.topKeys(r.TopKeys, r.Estimated)

@@ -26,7 +26,7 @@ func (f logFlags) logger() (logger *slog.Logger, flush func()) {
 type sharedFlags struct {
 	redisFlags
 	queryLogFlags
-	ConfigFile string    `name:"config.file" placeholder:"FILE" help:"YAML file of thresholds, named patterns and null markers."`
+	ConfigFile string    `name:"config.file" placeholder:"FILE" help:"YAML file of thresholds, named patterns, null markers and mitigation rules."`
 	Keys       mask.Mode `enum:"masked,full,patterns" default:"masked" help:"How keys show: masked hides tokens and e-mail addresses, full shows them whole, patterns shows no single key."`
 }
 

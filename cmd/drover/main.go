@@ -12,6 +12,7 @@ import (
 
 	"github.com/alecthomas/kong"
 	"github.com/prometheus/common/version"
+	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/drover/drover/internal/mask"
 )
@@ -48,6 +49,7 @@ func execute(args []string) int {
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal ends the program at once
 
+	logging.Disable() // go-redis would write to standard error what drover logs itself
 	if version.Version == "" {
 		version.Version = "dev"
 	}

@@ -33,6 +33,8 @@ type Fleet struct {
 	topology
 	members, leaving map[string]*member
 	warnedOfExcess   bool
+	// clients is nil once Run has ended.
+	clients map[clientID]client
 }
 
 // NewFleet checks the addresses. It does not connect. opts apply to every node, but for Addr, Place
@@ -44,7 +46,7 @@ func NewFleet(addrs []string, opts Options) (*Fleet, error) {
 	}
 	f := &Fleet{
 		opts: opts, log: opts.Logger, seeds: seeds, topology: topology{heard: map[string]*hearsay{}},
-		members: map[string]*member{}, leaving: map[string]*member{},
+		members: map[string]*member{}, leaving: map[string]*member{}, clients: map[clientID]client{},
 	}
 	if f.log == nil {
 		f.log = slog.New(slog.DiscardHandler)
@@ -90,6 +92,7 @@ func (f *Fleet) member(name string) *member {
 func (f *Fleet) Run(parent context.Context, sink collector.Sink) error {
 	ctx, fail := context.WithCancelCause(parent)
 	defer fail(nil)
+	defer f.closeClients()
 	f.sink, f.fail = sink, fail
 	turn := make(chan struct{})
 	close(turn)

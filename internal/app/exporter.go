@@ -31,9 +31,10 @@ type Options struct {
 	Sources []collector.Source
 	// Detector defaults to the default thresholds and a window of one minute. Its OnIncident gets
 	// masked incidents, on the detector's goroutine, and must not block.
-	Detector detector.Config
-	Keys     mask.Mode
-	Web      WebOptions
+	Detector   detector.Config
+	Keys       mask.Mode
+	Web        WebOptions
+	Mitigation MitigationOptions
 	// Logger must not block; see NewLogger.
 	Logger *slog.Logger
 }
@@ -63,6 +64,7 @@ type Exporter struct {
 	addr     string
 	pipeline *pipeline
 	group    *errgroup.Group
+	logger   *slog.Logger
 }
 
 // Start listens, then watches the sources and serves until ctx is cancelled or a source fails.
@@ -81,6 +83,11 @@ func Start(ctx context.Context, o Options) (*Exporter, error) {
 		}
 	}
 	p := newPipeline(config, o.Keys)
+	mitigator, err := o.Mitigation.mitigator(o.Sources, p.masker, logger)
+	if err != nil {
+		return nil, err
+	}
+	p.canMitigate, p.mitigator = true, mitigator
 	p.announce(o.Sources)
 	p.publish()
 
@@ -99,7 +106,7 @@ func Start(ctx context.Context, o Options) (*Exporter, error) {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
 		defer p.finish()
-		return p.watch(ctx, o.Sources)
+		return p.watchAndMitigate(ctx, o.Sources)
 	})
 	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 5 * time.Minute}
 	group.Go(func() error {
@@ -118,7 +125,7 @@ func Start(ctx context.Context, o Options) (*Exporter, error) {
 		}
 		return nil
 	})
-	return &Exporter{addr: listener.Addr().String(), pipeline: p, group: group}, nil
+	return &Exporter{addr: listener.Addr().String(), pipeline: p, group: group, logger: logger}, nil
 }
 
 // Addr returns the host and port that e listens on.

@@ -14,6 +14,7 @@ import (
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/mask"
+	"github.com/drover/drover/internal/mitigate"
 	"github.com/drover/drover/internal/render"
 )
 
@@ -22,6 +23,8 @@ const (
 	afterNews    = 50 * time.Millisecond // an incident opened or closed, or a source changed state
 	afterTraffic = 250 * time.Millisecond
 	afterNothing = time.Second
+	// Deadlines draw near and actions are taken without any traffic.
+	whileMitigating = 200 * time.Millisecond
 )
 
 const notYetConnected = "not connected yet"
@@ -35,6 +38,9 @@ type pipeline struct {
 	// up holds the nodes that are being watched.
 	up     map[string]bool
 	masker *mask.Masker
+	// canMitigate is true for an exporter, whose reports say so even when mitigator is nil: off.
+	canMitigate bool
+	mitigator   *mitigate.Mitigator
 	// pause is how long after the last snapshot the next one is due.
 	pause time.Duration
 
@@ -149,6 +155,9 @@ func (p *pipeline) observe(batches ...*collector.Batch) {
 			p.observeLog(b)
 			continue
 		}
+		if p.mitigator != nil {
+			p.mitigator.Observe(b)
+		}
 		d := p.detectors.of(b.Keyspace)
 		p.logs.noteNode(d, b)
 		d.Observe(b)
@@ -157,11 +166,18 @@ func (p *pipeline) observe(batches ...*collector.Batch) {
 }
 
 func (p *pipeline) publish() *detector.Report {
-	r := p.masker.Report(p.detectors.report())
+	r := p.detectors.report()
+	if p.canMitigate {
+		r.Mitigation = p.mitigator.Report()
+	}
+	r = p.masker.Report(r)
 	now := time.Now()
 	p.takenAt.Store(&now)
 	p.snapshot.Store(r)
-	p.pause = afterNothing
+	if p.pause = afterNothing; p.mitigator != nil {
+		p.updateTargets()
+		p.pause = whileMitigating
+	}
 	// Readiness stays: an exporter taken out of service could not tell anyone that Redis is down.
 	if len(r.Sources) > 0 && !slices.ContainsFunc(r.Sources, func(s detector.Source) bool { return !s.Up && !s.Log }) {
 		p.attached.Store(true)

@@ -3,6 +3,7 @@ package app
 import (
 	"context"
 	"log/slog"
+	"os"
 
 	"github.com/prometheus/common/version"
 
@@ -35,8 +36,11 @@ type Settings struct {
 // RunOptions are the flags of drover run.
 type RunOptions struct {
 	Settings
-	Addrs []string
-	Web   WebOptions
+	Addrs    []string
+	Web      WebOptions
+	Mitigate MitigationMode
+	// Reload makes the rules be read again from ConfigFile.
+	Reload <-chan os.Signal
 	// CheckOnly stops after the settings have been checked, with no connection made.
 	CheckOnly bool
 }
@@ -56,15 +60,19 @@ func Run(ctx context.Context, o RunOptions) error {
 		return err
 	}
 	defer closeLogs(logs)
+	mitigation := MitigationOptions{Mode: o.Mitigate, Config: file.Mitigation}
 	if sources = append(sources, logs...); o.CheckOnly {
+		if _, err := mitigation.mitigator(sources, nil, o.Logger); err != nil {
+			return err
+		}
 		return o.Web.Check()
 	}
-	o.Logger.Info("starting drover", "version", version.Version, "keys", string(o.Keys))
-	e, err := Start(ctx, Options{Sources: sources, Detector: detectorConfig(file), Keys: o.Keys, Web: o.Web, Logger: o.Logger})
+	o.Logger.Info("starting drover", "version", version.Version, "keys", string(o.Keys), "mitigate", string(o.Mitigate))
+	e, err := Start(ctx, Options{Sources: sources, Detector: detectorConfig(file), Keys: o.Keys, Web: o.Web, Mitigation: mitigation, Logger: o.Logger})
 	if err != nil {
 		return err
 	}
-	if err := e.Wait(); err != nil {
+	if err := e.waitReloading(o.Reload, o.ConfigFile); err != nil {
 		return err
 	}
 	o.Logger.Info("stopped")

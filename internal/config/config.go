@@ -1,4 +1,4 @@
-// Package config reads the YAML file of thresholds, named patterns and null markers.
+// Package config reads the YAML file of thresholds, named patterns, null markers and mitigation rules.
 package config
 
 import (
@@ -16,6 +16,7 @@ import (
 
 	"github.com/drover/drover/collector/querylog/fingerprint"
 	"github.com/drover/drover/detector"
+	"github.com/drover/drover/internal/mitigate"
 )
 
 const (
@@ -28,9 +29,11 @@ var placeholder = regexp.MustCompile(`\\.|\{[A-Za-z_]\w*\}`)
 
 // Config is the content of the file, with defaults for what it leaves out.
 type Config struct {
-	Thresholds  detector.Thresholds
+	Thresholds detector.Thresholds
+	// Patterns and NullMarkers include the markers that the rules write.
 	Patterns    []detector.NamedPattern
 	NullMarkers []string
+	Mitigation  mitigate.Config
 }
 
 // Load reads the file at path. With no path it returns the defaults.
@@ -88,6 +91,7 @@ func (c *Config) read(root value) error {
 			c.NullMarkers = append(c.NullMarkers, "")
 			return text(&c.NullMarkers[len(c.NullMarkers)-1])(v)
 		})}, field{"keys", list(c.readMarkerKey)})},
+		field{"mitigation", c.readMitigation},
 	)
 }
 
@@ -121,7 +125,6 @@ func (c *Config) readPattern(v value) error {
 	return nil
 }
 
-// readMarkerKey puts a pattern of null markers ahead of the others, one of which may match it too.
 func (c *Config) readMarkerKey(v value) error {
 	var written string
 	if err := text(&written)(v); err != nil {
@@ -133,9 +136,15 @@ func (c *Config) readMarkerKey(v value) error {
 		}
 		return found
 	})
-	switch {
-	case v.isNull() || !strings.ContainsAny(glob, "*?[") || strings.TrimFunc(glob, isWildcardOrSeparator) == "":
+	if v.isNull() || !strings.ContainsAny(glob, "*?[") || strings.TrimFunc(glob, isWildcardOrSeparator) == "" {
 		return v.mustBe(`the shape of the markers' keys, with fixed text and an id, such as "product:null:{id}"`)
+	}
+	return c.addMarkerKeys(v, glob)
+}
+
+// addMarkerKeys puts a pattern of null markers ahead of the others, one of which may match it too.
+func (c *Config) addMarkerKeys(v value, glob string) error {
+	switch {
 	case slices.ContainsFunc(c.Patterns, func(p detector.NamedPattern) bool { return p.Match == glob || p.Name == glob }):
 		return v.errorf("%q is already listed under patterns or null_markers.keys; keep one", glob)
 	case len(c.Patterns) == maxPatterns:

@@ -74,6 +74,12 @@ func (m *Masker) Incident(i detector.Incident) detector.Incident {
 	return i
 }
 
+// Mitigation returns a copy of action that is fit to show. A rule is the user's own text.
+func (m *Masker) Mitigation(action detector.Mitigation) detector.Mitigation {
+	action.Key, action.Rule, action.Reason = m.Key(action.Key), Printable(action.Rule), Printable(action.Reason)
+	return action
+}
+
 // Report returns a copy of r that is fit to show.
 func (m *Masker) Report(r *detector.Report) *detector.Report {
 	out := *r
@@ -97,6 +103,13 @@ func (m *Masker) Report(r *detector.Report) *detector.Report {
 		s.Name, s.Problem, s.Shard = Printable(s.Name), Printable(s.Problem), Printable(s.Shard)
 	})
 	out.Shards = edited(out.Shards, func(s *detector.Shard) { s.Name, s.Keyspace = Printable(s.Name), Printable(s.Keyspace) })
+	if out.Mitigation.Mode != "" { // otherwise it must stay zero, to be left out
+		out.Mitigation.Recent = edited(out.Mitigation.Recent, func(a *detector.Mitigation) { *a = m.Mitigation(*a) })
+		out.Mitigation.Rules = edited(out.Mitigation.Rules, func(r *detector.RuleStatus) {
+			r.Rule = Printable(r.Rule)
+			r.Stopped = edited(r.Stopped, func(s *detector.StoppedAction) { s.Reason = Printable(s.Reason) })
+		})
+	}
 	return &out
 }
 

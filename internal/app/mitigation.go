@@ -1,0 +1,126 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/drover/drover/collector"
+	"github.com/drover/drover/detector"
+	"github.com/drover/drover/internal/config"
+	"github.com/drover/drover/internal/mask"
+	"github.com/drover/drover/internal/mitigate"
+)
+
+// MitigationMode is the value of --mitigate.
+type MitigationMode = mitigate.Mode
+
+// MitigationOptions say whether and how an exporter mitigates. The zero value is off.
+type MitigationOptions struct {
+	Mode   MitigationMode
+	Config mitigate.Config
+	// Client defaults to that of the source that has one, as a live.Fleet does.
+	Client func(keyspace string, db uint32) (redis.UniversalClient, error)
+}
+
+type clientSource interface {
+	Client(keyspace string, db uint32) (redis.UniversalClient, error)
+}
+
+// mitigator returns nil if mitigation is off. Otherwise it reads the origins' secrets.
+func (o MitigationOptions) mitigator(sources []collector.Source, masker *mask.Masker, logger *slog.Logger) (*mitigate.Mitigator, error) {
+	if o.Mode == "" || o.Mode == mitigate.Off {
+		return nil, nil
+	}
+	for _, source := range sources {
+		if fleet, ok := source.(clientSource); ok && o.Client == nil {
+			o.Client = fleet.Client
+		}
+	}
+	if o.Client == nil {
+		return nil, errors.New("--mitigate needs a server to act on; add --redis.addr")
+	}
+	return mitigate.New(mitigate.Options{
+		Mode: o.Mode, Config: o.Config, Client: o.Client,
+		OnAction: func(action detector.Mitigation) { logMitigation(logger, masker.Mitigation(action)) },
+		OnAlarm: func(rule, text string) {
+			logger.Error("mitigation needs attention", "rule", mask.Printable(rule), "reason", mask.Printable(text))
+		},
+	})
+}
+
+func logMitigation(logger *slog.Logger, m detector.Mitigation) {
+	level := slog.LevelInfo
+	if m.Result == detector.Failed {
+		level = slog.LevelWarn
+	}
+	attrs := []slog.Attr{slog.String("rule", m.Rule), slog.String("action", string(m.Action))}
+	if m.Key != "" {
+		attrs = append(attrs, slog.String("key", m.Key))
+	}
+	attrs = append(attrs, slog.Uint64("count", m.Count), slog.String("result", string(m.Result)), slog.String("reason", m.Reason))
+	logger.LogAttrs(context.Background(), level, "mitigation", attrs...)
+}
+
+// watchAndMitigate is watch with the mitigator beside it. The sources outlive the mitigator, because
+// an action that is under way needs their clients, and their sight of writes, to tidy up.
+func (p *pipeline) watchAndMitigate(ctx context.Context, sources []collector.Source) error {
+	if p.mitigator == nil {
+		return p.watch(ctx, sources)
+	}
+	acting, stopActing := context.WithCancel(ctx)
+	watching, stopWatching := context.WithCancel(context.WithoutCancel(ctx))
+	go func() {
+		defer stopWatching()
+		p.mitigator.Run(acting)
+	}()
+	err := p.watch(watching, sources)
+	stopActing()
+	<-watching.Done()
+	return err
+}
+
+// updateTargets comes after a report, whose forecasts the targets use.
+func (p *pipeline) updateTargets() {
+	targets := make([]*detector.Targets, len(p.detectors.all))
+	for i, d := range p.detectors.all {
+		targets[i] = d.Targets()
+	}
+	p.mitigator.Update(targets)
+}
+
+// Reload replaces the mitigation rules by those of a file, and logs how it went.
+func (e *Exporter) Reload(configFile string) {
+	m := e.pipeline.mitigator
+	if m == nil {
+		e.logger.Warn("nothing was reloaded: only mitigation rules can be, and --mitigate is off; other settings need a restart")
+		return
+	}
+	var rules mitigate.Config
+	file, err := config.Load(configFile)
+	if err == nil {
+		rules = file.Mitigation
+	}
+	if err := m.Reload(rules, err); err != nil {
+		e.logger.Error("the rules were not reloaded, and the old ones stay", "err", mask.Printable(err.Error()))
+		return
+	}
+	e.logger.Info("reloaded the mitigation rules; the file's other sections need a restart", "rules", len(rules.Rules))
+}
+
+// waitReloading is Wait, with a reload at each signal meanwhile.
+func (e *Exporter) waitReloading(signals <-chan os.Signal, configFile string) error {
+	stopped := make(chan error, 1)
+	go func() { stopped <- e.Wait() }()
+	for {
+		select {
+		case <-signals:
+			e.Reload(configFile)
+		case err := <-stopped:
+			return err
+		}
+	}
+}

@@ -25,9 +25,12 @@ func (r *rule) allows(action detector.Action) bool {
 	return !slices.ContainsFunc(r.stopped, func(s detector.StoppedAction) bool { return s.Action == action })
 }
 
+// effectWindow is how long a reload may take to show.
+func effectWindow(loadTime time.Duration) time.Duration { return time.Second + 2*loadTime }
+
 // expectNoReload starts a check of the moment at which the application would reload the key.
 func (s *scope) expectNoReload(k *managedKey, key string, action detector.Action, at time.Time, loadTime time.Duration) {
-	until := at.Add(time.Second + 2*loadTime)
+	until := at.Add(effectWindow(loadTime))
 	k.effect = effectCheck{action, at.Add(-minLead / 2), until, s.writes.watch(s.keyspace, s.rule.DB, key, until.Add(lookAgain))}
 	if action == detector.Refresh {
 		k.effect.from = at

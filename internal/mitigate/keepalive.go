@@ -94,15 +94,27 @@ func (k *managedKey) sayOnce(e entry) bool {
 // lead is how long before its deadline a key is acted on: long enough for a load, and for another
 // try where the TTL leaves room. Its spread keeps the refreshes of a batch of keys apart.
 func (r *rule) lead(seen detector.BusyKey) time.Duration {
-	lead := minLead
+	lead, most := minLead, maxLead
 	if r.Refresh != nil {
-		r.mu.Lock()
-		lead += 2 * cmp.Or(max(r.loadTime, seen.LoadTime), assumedLoadTime)
-		r.mu.Unlock()
+		load := max(r.usualLoadTime(), seen.LoadTime)
+		lead += 2 * cmp.Or(load, assumedLoadTime)
 		seen.TTL = cmp.Or(seen.TTL, r.Refresh.TTL)
+		// A key that is due as soon as it is refreshed would keep the origin busy.
+		most = min(most, max(r.Refresh.TTL/2, minLead/2+load*5/4))
 	}
-	share := seen.TTL/40 + time.Duration(xxh3.HashString(seen.Key)%uint64(seen.TTL/40+1))
-	return min(max(lead, share), maxLead)
+	share := seen.TTL/40 + time.Duration(xxh3.HashString(seen.Key)%uint64(max(seen.TTL, 0)/40+1))
+	return min(max(lead, share), most)
+}
+
+func (r *rule) usualLoadTime() time.Duration {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.loadTime
+}
+
+// trialTTL is how long something lives that the origin has yet to confirm.
+func (r *rule) trialTTL(ttl time.Duration) time.Duration {
+	return min(ttl, 2*time.Second+2*r.usualLoadTime())
 }
 
 // bump lengthens a key's TTL. capped is true if its value may live no longer.
@@ -134,7 +146,8 @@ func (s *scope) bump(ctx context.Context, db store, k *managedKey, e entry, seen
 	}
 	if done { // otherwise the application or another drover was first
 		s.tell(detector.TTLBump, e.key, detector.Done, "%s", reason)
-		if own == e.deadline {
+		// Where the cap follows at once, a reload says nothing about the bump.
+		if own == e.deadline && r.Bump.MaxStale > time.Second+effectWindow(seen.LoadTime) {
 			s.expectNoReload(k, e.key, detector.TTLBump, e.due, seen.LoadTime)
 		}
 	}
@@ -152,7 +165,7 @@ func (s *scope) ownDeadline(ctx context.Context, db store, e entry) (own int64, 
 		return own, true, nil
 	}
 	if s.rule.Spread != nil && e.signed(spread) {
-		return e.deadline - s.rule.Spread.Jitter.Milliseconds(), true, nil
+		return e.deadline - s.rule.jitter().Milliseconds(), true, nil
 	}
 	return e.deadline, !e.signed(bumped), nil
 }
@@ -186,9 +199,11 @@ func (s *scope) refresh(ctx context.Context, db store, k *managedKey, e entry, s
 	}
 	defer held.release(ctx)
 	// Another drover may have finished between the look and the lock.
-	if again, err := db.inspectOne(ctx, e.key); err != nil || again.deadline != e.deadline {
+	if again, err := db.inspectOne(ctx, e.key); err != nil || again.deadline != e.deadline || !r.holdsData(again) {
 		return time.Now().Add(retry)
 	}
+	// Only the stream shows a write that leaves both the value and the deadline as they were.
+	writes := s.writes.watch(s.keyspace, r.DB, e.key, time.Now().Add(r.lockTTL()))
 
 	answer, err := r.load(ctx, k.ids)
 	switch {
@@ -206,7 +221,10 @@ func (s *scope) refresh(ctx context.Context, db store, k *managedKey, e entry, s
 		s.testOrigin(ctx, db, e.key)
 		return e.due.Add(retry)
 	}
-	done, err := held.replace(ctx, e, answer.Value, r.freshTTL())
+	done := false
+	if !s.writes.wroteAtAll(writes) {
+		done, err = held.replace(ctx, e, answer.Value, r.freshTTL())
+	}
 	switch {
 	case err != nil:
 		return s.fail(ctx, detector.Refresh, e.key, err)
@@ -216,8 +234,7 @@ func (s *scope) refresh(ctx context.Context, db store, k *managedKey, e entry, s
 		s.tell(detector.Refresh, e.key, detector.Done, "%s", reason)
 		s.expectNoReload(k, e.key, detector.Refresh, time.Now(), seen.LoadTime)
 	}
-	// A TTL shorter than the lead must not keep the origin busy.
-	return time.Now().Add(max(min(r.Refresh.TTL/2, lookAgain), retry))
+	return time.Now().Add(retry)
 }
 
 func (r *rule) freshTTL() time.Duration { return r.Refresh.TTL + rand.N(r.Refresh.Jitter+1) }

@@ -41,12 +41,15 @@ func (s *scope) mark(ctx context.Context, k *managedKey, seen detector.BusyKey) 
 		return s.fail(ctx, detector.NullMarker, seen.Key, err)
 	}
 	marker := found[0]
-	ours := k.marker != 0 && marker.deadline == k.marker && marker.head == r.Marker.Value
+	ours := k.marker != 0 && marker.deadline == k.marker && marker.holds(r.Marker.Value)
 	if !ours {
 		k.marker = 0
 	}
 	renewal := marker.due.Add(-min(r.Marker.TTL/3, r.lead(seen)+time.Second))
 	switch {
+	case ours && key != seen.Key && found[1].deadline != noKey:
+		s.unmark(ctx, db, k, key, seen, "it has been filled")
+		return time.Now().Add(retry)
 	case key != seen.Key && found[1].deadline != noKey, !ours && marker.deadline == noKey && !seen.Unfilled:
 		return time.Now().Add(retry)
 	case !ours && marker.deadline != noKey: // the application's, another drover's, or a real value
@@ -71,13 +74,20 @@ func (s *scope) mark(ctx context.Context, k *managedKey, seen detector.BusyKey) 
 	}
 	defer held.release(ctx)
 	if ours {
-		return s.renewMarker(ctx, db, k, marker, seen)
+		later := marker.deadline + (r.Marker.TTL - time.Until(marker.due)).Milliseconds()
+		if s.confirmMarker(ctx, held, k, key, seen, later) {
+			s.tell(detector.NullMarker, seen.Key, detector.Done, "it is still asked for, and the origin still does not have it")
+		}
+		return time.Now().Add(retry)
 	}
-	return s.setMarker(ctx, db, k, key, seen)
+	if held.valueHash != "" { // another drover has finished between the look and the lock
+		return time.Now().Add(retry)
+	}
+	return s.setMarker(ctx, held, k, key, seen)
 }
 
-func (s *scope) setMarker(ctx context.Context, db store, k *managedKey, key string, seen detector.BusyKey) time.Time {
-	r, value := s.rule, []byte(s.rule.Marker.Value)
+func (s *scope) setMarker(ctx context.Context, held *lock, k *managedKey, key string, seen detector.BusyKey) time.Time {
+	r := s.rule
 	answer, err := r.load(ctx, k.ids)
 	if err != nil {
 		return s.originFailed(ctx, detector.NullMarker, seen.Key, err)
@@ -86,7 +96,8 @@ func (s *scope) setMarker(ctx context.Context, db store, k *managedKey, key stri
 		s.tell(detector.NullMarker, seen.Key, detector.Skipped, "the origin has it")
 		return time.Now().Add(lookAgain)
 	}
-	deadline, err := db.create(ctx, key, value, r.Marker.TTL)
+	trial := r.trialTTL(r.Marker.TTL)
+	deadline, err := held.create(ctx, key, []byte(r.Marker.Value), trial)
 	if err != nil {
 		return s.fail(ctx, detector.NullMarker, seen.Key, err)
 	}
@@ -95,7 +106,7 @@ func (s *scope) setMarker(ctx context.Context, db store, k *managedKey, key stri
 		return time.Now().Add(time.Second)
 	}
 	// A row that was made since the load has had its DEL already, and nothing else would remove the marker.
-	if k.marker = deadline; !s.confirmAbsence(ctx, db, k, key, seen) {
+	if k.marker = deadline; !s.confirmMarker(ctx, held, k, key, seen, deadline+(r.Marker.TTL-trial).Milliseconds()) {
 		return time.Now().Add(time.Second)
 	}
 	k.markedAt = time.Now()
@@ -104,37 +115,40 @@ func (s *scope) setMarker(ctx context.Context, db store, k *managedKey, key stri
 	return time.Now().Add(retry)
 }
 
-// confirmAbsence asks the origin about a marked id, and removes the marker unless it is still right.
-func (s *scope) confirmAbsence(ctx context.Context, db store, k *managedKey, key string, seen detector.BusyKey) bool {
+// confirmMarker asks the origin about a marked id. It lets the marker live until later if that is
+// still right, and removes it otherwise. In this order, a drover that is killed hides no row for long.
+func (s *scope) confirmMarker(ctx context.Context, held *lock, k *managedKey, key string, seen detector.BusyKey, later int64) bool {
 	answer, err := s.rule.load(ctx, k.ids)
-	if err == nil && answer.Outcome == origin.NotFound {
-		return true
-	}
-	removal := db.withdraw(ctx, key, k.marker, []byte(s.rule.Marker.Value))
-	switch k.marker = 0; {
-	case removal != nil:
-		s.fail(context.WithoutCancel(ctx), detector.NullMarker, seen.Key, removal)
-	case err != nil:
+	if err != nil {
+		s.unmark(ctx, held.store, k, key, seen, "the origin did not confirm it")
 		s.originFailed(ctx, detector.NullMarker, seen.Key, err)
-	default:
-		s.tell(detector.NullMarker, seen.Key, detector.Skipped, "the origin has it now, so the marker was removed")
+		return false
 	}
-	return false
+	if answer.Outcome != origin.NotFound {
+		s.unmark(ctx, held.store, k, key, seen, "the origin has it now")
+		return false
+	}
+	done, err := held.extend(ctx, key, k.marker, later)
+	switch {
+	case err != nil:
+		s.fail(ctx, detector.NullMarker, seen.Key, err)
+	case done:
+		k.marker = max(k.marker, later)
+	default:
+		k.marker = 0
+		s.tell(detector.NullMarker, seen.Key, detector.Skipped, "the marker was replaced, removed or expired during the load")
+	}
+	return done
 }
 
-// renewMarker lengthens the marker's life first and asks afterwards, so that no row stays hidden.
-func (s *scope) renewMarker(ctx context.Context, db store, k *managedKey, marker entry, seen detector.BusyKey) time.Time {
-	later := marker.deadline + (s.rule.Marker.TTL - time.Until(marker.due)).Milliseconds()
-	done, err := db.postpone(ctx, marker, later, "")
-	if err != nil {
-		return s.fail(ctx, detector.NullMarker, seen.Key, err)
+// unmark removes drover's own marker, also when ctx has ended.
+func (s *scope) unmark(ctx context.Context, db store, k *managedKey, key string, seen detector.BusyKey, why string) {
+	if err := db.withdraw(ctx, key, k.marker, []byte(s.rule.Marker.Value)); err != nil {
+		s.fail(context.WithoutCancel(ctx), detector.NullMarker, seen.Key, err)
+	} else {
+		s.tell(detector.NullMarker, seen.Key, detector.Skipped, "%s, so the marker was removed", why)
 	}
-	if done {
-		if k.marker = later; s.confirmAbsence(ctx, db, k, marker.key, seen) {
-			s.tell(detector.NullMarker, seen.Key, detector.Done, "it is still asked for, and the origin still does not have it")
-		}
-	}
-	return time.Now().Add(retry)
+	k.marker = 0
 }
 
 // testOrigin reports whether the origin finds ids that are known to exist, because they are cached.
@@ -178,7 +192,7 @@ func (s *scope) testOrigin(ctx context.Context, db store, except string) (truste
 
 var errEnough = errors.New("enough keys were found")
 
-// findWitnesses returns the ids of a few keys that hold data: busy ones, or else any.
+// findWitnesses returns the ids of a few keys that hold data: busy ones, or else any, or else listed ones.
 func (s *scope) findWitnesses(ctx context.Context, db store, except string) (known [][]string) {
 	const mostPages = 40
 	consider := func(keys []string) error {
@@ -213,6 +227,12 @@ func (s *scope) findWitnesses(ctx context.Context, db store, except string) (kno
 			}
 			return consider(keys)
 		})
+	}
+	// An empty cache is when a misrouted origin would do the most harm.
+	if listed := s.rule.Prewarm; len(known) == 0 && listed != nil {
+		for _, id := range listed.IDs[:min(len(listed.IDs), witnesses)] {
+			known = append(known, []string{id})
+		}
 	}
 	return known
 }

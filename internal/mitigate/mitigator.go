@@ -120,6 +120,13 @@ func newPlan(config Config) (*plan, error) {
 	p := &plan{actions: newLimiter(cmp.Or(config.Rate, DefaultRate))}
 	markers := slices.Clone(config.NullMarkers)
 	for _, c := range config.Rules {
+		if err := c.check(); err != nil {
+			p.close()
+			return nil, errors.New("the rule for " + c.Match.String() + ": " + err.Error())
+		}
+		if c.Marker != nil && c.Marker.Key.String() == c.Match.String() {
+			c.Marker = &Marker{Value: c.Marker.Value, TTL: c.Marker.TTL}
+		}
 		r := &rule{
 			Rule: c, plan: p, actions: newLimiter(cmp.Or(c.Rate, DefaultRuleRate)),
 			scopes: map[string]*scope{}, strikes: map[detector.Action]int{},

@@ -17,8 +17,6 @@ import (
 
 const (
 	warmers = 8
-	// streamLag is how long after a DEL its MONITOR line can be expected at the latest.
-	streamLag = 100 * time.Millisecond
 	// maxWarmKeys bounds the keys of one round.
 	maxWarmKeys = 20_000
 )
@@ -93,7 +91,9 @@ func (s *scope) warmSlot(ctx context.Context, turn detector.Turn) time.Time {
 		}
 	}
 	for _, key := range s.targets.Load().Keys {
-		add(key.Key)
+		if key.DB == s.rule.DB {
+			add(key.Key)
+		}
 	}
 	if uint64(len(keys)) < turn.Keys {
 		err = db.scan(ctx, s.rule.Match.Glob(), s.scans.WaitN, func(page []string) error {
@@ -164,15 +164,14 @@ func (s *scope) warmKey(ctx context.Context, db store, key string, ids []string,
 	if err != nil {
 		return s.fail(ctx, detector.Prewarm, key, err)
 	}
-	if held == nil {
-		return again
+	if held == nil { // its holder may have been killed
+		return time.Now()
 	}
 	defer held.release(ctx)
 	if held.valueHash != "" {
 		return again
 	}
 	writes, watched := s.writes.watch(s.keyspace, r.DB, key, time.Now().Add(r.lockTTL())), s.targets.Load().Watched
-	overtaken := func() bool { return writes != nil && s.writes.wroteAtAll(writes) }
 	answer, err := r.load(ctx, ids)
 	switch {
 	case err != nil:
@@ -185,36 +184,39 @@ func (s *scope) warmKey(ctx context.Context, db store, key string, ids []string,
 		return again
 	}
 
-	var deadline int64
-	if pause(ctx, streamLag/4) && !overtaken() {
-		if deadline, err = db.create(ctx, key, answer.Value, r.freshTTL()); err != nil {
+	// A value that only a second load can vouch for must not outlast a drover that is killed before it.
+	ttl, deadline := r.freshTTL(), int64(0)
+	trial := ttl
+	if !watched {
+		trial = r.trialTTL(ttl)
+	}
+	if !s.writes.wroteAtAll(writes) {
+		if deadline, err = db.create(ctx, key, answer.Value, trial); err != nil {
 			return s.fail(ctx, detector.Prewarm, key, err)
 		}
 	}
-	stands := deadline != 0 && pause(ctx, streamLag) && !overtaken()
-	if stands && (writes == nil || !watched || !s.targets.Load().Watched) {
+	seenAll := deadline != 0 && watched && s.writes.caughtUp(ctx, writes) && s.targets.Load().Watched
+	stands := deadline != 0 && !s.writes.wroteAtAll(writes)
+	if stands && !seenAll {
 		second, err := r.load(ctx, ids)
+		if err != nil {
+			again = s.originFailed(ctx, detector.Prewarm, key, err)
+		}
 		stands = err == nil && second.Outcome == origin.Found && bytes.Equal(second.Value, answer.Value)
 	}
 	if stands {
-		s.tell(detector.Prewarm, key, detector.Done, "%s", reason)
-		return again
-	}
-	if deadline != 0 {
+		if stands, err = held.extend(ctx, key, deadline, deadline+(ttl-trial).Milliseconds()); err != nil {
+			return s.fail(ctx, detector.Prewarm, key, err)
+		}
+	} else if deadline != 0 {
 		if err := db.withdraw(ctx, key, deadline, answer.Value); err != nil {
 			return s.fail(context.WithoutCancel(ctx), detector.Prewarm, key, err)
 		}
 	}
-	s.tell(detector.Prewarm, key, detector.Skipped, "it was written, removed or changed during the load")
-	return again
-}
-
-// pause waits for d and reports whether ctx is still alive.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
+	if stands {
+		s.tell(detector.Prewarm, key, detector.Done, "%s", reason)
+	} else if again.IsZero() && ctx.Err() == nil {
+		s.tell(detector.Prewarm, key, detector.Skipped, "it was written, removed or changed during the load")
 	}
+	return again
 }

@@ -51,6 +51,26 @@ type Rule struct {
 	Prewarm *Prewarm
 }
 
+// check refuses a rule that could not be carried out.
+func (r Rule) check() error {
+	unknown := func(name string) bool { return !slices.Contains(r.Match.names, name) }
+	switch {
+	case r.Match.IsZero():
+		return errors.New("it needs match")
+	case r.Origin == nil && (r.Refresh != nil || r.Marker != nil || r.Prewarm != nil):
+		return errors.New("refresh, null_marker and prewarm need an origin")
+	case r.Refresh != nil && (r.Refresh.TTL < time.Millisecond || r.Refresh.Jitter < 0), r.Marker != nil && r.Marker.TTL < time.Millisecond:
+		return errors.New("refresh and null_marker need a ttl")
+	case r.Marker != nil && !r.Marker.Key.IsZero() && (len(r.Marker.Key.names) != len(r.Match.names) || slices.ContainsFunc(r.Marker.Key.names, unknown)):
+		return errors.New("the marker's key needs the same captures as match")
+	case r.Prewarm != nil && (r.Refresh == nil || r.Prewarm.Rate <= 0):
+		return errors.New("prewarm needs a rate, and refresh for its ttl")
+	case r.Prewarm != nil && len(r.Prewarm.IDs) > 0 && len(r.Match.names) > 1:
+		return errors.New("prewarm can list ids only where match has one capture")
+	}
+	return nil
+}
+
 // Bump lengthens a TTL by By at a time, and by MaxStale in all.
 type Bump struct{ By, MaxStale time.Duration }
 

@@ -76,6 +76,9 @@ func (s *scope) planOnce(ctx context.Context, targets *detector.Targets, now tim
 			continue
 		}
 		s.checkEffect(name, k, targets, now)
+		if k.marker != 0 && s.markerInUse(k) {
+			k.listed = now
+		}
 		if now.Sub(k.listed) > forgetKey && !k.effect.pending() {
 			delete(s.keys, name)
 		} else if job := s.jobFor(k, now); job != nil {
@@ -144,7 +147,8 @@ var lockWord = regexp.MustCompile(`(?i)[^a-z](lock|locked|mutex|lease|null|nil|b
 // matches a key has it, and no rule has a lock or a marker.
 func (s *scope) permits(key string) ([]string, bool) {
 	ids, ok := s.rule.Match.Capture(key)
-	if !ok || slices.ContainsFunc(ids, lockWord.MatchString) {
+	// A key of MaxKeyLen may have been cut short.
+	if !ok || len(key) >= collector.MaxKeyLen || slices.ContainsFunc(ids, lockWord.MatchString) {
 		return nil, false
 	}
 	earlier := true
@@ -178,7 +182,7 @@ func (r *rule) isMarkerKey(key string) bool {
 
 // holdsData reports whether a key exists with a TTL, and holds no marker, flag or placeholder.
 func (r *rule) holdsData(e entry) bool {
-	if e.deadline < 0 || strings.HasPrefix(e.head, "rueidisid:") {
+	if e.deadline < 0 || strings.HasPrefix(e.head, "rueidisid:") || r.Marker != nil && e.holds(r.Marker.Value) {
 		return false
 	}
 	return !e.isString || !e.whole || r.plan.classifier.Classify(command.Whole([]byte(e.head))) == collector.ClassData

@@ -55,6 +55,14 @@ func (s *scope) planSpread(ctx context.Context, targets *detector.Targets, now t
 	}
 }
 
+// jitter is the most that spreading adds. max_stale holds for it too.
+func (r *rule) jitter() time.Duration {
+	if r.Bump != nil {
+		return min(r.Spread.Jitter, r.Bump.MaxStale)
+	}
+	return r.Spread.Jitter
+}
+
 // eachEntry passes on the rule's keys that have a TTL which drover has not moved.
 func (s *scope) eachEntry(ctx context.Context, db store, visit func([]entry) error) error {
 	return db.scan(ctx, s.rule.Match.Glob(), s.scans.WaitN, func(keys []string) error {
@@ -89,7 +97,7 @@ func (s *scope) spread(ctx context.Context) time.Time {
 	}
 	next := time.Now().Add(max(censusEvery, censusRest*time.Since(began)))
 	crowded, keys := crowdedSeconds(counts[:censusHorizon])
-	reason := fmt.Sprintf("%d keys were due together; each lives up to %s longer", keys, s.rule.Spread.Jitter)
+	reason := fmt.Sprintf("%d keys were due together; each lives up to %s longer", keys, s.rule.jitter())
 	if keys == 0 || s.opts.Mode != On {
 		s.tellMany(detector.Spread, "", uint64(keys), detector.DryRun, reason)
 		return next
@@ -124,8 +132,11 @@ func (s *scope) spreadKeys(ctx context.Context, db store, keys []string, inWave 
 			continue
 		}
 		// The first signed deadline lies within a second, and the others follow each second.
-		first := sign(e.key, spread, e.deadline+1000)
-		later := first + 1000*rand.Int64N(max((e.deadline+s.rule.Spread.Jitter.Milliseconds()-first)/1000, 0)+1)
+		first, last := sign(e.key, spread, e.deadline+1000), e.deadline+s.rule.jitter().Milliseconds()
+		if first > last {
+			continue
+		}
+		later := first + 1000*rand.Int64N((last-first)/1000+1)
 		writers.Go(func() error {
 			if err := s.rule.await(ctx); err != nil {
 				return err

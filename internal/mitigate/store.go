@@ -51,11 +51,13 @@ var (
 		if redis.call('pExPiReTiMe', KEYS[1]) ~= tonumber(ARGV[1]) or redis.call('tYpE', KEYS[1]).ok ~= 'string' or
 			redis.call('gEt', KEYS[1]) ~= ARGV[2] then return 0 end
 		return redis.call('dEl', KEYS[1])`)
-	// KEYS: key, and its record if one is to be kept. ARGV: deadline, later deadline, record.
+	// KEYS: key, lock, and its record if one is to be kept. ARGV: token or "", deadline, later deadline, record.
+	// Another's lock stops it, as what that one has stored may have to be withdrawn.
 	postponeScript = newScript(`
-		if redis.call('pExPiReTiMe', KEYS[1]) ~= tonumber(ARGV[1]) then return 0 end
-		if KEYS[2] then redis.call('sEt', KEYS[2], ARGV[3], 'PXAT', ARGV[2]) end
-		return redis.call('pExPiReAt', KEYS[1], ARGV[2], 'GT')`)
+		if redis.call('pExPiReTiMe', KEYS[1]) ~= tonumber(ARGV[2]) or
+			redis.call('pExPiReTiMe', KEYS[2]) ~= -2 and redis.call('gEt', KEYS[2]) ~= ARGV[1] then return 0 end
+		if KEYS[3] then redis.call('sEt', KEYS[3], ARGV[4], 'PXAT', ARGV[3]) end
+		return redis.call('pExPiReAt', KEYS[1], ARGV[3], 'GT')`)
 )
 
 type script struct{ source, hash string }
@@ -93,6 +95,11 @@ type entry struct {
 }
 
 const noTTL, noKey = -1, -2
+
+// holds reports whether the key's value is value, as far as it was read.
+func (e entry) holds(value string) bool {
+	return e.isString && e.head == value[:min(len(value), headSize+1)]
+}
 
 // inspect reads keys without changing them. With values false it reads only their deadlines.
 func (s store) inspect(ctx context.Context, values bool, keys ...string) ([]entry, error) {
@@ -186,11 +193,19 @@ func (s store) withdraw(ctx context.Context, key string, deadline int64, value [
 
 // postpone moves a key's deadline on, unless it has changed since it was seen.
 func (s store) postpone(ctx context.Context, e entry, deadline int64, record string) (bool, error) {
-	keys := []string{e.key}
+	keys := []string{e.key, ownKey("lock", e.key)}
 	if record != "" {
 		keys = append(keys, ownKey("bump", e.key))
 	}
-	return s.run(ctx, postponeScript, keys, e.deadline, deadline, record).Bool()
+	return s.run(ctx, postponeScript, keys, "", e.deadline, deadline, record).Bool()
+}
+
+// extend moves on the deadline of what drover has stored, unless the key has changed since.
+func (l *lock) extend(ctx context.Context, key string, deadline, later int64) (bool, error) {
+	if later <= deadline {
+		return true, nil
+	}
+	return l.run(ctx, postponeScript, []string{key, l.name}, l.token, deadline, later).Bool()
 }
 
 // scan passes on the keys that match glob, a page at a time and at the pace that wait allows.

@@ -1,6 +1,7 @@
 package mitigate
 
 import (
+	"context"
 	"maps"
 	"sync"
 	"sync/atomic"
@@ -9,7 +10,11 @@ import (
 	"github.com/drover/drover/collector"
 )
 
-const maxWatchedKeys = 1 << 14
+const (
+	maxWatchedKeys = 1 << 14
+	// streamLag is how long a command's MONITOR line is waited for.
+	streamLag = 250 * time.Millisecond
+)
 
 // writeWatch notes the application's writes to a few keys. Redis cannot tell a script that an absent
 // key was deleted, but MONITOR shows it.
@@ -18,6 +23,8 @@ type writeWatch struct {
 	mu    sync.Mutex
 	keys  map[watchID]*watchedKey
 	swept time.Time
+	// gaps counts the batches before which events were lost.
+	gaps uint64
 }
 
 type watchID struct {
@@ -27,8 +34,12 @@ type watchID struct {
 
 type watchedKey struct {
 	until time.Time
-	// first and last are the times of the writes since the watch began.
-	first, last time.Time
+	// first is the time of the application's first write since the watch began.
+	first time.Time
+	// echo is closed when drover's own SET is seen, and so every write before it.
+	echo   chan struct{}
+	echoed bool
+	gaps   uint64
 }
 
 // Observe takes in a batch on its way to the detector. It does next to nothing while no key is watched.
@@ -39,15 +50,23 @@ func (m *Mitigator) Observe(b *collector.Batch) {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	if b.Dropped > 0 {
+		w.gaps++
+	}
 	for i := range b.Events {
 		e := &b.Events[i]
-		if e.Op < collector.OpSet || e.Op > collector.OpDelete || e.Op == collector.OpExpire || e.Flags&collector.Own != 0 {
+		if e.Op < collector.OpSet || e.Op > collector.OpDelete || e.Op == collector.OpExpire {
 			continue
 		}
-		if k := w.keys[watchID{b.Keyspace, e.Hash}]; k != nil {
-			if k.last = e.Time.UTC(); k.first.IsZero() {
-				k.first = k.last
+		switch k := w.keys[watchID{b.Keyspace, e.Hash}]; {
+		case k == nil:
+		case e.Flags&collector.Own == 0:
+			if k.first.IsZero() {
+				k.first = e.Time.UTC()
 			}
+		case e.Op == collector.OpSet && !k.echoed:
+			k.echoed = true
+			close(k.echo)
 		}
 	}
 }
@@ -62,7 +81,7 @@ func (w *writeWatch) watch(keyspace string, db uint32, key string, until time.Ti
 	if w.keys == nil {
 		w.keys = map[watchID]*watchedKey{}
 	}
-	k := &watchedKey{until: until}
+	k := &watchedKey{until: until, echo: make(chan struct{}), gaps: w.gaps}
 	w.keys[watchID{keyspace, collector.HashKey(db, []byte(key))}] = k
 	w.count.Store(int32(len(w.keys)))
 	return k
@@ -78,7 +97,22 @@ func (w *writeWatch) wroteBetween(k *watchedKey, from, until time.Time) bool {
 func (w *writeWatch) wroteAtAll(k *watchedKey) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return !k.first.IsZero()
+	return k != nil && !k.first.IsZero()
+}
+
+// caughtUp waits until the stream has shown drover's own SET of a key, and reports whether it came without a gap.
+func (w *writeWatch) caughtUp(ctx context.Context, k *watchedKey) bool {
+	if k == nil {
+		return false
+	}
+	select {
+	case <-k.echo:
+	case <-time.After(streamLag):
+	case <-ctx.Done():
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return k.echoed && k.gaps == w.gaps
 }
 
 func (w *writeWatch) forgetOld(now time.Time) {

@@ -34,6 +34,9 @@ type Family struct {
 	// StaleFor turns on logical expiry: a value is served for this long past its TTL, while one
 	// request refreshes it in the background.
 	StaleFor time.Duration
+	// ExpiryInValue keeps the deadline inside the value too, as keyv does. A value past it is a miss,
+	// whatever TTL its key has.
+	ExpiryInValue bool
 	// Prewarm is how long before they expire, or their slot turns, a job reloads the keys of a
 	// OneKey or a Batch.
 	Prewarm time.Duration
@@ -43,6 +46,9 @@ type Family struct {
 	Shards int
 	// NullTTL is how long the absence of an id is cached. A failure never is.
 	NullTTL time.Duration
+	// NullPattern, if set, is where a null marker lies, with any value. It is looked up after a miss.
+	// Otherwise the marker is "null", at the key itself.
+	NullPattern string
 	// Bloom turns away the ids that it knows not to exist.
 	Bloom *Bloom
 }
@@ -68,10 +74,16 @@ func (f Family) ttl(luck float64) time.Duration {
 
 // store caches a value that is fresh for ttl.
 func (f Family) store(ctx context.Context, to redis.Cmdable, key string, value []byte, ttl time.Duration) error {
-	if f.StaleFor > 0 {
-		value = fmt.Appendf(nil, "%d|%s", time.Now().Add(ttl).UnixMilli(), value)
+	return to.Set(ctx, key, f.encode(value, ttl), ttl+f.StaleFor).Err()
+}
+
+func (f Family) stamped() bool { return f.StaleFor > 0 || f.ExpiryInValue }
+
+func (f Family) encode(value []byte, ttl time.Duration) []byte {
+	if !f.stamped() {
+		return value
 	}
-	return to.Set(ctx, key, value, ttl+f.StaleFor).Err()
+	return fmt.Appendf(nil, "%d|%s", time.Now().Add(ttl).UnixMilli(), value)
 }
 
 // entry is a cached answer. Its value may be nullMarker.
@@ -81,7 +93,7 @@ type entry struct {
 }
 
 func (f Family) decode(stored []byte) entry {
-	if f.StaleFor == 0 || string(stored) == nullMarker {
+	if !f.stamped() || string(stored) == nullMarker {
 		return entry{value: stored}
 	}
 	stamp, value, _ := bytes.Cut(stored, []byte("|"))
@@ -142,7 +154,21 @@ func (l lookup) get(ctx context.Context) (cached entry, found bool, err error) {
 		return entry{}, false, err
 	}
 	l.ledger.recordRead(l.Pattern, l.key, missed)
-	return l.decode(stored), !missed, nil
+	if missed && l.NullPattern != "" {
+		if err = l.redis.Get(ctx, l.nullKey()).Err(); errors.Is(err, redis.Nil) {
+			return entry{}, false, nil
+		}
+		return entry{value: []byte(nullMarker)}, err == nil, err
+	}
+	cached = l.decode(stored)
+	return cached, !missed && (!cached.stale || l.StaleFor > 0), nil
+}
+
+func (l lookup) nullKey() string {
+	if l.NullPattern == "" {
+		return l.key
+	}
+	return strings.Replace(l.NullPattern, "*", l.id, 1)
 }
 
 // loadIfStillNeeded is the second check: the load before ours may have ended since we missed.
@@ -156,14 +182,14 @@ func (l lookup) loadIfStillNeeded(ctx context.Context) ([]byte, error) {
 func (l lookup) load(ctx context.Context) ([]byte, error) {
 	began := time.Now()
 	value, err := l.Origin.Load(ctx, l.id)
-	l.ledger.record(l.Pattern, l.key, began, err)
+	l.ledger.record(l.Pattern, l.key, load{began: began, err: err})
 	switch {
 	case err == nil:
 		return value, l.store(ctx, l.redis, l.key, value, l.ttl(l.luck))
 	case !errors.Is(err, ErrNotFound):
 		return nil, err
 	case l.NullTTL > 0:
-		return []byte(nullMarker), l.redis.Set(ctx, l.key, nullMarker, l.NullTTL).Err()
+		return []byte(nullMarker), l.redis.Set(ctx, l.nullKey(), nullMarker, l.NullTTL).Err()
 	}
 	return []byte(nullMarker), nil
 }

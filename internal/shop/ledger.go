@@ -12,6 +12,8 @@ const maxLedgerKeys = 50_000
 // Loads counts calls to the origin.
 type Loads struct {
 	Found, NotFound, Failed uint64
+	// OverHTTP counts those of them that came through an Endpoint.
+	OverHTTP uint64
 	// First and Last are when the earliest and the latest of them began.
 	First, Last time.Time
 }
@@ -19,20 +21,30 @@ type Loads struct {
 // Total counts the loads whatever their result.
 func (l Loads) Total() uint64 { return l.Found + l.NotFound + l.Failed }
 
-func (l Loads) with(began time.Time, err error) Loads {
+// load is one call to the origin.
+type load struct {
+	began    time.Time
+	err      error
+	overHTTP bool
+}
+
+func (l Loads) with(one load) Loads {
+	if one.overHTTP {
+		l.OverHTTP++
+	}
 	switch {
-	case err == nil:
+	case one.err == nil:
 		l.Found++
-	case errors.Is(err, ErrNotFound):
+	case errors.Is(one.err, ErrNotFound):
 		l.NotFound++
 	default:
 		l.Failed++
 	}
-	if l.First.IsZero() || began.Before(l.First) {
-		l.First = began
+	if l.First.IsZero() || one.began.Before(l.First) {
+		l.First = one.began
 	}
-	if began.After(l.Last) {
-		l.Last = began
+	if one.began.After(l.Last) {
+		l.Last = one.began
 	}
 	return l
 }
@@ -44,8 +56,8 @@ type Reads struct {
 	BusiestKey uint64
 }
 
-// Ledger is the shop's own count of the reads and origin loads that requests caused: the truth
-// that drover's figures are held to. Warming is not in it.
+// Ledger is the shop's own count of the reads and origin loads that requests and Endpoints caused:
+// the truth that drover's figures are held to. Warming is not in it.
 type Ledger struct {
 	mu       sync.Mutex
 	keys     map[string]Loads
@@ -62,12 +74,12 @@ func newLedger() *Ledger {
 	}
 }
 
-func (l *Ledger) record(pattern, key string, began time.Time, err error) {
+func (l *Ledger) record(pattern, key string, one load) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.patterns[pattern] = l.patterns[pattern].with(began, err)
+	l.patterns[pattern] = l.patterns[pattern].with(one)
 	if loads, ok := l.keys[key]; ok || len(l.keys) < maxLedgerKeys {
-		l.keys[key] = loads.with(began, err)
+		l.keys[key] = loads.with(one)
 	} else {
 		l.unlisted++
 	}

@@ -101,10 +101,12 @@ type OneKey struct {
 	ID     string
 	// FirstTTL, if set, is the TTL of the warm-up, so that a long TTL runs out once and soon.
 	FirstTTL time.Duration
+	// NoWarmUp reads the cache as it is.
+	NoWarmUp bool
 }
 
 func (w OneKey) play(ctx context.Context, s *Shop, rng *rand.Rand) error {
-	return readInTurn(ctx, s, rng, w.Pace, w.Family, []string{w.ID}, w.FirstTTL)
+	return readInTurn(ctx, s, rng, w.Pace, w.Family, []string{w.ID}, w.FirstTTL, w.NoWarmUp)
 }
 
 // Batch warms the ids 1 to Items together, and reads them in turn. Without jitter they also
@@ -115,21 +117,25 @@ type Batch struct {
 	Items  int
 	// FirstTTL, if set, is the TTL of the warm-up, so that a long TTL runs out once and soon.
 	FirstTTL time.Duration
+	// NoWarmUp reads the cache as it is.
+	NoWarmUp bool
 }
 
 func (w Batch) play(ctx context.Context, s *Shop, rng *rand.Rand) error {
-	return readInTurn(ctx, s, rng, w.Pace, w.Family, numbered(w.Items), w.FirstTTL)
+	return readInTurn(ctx, s, rng, w.Pace, w.Family, numbered(w.Items), w.FirstTTL, w.NoWarmUp)
 }
 
 // readInTurn warms ids, then reads them round and round in a shuffled order.
-func readInTurn(ctx context.Context, s *Shop, rng *rand.Rand, pace Pace, f Family, ids []string, firstTTL time.Duration) error {
+func readInTurn(ctx context.Context, s *Shop, rng *rand.Rand, pace Pace, f Family, ids []string, firstTTL time.Duration, noWarmUp bool) error {
 	if err := Sleep(ctx, pace.After); err != nil {
 		return err
 	}
 	first, at := f, time.Now()
 	first.TTL = cmp.Or(firstTTL, f.TTL)
-	if err := f.warm(ctx, s.hosts[0], ids, at, func() time.Duration { return first.ttl(rng.Float64()) }); err != nil {
-		return err
+	if !noWarmUp {
+		if err := f.warm(ctx, s.hosts[0], ids, at, func() time.Duration { return first.ttl(rng.Float64()) }); err != nil {
+			return err
+		}
 	}
 	order, turn := rng.Perm(len(ids)), 0
 	group, ctx := errgroup.WithContext(ctx)

@@ -89,7 +89,7 @@ func TestEmptyFilesGiveTheDefaults(t *testing.T) {
 
 func TestMistakes(t *testing.T) {
 	for file, want := range map[string]string{
-		"\ntreshold: 1":                                `f:2: unknown field "treshold" in the file; the valid fields are thresholds, patterns, null_markers`,
+		"\ntreshold: 1":                                `f:2: unknown field "treshold" in the file; the valid fields are thresholds, patterns, null_markers, mitigation`,
 		"thresholds:\n  hot_key:\n    rat: 1":          `f:3: unknown field "rat" in thresholds.hot_key; the valid fields are rate, for`,
 		"patterns:\n- match: a\n  glob: b":             `f:3: unknown field "glob" in patterns[0]; the valid fields are match, name, use, query, thresholds`,
 		"null_markers: {<<: {value: a}}":               `f:1: unknown field "value" merged into null_markers; the valid fields are values, keys`,
@@ -98,7 +98,7 @@ func TestMistakes(t *testing.T) {
 		"null_markers: {keys: ['a:null:']}":            `f:1: null_markers.keys[0] must be the shape of the markers' keys, with fixed text and an id, such as "product:null:{id}"`,
 		"null_markers: {keys: ['n:{id}', 'n:*']}":      `f:1: "n:*" is already listed under patterns or null_markers.keys; keep one`,
 		"patterns:\npatterns:":                         `f:2: "patterns" appears twice in the file; keep one`,
-		"hello":                                        `f:1: the file must be a mapping with the fields thresholds, patterns, null_markers`,
+		"hello":                                        `f:1: the file must be a mapping with the fields thresholds, patterns, null_markers, mitigation`,
 		"thresholds: {stampede: 5}":                    `f:1: thresholds.stampede must be a mapping with the fields loads`,
 		"thresholds: {stampede: {loads: 1}}":           `f:1: thresholds.stampede.loads must be a whole number from 2 to 1000000000`,
 		"thresholds: {critical_loads: 2.5}":            `f:1: thresholds.critical_loads must be a whole number from 1 to 1000000000`,

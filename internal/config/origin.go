@@ -33,8 +33,8 @@ func (r *ruleReader) readOrigin(v value) error {
 		return err
 	}
 	o.MaxBytes = int64(maxBytes)
-	if (o.HTTP == nil) == (o.SQL == nil) {
-		return at.errorf("%s needs one of http and sql", v.path)
+	if err := o.Check(r.Match.Names()); err != nil {
+		return at.errorf("%s: %v", v.path, err)
 	}
 	r.Origin = o
 	return nil

@@ -159,3 +159,18 @@ func BenchmarkKey(b *testing.B) {
 		})
 	}
 }
+
+func TestMitigationsAreMaskedInACopy(t *testing.T) {
+	const key, control = "session:hunter2hunter2", "\x1b[2J"
+	raw := &detector.Report{Mitigation: detector.MitigationReport{
+		Mode: "on", Recent: []detector.Mitigation{{Key: key, Rule: control, Reason: control}},
+		Rules: []detector.RuleStatus{{Rule: control, Stopped: []detector.StoppedAction{{Reason: control}}}},
+	}}
+	out, err := json.Marshal(New(Masked, nil).Report(raw))
+	if s := string(out); err != nil || strings.Contains(s, "hunter2") || strings.Contains(s, `\u001b`) || !strings.Contains(s, "session:hu…#") {
+		t.Errorf("%s, %v", out, err)
+	}
+	if raw.Mitigation.Recent[0].Key != key || raw.Mitigation.Rules[0].Stopped[0].Reason != control {
+		t.Errorf("the original has changed: %+v", raw.Mitigation)
+	}
+}

@@ -78,15 +78,15 @@ func New(c Config, captureNames []string) (*Loader, error) {
 	l := &Loader{
 		source: src, captures: len(captureNames), timeout: c.Timeout, lanes: map[string]*lane{},
 		limiter: rate.NewLimiter(rate.Limit(c.Rate), int(min(max(c.Rate/10, 1), maxConnections))),
-		breaker: newBreaker(breakerPause),
+		breaker: newBreaker(),
 	}
 	l.life, l.end = context.WithCancel(context.Background())
 	return l, nil
 }
 
-func newBreaker(pause time.Duration) *gobreaker.CircuitBreaker[Answer] {
+func newBreaker() *gobreaker.CircuitBreaker[Answer] {
 	return gobreaker.NewCircuitBreaker[Answer](gobreaker.Settings{
-		Interval: breakerWindow, BucketPeriod: time.Second, Timeout: pause, IsExcluded: sparesBreaker,
+		Interval: breakerWindow, BucketPeriod: time.Second, Timeout: breakerPause, IsExcluded: sparesBreaker,
 		ReadyToTrip: func(c gobreaker.Counts) bool {
 			return c.ConsecutiveFailures >= tripFailures || c.TotalFailures >= max(tripFailures, c.TotalSuccesses)
 		},

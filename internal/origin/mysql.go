@@ -156,6 +156,7 @@ func (m *mySQL) query(ctx context.Context, statement *sql.Stmt, captures []strin
 }
 
 // refuseWarnings exists because the server only warns when it reads '42abc' as 42, or cuts a value short.
+// When such an id finds no row, MariaDB may not warn, and the answer is "not found".
 func refuseWarnings(ctx context.Context, conn *sql.Conn) error {
 	rows, err := conn.QueryContext(ctx, "SHOW WARNINGS")
 	if err != nil {

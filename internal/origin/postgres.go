@@ -88,16 +88,12 @@ func (p *postgres) query(ctx context.Context, conn *pgconn.PgConn, captures []st
 	}
 	rows := conn.ExecParams(ctx, p.Query, params, nil, nil, nil)
 	answer, err := p.read(rows)
-	if err != nil && answer.Outcome == Found {
-		_ = conn.Conn().Close() // rather than read what may be the whole table
-	}
-	if _, failure := rows.Close(); failure != nil && (err == nil || answer.Outcome != Found) {
+	if _, failure := rows.Close(); failure != nil {
 		return Answer{}, p.explain(failure)
 	}
 	return answer, err
 }
 
-// read returns Found along with an error when it stops at a later row than the first.
 func (p *postgres) read(rows *pgconn.ResultReader) (Answer, error) {
 	columns := rows.FieldDescriptions()
 	if len(columns) != 1 {
@@ -109,11 +105,11 @@ func (p *postgres) read(rows *pgconn.ResultReader) (Answer, error) {
 		if value != nil && columns[0].DataTypeOID == pgtype.ByteaOID {
 			var err error
 			if value, err = hex.AppendDecode([]byte{}, bytes.TrimPrefix(value, []byte(`\x`))); err != nil {
-				return answer, fmt.Errorf("%w: its bytea is not in hex format", errBadResult)
+				return Answer{}, fmt.Errorf("%w: its bytea is not in hex format", errBadResult)
 			}
 		}
 		if err := cell(answer.Outcome == Found, value, p.maxBytes); err != nil {
-			return answer, err
+			return Answer{}, err
 		}
 		answer = Answer{Outcome: Found, Value: value}
 	}

@@ -16,16 +16,17 @@ type doctorCommand struct {
 	Addrs   []string `name:"redis.addr" sep:"none" placeholder:"ADDR" help:"Server to check: host:port, or a redis://, rediss:// or unix:// URL. Repeat it for several. Default: 127.0.0.1:6379, or none with --query-log."`
 	redisFlags
 	queryLogFlags
-	ConfigFile string `name:"config.file" placeholder:"FILE" help:"YAML file to check."`
+	ConfigFile string `name:"config.file" placeholder:"FILE" help:"YAML file to check. Each mitigation rule is tried against its origin."`
 }
 
 func (*doctorCommand) Help() string {
-	return `Give it the --redis.* and --query-log flags that you would give to run. It checks every node of a cluster or Sentinel and the end of each log, and changes nothing. The exit status is 1 if drover would see nothing.
+	return `Give it the --redis.* and --query-log flags that you would give to run. It checks every node of a cluster or Sentinel and the end of each log, and changes nothing. With --config.file it asks each mitigation rule's origin for a cached id, and prints the least ACL. The exit status is 1 if drover would see nothing, or a rule would fail.
 
 Examples:
 
 	drover doctor cache.internal:6379
 	drover doctor cache.internal:6379 --query-log /var/log/postgresql
+	drover doctor cache.internal:6379 --config.file drover.yml
 	drover doctor --redis.addr cache.internal:6380 --redis.tls-ca-file ca.pem --redis.user drover --redis.password-file password`
 }
 
@@ -54,6 +55,9 @@ func (c *doctorCommand) Run(ctx context.Context, parsed *kong.Context) error {
 	}
 	if report.SeesNothing() {
 		return errors.New("nothing would be seen; mend what is marked FAIL or GAP")
+	}
+	if len(report.BrokenRules()) > 0 {
+		return errors.New("a mitigation rule would fail; mend what is marked FAIL")
 	}
 	return nil
 }

@@ -238,6 +238,20 @@ func field(items []string, name string) string {
 // reached stands for itself, so that trying it tells why. The error is for a malformed address, or
 // for a Sentinel that does not tell of its nodes.
 func Discover(ctx context.Context, addrs []string, opts Options) ([]*Source, error) {
+	nodes, err := discover(ctx, addrs, opts)
+	if err != nil {
+		return nil, err
+	}
+	sources := make([]*Source, len(nodes))
+	for i, n := range nodes {
+		if sources[i], err = n.seed.sourceFor(n.name, opts); err != nil {
+			return nil, err
+		}
+	}
+	return sources, nil
+}
+
+func discover(ctx context.Context, addrs []string, opts Options) ([]placed, error) {
 	seeds, err := parseSeeds(addrs, opts)
 	if err != nil {
 		return nil, err
@@ -266,11 +280,5 @@ func Discover(ctx context.Context, addrs []string, opts Options) ([]*Source, err
 		t.about(s.name()).Info = s.info
 	}
 	nodes, _ := t.nodes()
-	sources := make([]*Source, len(nodes))
-	for i, n := range nodes {
-		if sources[i], err = n.seed.sourceFor(n.name, opts); err != nil {
-			return nil, err
-		}
-	}
-	return sources, nil
+	return nodes, nil
 }

@@ -44,7 +44,7 @@ func (f *Fleet) Client(keyspace string, db uint32) (redis.UniversalClient, error
 	case len(primaries) == 0:
 		return nil, errNoPrimary
 	case isCluster && db != 0:
-		return nil, errors.New("on a cluster, only database 0 can be written to")
+		return nil, errClusterDB
 	case !isCluster && len(primaries) > 1:
 		return nil, errors.New("more than one node claims to be the primary")
 	}
@@ -58,7 +58,7 @@ func (f *Fleet) Client(keyspace string, db uint32) (redis.UniversalClient, error
 	}
 	fresh := client{primaries: primaries}
 	if isCluster {
-		fresh.UniversalClient = f.clusterClient(s, primaries)
+		fresh.UniversalClient = clusterClient(s, primaries, f.opts)
 	} else {
 		fresh.UniversalClient = plainClient(f.members[primaries[0]].source, db)
 	}
@@ -97,11 +97,11 @@ func plainClient(source *Source, db uint32) *redis.Client {
 	})
 }
 
-func (f *Fleet) clusterClient(s *seed, primaries []string) *redis.ClusterClient {
+func clusterClient(s *seed, primaries []string, opts Options) *redis.ClusterClient {
 	return redis.NewClusterClient(&redis.ClusterOptions{
 		Addrs: slices.Clone(primaries),
 		Dialer: func(ctx context.Context, _, addr string) (net.Conn, error) {
-			source, err := s.sourceFor(addr, f.opts)
+			source, err := s.sourceFor(addr, opts)
 			if err != nil {
 				return nil, err
 			}

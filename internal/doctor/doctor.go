@@ -38,6 +38,8 @@ type Check struct {
 type Section struct {
 	Name, Description string
 	Checks            []Check
+	// User is the ACL user that drover is on a node.
+	User string
 	// Sees is true if drover would get any traffic from the subject, and Sampled if only samples.
 	Sees, Sampled bool
 	BlindSpots    []detector.BlindSpot
@@ -46,7 +48,12 @@ type Section struct {
 }
 
 // Report is the outcome of all checks.
-type Report struct{ Sections []Section }
+type Report struct {
+	Sections []Section
+	// Rules has a section for each mitigation rule, and LeastACL the commands that permit them all.
+	Rules    []Section
+	LeastACL []string
+}
 
 // SeesNothing reports whether running drover would be of no use.
 func (r *Report) SeesNothing() bool {
@@ -64,11 +71,11 @@ func (r *Report) names(holds func(*Section) bool) (names []string) {
 
 // nodes returns the part of the report that is about Redis.
 func (r *Report) nodes() *Report {
-	return &Report{slices.DeleteFunc(slices.Clone(r.Sections), func(s Section) bool { return s.Log })}
+	return &Report{Sections: slices.DeleteFunc(slices.Clone(r.Sections), func(s Section) bool { return s.Log })}
 }
 
 func (r *Report) gaps() (n uint64) {
-	for _, s := range r.Sections {
+	for _, s := range slices.Concat(r.Sections, r.Rules) {
 		for _, c := range s.Checks {
 			if c.Status >= Gap {
 				n++

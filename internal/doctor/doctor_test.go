@@ -32,7 +32,11 @@ func examine(t *testing.T, opts live.Options, addrs ...string) outcome {
 	if err != nil {
 		t.Fatal(err)
 	}
-	report := &Report{Sections: Redis(t.Context(), nodes)}
+	return written(t, &Report{Sections: Redis(t.Context(), nodes)})
+}
+
+func written(t *testing.T, report *Report) outcome {
+	t.Helper()
 	var out strings.Builder
 	if err := report.WriteText(&out); err != nil || strings.Contains(out.String(), password) {
 		t.Fatalf("%v\n%s", err, &out)

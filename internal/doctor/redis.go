@@ -41,7 +41,7 @@ func Redis(ctx context.Context, nodes []*live.Source) []Section {
 
 func nodeSection(e *live.Examination) Section {
 	state := e.State
-	s := Section{Name: e.Name, Sees: state.Up && (state.Commands || state.Misses || state.RanksKeys), Sampled: state.Sampled}
+	s := Section{Name: e.Name, User: e.User, Sees: state.Up && (state.Commands || state.Misses || state.RanksKeys), Sampled: state.Sampled}
 	switch {
 	case state.Up:
 		s.Description, s.BlindSpots = describe(e.Info), detector.BlindSpotsOf(e.Name, state)
@@ -50,7 +50,7 @@ func nodeSection(e *live.Examination) Section {
 		s.Checks = []Check{reach(e), permissions(e)}
 		s.Checks[1].Status = Failed
 	default:
-		s.Checks = []Check{{Name: "reach", Status: Failed, Finding: strings.ToUpper(state.Problem[:1]) + state.Problem[1:] + "."}}
+		s.Checks = []Check{{Name: "reach", Status: Failed, Finding: sentence(state.Problem)}}
 	}
 	return s
 }

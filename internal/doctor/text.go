@@ -18,11 +18,15 @@ const maxNames = 3
 func (r *Report) WriteText(w io.Writer) error {
 	var t text
 	t.WriteString(r.verdict() + "\n")
-	for _, s := range r.Sections {
+	for _, s := range slices.Concat(r.Sections, r.Rules) {
 		t.WriteString("\n" + mask.Printable(strings.TrimSpace(s.Name+"  "+s.Description)) + "\n")
 		for _, c := range s.Checks {
 			t.row(fmt.Sprintf("  %-4s  %-13s  ", c.Status, c.Name), c.Finding, c.Commands)
 		}
+	}
+	if len(r.LeastACL) > 0 {
+		t.WriteString("\nThe least ACL for the rules\n")
+		t.row("  ", "Beyond what watching needs, on every node, replicas too:", r.LeastACL)
 	}
 	t.WriteString("\nWhat each detector will see\n")
 	for _, kind := range detector.Kinds() {
@@ -33,7 +37,7 @@ func (r *Report) WriteText(w io.Writer) error {
 		t.WriteString("\nRun a log's commands at its database's prompt, as an administrator. Logging every statement costs\n" +
 			"CPU and disk; see docs/query-logs.md. Nothing has been changed there.\n")
 	}
-	if slices.ContainsFunc(r.nodes().Sections, hasCommands) {
+	if len(r.LeastACL) > 0 || slices.ContainsFunc(r.nodes().Sections, hasCommands) {
 		t.WriteString("\nRun a node's commands at its redis-cli prompt, as an administrator. To outlast a restart,\n" +
 			"it needs CONFIG REWRITE or ACL SAVE. Nothing has been changed.\n")
 	}
@@ -57,6 +61,8 @@ func (r *Report) verdict() string {
 		return fmt.Sprintf("drover would see only %d of %d nodes, and nothing of %s.", len(nodes.Sections)-len(unseen), len(nodes.Sections), mask.Printable(list(unseen)))
 	case len(r.names(isUnseen)) > 0:
 		return "drover would see Redis, but no statement in " + mask.Printable(list(r.names(isUnseen))) + "."
+	case len(r.BrokenRules()) > 0:
+		return "drover would watch, but " + units.Counted(uint64(len(r.BrokenRules())), "mitigation rule") + " would fail."
 	case gaps > 0:
 		return "drover would work, with " + units.Counted(gaps, "gap") + " to close."
 	case len(r.names(func(s *Section) bool { return len(s.BlindSpots) > 0 })) > 0:

@@ -24,8 +24,12 @@ func TestDemo(t *testing.T) {
 	}
 	withRedis := filepath.Dir(testenv.Tool(t, "redis-server"))
 	together(t, map[string]func(*testing.T){
-		"on a private Redis": func(t *testing.T) { checkDemo(t, drover, withRedis, "private Redis", syscall.SIGINT) },
-		"from the recording": func(t *testing.T) { checkDemo(t, drover, t.TempDir(), "recording", syscall.SIGTERM) },
+		"on a private Redis": func(t *testing.T) {
+			checkDemo(t, drover, withRedis, `(?s)private Redis.*: \d\d+ without the rule, 1 with it \(1 by drover\)`, syscall.SIGINT)
+		},
+		"from the recording": func(t *testing.T) {
+			checkDemo(t, drover, t.TempDir(), "(?s)recording.*mitigation needs a real Redis", syscall.SIGTERM)
+		},
 		"with its port taken": func(t *testing.T) {
 			taken, err := net.Listen("tcp", "127.0.0.1:0")
 			if err != nil {
@@ -56,9 +60,8 @@ func checkDemo(t *testing.T, drover, path, says string, stop os.Signal) {
 		told := render.KindName(kind) + " found"
 		testenv.Eventually(t, patience, told, func() bool { return strings.Contains(out.String(), told) })
 	}
-	if !strings.Contains(out.String(), says) {
-		t.Errorf("the demo does not say %q", says)
-	}
+	story := regexp.MustCompile(says)
+	testenv.Eventually(t, patience, "the demo to say "+says, func() bool { return story.MatchString(out.String()) })
 	addr := regexp.MustCompile(`http://(\S+)/metrics`).FindStringSubmatch(out.String())[1]
 	testenv.Eventually(t, patience, "one incident of each kind in the report", func() bool {
 		return len(fetchReport(t, addr).Incidents) == len(staged)

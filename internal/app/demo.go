@@ -15,6 +15,7 @@ import (
 	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/demo"
 	"github.com/drover/drover/internal/mask"
+	"github.com/drover/drover/internal/mitigate"
 	"github.com/drover/drover/internal/render"
 	"github.com/drover/drover/internal/shop"
 )
@@ -37,6 +38,9 @@ type show struct {
 	about  string
 	source collector.Source
 	round  func(context.Context) error
+	// remedy runs beside each round, and shows mitigation at work.
+	remedy     func(ctx context.Context, say func(text string)) error
+	mitigation MitigationOptions
 }
 
 // Demo runs the exporter on the shop, or on a recording of it where redis-server is missing,
@@ -54,20 +58,25 @@ func stageDemo(ctx context.Context, o DemoOptions) error {
 		replay := demo.NewReplay()
 		return present(ctx, o, show{
 			about:  "There is no redis-server on PATH, so drover is watching a recording of a small shop.",
-			source: replay, round: replay.Round,
+			source: replay, round: replay.Round, remedy: replay.Remedy,
 		})
 	}
 	if err != nil {
 		return err
 	}
 	defer stage.Close()
-	source, err := live.New(live.Options{Addr: stage.Addr(), FailFast: true})
+	rules, err := stage.Rules()
+	if err != nil {
+		return err
+	}
+	source, err := live.NewFleet([]string{stage.Addr()}, live.Options{FailFast: true})
 	if err != nil {
 		return err
 	}
 	return present(ctx, o, show{
 		about:  "drover is watching a small shop on a private Redis at " + stage.Addr() + ".",
-		source: source, round: stage.Round,
+		source: source, round: stage.Round, remedy: stage.Remedy,
+		mitigation: MitigationOptions{Mode: mitigate.On, Config: rules},
 	})
 }
 
@@ -82,7 +91,8 @@ func present(ctx context.Context, o DemoOptions, s show) error {
 	group, ctx := errgroup.WithContext(ctx)
 	e, err := Start(ctx, Options{
 		Sources: []collector.Source{s.source}, Keys: o.Keys, Web: WebOptions{ListenAddress: o.ListenAddress},
-		Detector: detector.Config{OnIncident: func(i detector.Incident) { say("drover", tell(&i)) }},
+		Mitigation: s.mitigation,
+		Detector:   detector.Config{OnIncident: func(i detector.Incident) { say("drover", tell(&i)) }},
 	})
 	if err != nil {
 		return err
@@ -97,8 +107,10 @@ func present(ctx context.Context, o DemoOptions, s show) error {
 				return err
 			}
 		}
+		narrate := func(text string) { say("shop", text) }
 		for {
-			group.Go(func() error { return demo.Narrate(ctx, func(text string) { say("shop", text) }) })
+			group.Go(func() error { return demo.Narrate(ctx, narrate) })
+			group.Go(func() error { return s.remedy(ctx, narrate) })
 			if err := s.round(ctx); err != nil {
 				return err
 			}

@@ -4,6 +4,7 @@ package demo
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/drover/drover/internal/redisserver"
@@ -13,6 +14,8 @@ import (
 const (
 	roundLength = time.Minute
 	products    = 1000
+
+	bestSellers, bestSellerRate = "home-best-sellers", 400
 )
 
 // act is a piece of trouble, and the words that announce it.
@@ -29,13 +32,17 @@ func catalogue() shop.Family {
 	}
 }
 
+func display() shop.Family {
+	return shop.Family{Pattern: "display:*", Origin: shop.Memory{Latency: 200 * time.Millisecond}, TTL: 4 * time.Second}
+}
+
 func acts() []act {
 	const stampede, hotKey, scan, wave = 1 * time.Second, 8 * time.Second, 13 * time.Second, 19 * time.Second
-	quick, slow := shop.Memory{Latency: 5 * time.Millisecond}, shop.Memory{Latency: 200 * time.Millisecond}
+	quick := shop.Memory{Latency: 5 * time.Millisecond}
 	return []act{
 		{stampede, "The best sellers are read 400 times a second, take 200 ms to load, and expire in 4 s.", shop.OneKey{
-			Pace:   shop.Pace{Rate: 400, After: stampede, For: 6 * time.Second},
-			Family: shop.Family{Pattern: "display:*", Origin: slow, TTL: 4 * time.Second}, ID: "home-best-sellers",
+			Pace:   shop.Pace{Rate: bestSellerRate, After: stampede, For: 6 * time.Second},
+			Family: display(), ID: bestSellers,
 		}},
 		{hotKey, "A flash sale sends 1,600 reads a second to one key.", shop.OneKey{
 			Pace:   shop.Pace{Rate: 1600, After: hotKey, For: 5 * time.Second},
@@ -48,7 +55,7 @@ func acts() []act {
 			Pace:   shop.Pace{Rate: 500, After: wave, For: 6 * time.Second},
 			Family: shop.Family{Pattern: "price:*", Origin: quick, TTL: 4 * time.Second}, Items: 600,
 		}},
-		{30 * time.Second, "Only healthy traffic now. It all happens again each minute.", nil},
+		{36 * time.Second, "Only healthy traffic now. It all happens again each minute.", nil},
 	}
 }
 
@@ -66,8 +73,9 @@ func Narrate(ctx context.Context, say func(text string)) error {
 
 // Stage is the shop on a Redis of its own.
 type Stage struct {
-	server *redisserver.Server
-	shop   *shop.Shop
+	server   *redisserver.Server
+	shop     *shop.Shop
+	endpoint *shop.Endpoint
 }
 
 // NewStage starts a private Redis. Without redis-server on PATH, the error wraps exec.ErrNotFound.
@@ -84,7 +92,12 @@ func NewStage(ctx context.Context) (*Stage, error) {
 		server.Stop()
 		return nil, err
 	}
-	return &Stage{server: server, shop: s}, nil
+	endpoint, err := s.Serve(ctx, twin())
+	if err != nil {
+		server.Stop()
+		return nil, errors.Join(err, s.Close())
+	}
+	return &Stage{server: server, shop: s, endpoint: endpoint}, nil
 }
 
 // Addr returns the host:port of the private Redis.
@@ -106,6 +119,6 @@ func (s *Stage) Round(ctx context.Context) error {
 
 // Close stops the shop and its Redis.
 func (s *Stage) Close() {
-	_ = s.shop.Close() // the server goes next, whatever became of the connections
+	_ = errors.Join(s.endpoint.Close(), s.shop.Close()) // the server goes next, whatever became of the connections
 	s.server.Stop()
 }

@@ -46,7 +46,7 @@ func readSecret(env, file string) (string, error) {
 		}
 		return "", fmt.Errorf("the variable %s is empty or not set", env)
 	}
-	content, err := os.ReadFile(file) //nolint:gosec // The operator names the file.
+	content, err := os.ReadFile(file)
 	if err != nil {
 		return "", err
 	}

@@ -43,7 +43,7 @@ func (c *Config) readRule(v value) error {
 		field{"origin", afterMatch(r.readOrigin)}, field{"ttl_bump", r.readBump}, field{"refresh", afterMatch(r.readRefresh)},
 		field{"null_marker", afterMatch(r.readMarker)}, field{"spread", r.readSpread}, field{"prewarm", afterMatch(r.readPrewarm)},
 	)
-	r.DB = uint32(db) //nolint:gosec // count bounds it.
+	r.DB = uint32(db)
 	switch {
 	case err != nil:
 		return err

@@ -75,6 +75,10 @@ func tryRule(ctx context.Context, rule mitigate.Rule, keyspace live.Keyspace) (c
 	defer client.Close()
 	statuses := map[mitigate.Verdict]Status{mitigate.Pass: OK, mitigate.Warn: Gap, mitigate.Fail: Failed}
 	for _, f := range mitigate.Try(ctx, rule, client) {
+		// Keys that could not be read would pass for an empty cache.
+		if f.Verdict == mitigate.Warn && len(checks) > 0 && checks[0].Status == Failed {
+			continue
+		}
 		if len(f.Grant) > 0 {
 			f.Text += "; grant the least ACL below"
 		}

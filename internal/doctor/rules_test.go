@@ -81,6 +81,9 @@ func TestTheLeastACLMendsARule(t *testing.T) {
 	apply(t, node.Client, "ACL SETUSER drover on >"+password+" allchannels +monitor +psubscribe +ping +wait +info +config|get +pttl +select ~*")
 	addr, rule := "redis://drover:"+password+"@"+node.Client.Options().Addr, shopRule(t, "product:{id}", "products")
 	denied := tryRules(t, addr, rule).wantBroken(t, "product:{id}").want(t, false, "grant the least ACL below")
+	if strings.Contains(denied.flat, "no key of the rule is cached") {
+		t.Error("keys that may not be read are taken for absent")
+	}
 	apply(t, node.Client, denied.text)
 	tryRules(t, addr, rule).wantBroken(t).want(t, false, "equal the cached value")
 	for key, want := range map[string]bool{"product:7": true, "session:7": false} {

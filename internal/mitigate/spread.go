@@ -85,7 +85,14 @@ func (s *scope) spread(ctx context.Context) time.Time {
 		return s.fail(ctx, detector.Spread, "", err)
 	}
 	began := time.Now()
-	second := func(e entry) int { return min(max(int(e.due.Sub(began)/time.Second), 0), censusHorizon) }
+	// Seconds go by the server's clock, so that a key falls in the same one each time it is looked at.
+	var start int64
+	second := func(e entry) int {
+		if start == 0 {
+			start = e.deadline - e.due.Sub(began).Milliseconds()
+		}
+		return int(min(max((e.deadline-start)/1000, 0), censusHorizon))
+	}
 	var counts [censusHorizon + 1]int
 	if err := s.eachEntry(ctx, db, func(entries []entry) error {
 		for _, e := range entries {

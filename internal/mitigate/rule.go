@@ -170,7 +170,7 @@ func (t Template) Capture(key string) ([]string, bool) {
 // other separator than that, as in product.{id}.
 func (t Template) usesAsSeparator(value string) bool {
 	for _, literal := range t.literals[:len(t.names)] {
-		if n := len(literal); n > 0 && strings.Contains("._", literal[n-1:]) && strings.Contains(value, literal[n-1:]) {
+		if n := len(literal); n > 0 && strings.ContainsAny(literal[n-1:], "._") && strings.Contains(value, literal[n-1:]) {
 			return true
 		}
 	}

@@ -129,6 +129,9 @@ func (s *scope) jobFor(k *managedKey, now time.Time) job {
 	r, seen := s.rule, &k.seen
 	switch {
 	case r.Marker != nil && r.allows(detector.NullMarker) && (seen.Unfilled || k.marker != 0 && s.markerInUse(k)):
+		if s.running.Load() >= maxJobs/2 { // a scan against a slow origin must leave room for the keys that are due
+			return nil
+		}
 		// A marker at the key itself that is gone before its time is no reason to wait.
 		if now.After(k.next) || seen.Unfilled && r.Marker.Key.IsZero() && k.marker != 0 && now.Sub(k.markedAt) > time.Second {
 			return s.mark

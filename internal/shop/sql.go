@@ -45,7 +45,7 @@ func (s SQL) Load(ctx context.Context, id string) ([]byte, error) {
 	}
 	query := "SELECT body, " + sleep + "(" + s.parameter(1) + ") FROM " + s.Table + " WHERE id = " + s.parameter(2)
 	var value, slept []byte
-	err := s.DB.QueryRowContext(ctx, query, s.Latency.Seconds(), id).Scan(&value, &slept)
+	err := s.DB.QueryRowContext(ctx, query, s.Latency.Seconds(), id).Scan(&value, &slept) //nolint:gosec // The id is a bound parameter.
 	if errors.Is(err, sql.ErrNoRows) {
 		return nil, ErrNotFound
 	}

@@ -65,12 +65,21 @@ linters:
             - pkg: os$
               desc: the detector does no I/O
         outputs:
-          files: ["**/internal/exporter/**", "**/internal/render/**", "**/internal/mitigate/**", "!$test"]
+          files: ["**/internal/exporter/**", "**/internal/render/**", "!$test"]
           deny:
             - pkg: github.com/drover/drover/internal/app
               desc: app wires the outputs, never the reverse
             - pkg: github.com/drover/drover/collector/
               desc: outputs read the report, not a source
+        mitigate: # it shares drover's own spelling and the null markers with the readers
+          files: ["**/internal/mitigate/**", "!$test"]
+          deny:
+            - pkg: github.com/drover/drover/internal/app
+              desc: app wires the outputs, never the reverse
+            - pkg: github.com/drover/drover/collector/live
+              desc: outputs read the detector's snapshots, not a source
+            - pkg: github.com/drover/drover/collector/querylog
+              desc: outputs read the detector's snapshots, not a source
         cmd:
           files: ["**/cmd/drover/**", "!$test"]
           deny:

@@ -64,7 +64,8 @@ func (c *Config) readRule(v value) error {
 	if r.Marker == nil {
 		return nil
 	}
-	if !slices.Contains(c.NullMarkers, r.Marker.Value) {
+	// At a key of its own, a marker is often a plain value such as 1, which elsewhere is data.
+	if r.Marker.Key.IsZero() && !slices.Contains(c.NullMarkers, r.Marker.Value) {
 		c.NullMarkers = append(c.NullMarkers, r.Marker.Value)
 	}
 	if glob := r.Marker.Key.Glob(); !r.Marker.Key.IsZero() && !slices.ContainsFunc(c.Patterns, func(p detector.NamedPattern) bool {

@@ -64,7 +64,7 @@ patterns: [{match: "p:*"}]
 	if diff := cmp.Diff(want, c.Mitigation, cmp.AllowUnexported(mitigate.Template{})); diff != "" {
 		t.Error(diff)
 	}
-	if diff := cmp.Diff([]string{"own", "", "null"}, c.NullMarkers); diff != "" {
+	if diff := cmp.Diff([]string{"own", "null"}, c.NullMarkers); diff != "" {
 		t.Error(diff)
 	}
 	if len(c.Patterns) != 2 || c.Patterns[0].Match != "p:null:*" || c.Patterns[0].Use != detector.UseMarkers {

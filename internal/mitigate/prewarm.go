@@ -184,12 +184,9 @@ func (s *scope) warmKey(ctx context.Context, db store, key string, ids []string,
 		return again
 	}
 
-	// A value that only a second load can vouch for must not outlast a drover that is killed before it.
+	// A value that has yet to be vouched for must not outlast a drover that is killed before that.
 	ttl, deadline := r.freshTTL(), int64(0)
-	trial := ttl
-	if !watched {
-		trial = r.trialTTL(ttl)
-	}
+	trial := r.trialTTL(ttl)
 	if !s.writes.wroteAtAll(writes) {
 		if deadline, err = db.create(ctx, key, answer.Value, trial); err != nil {
 			return s.fail(ctx, detector.Prewarm, key, err)

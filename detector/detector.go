@@ -191,6 +191,7 @@ func (d *Detector) tick(at instant) {
 	d.reviewAvalanche(at)
 	if at%instant(time.Second) == 0 || d.ending {
 		d.reviewTracked(at)
+		d.reviewCharts()
 		d.patterns.makeRoom()
 	}
 	if window := d.config.Window; window > 0 && at.Sub(d.rotatedAt) >= window {
@@ -203,7 +204,8 @@ func (d *Detector) tick(at instant) {
 
 // idle reports whether ticks have nothing to do until the next event.
 func (d *Detector) idle() bool {
-	return len(d.patterns.active) == 0 && d.tracked.live == 0 && d.suspects.len() == 0 && d.avalanche.at == 0 && d.log.idle()
+	return len(d.patterns.active) == 0 && d.tracked.live == 0 && d.suspects.len() == 0 && d.avalanche.at == 0 && d.log.idle() &&
+		len(d.incidents.settling) == 0
 }
 
 // loseEvents keeps a gap in the events from looking like misses that were never filled.

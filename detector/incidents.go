@@ -41,10 +41,12 @@ type incident struct {
 
 // incidentLog holds the open incidents, a bounded history and the totals.
 type incidentLog struct {
-	open   []*incident
-	ended  []Incident
-	totals map[Kind]*KindTotal
-	notes  []Note
+	open  []*incident
+	ended []Incident
+	// settling holds those that have ended, and whose timeline is not complete.
+	settling []*incident
+	totals   map[Kind]*KindTotal
+	notes    []Note
 }
 
 func (l *incidentLog) total(kind Kind) *KindTotal {
@@ -112,6 +114,9 @@ func (d *Detector) open(in *incident) {
 		d.dropped.Incidents++
 		return
 	}
+	if len(l.open) < maxTimelines {
+		d.chart(in)
+	}
 	l.open, in.listed = append(l.open, in), true
 	if d.config.OnIncident != nil {
 		d.config.OnIncident(in.snapshot())
@@ -175,8 +180,14 @@ func (d *Detector) end(in *incident, at instant) {
 	if len(l.ended) == maxEndedIncidents {
 		d.dropped.Incidents += uint64(l.trim())
 	}
+	d.chart(in)
+	if len(l.settling) < maxTimelines {
+		l.settling = append(l.settling, in)
+	}
 	ended := in.snapshot()
-	l.ended = append(l.ended, ended)
+	if l.ended = append(l.ended, ended); len(l.ended) > maxTimelines {
+		l.ended[len(l.ended)-1-maxTimelines].Timeline = nil
+	}
 	if d.config.OnIncident != nil {
 		d.config.OnIncident(ended)
 	}

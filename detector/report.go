@@ -149,6 +149,8 @@ type Incident struct {
 	Hosts   int      `json:"hosts,omitempty"`
 	Clients []Client `json:"clients"`
 	Advice  []Advice `json:"advice"`
+	// Timeline is kept for the latest 100 incidents. It never changes, and may be shared.
+	Timeline *Timeline `json:"timeline,omitempty"`
 }
 
 // Open reports whether the incident still lasts.

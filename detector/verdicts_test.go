@@ -170,3 +170,13 @@ func TestSwitchingAFlagOnDoesNotMakeItsSiblingsAScan(t *testing.T) {
 	l.hits(301*milli, 10*second, 100, "flag:checkout")
 	quiet(t, l.play(t, true))
 }
+
+func TestAnIncidentHasTheTrafficAroundIt(t *testing.T) {
+	l := newTimeline()
+	l.stampede("display:home")
+	chart := only(t, l.play(t, true), detector.Stampede).Timeline
+	near(t, "the chart's start", chart.Start, 0, 0)
+	if at := 20; len(chart.Reads) < 31 || chart.Reads[8] != 75 || chart.Misses[at] != 60 || chart.Fills[at]+chart.Fills[at+1] != 60 {
+		t.Errorf("got %+v", chart)
+	}
+}

@@ -42,7 +42,7 @@ func describe(b *collector.Batch) string {
 		if e.TTL != 0 {
 			s += " " + e.TTL.String()
 		}
-		for bit, name := range strings.Fields("nx xx gt lt keepttl old scripted notified all") {
+		for bit, name := range strings.Fields("nx xx gt lt keepttl old scripted notified sampled own failover all") {
 			if e.Flags&(1<<bit) != 0 {
 				s += " " + name
 			}

@@ -8,6 +8,8 @@ needs=(
 	make:make
 	redis-server:redis-server
 	promtool:prometheus
+	amtool:prometheus-alertmanager
+	chromium:chromium
 	mawk:mawk
 	initdb:postgresql
 	mariadb-install-db:mariadb-server

@@ -1,0 +1,2 @@
+route: {receiver: chat}
+receivers: [{name: chat}]

@@ -82,7 +82,6 @@ func (s *patternSet) learn(glob string) *pattern {
 		return s.named[i]
 	}
 	if len(s.all)-len(s.free)-len(s.named)-2 >= maxLearnedPatterns {
-		s.crowded = true
 		return nil
 	}
 	return s.add(glob, &s.config.Thresholds)
@@ -125,7 +124,11 @@ func (s *patternSet) match(key []byte) *pattern {
 	if p := s.matchNamed(key); p != nil {
 		return p
 	}
-	return cmp.Or(s.tree.Find(key), s.overflow)
+	if p := s.tree.Find(key); p != nil {
+		return p
+	}
+	s.crowded = true
+	return s.overflow
 }
 
 // nameOf returns the narrowest pattern that key matches. It learns nothing, so that taking a

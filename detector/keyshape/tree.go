@@ -40,6 +40,8 @@ type Tree[T any] struct {
 	label   []byte
 	recent  [1024]candidate
 	retired []*node[T]
+	// full is true from a refusal by Create until a pattern has gone.
+	full bool
 	// settled is true if the latest key found all its nodes in place.
 	settled   bool
 	shortcuts [2048]shortcut[T]
@@ -74,6 +76,7 @@ func (t *Tree[T]) Find(key []byte) *T {
 		*known = shortcut[T]{frame, value}
 	}
 	if len(t.retired) > 0 {
+		t.full = false
 		clear(t.shortcuts[:])
 	}
 	for len(t.retired) > 0 {
@@ -83,6 +86,7 @@ func (t *Tree[T]) Find(key []byte) *T {
 		if n.value != nil {
 			into, _ := t.find(n.example)
 			t.Merge(n.value, into)
+			t.full = false
 		}
 	}
 	return value
@@ -106,6 +110,9 @@ func (t *Tree[T]) find(key []byte) (*T, *node[T]) {
 			t.settled = false
 			doubt := t.widen(n, &s, rest, first)
 			if child = n.child(t.label); child == nil {
+				if t.full && len(t.retired) == 0 {
+					return nil, nil
+				}
 				child = &node[T]{label: string(t.label), doubt: doubt, wild: bytes.IndexByte(t.label, '*') >= 0}
 				if fork == nil {
 					fork, branch = n, child
@@ -125,6 +132,7 @@ func (t *Tree[T]) find(key []byte) (*T, *node[T]) {
 		}
 		n.glob = string(glob)
 		if n.value = t.Create(n.glob); n.value == nil {
+			t.full = true
 			return nil, nil
 		}
 		n.example = bytes.Clone(key)
@@ -248,6 +256,7 @@ func (n *node[T]) count(d doubt) (children int) {
 // Forget removes the patterns for which drop returns true.
 func (t *Tree[T]) Forget(drop func(*T) bool) {
 	t.root.forget(drop)
+	t.full = false
 	clear(t.shortcuts[:])
 }
 

@@ -14,7 +14,7 @@ import (
 
 type analyzeCommand struct {
 	Inputs   []string      `arg:"" optional:"" name:"input" help:"A MONITOR recording (plain or gzip), - for standard input, or a Redis URL."`
-	Format   string        `enum:"text,json" default:"text" help:"Format of the report: ${enum}."`
+	Format   string        `enum:"text,json,markdown,html" default:"text" help:"Format of the report: ${enum}."`
 	Duration time.Duration `default:"30s" help:"How long to watch a URL; 0 means until Ctrl-C."`
 	sharedFlags
 	logFlags `set:"log_level=warn"`
@@ -29,6 +29,7 @@ Examples:
 	redis-cli monitor | drover analyze -
 	drover analyze redis://cache.internal:6379 --duration 1m --format json
 	drover analyze monitor.log --query-log /var/log/postgresql
+	drover analyze monitor.log --format html > post-mortem.html
 	drover analyze --query-log mysql-slow.log`
 }
 
@@ -53,8 +54,14 @@ func (c *analyzeCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if c.Format == "json" {
+	switch c.Format {
+	case "json":
 		return render.JSON(os.Stdout, report)
+	case "markdown":
+		return render.Markdown(os.Stdout, report)
+	case "html":
+		return render.HTML(os.Stdout, report)
+	default:
+		return render.Text(os.Stdout, report)
 	}
-	return render.Text(os.Stdout, report)
 }

@@ -2,9 +2,7 @@ package exporter
 
 import (
 	"cmp"
-	_ "embed"
 	"fmt"
-	"html"
 	"log/slog"
 	"net/http"
 	"regexp"
@@ -25,11 +23,6 @@ const (
 	healthyPath = "/-/healthy"
 	readyPath   = "/-/ready"
 )
-
-// landingPage is a format for the verdict and the path of the metrics.
-//
-//go:embed landing.html
-var landingPage string
 
 var plainPath = regexp.MustCompile(`^(/[\w~-][\w.~-]*)+$`)
 
@@ -84,9 +77,14 @@ func NewHandler(o Options) (http.Handler, error) {
 		}
 		_, _ = fmt.Fprintln(w, "drover is ready.")
 	})
-	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
+	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "text/html; charset=utf-8")
-		_, _ = fmt.Fprintf(w, landingPage, html.EscapeString(render.Verdict(o.Report())), metricsPath)
+		w.Header().Set("Content-Security-Policy", render.LivePolicy())
+		live := render.Live{MetricsPath: metricsPath, ReportPath: reportPath, Incident: r.URL.Query().Get("incident")}
+		if o.Age != nil {
+			live.Age = o.Age()
+		}
+		_ = render.Page(w, o.Report(), live)
 	})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("X-Content-Type-Options", "nosniff")

@@ -13,20 +13,20 @@ import (
 const maxMitigations = 10
 
 // mitigation tells what needs mending, then the totals, then the latest actions.
-func (t *text) mitigation(r *detector.MitigationReport) {
+func (d *document) mitigation(r *detector.MitigationReport) {
 	switch r.Mode {
 	case "", "off":
 		return
 	case "dry-run":
-		t.heading("Mitigation, as a dry run: nothing was written")
+		d.heading("Mitigation, as a dry run: nothing was written")
 	default:
-		t.heading("Mitigation")
+		d.heading("Mitigation")
 	}
 	if r.ReloadFailed {
-		t.paragraph("  ", "The rules could not be reloaded, so the old ones still hold. The log says why.")
+		d.say("The rules could not be reloaded, so the old ones still hold. The log says why.")
 	}
 	for _, rule := range r.Rules {
-		t.ruleTrouble(rule)
+		d.ruleTrouble(rule)
 	}
 	for _, action := range detector.Actions() {
 		var counts []string
@@ -36,28 +36,28 @@ func (t *text) mitigation(r *detector.MitigationReport) {
 			}
 		}
 		if len(counts) > 0 {
-			t.paragraph("  ", fmt.Sprintf("%s: %s.", action, strings.Join(counts, ", ")))
+			d.say(fmt.Sprintf("%s: %s.", action, strings.Join(counts, ", ")))
 		}
 	}
 	if len(r.Recent) == 0 {
-		t.paragraph("  ", "No action has been due.")
+		d.say("No action has been due.")
 		return
 	}
-	t.heading("Latest mitigations")
+	d.heading("Latest mitigations")
 	latest := slices.Clone(r.Recent[max(len(r.Recent)-maxMitigations, 0):])
 	slices.Reverse(latest)
 	for _, m := range latest {
-		subject := "`" + shortened(cmp.Or(m.Key, m.Rule)) + "`"
+		subject := quoted(shortened(cmp.Or(m.Key, m.Rule)))
 		if m.Key == "" && m.Result != detector.Failed {
 			subject = units.Counted(m.Count, "key") + " of " + subject
 		}
-		t.WriteString(Wrap("  "+clock(m.At)+" ", "    ", fmt.Sprintf("%s of %s%s, %s: %s", m.Action, subject, database(m.DB), resultName(m.Result), sentence(m.Reason))))
+		d.add(hanging, fmt.Sprintf("%s %s of %s%s, %s: %s", clock(m.At), m.Action, subject, database(m.DB), resultName(m.Result), sentence(m.Reason)))
 	}
-	t.more(len(r.Recent) - maxMitigations)
+	d.more(len(r.Recent) - maxMitigations)
 }
 
-func (t *text) ruleTrouble(r detector.RuleStatus) {
-	tell := func(trouble string) { t.WriteString(Wrap("  ", "    ", "`"+shortened(r.Rule)+"`: "+sentence(trouble))) }
+func (d *document) ruleTrouble(r detector.RuleStatus) {
+	tell := func(trouble string) { d.add(hanging, quoted(shortened(r.Rule))+": "+sentence(trouble)) }
 	if r.BreakerOpen {
 		tell("its origin keeps failing, and is given a rest. Nothing is loaded meanwhile")
 	}

@@ -41,7 +41,7 @@ func fromSamples(estimated bool) string {
 }
 
 // sampling gives the coverage and cost of the node that was seen least.
-func (t *text) sampling(r *detector.Report) {
+func (d *document) sampling(r *detector.Report) {
 	var least *detector.Source
 	var sampled uint64
 	nodes := r.Nodes()
@@ -54,7 +54,7 @@ func (t *text) sampling(r *detector.Report) {
 	}
 	if least == nil {
 		if r.Estimated {
-			t.paragraph("", "Some of the traffic was sampled, so counts are estimates.")
+			d.say("Some of the traffic was sampled, so counts are estimates.")
 		}
 		return
 	}
@@ -66,15 +66,15 @@ func (t *text) sampling(r *detector.Report) {
 	if least.MissCoverage > 0 {
 		seen += " and misses " + units.Percent(least.MissCoverage)
 	}
-	t.paragraph("", fmt.Sprintf("%s saw %s, at an estimated cost to Redis of %s of a core.", subject, seen, units.Percent(least.Cost)))
+	d.say(fmt.Sprintf("%s saw %s, at an estimated cost to Redis of %s of a core.", subject, seen, units.Percent(least.Cost)))
 }
 
-func (t *text) shards(shards []detector.Shard) {
+func (d *document) shards(shards []detector.Shard) {
 	severalClusters := slices.ContainsFunc(shards, func(s detector.Shard) bool { return s.Keyspace != shards[0].Keyspace })
-	table(t, "Shards", "commands a second\tskew (1 is even)\t  primary", shards, maxShards, func(s detector.Shard) string {
+	table(d, "Shards", "commands a second\tskew (1 is even)\tprimary", shards, maxShards, func(s detector.Shard) string {
 		if severalClusters {
 			s.Name += " of " + s.Keyspace
 		}
-		return fmt.Sprintf("%s\t%.2f\t  %s", units.Rounded(s.CommandRate), s.Skew, s.Name)
+		return fmt.Sprintf("%s\t%.2f\t%s", units.Rounded(s.CommandRate), s.Skew, s.Name)
 	})
 }

@@ -53,7 +53,7 @@ func queryLine(i *detector.Incident) string {
 	if i.Query == "" {
 		return ""
 	}
-	return "Query: `" + Cut(i.Query, maxQueryLength) + "`"
+	return "Query: " + quoted(Cut(i.Query, maxQueryLength))
 }
 
 // logCaveats says what a reader must know before trusting the log's figures.
@@ -71,14 +71,14 @@ func logCaveats(log detector.LogStatus) (sentences string) {
 	return sentences
 }
 
-func (t *text) queries(queries []detector.Query, log detector.LogStatus) {
+func (d *document) queries(queries []detector.Query, log detector.LogStatus) {
 	title := "Queries"
 	if log.Partial {
 		title += ", from a partial log"
 	}
-	table(t, title, "executions\ttime\tno rows\t  query", queries, maxQueries, func(q detector.Query) string {
+	table(d, title, "executions\ttime\tno rows\tquery", queries, maxQueries, func(q detector.Query) string {
 		// A log may hold neither figure, and a zero would pass for one.
-		seconds, noRows, query := "-", "-", shortened(q.Query)
+		seconds, noRows, query := "-", "-", bare(shortened(q.Query))
 		if q.Seconds > 0 {
 			seconds = units.Seconds(q.Seconds)
 		}
@@ -86,8 +86,8 @@ func (t *text) queries(queries []detector.Query, log detector.LogStatus) {
 			noRows = units.Number(q.NoRows)
 		}
 		if q.Pattern != "" {
-			query += "  (loads " + shortened(q.Pattern) + ")"
+			query += "  (loads " + bare(shortened(q.Pattern)) + ")"
 		}
-		return fmt.Sprintf("%s\t%s\t%s\t  %s", units.Number(q.Count), seconds, noRows, query)
+		return fmt.Sprintf("%s\t%s\t%s\t%s", units.Number(q.Count), seconds, noRows, query)
 	})
 }

@@ -14,7 +14,7 @@ import (
 // repeats are the incidents of one kind on one key or pattern.
 type repeats struct {
 	first, worst, latest *detector.Incident
-	times                int
+	all                  []*detector.Incident // oldest first
 	loads                uint64
 }
 
@@ -49,7 +49,7 @@ func foldRepeats(incidents []detector.Incident) []repeats {
 		}
 		byID[i.ID] = index[s]
 		g := &groups[index[s]]
-		g.times++
+		g.all = append(g.all, i)
 		g.loads += i.OriginLoads
 		g.latest = i
 		if worseFirst(i, g.worst, i.OriginLoads, g.worst.OriginLoads) < 0 {

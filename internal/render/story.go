@@ -12,7 +12,7 @@ import (
 // Story tells a masked incident in a sentence or two. Its key or pattern stands between backticks,
 // as does its query, and times are in UTC.
 func Story(i *detector.Incident) string {
-	return strings.TrimSpace(events(i) + databaseSide(i) + " " + queryLine(i))
+	return plain(strings.TrimSpace(events(i) + databaseSide(i) + " " + queryLine(i)))
 }
 
 func events(i *detector.Incident) string {
@@ -114,7 +114,7 @@ func avalancheStory(i *detector.Incident) string {
 		story += " It reloaded " + about(i.Estimated) + units.Counted(i.DistinctKeys, "key") + "."
 	}
 	if i.Pattern != "" && i.Pattern != detector.OverflowPattern {
-		story += " `" + i.Pattern + "` was hit hardest."
+		story += " " + quoted(i.Pattern) + " was hit hardest."
 	}
 	return story
 }
@@ -142,10 +142,10 @@ func subject(i *detector.Incident) string {
 	if i.Key == "" {
 		return "A key of " + pattern(i)
 	}
-	return "`" + i.Key + "`" + database(i.DB)
+	return quoted(i.Key) + database(i.DB)
 }
 
-func pattern(i *detector.Incident) string { return "`" + i.Pattern + "`" + database(i.DB) }
+func pattern(i *detector.Incident) string { return quoted(i.Pattern) + database(i.DB) }
 
 func clock(t time.Time) string { return t.UTC().Format(time.TimeOnly) }
 
@@ -172,7 +172,10 @@ func about(estimated bool) string {
 }
 
 // sentenceStart raises the first letter of our own words.
-func sentenceStart(s string) string { return strings.ToUpper(s[:1]) + s[1:] }
+func sentenceStart(s string) string {
+	first := min(len(s), 1)
+	return strings.ToUpper(s[:first]) + s[first:]
+}
 
 func hosts(i *detector.Incident) string {
 	if i.Hosts == 0 {

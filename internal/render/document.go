@@ -1,0 +1,204 @@
+package render
+
+import (
+	"fmt"
+	"iter"
+	"strings"
+
+	"github.com/drover/drover/detector"
+	"github.com/drover/drover/detector/units"
+)
+
+// Keys may hold backticks, so prose sets them off with control characters, which masking has escaped
+// wherever else they stood. Each format turns the marks into its own way to show code.
+const (
+	quotedMark = "\x01"
+	bareMark   = "\x02"
+)
+
+// quoted marks code that a terminal shows between backticks.
+func quoted(s string) string { return quotedMark + s + quotedMark }
+
+// bare marks code that a terminal shows as it is.
+func bare(s string) string { return bareMark + s + bareMark }
+
+// ownQuotes marks what stands between backticks in drover's own words.
+func ownQuotes(s string) string { return strings.ReplaceAll(s, "`", quotedMark) }
+
+// plain is prose as a terminal shows it.
+func plain(prose string) string {
+	return strings.ReplaceAll(strings.ReplaceAll(prose, bareMark, ""), quotedMark, "`")
+}
+
+// spans yields the parts of prose, and whether each is code.
+func spans(prose string) iter.Seq2[string, bool] {
+	return func(yield func(string, bool) bool) {
+		for n, part := range strings.Split(strings.ReplaceAll(prose, bareMark, quotedMark), quotedMark) {
+			if part != "" && !yield(part, n%2 == 1) {
+				return
+			}
+		}
+	}
+}
+
+type style string
+
+const (
+	paragraph style = "paragraph"
+	hanging   style = "hanging"
+	statement style = "statement"
+	remedy    style = "remedy"
+)
+
+type line struct {
+	Style style
+	Text  string
+}
+
+// section is a part of a report, worded once for all formats. The last column of its table says what
+// a row is about, and the others hold figures.
+type section struct {
+	Title  string
+	Lines  []line
+	Header []string
+	Rows   [][]string
+	More   string
+}
+
+// document collects sections. What is said goes to the last one.
+type document struct{ sections []section }
+
+func (d *document) heading(title string) { d.sections = append(d.sections, section{Title: title}) }
+
+func (d *document) last() *section { return &d.sections[len(d.sections)-1] }
+
+func (d *document) add(s style, prose string) {
+	d.last().Lines = append(d.last().Lines, line{s, prose})
+}
+
+func (d *document) say(prose string) { d.add(paragraph, prose) }
+
+func (d *document) more(n int) {
+	if n > 0 {
+		d.last().More = andMore(n)
+	}
+}
+
+func andMore(n int) string {
+	if n <= 0 {
+		return ""
+	}
+	return "… and " + units.Number(uint64(n)) + " more; --format json lists them all."
+}
+
+// table adds a section, unless it would be empty. Tabs separate the cells of the header and of a row.
+func table[T any](d *document, title, header string, rows []T, limit int, row func(T) string) {
+	if len(rows) == 0 {
+		return
+	}
+	d.heading(title)
+	s := d.last()
+	s.Header = strings.Split(header, "\t")
+	for _, r := range rows[:min(len(rows), limit)] {
+		s.Rows = append(s.Rows, strings.SplitN(row(r), "\t", len(s.Header)))
+	}
+	d.more(len(rows) - limit)
+}
+
+// summary says what was read, and how far it can be trusted.
+func summary(r *detector.Report) []line {
+	var d document
+	d.heading("")
+	d.summary(r)
+	return d.last().Lines
+}
+
+const dueTitle = "Due"
+
+// lists returns all that follows the incidents.
+func lists(r *detector.Report) []section {
+	var d document
+	d.due(r.Forecasts, r.End, severalServers(r))
+	d.mitigation(&r.Mitigation)
+	d.blindSpots(r.BlindSpots)
+	d.shards(r.Shards)
+	d.topKeys(r.TopKeys, r.Estimated)
+	d.patterns(r.Patterns, r.Nodes(), r.Estimated)
+	d.queries(r.Queries, r.Log)
+	d.notes(r.Notes)
+	return d.sections
+}
+
+// stories tells the worst incidents, each once however often it came.
+func stories(r *detector.Report) []section {
+	var d document
+	groups, nameNodes := foldRepeats(r.Incidents), severalServers(r)
+	for _, g := range groups[:min(len(groups), maxStories)] {
+		i := g.worst
+		title := strings.ToUpper(string(i.Severity)) + "  " + KindName(i.Kind)
+		if i.Open() {
+			title += ", still going"
+		}
+		d.heading(title)
+		d.last().Lines = account(g, i, nameNodes)
+		d.fixes(i.Advice)
+	}
+	if len(groups) > maxStories {
+		d.heading("")
+		d.more(len(groups) - maxStories)
+	}
+	return d.sections
+}
+
+// account tells i, which is the worst or the latest of g.
+func account(g repeats, i *detector.Incident, nameNodes bool) []line {
+	var d document
+	d.heading("")
+	d.say(events(i) + place(i, nameNodes) + databaseSide(i))
+	if i.Query != "" {
+		d.add(statement, queryLine(i))
+	}
+	if len(g.all) > 1 {
+		which := "worst"
+		if i != g.worst {
+			which = "latest"
+		}
+		again := fmt.Sprintf("That is the %s of %d times between %s and %s", which, len(g.all), clock(g.first.Start), clock(g.latest.Start))
+		if g.loads > 0 {
+			again += ", with " + about(i.Estimated) + units.Counted(g.loads, "origin load") + " in all"
+		}
+		d.say(again + ".")
+	}
+	if s := rhythm(g.latest); s != "" {
+		d.say(s)
+	}
+	var clients []string
+	for _, c := range i.Clients[:min(len(i.Clients), maxClients)] {
+		clients = append(clients, c.Host+" ("+units.Number(c.Loads)+")")
+	}
+	if len(clients) == 1 && i.Hosts == 1 {
+		d.say("All came from " + i.Clients[0].Host + ".")
+	} else if len(clients) > 0 {
+		d.say("Most came from " + strings.Join(clients, ", ") + ".")
+	}
+	return d.last().Lines
+}
+
+// fixes explains the best fixes, and names the rest.
+func (d *document) fixes(advice []detector.Advice) {
+	var others []string
+	for n, a := range advice {
+		if n < maxFixes {
+			d.say("Fix: " + fixName(a) + ". " + fixReason(a))
+		} else {
+			others = append(others, fixName(a))
+		}
+	}
+	if len(others) > 0 {
+		d.say("Also: " + strings.Join(others, ", ") + "; --format json says why.")
+	}
+}
+
+func fixName(a detector.Advice) string { return strings.ReplaceAll(a.Fix, "_", " ") }
+
+func fixReason(a detector.Advice) string { return ownQuotes(sentence(a.Why)) }

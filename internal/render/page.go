@@ -1,0 +1,249 @@
+package render
+
+import (
+	"crypto/sha256"
+	_ "embed"
+	"encoding/base64"
+	"html/template"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/drover/drover/detector"
+	"github.com/drover/drover/detector/units"
+)
+
+const (
+	// The page has a card for this many incidents that last, of the worst that ended, and of the latest.
+	maxCards   = 10
+	maxRepeats = 20
+	maxSources = 12
+	// staleAfter is the age at which the live page warns that its report is old.
+	staleAfter = 10 * time.Second
+)
+
+var (
+	//go:embed page.html
+	pageSource string
+	//go:embed page.css
+	pageStyle string
+	//go:embed page.js
+	pageScript string
+
+	pageTemplate = template.Must(template.New("page").Funcs(template.FuncMap{
+		"spans": spans, "kind": KindName, "fixName": fixName, "fixReason": fixReason,
+		"counted": units.Counted, "title": sentenceStart, "tail": func(cells []string) int { return len(cells) - 1 },
+		"style":  func() template.CSS { return template.CSS(pageStyle) }, //nolint:gosec // embedded
+		"script": func() template.JS { return template.JS(pageScript) },  //nolint:gosec // embedded
+	}).Parse(pageSource))
+)
+
+// Live is what the page of a running drover needs beside the report.
+type Live struct {
+	// MetricsPath and ReportPath begin with a slash. The page links to them relatively.
+	MetricsPath, ReportPath string
+	// Incident is the ID of an incident to show first, if any.
+	Incident string
+	// Age is how long ago the report was taken.
+	Age time.Duration
+}
+
+// HTML writes a masked report as one self-contained file, with no script.
+func HTML(w io.Writer, r *detector.Report) error { return pageTemplate.Execute(w, newPage(r, nil)) }
+
+// Page writes a masked report as a page that updates itself. Serve it with LivePolicy.
+func Page(w io.Writer, r *detector.Report, live Live) error {
+	return pageTemplate.Execute(w, newPage(r, &live))
+}
+
+// LivePolicy is the Content-Security-Policy of Page.
+func LivePolicy() string {
+	return filePolicy() + "; script-src " + hashSource(pageScript) + "; connect-src 'self'; frame-ancestors 'self'"
+}
+
+func filePolicy() string {
+	return "default-src 'none'; base-uri 'none'; form-action 'none'; img-src data:; style-src " + hashSource(pageStyle)
+}
+
+// hashSource hashes as a browser does, which reads CRLF as LF.
+func hashSource(inline string) string {
+	sum := sha256.Sum256([]byte(strings.ReplaceAll(inline, "\r\n", "\n")))
+	return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
+}
+
+type page struct {
+	Live                  *Live
+	Policy                string
+	Mood, Headline, Stale string
+	Verdict, AsOf         string
+	Summary               []line
+	Totals                []tile
+	Sources               []detector.Source
+	MoreSources           string
+	Linked                *card
+	Now, Ended            []card
+	MoreIncidents         string
+	Lists                 []list
+	report                *detector.Report
+	nameNodes, blind      bool
+}
+
+type tile struct {
+	Kind        detector.Kind
+	Count, Note string
+	Mood        string
+}
+
+type list struct {
+	section
+	ID, Name string
+	Due      *dueChart
+}
+
+// entry is an incident with its link. Anchor is empty where the incident stands higher up as well.
+type entry struct {
+	*detector.Incident
+	Anchor, Link, Story, Date string
+}
+
+type card struct {
+	entry
+	// Group names the card from one update to the next.
+	Group        string
+	Lines        []line
+	Chart        *chart
+	Fixes, Other []detector.Advice
+	Repeats      []entry
+	RepeatCount  string
+	MoreRepeats  string
+}
+
+func newPage(r *detector.Report, live *Live) *page {
+	p := &page{Live: live, Policy: filePolicy(), Verdict: Verdict(r), Summary: summary(r), report: r, nameNodes: severalServers(r), blind: missesUnseen(r.Nodes())}
+	if !r.End.IsZero() {
+		p.AsOf = r.End.UTC().Format(time.DateTime) + " UTC"
+	}
+	if live != nil && live.Age > staleAfter {
+		p.Stale = units.Seconds(live.Age.Seconds())
+	}
+	down := func(s detector.Source) bool { return !s.Up }
+	sources := slices.Concat(only(r.Sources, down), slices.DeleteFunc(slices.Clone(r.Sources), down))
+	p.Sources, p.MoreSources = sources[:min(len(sources), maxSources)], andMore(len(sources)-maxSources)
+	p.totals()
+	p.incidents()
+	p.headline(live != nil && slices.ContainsFunc(sources, down))
+	for _, s := range lists(r) {
+		name, _, _ := strings.Cut(s.Title, ",")
+		l := list{section: s, Name: name, ID: strings.ReplaceAll(strings.ToLower(name), " ", "-")}
+		if s.Title == dueTitle {
+			l.Due = newDueChart(r.Forecasts, r.End)
+		}
+		p.Lists = append(p.Lists, l)
+	}
+	return p
+}
+
+func only[T any](all []T, keep func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(all), func(v T) bool { return !keep(v) })
+}
+
+func (p *page) totals() {
+	for _, total := range p.report.Totals {
+		t := tile{Kind: total.Kind, Count: units.Number(total.Incidents)}
+		switch {
+		case total.Critical > 0:
+			t.Mood, t.Note = string(detector.Critical), units.Number(total.Critical)+" critical"
+		case total.Incidents > 0:
+			t.Mood, t.Note = string(detector.Warning), "none critical"
+		case slices.ContainsFunc(p.report.BlindSpots, func(b detector.BlindSpot) bool { return b.Kind == total.Kind }):
+			t.Note = "may go unseen"
+		default:
+			t.Note = "none seen"
+		}
+		p.Totals = append(p.Totals, t)
+	}
+}
+
+// headline says how things stand: now for the live page, and at their worst for a file.
+func (p *page) headline(sourceDown bool) {
+	cards := p.Now
+	if p.Live == nil {
+		cards = slices.Concat(p.Now, p.Ended)
+	}
+	switch {
+	case len(cards) > 0:
+		worst := slices.MinFunc(cards, func(a, b card) int { return worseFirst(a.Incident, b.Incident, a.OriginLoads, b.OriginLoads) })
+		p.Mood, p.Headline = string(worst.Severity), sentenceStart(KindName(worst.Kind))
+		if p.Live != nil {
+			p.Headline += " in progress"
+		} else {
+			p.Headline += " at " + clock(worst.Start)
+		}
+	case sourceDown:
+		p.Mood, p.Headline = string(detector.Warning), "A source cannot be watched"
+	case len(p.Ended) > 0:
+		latest := slices.MaxFunc(p.report.Incidents, func(a, b detector.Incident) int { return a.End.Compare(b.End) })
+		p.Headline = "The last incident ended at " + clock(latest.End)
+	default:
+		p.Headline = "No incidents seen"
+	}
+}
+
+func (p *page) incidents() {
+	if p.Live != nil && p.Live.Incident != "" {
+		if n := slices.IndexFunc(p.report.Incidents, func(i detector.Incident) bool { return i.ID == p.Live.Incident }); n >= 0 {
+			linked := p.card(foldRepeats(p.report.Incidents[n : n+1])[0])
+			linked.Group = "linked"
+			p.Linked = &linked
+		}
+	}
+	groups := foldRepeats(p.report.Incidents)
+	ended := slices.DeleteFunc(slices.Clone(groups), repeats.lasts)
+	// What has just happened must show, however much worse the past was.
+	latest := slices.SortedStableFunc(slices.Values(ended), func(a, b repeats) int { return b.latest.Start.Compare(a.latest.Start) })
+	latest = latest[:min(len(latest), maxCards)]
+	for n, g := range ended {
+		if n < maxCards || slices.ContainsFunc(latest, func(l repeats) bool { return l.first == g.first }) {
+			p.Ended = append(p.Ended, p.card(g))
+		}
+	}
+	open := only(groups, repeats.lasts)
+	for _, g := range open[:min(len(open), maxCards)] {
+		p.Now = append(p.Now, p.card(g))
+	}
+	p.MoreIncidents = andMore(len(groups) - len(p.Now) - len(p.Ended))
+}
+
+func (g repeats) lasts() bool { return g.latest.Open() }
+
+func (p *page) card(g repeats) card {
+	i := g.worst
+	if g.lasts() || i.Timeline == nil && g.latest.Timeline != nil && g.latest.Severity == i.Severity {
+		i = g.latest
+	}
+	best := min(len(i.Advice), maxFixes)
+	c := card{
+		entry: p.entry(i), Group: g.first.ID, Lines: account(g, i, p.nameNodes), Chart: newChart(i, p.blind),
+		Fixes: i.Advice[:best], Other: i.Advice[best:],
+	}
+	others := only(g.all, func(other *detector.Incident) bool { return other != i })
+	slices.Reverse(others)
+	for _, other := range others[:min(len(others), maxRepeats)] {
+		c.Repeats = append(c.Repeats, p.entry(other))
+	}
+	c.RepeatCount, c.MoreRepeats = units.Counted(uint64(len(others)), "other time"), andMore(len(others)-maxRepeats)
+	return c
+}
+
+// entry gives a live link a query, so that it also finds an incident that the page has no room for.
+func (p *page) entry(i *detector.Incident) entry {
+	e := entry{Incident: i, Anchor: "i-" + i.ID, Link: "#i-" + i.ID, Story: events(i), Date: i.Start.UTC().Format(time.DateTime)}
+	if p.Live != nil {
+		e.Link = "?incident=" + i.ID + e.Link
+	}
+	if p.Linked != nil && p.Linked.ID == i.ID {
+		e.Anchor = ""
+	}
+	return e
+}

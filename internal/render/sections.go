@@ -1,0 +1,176 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/drover/drover/detector"
+	"github.com/drover/drover/detector/units"
+)
+
+// A report for people shows this much of each list. JSON has it all.
+const (
+	maxStories   = 10
+	maxTopKeys   = 20
+	maxPatterns  = 15
+	maxNotes     = 10
+	maxClients   = 3
+	maxFixes     = 2
+	maxForecasts = 10
+
+	maxCell = 120
+)
+
+// Verdict sums up a report in one line.
+func Verdict(r *detector.Report) string {
+	var all detector.KindTotal
+	var kinds []string
+	for _, total := range r.Totals {
+		all.Incidents += total.Incidents
+		all.Critical += total.Critical
+		all.OriginLoads += total.OriginLoads
+		if total.Incidents > 0 {
+			kinds = append(kinds, units.Number(total.Incidents)+" "+KindName(total.Kind))
+		}
+	}
+	switch {
+	case all.Incidents == 0 && r.Commands == 0 && r.Events == 0 && r.Statements == 0:
+		return "No traffic was seen, so there is nothing to judge."
+	case all.Incidents == 0 && len(r.BlindSpots) > 0:
+		return "No incidents found, but some could have gone unseen: see the blind spots."
+	case all.Incidents == 0 && len(r.Forecasts) > 0:
+		return "No incidents found, but " + units.Number(uint64(len(r.Forecasts))) + " due within the hour."
+	case all.Incidents == 0:
+		return "No incidents found."
+	}
+	verdict := units.Counted(all.Incidents, "incident")
+	if all.Critical > 0 {
+		verdict += ", " + units.Number(all.Critical) + " critical"
+	}
+	if all.OriginLoads > 0 {
+		estimated := slices.ContainsFunc(r.Incidents, func(i detector.Incident) bool { return i.Estimated && i.OriginLoads > 0 })
+		verdict += ", " + about(estimated) + units.Counted(all.OriginLoads, "origin load")
+	}
+	return verdict + " (" + strings.Join(kinds, ", ") + ")."
+}
+
+func (d *document) summary(r *detector.Report) {
+	read := "Read " + about(r.Estimated) + units.Counted(r.Commands, "command")
+	if r.Commands == 0 && r.Events > 0 {
+		read = "Read " + units.Counted(r.Events, "notification")
+	}
+	if statements := units.Counted(r.Statements, "statement"); r.Log.Read && len(r.Nodes()) == 0 {
+		read = "Read " + statements
+	} else if r.Log.Read {
+		read += " and " + statements
+	}
+	if !r.Start.IsZero() {
+		read += fmt.Sprintf(" over %s, from %s UTC", units.Seconds(r.End.Sub(r.Start).Seconds()), r.Start.UTC().Format(time.DateTime))
+	}
+	read += "."
+	if r.Unparsed > 0 {
+		read += " " + units.Counted(r.Unparsed, "line") + " could not be read."
+	}
+	if r.Dropped.Events > 0 {
+		read += " drover fell behind and dropped " + units.Counted(r.Dropped.Events, "event") + ", so counts are too low."
+	}
+	if r.Dropped.Incidents > 0 {
+		read += " The history no longer holds " + units.Counted(r.Dropped.Incidents, "incident") + "."
+	}
+	d.say(read + logCaveats(r.Log))
+	d.sampling(r)
+}
+
+func (d *document) due(forecasts []detector.Forecast, now time.Time, nameNodes bool) {
+	table(d, dueTitle, "at\tin\texpected loads\twhat", forecasts, maxForecasts, func(f detector.Forecast) string {
+		what := quoted(shortened(f.Key))
+		switch {
+		case f.DistinctKeys > 1:
+			what = units.Counted(f.DistinctKeys, "key") + " of " + quoted(shortened(f.Pattern))
+		case f.Key == "":
+			what = "a key of " + quoted(shortened(f.Pattern))
+		}
+		what = KindName(f.Kind) + ": " + what + database(f.DB)
+		if nameNodes {
+			what += on(f.Node)
+		}
+		if f.Cause == detector.CauseSlotRollover {
+			what += ", when the slot turns"
+		}
+		if f.LoadAssumed {
+			what += " (assumes a load takes " + units.Seconds(f.LoadSeconds) + ")"
+		}
+		return fmt.Sprintf("%s\t%s\t%s\t%s", clock(f.DueAt), units.Seconds(max(f.DueAt.Sub(now), 0).Seconds()), units.Number(f.ExpectedLoads), what)
+	})
+}
+
+// blindSpots tells a reason once, however many kinds it hides.
+func (d *document) blindSpots(spots []detector.BlindSpot) {
+	if len(spots) > 0 {
+		d.heading("Blind spots")
+	}
+	for n, spot := range spots {
+		same := func(b detector.BlindSpot) bool { return b.Reason == spot.Reason && b.Remedy == spot.Remedy }
+		if slices.IndexFunc(spots, same) < n {
+			continue
+		}
+		var kinds []string
+		for _, b := range spots {
+			if same(b) {
+				kinds = append(kinds, KindName(b.Kind))
+			}
+		}
+		d.say(sentence(strings.Join(kinds, ", ") + ": " + spot.Reason))
+		d.add(remedy, "Remedy: "+ownQuotes(spot.Remedy))
+	}
+}
+
+func (d *document) topKeys(keys []detector.TopKey, estimated bool) {
+	table(d, "Top keys"+fromSamples(estimated), "commands\taverage a second\tkey", keys, maxTopKeys, func(k detector.TopKey) string {
+		return fmt.Sprintf("%s\t%s\t%s%s", units.Number(k.Count), units.Rounded(k.Rate), bare(shortened(k.Key)), database(k.DB)+on(k.Keyspace))
+	})
+}
+
+func (d *document) patterns(patterns []detector.PatternStats, sources []detector.Source, estimated bool) {
+	// Where misses are not reported, a zero would pass for a perfect hit ratio.
+	blind := missesUnseen(sources)
+	table(d, "Patterns"+fromSamples(estimated), "reads\tmisses\twrites\torigin loads\tkeys\tTTL\tpattern", patterns, maxPatterns, func(p detector.PatternStats) string {
+		misses := units.Number(p.Misses)
+		if blind && p.Misses == 0 && p.Reads > 0 {
+			misses = "?"
+		}
+		ttl := "-"
+		if p.TTL.Max > 0 {
+			ttl = units.Seconds(p.TTL.Max)
+			if least := units.Seconds(p.TTL.Min); least != ttl {
+				ttl = least + " to " + ttl
+			}
+		}
+		return fmt.Sprintf("%s\t%s\t%s\t%s\t%s\t%s\t%s", units.Number(p.Reads), misses, units.Number(p.Writes),
+			units.Number(p.OriginLoads), units.Number(p.DistinctKeys), ttl, bare(shortened(p.Pattern)))
+	})
+}
+
+func (d *document) notes(notes []detector.Note) {
+	if len(notes) > 0 {
+		d.heading("Notes")
+	}
+	for _, n := range notes[:min(len(notes), maxNotes)] {
+		note := sentence(n.Text)
+		if subject := cmp.Or(n.Key, n.Pattern); subject != "" {
+			note = quoted(shortened(subject)) + ": " + note
+		}
+		if !n.At.IsZero() {
+			note = clock(n.At) + " " + note
+		}
+		d.say(note)
+	}
+	d.more(len(notes) - maxNotes)
+}
+
+func missesUnseen(nodes []detector.Source) bool {
+	return slices.ContainsFunc(nodes, func(s detector.Source) bool { return !s.SeesMisses })
+}

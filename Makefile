@@ -1,15 +1,16 @@
 GO       ?= go
 FUZZTIME ?= 10s
 VERSION  ?= $(shell git describe --tags --dirty 2>/dev/null | sed 's/^v//' | grep . || echo dev)
+REVISION ?= $(shell git rev-parse HEAD 2>/dev/null)
 
 stamp   := github.com/prometheus/common/version
 ldflags  = -s -w \
 	-X $(stamp).Version=$(VERSION) \
-	-X $(stamp).Revision=$(shell git rev-parse HEAD 2>/dev/null) \
+	-X $(stamp).Revision=$(REVISION) \
 	-X $(stamp).Branch=$(shell git rev-parse --abbrev-ref HEAD 2>/dev/null) \
 	-X $(stamp).BuildDate=$(shell git log -1 --format=%cI 2>/dev/null)
 
-.PHONY: build test test-full test-servers lint bench fuzz tools help
+.PHONY: build dashboards test test-full test-deploy test-servers lint bench fuzz tools help
 
 build: ## Build ./drover, without cgo
 	CGO_ENABLED=0 $(GO) build -trimpath -ldflags '$(ldflags)' -o drover ./cmd/drover
@@ -17,15 +18,18 @@ build: ## Build ./drover, without cgo
 test: tools ## Run the tests, on real servers and with the race detector
 	$(GO) test -race ./...
 
-test-full: tools ## Run the tests and the long matrices
+test-full: tools test-deploy ## Run the tests, the long matrices and test-deploy
 	$(GO) test -race -tags full -timeout 60m ./...
+
+test-deploy: tools ## Check deploy/ with helm, docker-compose and goreleaser, from conda-forge
+	GO=$(GO) scripts/test-deploy.sh
 
 test-servers: tools ## Run the live tests on Redis 8 and Valkey 9, from conda-forge
 	GO=$(GO) scripts/test-servers.sh
 
 lint: ## Check all code and tests
 	GO=$(GO) scripts/golangci-lint.sh run ./...
-	$(GO) vet -tags full,hotkeys ./...
+	$(GO) vet -tags full,hotkeys,deploy ./...
 	CGO_ENABLED=0 $(GO) build ./...
 
 bench: ## Measure drover beside its peers
@@ -34,6 +38,9 @@ bench: ## Measure drover beside its peers
 
 fuzz: ## Run each fuzzer for FUZZTIME
 	GO=$(GO) scripts/fuzz.sh $(FUZZTIME)
+
+dashboards: ## Write dashboards/*.json from internal/dashboards
+	$(GO) generate ./internal/dashboards
 
 tools: ## Install the servers and tools that the tests lack
 	@scripts/install-tools.sh

@@ -1,0 +1,123 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/grafana/grafana-foundation-sdk/go/dashboard"
+	"github.com/grafana/grafana-foundation-sdk/go/units"
+)
+
+func overview() *dashboard.DashboardBuilder {
+	return everything.board(overviewUID, "drover / Overview", "Is the cache protecting the database, and if not, why?",
+		row{"Is the cache protecting the database, and if not, why?", []panel{
+			verdict(), absorbedFigure(4), loadsFigure(4),
+			figure{
+				title: "Critical incidents", width: 4, unit: units.Short, empty: "No data", warnFrom: 1,
+				about: "Incidents that became critical in this time range.",
+				expr:  "round(sum(increase(drover_critical_incidents_total{TARGETS}[$__range])))",
+			},
+			nextDueFigure(4),
+			incidentList("Why: the latest incidents", 24),
+		}},
+		row{"What reaches the database", []panel{
+			trafficChart(8),
+			chart{
+				title: "Origin loads by pattern", width: 8, unit: perSecond, linked: true,
+				about: "The ten patterns that let most through. Click a line to drill down.",
+				lines: []series{{"{{pattern}}", "topk(10, " + rate("pattern", "drover_pattern_origin_loads_total{SCOPE}") + ")"}},
+			},
+			chart{
+				title: "Origin loads in incidents", width: 8, unit: perSecond,
+				about: "The loads that were part of an incident, by its kind. These are the ones that a fix removes.",
+				lines: []series{{"{{kind}}", rate("kind", "drover_incident_origin_loads_total{TARGETS}")}},
+			},
+			patternList(),
+			forecastList(12), topKeyList(12),
+		}},
+		row{"Queries", queryCharts("")},
+		shardRow("Shards"),
+		mitigationRow("Mitigation"),
+		row{"drover itself", append(health(), costCharts()...)},
+	)
+}
+
+// verdict names the first of its cases that holds. A stampede can begin and end between two
+// scrapes, so the counters count as well as the incidents that are open.
+func verdict() panel {
+	lately := func(kind string) string {
+		labels := `{TARGETS, kind="` + kind + `"}`
+		return "drover_open_incidents" + labels + " > 0 or increase(drover_incidents_total" + labels + "[5m]) > 0"
+	}
+	var (
+		words []word
+		cases []string
+	)
+	for value, c := range []struct{ text, color, when string }{
+		{"No: avalanche", "red", lately("avalanche")},
+		{"No: stampede", "red", lately("stampede")},
+		{"No: keys expire together", "red", lately("synchronized_expiry")},
+		{"No: penetration", "red", lately("penetration")},
+		{"Unknown: drover is down", "orange", "up{TARGETS} == 0 unless on (job) up{TARGETS} == 1"},
+		{"Unknown: a source is down", "orange", `drover_sources{TARGETS, state="down"} > 0`},
+		{"Unknown: one drover is down", "orange", "up{TARGETS} == 0"},
+		{"Yes, but a key is hot", "yellow", lately("hot_key")},
+		{"Yes, as far as drover sees", "yellow", "drover_blind{TARGETS} == 1"},
+		{"Yes", "green", "drover_blind{TARGETS}"},
+	} {
+		words = append(words, word{c.text, c.color})
+		cases = append(cases, fmt.Sprintf("%d * group(%s)", value, c.when))
+	}
+	return figure{
+		title: "Is the database protected?", width: 8, unit: units.NoUnit, empty: "Unknown: no data",
+		about: "No, if an incident that loads the origin is open or began in the last five minutes. The table below says where and why.",
+		expr:  strings.Join(cases, "\nor "), words: words,
+	}
+}
+
+func patternList() panel {
+	return list{
+		title: "Patterns", width: 24, empty: "No traffic", labels: []string{"pattern"},
+		about: "The busiest patterns now, those that load the origin most on top. Click one to drill down.",
+		columns: []column{
+			{"Origin loads", perSecond, rate("pattern", "drover_pattern_origin_loads_total{SCOPE}")},
+			{"Reads", perSecond, rate("pattern", "drover_pattern_reads_total{SCOPE}")},
+			{"Absorbed", units.PercentUnit, absorbed("pattern")},
+			{"Writes", perSecond, rate("pattern", "drover_pattern_writes_total{SCOPE}")},
+			{"Distinct keys", units.Short, "sum by (pattern) (drover_pattern_distinct_keys{SCOPE})"},
+			{"Mean TTL", units.Seconds, `avg by (pattern) (drover_pattern_ttl_seconds{SCOPE, stat="mean"})`},
+		},
+	}
+}
+
+func health() []panel {
+	return []panel{
+		figure{
+			title: "Sources down", width: 5, unit: units.Short, empty: "No data", warnFrom: 1,
+			about: "Redis nodes and query logs that drover is not attached to.",
+			expr:  `sum(drover_sources{TARGETS, state="down"})`,
+		},
+		figure{
+			title: "Blind spots", width: 5, unit: units.Short, empty: "No data", warnFrom: 1,
+			about: "Kinds of incident that may go unseen. drover's own page gives the reason and the remedy.",
+			expr:  "sum(max by (kind) (drover_blind{TARGETS}))",
+		},
+		figure{
+			title: "Mitigation", width: 4, unit: units.NoUnit, empty: "No data",
+			about: "Whether drover writes to the cache. Of several drovers, the most active one shows.",
+			expr: `2 * group(drover_mitigation_mode{TARGETS, mode="on"} == 1)` +
+				` or max(drover_mitigation_mode{TARGETS, mode="dry-run"})`,
+			words: []word{{"Off", "text"}, {"Dry run", "blue"}, {"On", "green"}},
+		},
+		figure{
+			title: "CPU", width: 5, unit: units.PercentUnit, empty: "No data",
+			about: "The share of a core that the busiest drover uses on its own host.",
+			expr:  "max(rate(process_cpu_seconds_total{TARGETS}[$__rate_interval]))",
+		},
+		figure{
+			title: "Memory", width: 5, unit: units.BytesIEC, empty: "No data",
+			about: "The resident memory of the largest drover.",
+			expr:  "max(process_resident_memory_bytes{TARGETS})",
+		},
+	}
+}

@@ -1,2 +1,37 @@
-route: {receiver: chat}
-receivers: [{name: chat}]
+# Routes drover's alerts. Replace the two placeholder webhooks with your own receivers; see docs/alerts.md.
+route:
+  receiver: chat
+  group_by: [alertname, severity, job, instance]
+  # Long enough for an avalanche to arrive along with its stampedes.
+  group_wait: 10s
+  group_interval: 5m
+  repeat_interval: 12h
+  routes:
+    - matchers: ['severity="critical"']
+      receiver: on-call
+      repeat_interval: 4h
+    - matchers: ['severity="info"']
+      receiver: nobody
+
+inhibit_rules:
+  # An avalanche explains the stampedes that follow. One that does not page silences no page.
+  - source_matchers: ['alertname="DroverAvalanche"', 'severity="critical"']
+    target_matchers: ['alertname="DroverStampede"']
+    equal: [job, instance]
+  - source_matchers: ['alertname="DroverAvalanche"']
+    target_matchers: ['alertname="DroverStampede"', 'severity="warning"']
+    equal: [job, instance]
+  # An incident that grew is told once.
+  - source_matchers: ['alertname=~"Drover.+"', 'severity="critical"']
+    target_matchers: ['severity="warning"']
+    equal: [alertname, job, instance, pattern]
+
+# Names that end in .invalid never resolve.
+receivers:
+  - name: on-call
+    webhook_configs:
+      - url: http://on-call.invalid/
+  - name: chat
+    webhook_configs:
+      - url: http://chat.invalid/
+  - name: nobody

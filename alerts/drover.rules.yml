@@ -1,1 +1,253 @@
-groups: []
+# Alerts for drover, for Prometheus 2.42 or later. docs/alerts.md explains them.
+groups:
+  - name: drover-incidents
+    rules:
+      # Incidents that began or went on in the last five minutes. Either the pattern's time advanced, or its
+      # series appeared: it has fewer samples than a counter that is in every scrape. What was there
+      # at the first scrape is neither. The alerts must follow in this group, to fire in the same evaluation.
+      - record: pattern:drover_recent_incident_origin_loads:new5m
+        expr: |
+          drover_recent_incident_origin_loads and ignoring (key, query, fix) (
+              drover_recent_incident_timestamp_seconds > min_over_time(drover_recent_incident_timestamp_seconds[5m])
+            or
+              count_over_time(drover_recent_incident_timestamp_seconds[5m])
+              < ignoring (pattern, min_severity) group_left ()
+              count_over_time(drover_incidents_total[5m])
+          )
+
+      # An empty label is left out of the alert, so that it stays the same alert when the key changes.
+      - alert: DroverStampede
+        expr: |
+          pattern:drover_recent_incident_origin_loads:new5m{kind="stampede", min_severity="critical"}
+        keep_firing_for: 10m
+        labels: {severity: critical, min_severity: "", key: "", query: "", fix: ""}
+        annotations: &stampede
+          summary: Many requests loaded the same key from the origin at once.
+          description: &incident |-
+            {{- /* Keys come from strangers: they get no way out of their quotes, and no markup. */ -}}
+            {{- define "code" }}`{{ . | reReplaceAll "`" `\x60` | reReplaceAll "<" `\x3c` | reReplaceAll ">" `\x3e` }}`{{ end -}}
+            {{ if eq $labels.kind "hot_key" }}Heavy traffic{{ else }}{{ printf "%.0f" $value }} origin loads{{ end }}
+            {{- with $labels.key }} for the key {{ template "code" . }}{{ end }}
+            {{- with $labels.pattern }} in the pattern {{ template "code" . }}{{ end }}
+            {{- with $labels.query }} by the query {{ template "code" . }}{{ end }}.
+            {{- with $labels.fix }} First fix: {{ . }}.{{ end }}
+          runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droverstampede
+
+      - alert: DroverStampede
+        expr: |
+          pattern:drover_recent_incident_origin_loads:new5m{kind="stampede", min_severity="warning"}
+          unless ignoring (min_severity, key, query, fix)
+          pattern:drover_recent_incident_origin_loads:new5m{kind="stampede", min_severity="critical"}
+        keep_firing_for: 10m
+        labels: {severity: warning, min_severity: "", key: "", query: "", fix: ""}
+        annotations: *stampede
+
+      - alert: DroverSynchronizedExpiry
+        expr: |
+          pattern:drover_recent_incident_origin_loads:new5m{kind="synchronized_expiry", min_severity="critical"}
+        keep_firing_for: 10m
+        labels: {severity: critical, min_severity: "", key: "", query: "", fix: ""}
+        annotations: &synchronized_expiry
+          summary: Many keys expired together and were loaded again.
+          description: *incident
+          runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droversynchronizedexpiry
+
+      - alert: DroverSynchronizedExpiry
+        expr: |
+          pattern:drover_recent_incident_origin_loads:new5m{kind="synchronized_expiry", min_severity="warning"}
+          unless ignoring (min_severity, key, query, fix)
+          pattern:drover_recent_incident_origin_loads:new5m{kind="synchronized_expiry", min_severity="critical"}
+        keep_firing_for: 10m
+        labels: {severity: warning, min_severity: "", key: "", query: "", fix: ""}
+        annotations: *synchronized_expiry
+
+      - alert: DroverPenetration
+        expr: |
+          pattern:drover_recent_incident_origin_loads:new5m{kind="penetration", min_severity="critical"}
+        keep_firing_for: 10m
+        labels: {severity: critical, min_severity: "", key: "", query: "", fix: ""}
+        annotations: &penetration
+          summary: Requests for ids that do not exist pass the cache.
+          description: *incident
+          runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droverpenetration
+
+      - alert: DroverPenetration
+        expr: |
+          pattern:drover_recent_incident_origin_loads:new5m{kind="penetration", min_severity="warning"}
+          unless ignoring (min_severity, key, query, fix)
+          pattern:drover_recent_incident_origin_loads:new5m{kind="penetration", min_severity="critical"}
+        keep_firing_for: 10m
+        labels: {severity: warning, min_severity: "", key: "", query: "", fix: ""}
+        annotations: *penetration
+
+      # An avalanche is one alert, whichever pattern is reloaded most.
+      - alert: DroverAvalanche
+        expr: |
+          topk without (pattern, key, query, fix) (1, pattern:drover_recent_incident_origin_loads:new5m{kind="avalanche", min_severity="critical"})
+        keep_firing_for: 10m
+        labels: {severity: critical, min_severity: "", key: "", query: "", fix: "", pattern: ""}
+        annotations: &avalanche
+          summary: The cache lost much of its content and is being refilled.
+          description: *incident
+          runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droveravalanche
+
+      - alert: DroverAvalanche
+        expr: |
+          topk without (pattern, key, query, fix) (1, pattern:drover_recent_incident_origin_loads:new5m{kind="avalanche", min_severity="warning"})
+          unless ignoring (pattern, min_severity, key, query, fix)
+          pattern:drover_recent_incident_origin_loads:new5m{kind="avalanche", min_severity="critical"}
+        keep_firing_for: 10m
+        labels: {severity: warning, min_severity: "", key: "", query: "", fix: "", pattern: ""}
+        annotations: *avalanche
+
+      - alert: DroverHotKey
+        expr: |
+          pattern:drover_recent_incident_origin_loads:new5m{kind="hot_key", min_severity="warning"}
+        keep_firing_for: 10m
+        labels: {severity: warning, min_severity: "", key: "", query: "", fix: ""}
+        annotations:
+          summary: One key takes a large share of the traffic.
+          description: *incident
+          runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droverhotkey
+
+      - alert: DroverLargeIncidentForecast
+        expr: |
+          topk without (key) (1, drover_forecast_expected_loads >= 500 and drover_forecast_due_seconds < 900)
+        keep_firing_for: 10m
+        labels: {severity: warning, key: ""}
+        annotations:
+          summary: A large incident is due within 15 minutes.
+          description: |-
+            {{- define "code" }}`{{ . | reReplaceAll "`" `\x60` | reReplaceAll "<" `\x3c` | reReplaceAll ">" `\x3e` }}`{{ end -}}
+            About {{ printf "%.0f" $value }} origin loads are expected
+            {{- with $labels.key }} for the key {{ template "code" . }}{{ end }} in the pattern {{ template "code" $labels.pattern }}. First fix:
+            {{- if eq $labels.kind "stampede" }} prewarm{{ else }} ttl_jitter{{ end }}.
+          runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droverlargeincidentforecast
+
+  - name: drover-health
+    rules:
+      # A target is drover if it has served drover's metrics, whatever its job is called.
+      - alert: DroverDown
+        expr: |
+          up == 0 and on (job, instance) last_over_time(drover_incidents_total{kind="stampede"}[1d])
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: drover cannot be scraped.
+          description: |-
+            {{ $labels.instance }} does not answer. Incidents go unreported, and mitigation may have stopped.
+          runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droverdown
+
+      - alert: DroverAbsent
+        expr: |
+          absent(drover_incidents_total)
+          unless on () (up == 0 and on (job, instance) last_over_time(drover_incidents_total{kind="stampede"}[1d]))
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Prometheus scrapes no drover.
+          description: |-
+            No target serves the metrics of drover, so no incident can raise an alert.
+          runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droverabsent
+
+      - alert: DroverSourceDown
+        expr: |
+          drover_source_up == 0
+        for: 3m
+        labels: {severity: warning}
+        annotations:
+          summary: drover has lost a Redis node or a query log.
+          description: |-
+            {{ $labels.source }} is not being watched.
+          runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droversourcedown
+
+      - alert: DroverBlind
+        expr: |
+          drover_blind{kind="stampede"} == 1
+          unless ignoring (kind, state) drover_sources{state="down"} > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Some incidents may go unseen.
+          description: |-
+            Incidents of the kind {{ $labels.kind }} may go unseen. The page of {{ $labels.instance }} gives the reason and the remedy.
+          runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droverblind
+
+      # Running without keyspace notifications is a fair choice, so these blind spots notify nobody.
+      - alert: DroverBlind
+        expr: |
+          drover_blind{kind!="stampede"} == 1
+          unless ignoring (kind, state) drover_sources{state="down"} > 0
+        for: 10m
+        labels: {severity: info}
+        annotations:
+          summary: Some incidents may go unseen.
+          description: |-
+            Incidents of the kind {{ $labels.kind }} may go unseen. The page of {{ $labels.instance }} gives the reason and the remedy.
+          runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droverblind
+
+      - alert: DroverDroppingEvents
+        expr: |
+          increase(drover_dropped_total{what="events"}[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: drover falls behind the traffic.
+          description: |-
+            About {{ printf "%.0f" $value }} events were dropped in 10 minutes. Counts are too low, and incidents may be missed.
+          runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droverdroppingevents
+
+  - name: drover-mitigation
+    rules:
+      # A breaker lets a load through every few seconds, so it may look closed at a scrape.
+      - alert: DroverBreakerOpen
+        expr: |
+          max_over_time(drover_mitigation_breaker_open[5m]) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: An origin fails, and drover is giving it a rest.
+          description: |-
+            The breaker of the rule `{{ $labels.rule }}` has opened. While it is open, drover loads nothing for that rule.
+          runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droverbreakeropen
+
+      - alert: DroverMitigationFailing
+        expr: |
+          increase(drover_mitigations_total{result="failed"}[10m]) >= 5
+          > ignoring (result) increase(drover_mitigations_total{result="done"}[10m]) / 10
+        labels: {severity: warning}
+        annotations:
+          summary: Mitigations fail.
+          description: |-
+            The action {{ $labels.action }} failed about {{ printf "%.0f" $value }} times in 10 minutes.
+          runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#drovermitigationfailing
+
+      - alert: DroverOriginMisrouted
+        expr: |
+          drover_mitigation_origin_misrouted == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: An origin does not find ids that are cached.
+          description: |-
+            The origin of the rule `{{ $labels.rule }}` seems to be the wrong one. No null markers are written for it.
+          runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droveroriginmisrouted
+
+      - alert: DroverMitigationStopped
+        expr: |
+          drover_mitigation_stopped_actions > 0
+        labels: {severity: warning}
+        annotations:
+          summary: drover gave up an action that had no effect.
+          description: |-
+            The rule `{{ $labels.rule }}` no longer protects its keys in full. The log says which action stopped, and why.
+          runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#drovermitigationstopped
+
+      - alert: DroverReloadFailed
+        expr: |
+          drover_mitigation_reload_failed == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: The mitigation rules could not be reloaded.
+          description: |-
+            {{ $labels.instance }} goes on with its older rules. The log names the mistake.
+          runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droverreloadfailed

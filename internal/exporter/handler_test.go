@@ -40,6 +40,7 @@ func crowded() *detector.Report {
 		r.Forecasts = append(r.Forecasts, detector.Forecast{Kind: detector.Stampede, Key: name, Pattern: "p", ExpectedLoads: uint64(n)})
 		r.Incidents = append(r.Incidents, detector.Incident{
 			Kind: detector.Kinds()[n%len(detector.Kinds())], Key: name, Pattern: fmt.Sprint("p", n/40), OriginLoads: uint64(n), Start: time.Unix(1, 0),
+			Severity: detector.Critical,
 		})
 	}
 	r.Mitigation = detector.MitigationReport{
@@ -102,7 +103,7 @@ func TestACrowdedReportGivesCleanCappedMetrics(t *testing.T) {
 		`drover_incidents_total{kind="stampede"} 7`, `drover_critical_incidents_total{kind="stampede"} 2`, `drover_blind{kind="penetration"} 1`,
 		`drover_last_incident_origin_loads{kind="stampede",node="",pattern="p74"} 2996`, `drover_source_up{source="a:6379"} 1`, `drover_source_up{source="b:6379"} 0`,
 		`drover_forecast_expected_loads{key="k\\xff\"\\n\\\\1499",keyspace="",kind="stampede",pattern="p"} 2998`,
-		`drover_top_key_commands_per_second{db="0",key="k\\xff\"\\n\\\\19",keyspace=""} 1.5`, `drover_pattern_reads_total{pattern="k\\xff\"\\n\\\\99*"} 40`)
+		`drover_top_key_commands_per_second{db="0",key="k\\xff\"\\n\\\\19",keyspace="",pattern=""} 1.5`, `drover_pattern_reads_total{pattern="k\\xff\"\\n\\\\99*"} 40`)
 	wantSeries(t, body, `drover_source_up{source="node999:6379"} 0`, `drover_sources{state="up"} 1022`, `drover_sources{state="down"} 2`,
 		`drover_max_estimated_cost_ratio 1.021`, `drover_shard_skew_ratio{keyspace="c",shard="node1021:6379"} 1021`)
 	wantSeries(t, body, `drover_query_executions_total{query="SELECT a FROM rare"} 3`, `drover_query_log_partial 1`)
@@ -158,7 +159,7 @@ func TestSeparateServersKeepTheirOwnSeries(t *testing.T) {
 	body := request(handler(t, r), http.MethodGet, "/metrics").Body.String()
 	for n, name := range []string{"a:1", "b:1"} {
 		wantSeries(t, body,
-			fmt.Sprintf(`drover_top_key_commands_per_second{db="0",key="k",keyspace=%q} %d`, name, n),
+			fmt.Sprintf(`drover_top_key_commands_per_second{db="0",key="k",keyspace=%q,pattern=""} %d`, name, n),
 			fmt.Sprintf(`drover_last_incident_origin_loads{kind="stampede",node=%q,pattern="k"} %d`, name, n),
 			fmt.Sprintf(`drover_forecast_expected_loads{key="k",keyspace=%q,kind="stampede",pattern="k"} %d`, name, n))
 	}

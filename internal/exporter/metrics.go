@@ -18,10 +18,13 @@ const (
 	maxTopKeys       = 20  // 2 series each
 	maxLastIncidents = 50  // 3 series each
 	maxForecasts     = 30  // 2 series each
-	maxSources       = 50  // 9 series each
+	maxSources       = 40  // 9 series each
 	maxShards        = 32  // 2 series each
-	maxQueries       = 30  // 3 series each
+	maxQueries       = 30  // 4 series each
 	maxRules         = 20  // 3 series each
+
+	maxRecentStampedes = 10 // 4 series each
+	maxRecentOthers    = 4  // of each kind, 4 series each
 )
 
 // metric is one family of series.
@@ -38,6 +41,7 @@ type metrics struct {
 
 	incidents, critical, loads, open, blind              metric
 	lastInfo, lastLoads, lastStart                       metric
+	recentAt, recentLoads                                metric
 	dueIn, dueLoads                                      metric
 	keyRate, keyCommands                                 metric
 	reads, misses, writes, fills, patternLoads, distinct metric
@@ -46,7 +50,7 @@ type metrics struct {
 	coverage, missCoverage, cost, costSeconds            metric
 	sources, leastCoverage, mostCost, estimated          metric
 	shardRate, shardSkew                                 metric
-	executions, querySeconds, noRows                     metric
+	executions, querySeconds, noRows, queryInfo          metric
 	statements, logPartial, logSkew                      metric
 	mitigations, mode, reloadFailed                      metric
 	breakerOpen, misrouted, stopped                      metric
@@ -74,11 +78,14 @@ func newMetrics(report func() *detector.Report, age func() time.Duration) *metri
 	m.lastLoads = gauge("last_incident_origin_loads", "Origin loads of the latest incident of a kind in a pattern.", "kind", "pattern", "node")
 	m.lastStart = gauge("last_incident_start_timestamp_seconds", "When the latest incident of a kind in a pattern began.", "kind", "pattern", "node")
 
+	m.recentAt = gauge("recent_incident_timestamp_seconds", "When a pattern last had an incident of at least this severity; advances while one lasts.", "kind", "pattern", "min_severity")
+	m.recentLoads = gauge("recent_incident_origin_loads", "Origin loads of that incident, with its key, query and first fix.", "kind", "pattern", "min_severity", "key", "query", "fix")
+
 	m.dueIn = gauge("forecast_due_seconds", "Seconds until a forecast incident is due.", "kind", "pattern", "key", "keyspace")
 	m.dueLoads = gauge("forecast_expected_loads", "Origin loads that a forecast incident is expected to cause.", "kind", "pattern", "key", "keyspace")
 
-	m.keyRate = gauge("top_key_commands_per_second", "Recent rate of commands on one of the busiest keys.", "db", "key", "keyspace")
-	m.keyCommands = gauge("top_key_window_commands", "Commands on one of the busiest keys in the recent window.", "db", "key", "keyspace")
+	m.keyRate = gauge("top_key_commands_per_second", "Recent rate of commands on one of the busiest keys.", "db", "key", "keyspace", "pattern")
+	m.keyCommands = gauge("top_key_window_commands", "Commands on one of the busiest keys in the recent window.", "db", "key", "keyspace", "pattern")
 
 	m.reads = counter("pattern_reads_total", "Reads of a pattern's keys.", "pattern")
 	m.misses = counter("pattern_misses_total", "Reads that found no key.", "pattern")
@@ -107,6 +114,7 @@ func newMetrics(report func() *detector.Report, age func() time.Duration) *metri
 	m.executions = counter("query_executions_total", "Executions of a query in the database's log.", "query")
 	m.querySeconds = counter("query_seconds_total", "Time that the database spent on a query, as far as its log says.", "query")
 	m.noRows = counter("query_no_rows_total", "Executions of a query that read no row, as far as the log says.", "query")
+	m.queryInfo = gauge("query_info", "The pattern that a query loads; always 1.", "query", "pattern")
 	m.statements = counter("statements_total", "Executions in the database's log.")
 	m.logPartial = gauge("query_log_partial", "1 if the database's log lacks loads that the cache shows.")
 	m.logSkew = gauge("query_log_skew_seconds", "How far the log's clock has been found to be ahead of the cache's.")
@@ -137,6 +145,7 @@ func (m *metrics) Collect(ch chan<- prometheus.Metric) {
 	r, s := m.report(), scrape(ch)
 	m.collectKinds(s, r)
 	m.collectLastIncidents(s, r)
+	m.collectRecent(s, r)
 	m.collectForecasts(s, r)
 	m.collectTopKeys(s, r.TopKeys)
 	m.collectPatterns(s, r.Patterns)
@@ -211,8 +220,8 @@ func (m *metrics) collectTopKeys(s scrape, keys []detector.TopKey) {
 	seen := labelSet{limit: maxTopKeys}
 	for _, k := range keys {
 		if db := strconv.FormatUint(uint64(k.DB), 10); seen.admit(k.Keyspace + "\n" + db + " " + k.Key) {
-			s.put(m.keyRate, k.Rate, db, k.Key, k.Keyspace)
-			s.put(m.keyCommands, float64(k.Count), db, k.Key, k.Keyspace)
+			s.put(m.keyRate, k.Rate, db, k.Key, k.Keyspace, k.Pattern)
+			s.put(m.keyCommands, float64(k.Count), db, k.Key, k.Keyspace, k.Pattern)
 		}
 	}
 }

@@ -1,0 +1,609 @@
+# Run with: promtool test rules alerts/testdata/cases.yml
+# Samples are a minute apart. Cases that look at ALERTS show that nothing else fires.
+rule_files: [../drover.rules.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: the first stampede fires at once as warning, and ends
+    interval: 1m
+    input_series:
+      - series: 'drover_incidents_total{job="cache", instance="a", kind="stampede"}'
+        values: 0 0 1x58
+      - series: 'drover_recent_incident_timestamp_seconds{job="cache", instance="a", kind="stampede", pattern="page:*", min_severity="warning"}'
+        values: _ _ 100x58
+      - series: 'drover_recent_incident_origin_loads{job="cache", instance="a", kind="stampede", pattern="page:*", min_severity="warning", fix="single_flight", key="page:front"}'
+        values: _ _ 60x58
+    promql_expr_test:
+      - {eval_time: 1m, expr: 'count_over_time(ALERTS{alertstate="firing"}[60m])', exp_samples: []}
+      - eval_time: 2m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - labels: 'ALERTS{alertname="DroverStampede", severity="warning", job="cache", instance="a", kind="stampede", pattern="page:*", alertstate="firing"}'
+            value: 1
+      - {eval_time: 25m, expr: 'count_over_time(ALERTS{alertstate="firing"}[5m])', exp_samples: []}
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: DroverStampede
+        exp_alerts:
+          - exp_labels: {severity: "warning", job: "cache", instance: "a", kind: "stampede", pattern: "page:*"}
+            exp_annotations:
+              summary: Many requests loaded the same key from the origin at once.
+              description: '60 origin loads for the key `page:front` in the pattern `page:*`. First fix: single_flight.'
+              runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droverstampede
+
+  - name: the first stampede fires at once as critical, and ends
+    interval: 1m
+    input_series:
+      - series: 'drover_incidents_total{job="cache", instance="a", kind="stampede"}'
+        values: 0 0 1x58
+      - series: 'drover_recent_incident_timestamp_seconds{job="cache", instance="a", kind="stampede", pattern="page:*", min_severity="warning"}'
+        values: _ _ 100x58
+      - series: 'drover_recent_incident_origin_loads{job="cache", instance="a", kind="stampede", pattern="page:*", min_severity="warning", fix="single_flight", key="page:front"}'
+        values: _ _ 900x58
+      - series: 'drover_recent_incident_timestamp_seconds{job="cache", instance="a", kind="stampede", pattern="page:*", min_severity="critical"}'
+        values: _ _ 100x58
+      - series: 'drover_recent_incident_origin_loads{job="cache", instance="a", kind="stampede", pattern="page:*", min_severity="critical", fix="single_flight", key="page:front"}'
+        values: _ _ 900x58
+    promql_expr_test:
+      - {eval_time: 1m, expr: 'count_over_time(ALERTS{alertstate="firing"}[60m])', exp_samples: []}
+      - eval_time: 2m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - labels: 'ALERTS{alertname="DroverStampede", severity="critical", job="cache", instance="a", kind="stampede", pattern="page:*", alertstate="firing"}'
+            value: 1
+      - {eval_time: 25m, expr: 'count_over_time(ALERTS{alertstate="firing"}[5m])', exp_samples: []}
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: DroverStampede
+        exp_alerts:
+          - exp_labels: {severity: "critical", job: "cache", instance: "a", kind: "stampede", pattern: "page:*"}
+            exp_annotations:
+              summary: Many requests loaded the same key from the origin at once.
+              description: '900 origin loads for the key `page:front` in the pattern `page:*`. First fix: single_flight.'
+              runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droverstampede
+
+  - name: the first synchronized_expiry fires at once as warning, and ends
+    interval: 1m
+    input_series:
+      - series: 'drover_incidents_total{job="cache", instance="a", kind="synchronized_expiry"}'
+        values: 0 0 1x58
+      - series: 'drover_recent_incident_timestamp_seconds{job="cache", instance="a", kind="synchronized_expiry", pattern="page:*", min_severity="warning"}'
+        values: _ _ 100x58
+      - series: 'drover_recent_incident_origin_loads{job="cache", instance="a", kind="synchronized_expiry", pattern="page:*", min_severity="warning", fix="ttl_jitter"}'
+        values: _ _ 60x58
+    promql_expr_test:
+      - {eval_time: 1m, expr: 'count_over_time(ALERTS{alertstate="firing"}[60m])', exp_samples: []}
+      - eval_time: 2m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - labels: 'ALERTS{alertname="DroverSynchronizedExpiry", severity="warning", job="cache", instance="a", kind="synchronized_expiry", pattern="page:*", alertstate="firing"}'
+            value: 1
+      - {eval_time: 25m, expr: 'count_over_time(ALERTS{alertstate="firing"}[5m])', exp_samples: []}
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: DroverSynchronizedExpiry
+        exp_alerts:
+          - exp_labels: {severity: "warning", job: "cache", instance: "a", kind: "synchronized_expiry", pattern: "page:*"}
+            exp_annotations:
+              summary: Many keys expired together and were loaded again.
+              description: '60 origin loads in the pattern `page:*`. First fix: ttl_jitter.'
+              runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droversynchronizedexpiry
+
+  - name: the first synchronized_expiry fires at once as critical, and ends
+    interval: 1m
+    input_series:
+      - series: 'drover_incidents_total{job="cache", instance="a", kind="synchronized_expiry"}'
+        values: 0 0 1x58
+      - series: 'drover_recent_incident_timestamp_seconds{job="cache", instance="a", kind="synchronized_expiry", pattern="page:*", min_severity="warning"}'
+        values: _ _ 100x58
+      - series: 'drover_recent_incident_origin_loads{job="cache", instance="a", kind="synchronized_expiry", pattern="page:*", min_severity="warning", fix="ttl_jitter"}'
+        values: _ _ 900x58
+      - series: 'drover_recent_incident_timestamp_seconds{job="cache", instance="a", kind="synchronized_expiry", pattern="page:*", min_severity="critical"}'
+        values: _ _ 100x58
+      - series: 'drover_recent_incident_origin_loads{job="cache", instance="a", kind="synchronized_expiry", pattern="page:*", min_severity="critical", fix="ttl_jitter"}'
+        values: _ _ 900x58
+    promql_expr_test:
+      - {eval_time: 1m, expr: 'count_over_time(ALERTS{alertstate="firing"}[60m])', exp_samples: []}
+      - eval_time: 2m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - labels: 'ALERTS{alertname="DroverSynchronizedExpiry", severity="critical", job="cache", instance="a", kind="synchronized_expiry", pattern="page:*", alertstate="firing"}'
+            value: 1
+      - {eval_time: 25m, expr: 'count_over_time(ALERTS{alertstate="firing"}[5m])', exp_samples: []}
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: DroverSynchronizedExpiry
+        exp_alerts:
+          - exp_labels: {severity: "critical", job: "cache", instance: "a", kind: "synchronized_expiry", pattern: "page:*"}
+            exp_annotations:
+              summary: Many keys expired together and were loaded again.
+              description: '900 origin loads in the pattern `page:*`. First fix: ttl_jitter.'
+              runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droversynchronizedexpiry
+
+  - name: the first penetration fires at once as warning, and ends
+    interval: 1m
+    input_series:
+      - series: 'drover_incidents_total{job="cache", instance="a", kind="penetration"}'
+        values: 0 0 1x58
+      - series: 'drover_recent_incident_timestamp_seconds{job="cache", instance="a", kind="penetration", pattern="page:*", min_severity="warning"}'
+        values: _ _ 100x58
+      - series: 'drover_recent_incident_origin_loads{job="cache", instance="a", kind="penetration", pattern="page:*", min_severity="warning", fix="null_caching"}'
+        values: _ _ 60x58
+    promql_expr_test:
+      - {eval_time: 1m, expr: 'count_over_time(ALERTS{alertstate="firing"}[60m])', exp_samples: []}
+      - eval_time: 2m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - labels: 'ALERTS{alertname="DroverPenetration", severity="warning", job="cache", instance="a", kind="penetration", pattern="page:*", alertstate="firing"}'
+            value: 1
+      - {eval_time: 25m, expr: 'count_over_time(ALERTS{alertstate="firing"}[5m])', exp_samples: []}
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: DroverPenetration
+        exp_alerts:
+          - exp_labels: {severity: "warning", job: "cache", instance: "a", kind: "penetration", pattern: "page:*"}
+            exp_annotations:
+              summary: Requests for ids that do not exist pass the cache.
+              description: '60 origin loads in the pattern `page:*`. First fix: null_caching.'
+              runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droverpenetration
+
+  - name: the first penetration fires at once as critical, and ends
+    interval: 1m
+    input_series:
+      - series: 'drover_incidents_total{job="cache", instance="a", kind="penetration"}'
+        values: 0 0 1x58
+      - series: 'drover_recent_incident_timestamp_seconds{job="cache", instance="a", kind="penetration", pattern="page:*", min_severity="warning"}'
+        values: _ _ 100x58
+      - series: 'drover_recent_incident_origin_loads{job="cache", instance="a", kind="penetration", pattern="page:*", min_severity="warning", fix="null_caching"}'
+        values: _ _ 900x58
+      - series: 'drover_recent_incident_timestamp_seconds{job="cache", instance="a", kind="penetration", pattern="page:*", min_severity="critical"}'
+        values: _ _ 100x58
+      - series: 'drover_recent_incident_origin_loads{job="cache", instance="a", kind="penetration", pattern="page:*", min_severity="critical", fix="null_caching"}'
+        values: _ _ 900x58
+    promql_expr_test:
+      - {eval_time: 1m, expr: 'count_over_time(ALERTS{alertstate="firing"}[60m])', exp_samples: []}
+      - eval_time: 2m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - labels: 'ALERTS{alertname="DroverPenetration", severity="critical", job="cache", instance="a", kind="penetration", pattern="page:*", alertstate="firing"}'
+            value: 1
+      - {eval_time: 25m, expr: 'count_over_time(ALERTS{alertstate="firing"}[5m])', exp_samples: []}
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: DroverPenetration
+        exp_alerts:
+          - exp_labels: {severity: "critical", job: "cache", instance: "a", kind: "penetration", pattern: "page:*"}
+            exp_annotations:
+              summary: Requests for ids that do not exist pass the cache.
+              description: '900 origin loads in the pattern `page:*`. First fix: null_caching.'
+              runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droverpenetration
+
+  - name: the first avalanche fires at once as warning, and ends
+    interval: 1m
+    input_series:
+      - series: 'drover_incidents_total{job="cache", instance="a", kind="avalanche"}'
+        values: 0 0 1x58
+      - series: 'drover_recent_incident_timestamp_seconds{job="cache", instance="a", kind="avalanche", pattern="page:*", min_severity="warning"}'
+        values: _ _ 100x58
+      - series: 'drover_recent_incident_origin_loads{job="cache", instance="a", kind="avalanche", pattern="page:*", min_severity="warning", fix="prewarm"}'
+        values: _ _ 60x58
+    promql_expr_test:
+      - {eval_time: 1m, expr: 'count_over_time(ALERTS{alertstate="firing"}[60m])', exp_samples: []}
+      - eval_time: 2m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - labels: 'ALERTS{alertname="DroverAvalanche", severity="warning", job="cache", instance="a", kind="avalanche", alertstate="firing"}'
+            value: 1
+      - {eval_time: 25m, expr: 'count_over_time(ALERTS{alertstate="firing"}[5m])', exp_samples: []}
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: DroverAvalanche
+        exp_alerts:
+          - exp_labels: {severity: "warning", job: "cache", instance: "a", kind: "avalanche"}
+            exp_annotations:
+              summary: The cache lost much of its content and is being refilled.
+              description: '60 origin loads in the pattern `page:*`. First fix: prewarm.'
+              runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droveravalanche
+
+  - name: the first avalanche fires at once as critical, and ends
+    interval: 1m
+    input_series:
+      - series: 'drover_incidents_total{job="cache", instance="a", kind="avalanche"}'
+        values: 0 0 1x58
+      - series: 'drover_recent_incident_timestamp_seconds{job="cache", instance="a", kind="avalanche", pattern="page:*", min_severity="warning"}'
+        values: _ _ 100x58
+      - series: 'drover_recent_incident_origin_loads{job="cache", instance="a", kind="avalanche", pattern="page:*", min_severity="warning", fix="prewarm"}'
+        values: _ _ 900x58
+      - series: 'drover_recent_incident_timestamp_seconds{job="cache", instance="a", kind="avalanche", pattern="page:*", min_severity="critical"}'
+        values: _ _ 100x58
+      - series: 'drover_recent_incident_origin_loads{job="cache", instance="a", kind="avalanche", pattern="page:*", min_severity="critical", fix="prewarm"}'
+        values: _ _ 900x58
+    promql_expr_test:
+      - {eval_time: 1m, expr: 'count_over_time(ALERTS{alertstate="firing"}[60m])', exp_samples: []}
+      - eval_time: 2m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - labels: 'ALERTS{alertname="DroverAvalanche", severity="critical", job="cache", instance="a", kind="avalanche", alertstate="firing"}'
+            value: 1
+      - {eval_time: 25m, expr: 'count_over_time(ALERTS{alertstate="firing"}[5m])', exp_samples: []}
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: DroverAvalanche
+        exp_alerts:
+          - exp_labels: {severity: "critical", job: "cache", instance: "a", kind: "avalanche"}
+            exp_annotations:
+              summary: The cache lost much of its content and is being refilled.
+              description: '900 origin loads in the pattern `page:*`. First fix: prewarm.'
+              runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droveravalanche
+
+  - name: the first hot_key fires at once as warning, and ends
+    interval: 1m
+    input_series:
+      - series: 'drover_incidents_total{job="cache", instance="a", kind="hot_key"}'
+        values: 0 0 1x58
+      - series: 'drover_recent_incident_timestamp_seconds{job="cache", instance="a", kind="hot_key", pattern="page:*", min_severity="warning"}'
+        values: _ _ 100x58
+      - series: 'drover_recent_incident_origin_loads{job="cache", instance="a", kind="hot_key", pattern="page:*", min_severity="warning", fix="local_cache", key="page:front"}'
+        values: _ _ 60x58
+    promql_expr_test:
+      - {eval_time: 1m, expr: 'count_over_time(ALERTS{alertstate="firing"}[60m])', exp_samples: []}
+      - eval_time: 2m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - labels: 'ALERTS{alertname="DroverHotKey", severity="warning", job="cache", instance="a", kind="hot_key", pattern="page:*", alertstate="firing"}'
+            value: 1
+      - {eval_time: 25m, expr: 'count_over_time(ALERTS{alertstate="firing"}[5m])', exp_samples: []}
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: DroverHotKey
+        exp_alerts:
+          - exp_labels: {severity: "warning", job: "cache", instance: "a", kind: "hot_key", pattern: "page:*"}
+            exp_annotations:
+              summary: One key takes a large share of the traffic.
+              description: 'Heavy traffic for the key `page:front` in the pattern `page:*`. First fix: local_cache.'
+              runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droverhotkey
+
+  - name: incidents from before the first scrape, and then a restart, fire nothing
+    interval: 1m
+    input_series:
+      - series: 'drover_incidents_total{job="cache", instance="a", kind="stampede"}'
+        values: 3x5 stale 0x30
+      - series: 'up{job="cache", instance="a"}'
+        values: 1x5 0 1x30
+      - series: 'drover_recent_incident_timestamp_seconds{job="cache", instance="a", kind="stampede", pattern="page:*", min_severity="warning"}'
+        values: 100x5 stale
+      - series: 'drover_recent_incident_origin_loads{job="cache", instance="a", kind="stampede", pattern="page:*", min_severity="warning"}'
+        values: 100x5 stale
+      - series: 'drover_recent_incident_timestamp_seconds{job="cache", instance="a", kind="stampede", pattern="page:*", min_severity="critical"}'
+        values: 100x5 stale
+      - series: 'drover_recent_incident_origin_loads{job="cache", instance="a", kind="stampede", pattern="page:*", min_severity="critical"}'
+        values: 100x5 stale
+    promql_expr_test:
+      - {eval_time: 20m, expr: 'count_over_time(ALERTS{alertstate="firing"}[60m])', exp_samples: []}
+
+  - name: a new stampede does not wake an old one
+    interval: 1m
+    input_series:
+      - series: 'drover_incidents_total{job="cache", instance="a", kind="stampede"}'
+        values: 1 1 2x9
+      - series: 'drover_recent_incident_timestamp_seconds{job="cache", instance="a", kind="stampede", pattern="old:*", min_severity="warning"}'
+        values: 50x9
+      - series: 'drover_recent_incident_origin_loads{job="cache", instance="a", kind="stampede", pattern="old:*", min_severity="warning"}'
+        values: 20x9
+      - series: 'drover_recent_incident_timestamp_seconds{job="cache", instance="a", kind="stampede", pattern="page:*", min_severity="warning"}'
+        values: _ _ 100x9
+      - series: 'drover_recent_incident_origin_loads{job="cache", instance="a", kind="stampede", pattern="page:*", min_severity="warning"}'
+        values: _ _ 60x9
+    promql_expr_test:
+      - eval_time: 2m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - labels: 'ALERTS{alertname="DroverStampede", severity="warning", job="cache", instance="a", kind="stampede", pattern="page:*", alertstate="firing"}'
+            value: 1
+
+  - name: a stampede right after a restart fires, though the counter looks the same
+    interval: 1m
+    input_series:
+      - series: 'drover_incidents_total{job="cache", instance="a", kind="stampede"}'
+        values: 1x9
+      - series: 'drover_recent_incident_timestamp_seconds{job="cache", instance="a", kind="stampede", pattern="page:*", min_severity="warning"}'
+        values: 50 50 100x7
+      - series: 'drover_recent_incident_origin_loads{job="cache", instance="a", kind="stampede", pattern="page:*", min_severity="warning"}'
+        values: 60x9
+    promql_expr_test:
+      - {eval_time: 1m, expr: 'count_over_time(ALERTS{alertstate="firing"}[60m])', exp_samples: []}
+      - eval_time: 2m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - labels: 'ALERTS{alertname="DroverStampede", severity="warning", job="cache", instance="a", kind="stampede", pattern="page:*", alertstate="firing"}'
+            value: 1
+
+  - name: a stampede every five minutes is one unbroken alert, while its key changes
+    interval: 1m
+    input_series:
+      - series: 'drover_incidents_total{job="cache", instance="a", kind="stampede"}'
+        values: 0 1x4 2x4 3x4 4x4 5x4
+      - series: 'drover_recent_incident_timestamp_seconds{job="cache", instance="a", kind="stampede", pattern="page:*", min_severity="warning"}'
+        values: _ 60x4 360x4 660x4 960x4 1260x4
+      - series: 'drover_recent_incident_origin_loads{job="cache", instance="a", kind="stampede", pattern="page:*", min_severity="warning", key="page:1200"}'
+        values: _ 900x9 stale
+      - series: 'drover_recent_incident_origin_loads{job="cache", instance="a", kind="stampede", pattern="page:*", min_severity="warning", key="page:1210"}'
+        values: _x11 700x14
+      - series: 'drover_recent_incident_timestamp_seconds{job="cache", instance="a", kind="stampede", pattern="page:*", min_severity="critical"}'
+        values: _ 60x4 360x4 660x4 960x4 1260x4
+      - series: 'drover_recent_incident_origin_loads{job="cache", instance="a", kind="stampede", pattern="page:*", min_severity="critical", key="page:1200"}'
+        values: _ 900x9 stale
+      - series: 'drover_recent_incident_origin_loads{job="cache", instance="a", kind="stampede", pattern="page:*", min_severity="critical", key="page:1210"}'
+        values: _x11 700x14
+    promql_expr_test:
+      - eval_time: 25m
+        expr: count_over_time(ALERTS{alertstate="firing"}[1h])
+        exp_samples:
+          - labels: '{alertname="DroverStampede", severity="critical", job="cache", instance="a", kind="stampede", pattern="page:*", alertstate="firing"}'
+            value: 25
+
+  - name: a restart between repeats does not break the alert
+    interval: 1m
+    input_series:
+      - series: 'drover_incidents_total{job="cache", instance="a", kind="stampede"}'
+        values: 0 1 1 0 0 0 1x4
+      - series: 'drover_recent_incident_timestamp_seconds{job="cache", instance="a", kind="stampede", pattern="page:*", min_severity="warning"}'
+        values: _ 60 60 stale _ _ 360x4
+      - series: 'drover_recent_incident_origin_loads{job="cache", instance="a", kind="stampede", pattern="page:*", min_severity="warning"}'
+        values: _ 60 60 stale _ _ 60x4
+    promql_expr_test:
+      - eval_time: 10m
+        expr: count_over_time(ALERTS{alertstate="firing"}[1h])
+        exp_samples:
+          - labels: '{alertname="DroverStampede", severity="warning", job="cache", instance="a", kind="stampede", pattern="page:*", alertstate="firing"}'
+            value: 10
+
+  - name: an incident that lasts keeps firing
+    interval: 1m
+    input_series:
+      - series: 'drover_incidents_total{job="cache", instance="a", kind="hot_key"}'
+        values: 1x40
+      - series: 'drover_recent_incident_timestamp_seconds{job="cache", instance="a", kind="hot_key", pattern="page:*", min_severity="warning"}'
+        values: 0+60x40
+      - series: 'drover_recent_incident_origin_loads{job="cache", instance="a", kind="hot_key", pattern="page:*", min_severity="warning"}'
+        values: 0x40
+    promql_expr_test:
+      - eval_time: 40m
+        expr: count_over_time(ALERTS{alertstate="firing"}[1h])
+        exp_samples:
+          - labels: '{alertname="DroverHotKey", severity="warning", job="cache", instance="a", kind="hot_key", pattern="page:*", alertstate="firing"}'
+            value: 40
+
+  - name: a key stays text
+    interval: 1m
+    input_series:
+      - series: 'drover_incidents_total{job="cache", instance="a", kind="stampede"}'
+        values: 0 1
+      - series: 'drover_recent_incident_timestamp_seconds{job="cache", instance="a", kind="stampede", pattern="page:*", min_severity="warning"}'
+        values: _ 60
+      - series: 'drover_recent_incident_origin_loads{job="cache", instance="a", kind="stampede", pattern="page:*", min_severity="warning", key="`<!channel>{{ $value }}", query="SELECT a FROM b"}'
+        values: _ 60
+    promql_expr_test:
+      - eval_time: 1m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - labels: 'ALERTS{alertname="DroverStampede", severity="warning", job="cache", instance="a", kind="stampede", pattern="page:*", alertstate="firing"}'
+            value: 1
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: DroverStampede
+        exp_alerts:
+          - exp_labels: {severity: "warning", job: "cache", instance: "a", kind: "stampede", pattern: "page:*"}
+            exp_annotations:
+              summary: Many requests loaded the same key from the origin at once.
+              description: '60 origin loads for the key `\x60\x3c!channel\x3e{{ $value }}` in the pattern `page:*` by the query `SELECT a FROM b`.'
+              runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droverstampede
+
+  - name: a forecast fires when it is both large and near
+    interval: 1m
+    input_series:
+      - series: 'drover_incidents_total{job="cache", instance="a", kind="stampede"}'
+        values: 0x60
+      - series: 'drover_forecast_expected_loads{job="cache", instance="a", kind="stampede", pattern="page:*", key="page:1"}'
+        values: 3000x9
+      - series: 'drover_forecast_due_seconds{job="cache", instance="a", kind="stampede", pattern="page:*", key="page:1"}'
+        values: 1020-60x9
+      - series: 'drover_forecast_expected_loads{job="cache", instance="a", kind="stampede", pattern="page:*", key="page:2"}'
+        values: 600x9
+      - series: 'drover_forecast_due_seconds{job="cache", instance="a", kind="stampede", pattern="page:*", key="page:2"}'
+        values: 1020-60x9
+      - series: 'drover_forecast_expected_loads{job="cache", instance="a", kind="stampede", pattern="page:*", key="page:3"}'
+        values: 499x9
+      - series: 'drover_forecast_due_seconds{job="cache", instance="a", kind="stampede", pattern="page:*", key="page:3"}'
+        values: 600-60x9
+    promql_expr_test:
+      - {eval_time: 2m, expr: 'count_over_time(ALERTS{alertstate="firing"}[60m])', exp_samples: []}
+      - eval_time: 3m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - labels: 'ALERTS{alertname="DroverLargeIncidentForecast", severity="warning", job="cache", instance="a", kind="stampede", pattern="page:*", alertstate="firing"}'
+            value: 1
+    alert_rule_test:
+      - eval_time: 3m
+        alertname: DroverLargeIncidentForecast
+        exp_alerts:
+          - exp_labels: {severity: "warning", job: "cache", instance: "a", kind: "stampede", pattern: "page:*"}
+            exp_annotations:
+              summary: A large incident is due within 15 minutes.
+              description: 'About 3000 origin loads are expected for the key `page:1` in the pattern `page:*`. First fix: prewarm.'
+              runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droverlargeincidentforecast
+
+  - name: drover is down, and other targets are not its business
+    interval: 1m
+    input_series:
+      - series: 'drover_incidents_total{job="cache", instance="a", kind="stampede"}'
+        values: 0x4 stale
+      - series: 'up{job="cache", instance="a"}'
+        values: 1x4 0x30
+      - series: 'up{job="node", instance="b"}'
+        values: 0x35
+    promql_expr_test:
+      - {eval_time: 7m, expr: 'count_over_time(ALERTS{alertstate="firing"}[60m])', exp_samples: []}
+      - eval_time: 8m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - labels: 'ALERTS{alertname="DroverDown", severity="critical", job="cache", instance="a", alertstate="firing"}'
+            value: 1
+      - eval_time: 30m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - labels: 'ALERTS{alertname="DroverDown", severity="critical", job="cache", instance="a", alertstate="firing"}'
+            value: 1
+
+  - name: the target is gone
+    interval: 1m
+    input_series:
+      - series: 'drover_incidents_total{job="cache", instance="a", kind="stampede"}'
+        values: 0x4 stale
+    promql_expr_test:
+      - {eval_time: 14m, expr: 'count_over_time(ALERTS{alertstate="firing"}[60m])', exp_samples: []}
+      - eval_time: 15m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - labels: 'ALERTS{alertname="DroverAbsent", severity="warning", alertstate="firing"}'
+            value: 1
+
+  - name: a lost source is one alert, and a short loss none
+    interval: 1m
+    input_series:
+      - series: 'drover_incidents_total{job="cache", instance="a", kind="stampede"}'
+        values: 0x60
+      - series: 'drover_source_up{job="cache", instance="a", source="r:6379"}'
+        values: 0 0 1 1 0x20
+      - series: 'drover_sources{job="cache", instance="a", state="down"}'
+        values: 1 1 0 0 1x20
+      - series: 'drover_blind{job="cache", instance="a", kind="stampede"}'
+        values: 1 1 0 0 1x20
+    promql_expr_test:
+      - {eval_time: 6m, expr: 'count_over_time(ALERTS{alertstate="firing"}[60m])', exp_samples: []}
+      - eval_time: 20m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - labels: 'ALERTS{alertname="DroverSourceDown", severity="warning", job="cache", instance="a", source="r:6379", alertstate="firing"}'
+            value: 1
+
+  - name: only blindness to stampedes is a warning
+    interval: 1m
+    input_series:
+      - series: 'drover_incidents_total{job="cache", instance="a", kind="stampede"}'
+        values: 0x60
+      - series: 'drover_sources{job="cache", instance="a", state="down"}'
+        values: 0x20
+      - series: 'drover_blind{job="cache", instance="a", kind="stampede"}'
+        values: 1x20
+      - series: 'drover_blind{job="cache", instance="a", kind="penetration"}'
+        values: 1x20
+      - series: 'drover_blind{job="cache", instance="a", kind="hot_key"}'
+        values: 0x20
+    promql_expr_test:
+      - {eval_time: 9m, expr: 'count_over_time(ALERTS{alertstate="firing"}[60m])', exp_samples: []}
+      - eval_time: 10m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - labels: 'ALERTS{alertname="DroverBlind", severity="warning", job="cache", instance="a", kind="stampede", alertstate="firing"}'
+            value: 1
+          - labels: 'ALERTS{alertname="DroverBlind", severity="info", job="cache", instance="a", kind="penetration", alertstate="firing"}'
+            value: 1
+
+  - name: dropped events fire; old drops, a restart and a full history do not
+    interval: 1m
+    input_series:
+      - series: 'drover_incidents_total{job="cache", instance="a", kind="stampede"}'
+        values: 0x60
+      - series: 'drover_dropped_total{job="cache", instance="a", what="events"}'
+        values: 70 70 0 0 0 500
+      - series: 'drover_dropped_total{job="cache", instance="a", what="incidents"}'
+        values: 0+9x5
+    promql_expr_test:
+      - {eval_time: 4m, expr: 'count_over_time(ALERTS{alertstate="firing"}[60m])', exp_samples: []}
+      - eval_time: 5m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - labels: 'ALERTS{alertname="DroverDroppingEvents", severity="warning", job="cache", instance="a", what="events", alertstate="firing"}'
+            value: 1
+
+  - name: a breaker that opens and closes
+    interval: 1m
+    input_series:
+      - series: 'drover_incidents_total{job="cache", instance="a", kind="stampede"}'
+        values: 0x60
+      - series: 'drover_mitigation_breaker_open{job="cache", instance="a", rule="p:{id}"}'
+        values: 0 0 1 0 1 0
+    promql_expr_test:
+      - {eval_time: 1m, expr: 'count_over_time(ALERTS{alertstate="firing"}[60m])', exp_samples: []}
+      - eval_time: 5m
+        expr: count_over_time(ALERTS{alertstate="firing"}[1h])
+        exp_samples:
+          - labels: '{alertname="DroverBreakerOpen", severity="warning", job="cache", instance="a", rule="p:{id}", alertstate="firing"}'
+            value: 4
+
+  - name: failures fire unless they are rare
+    interval: 1m
+    input_series:
+      - series: 'drover_incidents_total{job="cache", instance="a", kind="stampede"}'
+        values: 0x60
+      - series: 'drover_mitigations_total{job="cache", instance="a", action="refresh", result="failed"}'
+        values: 0x4 20
+      - series: 'drover_mitigations_total{job="cache", instance="a", action="refresh", result="done"}'
+        values: 0x5
+      - series: 'drover_mitigations_total{job="cache", instance="a", action="spread", result="failed"}'
+        values: 0+10x5
+      - series: 'drover_mitigations_total{job="cache", instance="a", action="spread", result="done"}'
+        values: 0+1000x5
+    promql_expr_test:
+      - {eval_time: 4m, expr: 'count_over_time(ALERTS{alertstate="firing"}[60m])', exp_samples: []}
+      - eval_time: 5m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - labels: 'ALERTS{alertname="DroverMitigationFailing", severity="warning", job="cache", instance="a", action="refresh", alertstate="firing"}'
+            value: 1
+
+  - name: a misrouted origin
+    interval: 1m
+    input_series:
+      - series: 'drover_incidents_total{job="cache", instance="a", kind="stampede"}'
+        values: 0x60
+      - series: 'drover_mitigation_origin_misrouted{job="cache", instance="a", rule="p:{id}"}'
+        values: 1 0 1x5
+    promql_expr_test:
+      - {eval_time: 3m, expr: 'count_over_time(ALERTS{alertstate="firing"}[60m])', exp_samples: []}
+      - eval_time: 4m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - labels: 'ALERTS{alertname="DroverOriginMisrouted", severity="warning", job="cache", instance="a", rule="p:{id}", alertstate="firing"}'
+            value: 1
+
+  - name: a stopped action
+    interval: 1m
+    input_series:
+      - series: 'drover_incidents_total{job="cache", instance="a", kind="stampede"}'
+        values: 0x60
+      - series: 'drover_mitigation_stopped_actions{job="cache", instance="a", rule="p:{id}"}'
+        values: 0 0 1
+    promql_expr_test:
+      - {eval_time: 1m, expr: 'count_over_time(ALERTS{alertstate="firing"}[60m])', exp_samples: []}
+      - eval_time: 2m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - labels: 'ALERTS{alertname="DroverMitigationStopped", severity="warning", job="cache", instance="a", rule="p:{id}", alertstate="firing"}'
+            value: 1
+
+  - name: a reload that failed and was not mended
+    interval: 1m
+    input_series:
+      - series: 'drover_incidents_total{job="cache", instance="a", kind="stampede"}'
+        values: 0x60
+      - series: 'drover_mitigation_reload_failed{job="cache", instance="a"}'
+        values: 1 0 1x5
+    promql_expr_test:
+      - {eval_time: 3m, expr: 'count_over_time(ALERTS{alertstate="firing"}[60m])', exp_samples: []}
+      - eval_time: 4m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - labels: 'ALERTS{alertname="DroverReloadFailed", severity="warning", job="cache", instance="a", alertstate="firing"}'
+            value: 1

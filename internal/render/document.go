@@ -3,6 +3,7 @@ package render
 import (
 	"fmt"
 	"iter"
+	"regexp"
 	"strings"
 
 	"github.com/drover/drover/detector"
@@ -22,8 +23,17 @@ func quoted(s string) string { return quotedMark + s + quotedMark }
 // bare marks code that a terminal shows as it is.
 func bare(s string) string { return bareMark + s + bareMark }
 
-// ownQuotes marks what stands between backticks in drover's own words.
-func ownQuotes(s string) string { return strings.ReplaceAll(s, "`", quotedMark) }
+var ownCode = regexp.MustCompile("`[^`]+`|--[a-z][\\w.=-]*\\w")
+
+// ownQuotes marks the flags in drover's own words, and what stands between backticks.
+func ownQuotes(s string) string {
+	return ownCode.ReplaceAllStringFunc(s, func(code string) string {
+		if code[0] == '`' {
+			return quoted(strings.Trim(code, "`"))
+		}
+		return bare(code)
+	})
+}
 
 // plain is prose as a terminal shows it.
 func plain(prose string) string {
@@ -88,7 +98,7 @@ func andMore(n int) string {
 	if n <= 0 {
 		return ""
 	}
-	return "… and " + units.Number(uint64(n)) + " more; --format json lists them all."
+	return "… and " + units.Number(uint64(n)) + " more; " + jsonFlag + " lists them all."
 }
 
 // table adds a section, unless it would be empty. Tabs separate the cells of the header and of a row.
@@ -113,7 +123,10 @@ func summary(r *detector.Report) []line {
 	return d.last().Lines
 }
 
-const dueTitle = "Due"
+const (
+	dueTitle = "Due"
+	jsonFlag = "--format json"
+)
 
 // lists returns all that follows the incidents.
 func lists(r *detector.Report) []section {
@@ -150,7 +163,7 @@ func stories(r *detector.Report) []section {
 	return d.sections
 }
 
-// account tells i, which is the worst or the latest of g.
+// account tells i, which is one of g.
 func account(g repeats, i *detector.Incident, nameNodes bool) []line {
 	var d document
 	d.heading("")
@@ -159,11 +172,14 @@ func account(g repeats, i *detector.Incident, nameNodes bool) []line {
 		d.add(statement, queryLine(i))
 	}
 	if len(g.all) > 1 {
-		which := "worst"
-		if i != g.worst {
-			which = "latest"
+		which := "one"
+		switch i {
+		case g.worst:
+			which = "the worst"
+		case g.latest:
+			which = "the latest"
 		}
-		again := fmt.Sprintf("That is the %s of %d times between %s and %s", which, len(g.all), clock(g.first.Start), clock(g.latest.Start))
+		again := fmt.Sprintf("That is %s of %d times between %s and %s", which, len(g.all), clock(g.first.Start), clock(g.latest.Start))
 		if g.loads > 0 {
 			again += ", with " + about(i.Estimated) + units.Counted(g.loads, "origin load") + " in all"
 		}
@@ -195,7 +211,7 @@ func (d *document) fixes(advice []detector.Advice) {
 		}
 	}
 	if len(others) > 0 {
-		d.say("Also: " + strings.Join(others, ", ") + "; --format json says why.")
+		d.say("Also: " + strings.Join(others, ", ") + "; " + jsonFlag + " says why.")
 	}
 }
 

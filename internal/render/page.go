@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/drover/drover/detector"
 	"github.com/drover/drover/detector/units"
 )
@@ -32,7 +34,7 @@ var (
 	pageScript string
 
 	pageTemplate = template.Must(template.New("page").Funcs(template.FuncMap{
-		"spans": spans, "kind": KindName, "fixName": fixName, "fixReason": fixReason,
+		"spans": spans, "kind": KindName, "fixTitle": fixTitle, "fixReason": fixReason,
 		"counted": units.Counted, "title": sentenceStart, "tail": func(cells []string) int { return len(cells) - 1 },
 		"style":  func() template.CSS { return template.CSS(pageStyle) }, //nolint:gosec // embedded
 		"script": func() template.JS { return template.JS(pageScript) },  //nolint:gosec // embedded
@@ -129,19 +131,32 @@ func newPage(r *detector.Report, live *Live) *page {
 	}
 	down := func(s detector.Source) bool { return !s.Up }
 	sources := slices.Concat(only(r.Sources, down), slices.DeleteFunc(slices.Clone(r.Sources), down))
-	p.Sources, p.MoreSources = sources[:min(len(sources), maxSources)], andMore(len(sources)-maxSources)
+	p.Sources, p.MoreSources = sources[:min(len(sources), maxSources)], p.pointer(andMore(len(sources)-maxSources))
 	p.totals()
 	p.incidents()
 	p.headline(live != nil && slices.ContainsFunc(sources, down))
 	for _, s := range lists(r) {
 		name, _, _ := strings.Cut(s.Title, ",")
 		l := list{section: s, Name: name, ID: strings.ReplaceAll(strings.ToLower(name), " ", "-")}
+		l.More = p.pointer(l.More)
 		if s.Title == dueTitle {
 			l.Due = newDueChart(r.Forecasts, r.End)
 		}
 		p.Lists = append(p.Lists, l)
 	}
 	return p
+}
+
+// pointer sends the reader of a live page to the API for the rest of a list.
+func (p *page) pointer(more string) string {
+	if p.Live == nil {
+		return more
+	}
+	return strings.Replace(more, jsonFlag, p.Live.ReportPath, 1)
+}
+
+func fixTitle(a detector.Advice) string {
+	return sentenceStart(strings.ReplaceAll(fixName(a), "ttl", "TTL"))
 }
 
 func only[T any](all []T, keep func(T) bool) []T {
@@ -152,14 +167,14 @@ func (p *page) totals() {
 	for _, total := range p.report.Totals {
 		t := tile{Kind: total.Kind, Count: units.Number(total.Incidents)}
 		switch {
+		case total.Critical > 0 && total.Critical == total.Incidents:
+			t.Mood, t.Note = string(detector.Critical), "critical"
 		case total.Critical > 0:
-			t.Mood, t.Note = string(detector.Critical), units.Number(total.Critical)+" critical"
+			t.Mood, t.Note = string(detector.Critical), "with "+units.Number(total.Critical)+" critical"
 		case total.Incidents > 0:
-			t.Mood, t.Note = string(detector.Warning), "none critical"
+			t.Mood, t.Note = string(detector.Warning), english.PluralWord(int(min(total.Incidents, 2)), "warning", "")
 		case slices.ContainsFunc(p.report.BlindSpots, func(b detector.BlindSpot) bool { return b.Kind == total.Kind }):
 			t.Note = "may go unseen"
-		default:
-			t.Note = "none seen"
 		}
 		p.Totals = append(p.Totals, t)
 	}
@@ -212,15 +227,17 @@ func (p *page) incidents() {
 	for _, g := range open[:min(len(open), maxCards)] {
 		p.Now = append(p.Now, p.card(g))
 	}
-	p.MoreIncidents = andMore(len(groups) - len(p.Now) - len(p.Ended))
+	p.MoreIncidents = p.pointer(andMore(len(groups) - len(p.Now) - len(p.Ended)))
 }
 
-func (g repeats) lasts() bool { return g.latest.Open() }
+func (g repeats) lasts() bool { return slices.ContainsFunc(g.all, (*detector.Incident).Open) }
 
 func (p *page) card(g repeats) card {
 	i := g.worst
-	if g.lasts() || i.Timeline == nil && g.latest.Timeline != nil && g.latest.Severity == i.Severity {
-		i = g.latest
+	if open := only(g.all, (*detector.Incident).Open); len(open) > 0 {
+		i = open[len(open)-1]
+	} else if i.Timeline == nil && g.latest.Timeline != nil && g.latest.Severity == i.Severity {
+		i = g.latest // the worst is too old to have a chart
 	}
 	best := min(len(i.Advice), maxFixes)
 	c := card{
@@ -232,7 +249,7 @@ func (p *page) card(g repeats) card {
 	for _, other := range others[:min(len(others), maxRepeats)] {
 		c.Repeats = append(c.Repeats, p.entry(other))
 	}
-	c.RepeatCount, c.MoreRepeats = units.Counted(uint64(len(others)), "other time"), andMore(len(others)-maxRepeats)
+	c.RepeatCount, c.MoreRepeats = units.Counted(uint64(len(others)), "other time"), p.pointer(andMore(len(others)-maxRepeats))
 	return c
 }
 

@@ -1,12 +1,15 @@
 const main = document.querySelector("main");
 const byId = id => document.getElementById(id);
+const controls = block => [...block?.querySelectorAll("a, summary") ?? []];
 const selected = block => !getSelection().isCollapsed && getSelection().containsNode(block, true);
 
 // Each child of main has an id. One that is unchanged or holds the selection is left alone.
 function swap(page) {
   for (const details of page.querySelectorAll("details")) details.open = byId(details.id)?.open;
   const inView = scrollY > 0 && [...main.children].find(b => b.getBoundingClientRect().bottom > 0 && page.getElementById(b.id));
-  const top = inView && inView.getBoundingClientRect().top, focus = document.activeElement.closest("details")?.id;
+  const top = inView && inView.getBoundingClientRect().top;
+  const focused = document.activeElement.closest("main > *");
+  const focus = focused && controls(focused).indexOf(document.activeElement);
   const blocks = [...page.querySelector("main").children].map(fresh => {
     const old = byId(fresh.id);
     return old && (selected(old) || old.isEqualNode(fresh)) ? old : fresh;
@@ -18,7 +21,7 @@ function swap(page) {
     else if (!selected(block)) main.insertBefore(block, next);
   }
   if (inView) scrollBy(0, byId(inView.id).getBoundingClientRect().top - top);
-  if (focus && document.activeElement === document.body) byId(focus)?.firstElementChild.focus({preventScroll: true});
+  if (focused && !focused.isConnected) controls(byId(focused.id))[focus]?.focus({preventScroll: true});
   byId("held").hidden = !selected(main);
   document.title = page.title;
 }

@@ -30,6 +30,9 @@ func (m *metrics) collectQueries(s scrape, r *detector.Report) {
 		s.put(m.executions, float64(q.Count), label)
 		s.put(m.querySeconds, q.Seconds, label)
 		s.put(m.noRows, float64(q.NoRows), label)
+		if q.Pattern != "" {
+			s.put(m.queryInfo, 1, label, q.Pattern)
+		}
 	}
 }
 

@@ -2,7 +2,7 @@ version: "2"
 
 run:
   tests: true
-  build-tags: [full]
+  build-tags: [full, deploy]
 
 linters:
   default: standard

@@ -6,6 +6,7 @@ set -euo pipefail
 # program:Debian package
 needs=(
 	make:make
+	git:git
 	redis-server:redis-server
 	promtool:prometheus
 	amtool:prometheus-alertmanager
@@ -16,6 +17,7 @@ needs=(
 )
 if [[ $(uname) == Linux ]]; then
 	needs+=(gcc:build-essential) # for the race detector
+	needs+=(systemd-analyze:systemd)
 fi
 if [[ ${1:-} == bench ]]; then
 	needs+=(pgbadger:pgbadger pt-query-digest:percona-toolkit)

@@ -103,8 +103,11 @@ func NewStage(ctx context.Context) (*Stage, error) {
 // Addr returns the host:port of the private Redis.
 func (s *Stage) Addr() string { return s.server.Addr() }
 
+// Round plays one round on the private Redis.
+func (s *Stage) Round(ctx context.Context) error { return Round(ctx, s.shop) }
+
 // Round plays healthy traffic for a minute, and each act on top of it.
-func (s *Stage) Round(ctx context.Context) error {
+func Round(ctx context.Context, s *shop.Shop) error {
 	workloads := []shop.Workload{
 		shop.Browse{Pace: shop.Pace{Rate: 100, For: roundLength}, Family: catalogue(), Items: products},
 		shop.Sessions{Pace: shop.Pace{Rate: 15, For: roundLength}, Users: 20},
@@ -114,7 +117,7 @@ func (s *Stage) Round(ctx context.Context) error {
 			workloads = append(workloads, a.workload)
 		}
 	}
-	return s.shop.Run(ctx, workloads...)
+	return s.Run(ctx, workloads...)
 }
 
 // Close stops the shop and its Redis.

@@ -1,0 +1,97 @@
+{{- define "drover.name" -}}
+{{- ternary .Release.Name (printf "%s-drover" .Release.Name) (contains "drover" .Release.Name) | trunc 63 | trimSuffix "-" -}}
+{{- end }}
+
+{{- define "drover.selector" -}}
+app.kubernetes.io/name: drover
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- /* Takes the root context, and a map of further labels. */}}
+{{- define "drover.metadata" -}}
+{{- $root := first . -}}
+name: {{ include "drover.name" $root }}
+namespace: {{ $root.Release.Namespace | quote }}
+labels:
+  {{- include "drover.selector" $root | nindent 2 }}
+  app.kubernetes.io/managed-by: {{ $root.Release.Service }}
+  helm.sh/chart: {{ $root.Chart.Name }}-{{ $root.Chart.Version | replace "+" "_" }}
+  {{- range $name, $value := last . }}
+  {{ $name }}: {{ $value | quote }}
+  {{- end }}
+{{- end }}
+
+{{- define "drover.config" -}}
+{{- if kindIs "string" .Values.config }}{{ .Values.config }}{{ else }}{{ toYaml (.Values.config | default dict) }}{{ end -}}
+{{- end }}
+
+{{- /* The Secrets to mount, by their directory under /etc/drover. */}}
+{{- define "drover.secrets" -}}
+password: {{ .Values.redis.password.secret | quote }}
+tls: {{ .Values.redis.tls.secret | quote }}
+web: {{ .Values.web.config.secret | quote }}
+{{- range .Values.secretFiles }}
+secrets/{{ . }}: {{ . | quote }}
+{{- end }}
+{{- end }}
+
+{{- /* The kubelet has no password or client certificate, so behind a web configuration it probes the port. */}}
+{{- define "drover.probe" -}}
+{{- if (first .).Values.web.config.secret -}}
+tcpSocket: {port: http}
+{{- else -}}
+httpGet: {port: http, path: {{ last . }}}
+{{- end }}
+timeoutSeconds: 5
+{{- end }}
+
+{{- define "drover.args" -}}
+{{- $redis := .Values.redis -}}
+{{- if and $redis.addrs $redis.addrsFrom.secret }}
+  {{- fail "set redis.addrs or redis.addrsFrom.secret, not both" }}
+{{- else if not (or $redis.addrs $redis.addrsFrom.secret (contains "--query-log" (join " " .Values.extraArgs))) }}
+  {{- fail "no server to watch; set redis.addrs, as in --set 'redis.addrs={redis:6379}'" }}
+{{- end -}}
+- run
+- --web.listen-address=:10073
+- --config.file=/etc/drover/config/drover.yml
+{{- range $redis.addrs }}
+{{- if regexMatch ":[^/].*@|://.*:.*@|password=" . }}
+  {{- fail "an address in redis.addrs holds a password; put it in a Secret, and set redis.password or redis.addrsFrom" }}
+{{- end }}
+- {{ printf "--redis.addr=%s" . | quote }}
+{{- end }}
+- --redis.monitor-budget={{ $redis.monitorBudget }}
+{{- if $redis.enableNotifications }}
+- --redis.enable-notifications
+{{- end }}
+{{- with $redis.user }}
+- {{ print "--redis.user=" . | quote }}
+{{- end }}
+{{- if $redis.password.secret }}
+- --redis.password-file=/etc/drover/password/{{ $redis.password.key }}
+{{- end }}
+{{- if $redis.tls.secret }}
+{{- with $redis.tls.caKey }}
+- --redis.tls-ca-file=/etc/drover/tls/{{ . }}
+{{- end }}
+{{- if $redis.tls.clientCertificate }}
+- --redis.tls-cert-file=/etc/drover/tls/tls.crt
+- --redis.tls-key-file=/etc/drover/tls/tls.key
+{{- end }}
+{{- end }}
+{{- with $redis.tls.serverName }}
+- --redis.tls-server-name={{ . }}
+{{- end }}
+{{- if .Values.web.config.secret }}
+- --web.config.file=/etc/drover/web/{{ .Values.web.config.key }}
+{{- end }}
+- --keys={{ .Values.keys }}
+{{- /* Helm reads a bare on or off as a boolean. */}}
+- --mitigate={{ if kindIs "bool" .Values.mitigate }}{{ ternary "on" "off" .Values.mitigate }}{{ else }}{{ .Values.mitigate }}{{ end }}
+- --log.level={{ .Values.log.level }}
+- --log.format={{ .Values.log.format }}
+{{- range .Values.extraArgs }}
+- {{ quote . }}
+{{- end }}
+{{- end }}

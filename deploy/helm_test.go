@@ -1,0 +1,223 @@
+//go:build deploy
+
+package deploy_test
+
+import (
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"io"
+	"net/http/httptest"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/drover/drover/internal/testenv"
+)
+
+const chart = "helm/drover"
+
+type manifest struct {
+	Kind     string
+	Metadata struct {
+		Name   string
+		Labels map[string]string
+	}
+	Data map[string]string
+	Spec yaml.Node
+}
+
+type probe struct {
+	HTTPGet   struct{ Path string } `yaml:"httpGet"`
+	TCPSocket struct{ Port string } `yaml:"tcpSocket"`
+}
+
+type pod struct {
+	Containers []struct {
+		Args []string
+		Env  []struct {
+			Name      string
+			ValueFrom struct {
+				Ref struct{ Name, Key string } `yaml:"secretKeyRef"`
+			} `yaml:"valueFrom"`
+		}
+		Mounts []struct {
+			Name string
+			Path string `yaml:"mountPath"`
+		} `yaml:"volumeMounts"`
+		Liveness  probe `yaml:"livenessProbe"`
+		Readiness probe `yaml:"readinessProbe"`
+	}
+	Volumes []struct {
+		Name      string
+		ConfigMap struct{ Name string } `yaml:"configMap"`
+		Secret    struct {
+			Name string `yaml:"secretName"`
+		}
+	}
+}
+
+// release holds the rendered manifests by kind/name.
+type release map[string]manifest
+
+func render(t *testing.T, values string) release {
+	t.Helper()
+	rendered := release{}
+	documents := yaml.NewDecoder(strings.NewReader(run(t, "helm", "template", "drover", chart, "--values", values)))
+	for {
+		var m manifest
+		if err := documents.Decode(&m); errors.Is(err, io.EOF) {
+			return rendered
+		} else if err != nil {
+			t.Fatal(err)
+		}
+		rendered[m.Kind+"/"+m.Metadata.Name] = m
+	}
+}
+
+func (r release) spec(t *testing.T, kind string) string {
+	t.Helper()
+	m, ok := r[kind+"/drover"]
+	if !ok {
+		t.Fatalf("the chart renders no %s", kind)
+	}
+	text, err := yaml.Marshal(&m.Spec)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(text)
+}
+
+func (r release) pod(t *testing.T) pod {
+	t.Helper()
+	return decode[struct{ Template struct{ Spec pod } }](t, r.spec(t, "Deployment")).Template.Spec
+}
+
+// secrets returns the Secrets that the value sets in testdata name.
+func secrets(t *testing.T) map[string]map[string]string {
+	t.Helper()
+	server := httptest.NewTLSServer(nil) // for its certificate
+	server.Close()
+	der, err := x509.MarshalPKCS8PrivateKey(server.TLS.Certificates[0].PrivateKey)
+	if err != nil {
+		t.Fatal(err)
+	}
+	cert := string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))
+	key := string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}))
+	return map[string]map[string]string{
+		"redis":     {"password": "sesame", "addrs": "redis://drover:sesame@127.0.0.1:6379"},
+		"redis-tls": {"ca.crt": cert, "tls.crt": cert, "tls.key": key},
+		"shop":      {"dsn": "postgres://shop:sesame@127.0.0.1/shop"},
+		"web":       {"web.yml": "tls_server_config: {cert_file: tls.crt, key_file: tls.key}", "tls.crt": cert, "tls.key": key},
+	}
+}
+
+// checkPod lays out the pod's volumes and variables as the kubelet would, and gives them to drover.
+func checkPod(t *testing.T, r release) {
+	t.Helper()
+	spec, secrets, root := r.pod(t), secrets(t), t.TempDir()
+	container := spec.Containers[0]
+	reroot := strings.NewReplacer("/etc/drover/", root+"/etc/drover/").Replace
+	volumes := map[string]map[string]string{}
+	for _, volume := range spec.Volumes {
+		volumes[volume.Name] = secrets[volume.Secret.Name]
+		if name := volume.ConfigMap.Name; name != "" {
+			volumes[volume.Name] = r["ConfigMap/"+name].Data
+		}
+	}
+	for _, mount := range container.Mounts {
+		for name, text := range volumes[mount.Name] {
+			write(t, filepath.Join(root, mount.Path, name), reroot(text))
+		}
+	}
+	env := imageEnv(t)
+	for _, variable := range container.Env {
+		env = append(env, variable.Name+"="+secrets[variable.ValueFrom.Ref.Name][variable.ValueFrom.Ref.Key])
+	}
+	for i, arg := range container.Args {
+		container.Args[i] = reroot(arg)
+	}
+	checkAccepted(t, container.Args, env)
+}
+
+func TestChartRendersPodsThatDroverAccepts(t *testing.T) {
+	t.Parallel()
+	var healthy, ready, port probe
+	healthy.HTTPGet.Path, ready.HTTPGet.Path, port.TCPSocket.Port = "/-/healthy", "/-/ready", "http"
+	for name, probes := range map[string][]probe{
+		"minimal": {healthy, ready}, "secret-addrs": {healthy, ready}, "everything": {port, port},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			values := "testdata/" + name + ".yaml"
+			run(t, "helm", "lint", "--strict", chart, "--values", values)
+			rendered := render(t, values)
+			checkPod(t, rendered)
+			container := rendered.pod(t).Containers[0]
+			if diff := cmp.Diff(probes, []probe{container.Liveness, container.Readiness}); diff != "" {
+				t.Errorf("probes (-want +got):\n%s", diff)
+			}
+		})
+	}
+}
+
+func TestChartCarriesRulesAndDashboardsUnchanged(t *testing.T) {
+	t.Parallel()
+	rendered := render(t, "testdata/everything.yaml")
+	rules := rendered.spec(t, "PrometheusRule")
+	run(t, "promtool", "check", "rules", write(t, filepath.Join(t.TempDir(), "rules.yml"), rules))
+	if diff := cmp.Diff(decode[any](t, read(t, rulesFile)), decode[any](t, rules)); diff != "" {
+		t.Errorf("rules (-source +chart):\n%s", diff)
+	}
+	want := map[string]string{
+		"drover-overview.json": read(t, "../dashboards/overview.json"),
+		"drover-pattern.json":  read(t, "../dashboards/pattern.json"),
+	}
+	if diff := cmp.Diff(want, rendered["ConfigMap/drover-dashboards"].Data); diff != "" {
+		t.Errorf("dashboards (-source +chart):\n%s", diff)
+	}
+}
+
+func TestServiceMonitorFindsTheService(t *testing.T) {
+	t.Parallel()
+	rendered := render(t, "testdata/everything.yaml")
+	monitor := decode[struct {
+		JobLabel string `yaml:"jobLabel"`
+		Selector struct {
+			Labels map[string]string `yaml:"matchLabels"`
+		}
+		Endpoints []map[string]string
+	}](t, rendered.spec(t, "ServiceMonitor"))
+	labels := rendered["Service/drover"].Metadata.Labels
+	for name, value := range monitor.Selector.Labels {
+		if labels[name] != value {
+			t.Errorf("the Service lacks %s=%s", name, value)
+		}
+	}
+	if job := labels[monitor.JobLabel]; job != "drover" {
+		t.Errorf("the job is %q, want drover", job)
+	}
+	port := decode[struct{ Ports []struct{ Name string } }](t, rendered.spec(t, "Service")).Ports[0].Name
+	if diff := cmp.Diff([]map[string]string{{"port": port, "interval": "15s", "scheme": "https"}}, monitor.Endpoints); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestChartRefusesBadValues(t *testing.T) {
+	t.Parallel()
+	for values, want := range map[string]string{
+		"keys=masked": "no server to watch",
+		"redis.addrs={redis://:sesame@127.0.0.1}":                   "holds a password",
+		"redis.addrs={127.0.0.1:6379},redis.addrsFrom.secret=redis": "not both",
+		"redis.addrs={127.0.0.1:6379},secretEnv.DSN.secret=shop":    "secretEnv.DSN needs a key",
+	} {
+		out, err := exec.CommandContext(t.Context(), testenv.Tool(t, "helm"), "template", chart, "--set", values).CombinedOutput()
+		if err == nil || !strings.Contains(string(out), want) || strings.Contains(string(out), "sesame") {
+			t.Errorf("%s: got %v, want a failure with %q and no password:\n%s", values, err, want, out)
+		}
+	}
+}

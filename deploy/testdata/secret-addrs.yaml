@@ -1,0 +1,6 @@
+redis:
+  addrsFrom: {secret: redis}
+mitigate: off
+config: |
+  null_markers:
+    values: [!!binary gAROLg==]

@@ -132,6 +132,7 @@ func TestPageInChromium(t *testing.T) {
 	await(`document.getElementById("i-0").closest("details").open`)
 
 	open("/prefix/#i-5")
+	down.Store(true)
 	want(sound...)
 	want(`[...document.links].every(a => a.pathname.startsWith("/prefix/"))`)
 	want(`document.getElementById("r-3").open = true,
@@ -139,14 +140,11 @@ func TestPageInChromium(t *testing.T) {
 		window.picked = String(getSelection()),
 		window.place = () => document.getElementById("g-3").getBoundingClientRect().top,
 		scrollBy(0, 60), window.before = place(), scrollY > 0 && picked !== ""`)
+	await(`document.getElementById("lost").checkVisibility()`)
 	report.Store(stampedes(4))
+	down.Store(false)
 	await(`document.querySelectorAll("article").length === 4`)
 	want(sound...)
 	want(`document.getElementById("g-3").textContent.includes("4 hosts")`, `Math.abs(place() - before) < 2`, `location.hash === "#i-5"`,
 		`document.getElementById("r-3").open && !document.getElementById("r-0").open`, `String(getSelection()) === picked`, `document.getElementById("lost").hidden`)
-
-	down.Store(true)
-	await(`document.getElementById("lost").checkVisibility()`)
-	down.Store(false)
-	await(`document.getElementById("lost").hidden`)
 }

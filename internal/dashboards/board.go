@@ -38,13 +38,16 @@ func datasource() common.DataSourceRef {
 	return common.DataSourceRef{Type: new("prometheus"), Uid: new("${datasource}")}
 }
 
+type boardBuilder = dashboard.DashboardBuilder //nolint:staticcheck // only the newest Grafanas import its successor
+
 type row struct {
 	title  string
 	panels []panel
 }
 
-func (s scope) board(uid, title, description string, rows ...row) *dashboard.DashboardBuilder {
-	b := dashboard.NewDashboardBuilder(title).Uid(uid).Description(description).Tags([]string{"drover"}).
+func (s scope) board(uid, title, description string, rows ...row) *boardBuilder {
+	b := dashboard.NewDashboardBuilder(title) //nolint:staticcheck // as for boardBuilder
+	b.Uid(uid).Description(description).Tags([]string{"drover"}).
 		Time("now-1h", "now").Refresh("30s").Tooltip(dashboard.DashboardCursorSyncCrosshair).
 		WithVariable(dashboard.NewDatasourceVariableBuilder("datasource").Label("Data source").Type("prometheus")).
 		WithVariable(allOf(variable("job", "Job", "drover_build_info"))).

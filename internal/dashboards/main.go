@@ -10,8 +10,6 @@ import (
 	"log"
 	"os"
 	"path/filepath"
-
-	"github.com/grafana/grafana-foundation-sdk/go/dashboard"
 )
 
 func main() {
@@ -32,11 +30,13 @@ func main() {
 // generate returns each dashboard's JSON by its file name.
 func generate() (map[string][]byte, error) {
 	files := map[string][]byte{}
-	for name, builder := range map[string]*dashboard.DashboardBuilder{"overview.json": overview(), "pattern.json": drillDown()} {
+	for name, builder := range map[string]*boardBuilder{"overview.json": overview(), "pattern.json": drillDown()} {
 		built, err := builder.Build()
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", name, err)
 		}
+		// The SDK would tuck these away in a menu.
+		built.Links[0].Placement, built.Annotations.List[0].Placement = nil, nil
 		for n, p := range built.Panels {
 			if id := uint32(n + 1); p.Panel != nil {
 				p.Panel.Id = &id

@@ -4,11 +4,10 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/grafana/grafana-foundation-sdk/go/dashboard"
 	"github.com/grafana/grafana-foundation-sdk/go/units"
 )
 
-func overview() *dashboard.DashboardBuilder {
+func overview() *boardBuilder {
 	return everything.board(overviewUID, "drover / Overview", "Is the cache protecting the database, and if not, why?",
 		row{"Is the cache protecting the database, and if not, why?", []panel{
 			verdict(), absorbedFigure(4), loadsFigure(4),

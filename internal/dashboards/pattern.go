@@ -1,11 +1,10 @@
 package main
 
 import (
-	"github.com/grafana/grafana-foundation-sdk/go/dashboard"
 	"github.com/grafana/grafana-foundation-sdk/go/units"
 )
 
-func drillDown() *dashboard.DashboardBuilder {
+func drillDown() *boardBuilder {
 	// A backtick is the one character that would end the raw string in chosenPatterns.
 	patterns := variable("pattern", "Pattern", onePattern.expand(`drover_pattern_reads_total{TARGETS, pattern!~".*\\x60.*"}`))
 	return onePattern.board(patternUID, "drover / Pattern", "What one pattern of keys costs the database, and why.",

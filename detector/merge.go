@@ -71,7 +71,7 @@ func (r *Report) addLog(other *Report) {
 }
 
 func (r *Report) addCounts(other *Report) {
-	r.Estimated = r.Estimated || other.Estimated
+	r.Estimated, r.Rolling = r.Estimated || other.Estimated, other.Rolling
 	r.Commands += other.Commands
 	r.Statements += other.Statements
 	r.Unparsed += other.Unparsed

@@ -55,6 +55,8 @@ type Report struct {
 	// WindowStart is where the span covered by TopKeys and Patterns begins.
 	WindowStart time.Time `json:"window_start,omitzero"`
 
+	// Rolling is true when that span is a recent window, and false when it is the whole input.
+	Rolling bool `json:"rolling,omitempty"`
 	// Estimated is true when counts in the window are scaled up from samples.
 	Estimated bool `json:"estimated"`
 

@@ -11,6 +11,7 @@ const freshCounts = 8
 // Report returns a snapshot that shares nothing that changes with the detector.
 func (d *Detector) Report() *Report {
 	r := &Report{
+		Rolling:  d.config.Window > 0,
 		Commands: d.commands, Unparsed: d.unparsed, Events: d.events, Dropped: d.dropped,
 		Incidents:  d.incidents.report(),
 		Forecasts:  d.forecasts(),

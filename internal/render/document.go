@@ -135,7 +135,7 @@ func lists(r *detector.Report) []section {
 	d.mitigation(&r.Mitigation)
 	d.blindSpots(r.BlindSpots)
 	d.shards(r.Shards)
-	d.topKeys(r.TopKeys, r.Estimated)
+	d.topKeys(r)
 	d.patterns(r.Patterns, r.Nodes(), r.Estimated)
 	d.queries(r.Queries, r.Log)
 	d.notes(r.Notes)

@@ -128,8 +128,12 @@ func (d *document) blindSpots(spots []detector.BlindSpot) {
 	}
 }
 
-func (d *document) topKeys(keys []detector.TopKey, estimated bool) {
-	table(d, "Top keys"+fromSamples(estimated), "commands\taverage a second\tkey", keys, maxTopKeys, func(k detector.TopKey) string {
+func (d *document) topKeys(r *detector.Report) {
+	rate := "average a second"
+	if r.Rolling {
+		rate = "a second now"
+	}
+	table(d, "Top keys"+fromSamples(r.Estimated), "commands\t"+rate+"\tkey", r.TopKeys, maxTopKeys, func(k detector.TopKey) string {
 		return fmt.Sprintf("%s\t%s\t%s%s", units.Number(k.Count), units.Rounded(k.Rate), bare(shortened(k.Key)), database(k.DB)+on(k.Keyspace))
 	})
 }

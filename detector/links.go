@@ -2,6 +2,7 @@ package detector
 
 import (
 	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -36,6 +37,8 @@ type missedID struct {
 	answeredBy *query
 	// filled is true once the key has been filled with data.
 	filled bool
+	// explained is true once a statement has come by the time that the known skew gives for it.
+	explained bool
 }
 
 type readID struct {
@@ -276,7 +279,9 @@ type skewVote struct {
 func (d *Detector) voteSkew(m *missedID, r *readID) {
 	const fewestVotes, mostVotes = 8, 128
 	ahead := r.first.Add(r.slack / 2).Sub(m.first)
-	if m.votedOn != r.first && r.votes < r.reads {
+	// By whole seconds, or a clock that is behind, a load comes before its miss. It must not be taken
+	// for a late answer to the key's previous miss.
+	if m.votedOn != r.first && r.votes < r.reads && !m.explained {
 		m.votedOn, m.votes = r.first, 0
 	}
 	// Each miss and each statement is one vote, so that a key's next expiry is not taken for the
@@ -286,6 +291,8 @@ func (d *Detector) voteSkew(m *missedID, r *readID) {
 	}
 	m.votes++
 	r.votes++
+	play := clockPlay + r.slack/2
+	m.explained = m.explained || ahead <= play && (ahead-d.log.skew.offset).Abs() <= play
 	v := &r.query.skew
 	switch {
 	case v.lead == 0:
@@ -297,10 +304,10 @@ func (d *Detector) voteSkew(m *missedID, r *readID) {
 		v.lead--
 	}
 	l := &d.log
-	if v.lead < min(max(r.query.indexed/4, fewestVotes), mostVotes/4) || (v.ahead-l.skew.offset).Abs() <= clockPlay+r.slack/2 {
+	if v.lead < min(max(r.query.indexed/4, fewestVotes), mostVotes/4) || (v.ahead-l.skew.offset).Abs() <= play {
 		return
 	}
-	if l.skew.offset, l.lag = v.ahead.Round(step/2), 0; v.ahead.Abs() <= clockPlay+r.slack/2 {
+	if l.skew.offset, l.lag = v.ahead.Round(step/2), 0; v.ahead.Abs() <= play {
 		l.skew.offset = 0
 	}
 	// Statements that were judged before their misses came get their turn again.
@@ -324,6 +331,11 @@ func (d *Detector) logStatus() LogStatus {
 		// Keys that hide their ids match no statement, though the log may be whole.
 		hidesIDs := p.link.query != nil && len(p.link.candidates) == 0
 		status.Partial = status.Partial || p.link.judged && !p.link.whole && !hidesIDs && p.isCache()
+	})
+	// A pattern of a few keys has too few fills to judge by, but its stampedes tell.
+	status.Partial = status.Partial || slices.ContainsFunc(l.claims, func(c *claim) bool {
+		in := c.incident
+		return in.Kind == Stampede && in.end != 0 && d.logHas(in.end.Add(logDelay+step)) && 2*in.DatabaseLoads < in.seenLoads
 	})
 	return status
 }

@@ -188,17 +188,37 @@ func TestASteadyShareOfEmptyLookupsIsNoScanButARiseIs(t *testing.T) {
 }
 
 func TestAWaveIsNotTakenForAClockThatIsOffByTheTTL(t *testing.T) {
-	l := newTimeline()
-	for _, start := range []time.Duration{0, 6500 * milli} {
-		every(start, start+400*milli, 1000, func(at time.Duration, i int) {
-			l.load(at, i, fmt.Sprint("product:", i), 5*milli, 6*second)
-			l.query(at+milli, i, productQuery, fmt.Sprint(i), 1)
-		})
+	for name, adjust := range map[string]func(*timeline){
+		"in step":       func(*timeline) {},
+		"whole seconds": func(l *timeline) { l.wholeSeconds, l.lateness = true, -500*milli },
+		"just behind":   func(l *timeline) { l.skew, l.lateness = -200*milli, -200*milli },
+	} {
+		l := newTimeline()
+		adjust(l)
+		for _, start := range []time.Duration{500 * milli, 7500 * milli} {
+			every(start, start+400*milli, 1000, func(at time.Duration, i int) {
+				l.load(at, i, fmt.Sprint("product:", i), 5*milli, 6500*milli)
+				l.query(at+milli, i, productQuery, fmt.Sprint(i), 1)
+			})
+		}
+		l.hits(0, 11*second, 500, "page:home")
+		r := l.play(t, true)
+		if in := only(t, r, detector.SynchronizedExpiry); r.Log.SkewSeconds != 0 || r.Log.Partial || in.DatabaseLoads < 395 {
+			t.Errorf("%s: %d loads in a log that is %+v", name, in.DatabaseLoads, r.Log)
+		}
 	}
-	l.hits(second, 10*second, 50, "page:home")
-	r := l.play(t, true)
-	if in := only(t, r, detector.SynchronizedExpiry); r.Log.SkewSeconds != 0 || in.DatabaseLoads < 395 {
-		t.Errorf("got %+v in a log that is %+v", in, r.Log)
+}
+
+func TestALogThatLacksMostOfAStampedeIsPartial(t *testing.T) {
+	for kept, partial := range map[int]bool{1: true, 20: true, 60: false} {
+		l := newTimeline()
+		l.stampede("display:home")
+		for i := range kept {
+			l.query(5*second+time.Duration(i+1)*3*milli, i, pageQuery, "home", 1)
+		}
+		if r := l.play(t, true); only(t, r, detector.Stampede).OriginLoads != 60 || r.Log.Partial != partial {
+			t.Errorf("%d of 60 loads: the log is %+v", kept, r.Log)
+		}
 	}
 }
 

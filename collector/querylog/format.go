@@ -43,6 +43,8 @@ type output struct {
 	unended bool
 	// statements counts the calls of add.
 	statements uint64
+	// recognised is when the first record was read.
+	recognised time.Time
 
 	sink    collector.Sink
 	batch   *collector.Batch
@@ -82,7 +84,7 @@ func (o *output) unparsed(line uint64) {
 // handOver gives the batch to the sink, unless it has nothing to tell.
 func (o *output) handOver() {
 	state := collector.SourceState{Live: o.opts.Live, Up: o.problem == "", Problem: o.problem, Log: true}
-	if o.format != nil {
+	if o.format != nil && !o.tooEarlyToTell() {
 		state.Remedy = sentences(o.format.remedy(), o.clock.remedy)
 	} else if o.empty {
 		state.Remedy = emptyRemedy
@@ -97,6 +99,11 @@ func (o *output) handOver() {
 	o.batch.Node = o.opts.Node
 	o.batch = o.sink(o.batch)
 	o.batch.Reset()
+}
+
+// tooEarlyToTell reports whether a live log may merely have had no statement yet.
+func (o *output) tooEarlyToTell() bool {
+	return o.opts.Live && o.statements == 0 && o.clock.now().Sub(o.recognised) < statementPatience
 }
 
 // sentences joins those of its arguments that are not empty.

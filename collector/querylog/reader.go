@@ -24,7 +24,9 @@ const (
 	maxStrayLines = 200
 	// settleTime is how long a live log must be quiet before its last record is taken as whole.
 	settleTime = 100 * time.Millisecond
-	readSize   = 128 << 10
+	// statementPatience is how long a live log may have only other records before a setting is blamed.
+	statementPatience = time.Minute
+	readSize          = 128 << 10
 
 	emptyRemedy = "The log is empty. For PostgreSQL set log_min_duration_statement = 0 or log_statement = 'all'; " +
 		"for MySQL and MariaDB set slow_query_log = ON and long_query_time = 0, or general_log = ON."
@@ -166,7 +168,7 @@ func (r *Reader) start(line []byte) bool {
 		}
 		return false
 	}
-	out.problem = ""
+	out.problem, out.recognised = "", out.clock.now()
 	if !out.opts.Live { // a live log is joined anywhere, also within a record
 		for _, number := range r.strays {
 			out.unparsed(number)

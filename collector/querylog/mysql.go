@@ -251,8 +251,11 @@ func (r *mysqlRecord) add(text []byte, cut bool) {
 	}
 	room := max(MaxRecord-len(r.sql), 0)
 	r.sql, r.cut = append(r.sql, text[:min(len(text), room)]...), cut || len(text) > room
-	text = bytes.TrimRight(text, " \t")
-	if n := len(text); n > 0 && text[n-1] == ';' && !r.quotes.open() {
+	n := len(text)
+	for n > 0 && (text[n-1] == ' ' || text[n-1] == '\t') {
+		n--
+	}
+	if n > 0 && text[n-1] == ';' && !r.quotes.open() {
 		r.whole = len(r.sql)
 	}
 }

@@ -11,17 +11,28 @@ type mysqlQuotes struct {
 	odd bool
 }
 
-var mysqlMarks = [256]bool{'\'': true, '"': true, '`': true, '\\': true, '#': true, '-': true, '/': true, '*': true}
+var mysqlMarks = [256]uint8{'\'': 1, '"': 1, '`': 1, '\\': 1, '#': 1, '-': 1, '/': 1, '*': 1}
+
+// nextMark returns the index of the first mark from i on, or the line's length. Marks are rare, so
+// it tests eight bytes at a time.
+func nextMark(line []byte, i int) int {
+	m := &mysqlMarks
+	for ; i+8 <= len(line); i += 8 {
+		if b := line[i : i+8]; m[b[0]]|m[b[1]]|m[b[2]]|m[b[3]]|m[b[4]]|m[b[5]]|m[b[6]]|m[b[7]] != 0 {
+			break
+		}
+	}
+	for i < len(line) && m[line[i]] == 0 {
+		i++
+	}
+	return i
+}
 
 func (q *mysqlQuotes) open() bool { return q.within != 0 }
 
 func (q *mysqlQuotes) scan(line []byte) {
-	for i := 0; i < len(line); i++ {
-		c := line[i]
-		if !mysqlMarks[c] {
-			continue
-		}
-		next := byte(' ')
+	for i := nextMark(line, 0); i < len(line); i = nextMark(line, i+1) {
+		c, next := line[i], byte(' ')
 		if i+1 < len(line) {
 			next = line[i+1]
 		}

@@ -112,17 +112,15 @@ func (l *lexer) begin(t token) {
 }
 
 func (l *lexer) word(start int) int {
-	sql, end := l.sql, start+1
-	for end < len(sql) && wordBytes[sql[end]] {
-		end++
-	}
+	sql := l.sql
+	end := wordEnd(sql, start)
 	word := sql[start:end]
 	if next := l.at(end); next == '\'' || next == '&' {
 		if after := l.prefixedString(word, end); after > 0 {
 			return after
 		}
 	}
-	t := wordToken(word)
+	t := wordToken(sql[start:], len(word))
 	switch {
 	case t == wordConstant && l.last != wordIs:
 		l.placeholder()
@@ -137,35 +135,6 @@ func (l *lexer) word(start int) int {
 	l.text = append(l.text, word...)
 	l.groups[min(l.depth, maxDepth-1)].rowEnd = 0
 	return end
-}
-
-func wordToken(word []byte) token {
-	var lower [len("password")]byte
-	if len(word) > len(lower) {
-		return operand
-	}
-	for i, c := range word {
-		lower[i] = c | 0x20
-	}
-	switch string(lower[:len(word)]) {
-	case "select", "where", "and", "or", "between", "when", "then", "else", "limit", "offset", "like", "interval":
-		return keyword
-	case "is", "not":
-		return wordIs
-	case "in", "array":
-		return wordIn
-	case "any", "all", "unnest":
-		return wordAny
-	case "values", "value":
-		return wordValues
-	case "password":
-		return wordPassword
-	case "stdin":
-		return wordStdin
-	case "null", "true", "false":
-		return wordConstant
-	}
-	return operand
 }
 
 func (l *lexer) punctuation(i int) int {

@@ -30,6 +30,11 @@ func (e *accessError) Error() string {
 
 func (e *accessError) Unwrap() error { return e.err }
 
+// outageError is a failure of a node that has been watched, so its address and TLS settings are right.
+type outageError struct{ error }
+
+func (e outageError) Unwrap() error { return e.error }
+
 // explainRefusal adds the next step to the server's refusal of a command. Other errors pass through.
 func explainRefusal(command string, err error) error {
 	if !refused(err) {
@@ -58,6 +63,7 @@ func (s *Source) describe(err error) error {
 	}
 	next := checkAddress
 	netErr, isNetErr := errors.AsType[net.Error](err)
+	_, wasWatched := errors.AsType[outageError](err)
 	_, isAnswer := errors.AsType[serverError](err)
 	_, isOurFile := errors.AsType[credentialsError](err)
 	_, isWrongName := errors.AsType[x509.HostnameError](err)
@@ -75,8 +81,12 @@ func (s *Source) describe(err error) error {
 		err, next = errors.New("it closed the connection"), "if that lasts, see its log, and "+checkTLS+"; with TLS it may want "+clientCertificate
 	case errors.Is(err, errNotRedis), strings.HasPrefix(err.Error(), "tls:"):
 		next = checkTLS
+	case isNetErr && netErr.Timeout() && wasWatched:
+		err, next = errors.New("timed out waiting for an answer"), "a slow command or script may be blocking it (see SLOWLOG GET), or its host or the network is down"
 	case isNetErr && netErr.Timeout():
 		err, next = errors.New("timed out waiting for an answer"), checkAddress+"; if so, "+checkTLS
+	case hasCode(err, "WRONGPASS"):
+		next = "the password has changed, so drover logs in again, reading --redis.password-file anew if it has one"
 	case isAnswer:
 		next = "this should pass; if not, see the server's log"
 	}

@@ -131,6 +131,9 @@ func (s *Source) Run(ctx context.Context, sink collector.Sink) error {
 		if errors.Is(err, errChanged) {
 			continue
 		}
+		if n.attaches > 0 {
+			err = outageError{err}
+		}
 		err = s.describe(err)
 		if n.attaches == 0 && !s.discovered && (s.opts.FailFast || isAccessError(err)) {
 			return err

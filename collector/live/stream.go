@@ -178,8 +178,8 @@ func (s *stream) onReply(r monitor.Reply) {
 	switch {
 	case r.IsError():
 		// A refused PING still shows that the connection is alive. Anything else means that the node's
-		// role or drover's rights have changed.
-		if s.can.Leases() || s.can.Ping {
+		// role or drover's rights have changed. The first error is the cause of those behind it.
+		if s.err == nil && (s.can.Leases() || s.can.Ping) {
 			s.err = newServerError(string(r.Text))
 		}
 	case !s.can.Leases() || len(s.queued) == 0:

@@ -8,7 +8,7 @@ import (
 )
 
 // detectors holds a detector for each keyspace, so that the keys of separate servers stay apart.
-// There are no more keyspaces than addresses given, plus one for recordings.
+// There is a keyspace for each address given, for each master of a Sentinel, and for recordings.
 type detectors struct {
 	config     detector.Config
 	all        []*detector.Detector
@@ -19,7 +19,10 @@ func (s *detectors) of(keyspace string) *detector.Detector {
 	d := s.byKeyspace[keyspace]
 	if d == nil {
 		config := s.config
-		config.Keyspace = keyspace
+		if config.Keyspace = keyspace; keyspace != "" && config.Keyspaces > 0 {
+			// A Sentinel's masters come after the addresses were counted, and take ever smaller shares.
+			config.Keyspaces = max(config.Keyspaces, len(s.all)+1)
+		}
 		d = detector.New(config)
 		s.all, s.byKeyspace[keyspace] = append(s.all, d), d
 	}

@@ -148,9 +148,11 @@ func TestNodesThatCannotBeWatched(t *testing.T) {
 
 func TestAReplicaIsGuardedByItsBufferLimit(t *testing.T) {
 	t.Parallel()
-	host, port, _ := strings.Cut(testenv.Redis(t).Addr(), ":")
+	primary := testenv.Redis(t, "--notify-keyspace-events", "Emxe")
+	host, port, _ := strings.Cut(primary.Addr(), ":")
 	replica := testenv.Redis(t, "--replicaof", host, port, "--notify-keyspace-events", "Emxe")
-	examine(t, live.Options{}, replica.Addr()).want(t, false, allWell, "replica of "+host, "at most 32 MiB")
+	examine(t, live.Options{}, replica.Addr()).want(t, false, "with 1 gap", "Give that address too", "replica of "+host, "at most 32 MiB")
+	examine(t, live.Options{}, replica.Addr(), primary.Addr()).want(t, false, allWell)
 }
 
 func TestALoadBeyondTheBudgetIsSampled(t *testing.T) {

@@ -26,17 +26,31 @@ const (
 
 // Redis examines the nodes in parallel, and returns a section for each.
 func Redis(ctx context.Context, nodes []*live.Source) []Section {
-	sections := make([]Section, len(nodes))
+	sections, exams := make([]Section, len(nodes)), make([]live.Examination, len(nodes))
 	var group errgroup.Group
 	group.SetLimit(nodesAtOnce)
 	for i, node := range nodes {
 		group.Go(func() error {
-			sections[i] = nodeSection(new(node.Examine(ctx)))
+			exams[i] = node.Examine(ctx)
 			return nil
 		})
 	}
 	_ = group.Wait() // a failure is a finding
+	for i := range exams {
+		e := &exams[i]
+		if sections[i] = nodeSection(e); e.State.Up && lacksPrimary(e, exams) {
+			sections[i].Checks = append(sections[i].Checks, Check{Name: "primary", Status: Gap,
+				Finding: "Only this replica's own reads are seen, not those that " + e.Info.Primary + " serves. Give that address too."})
+		}
+	}
 	return sections
+}
+
+// lacksPrimary reports whether e is a replica whose primary is not among all.
+func lacksPrimary(e *live.Examination, all []live.Examination) bool {
+	return e.Info.Replica && !slices.ContainsFunc(all, func(other live.Examination) bool {
+		return other.Name == e.Info.Primary || !other.Info.Replica && other.Info.ReplicationID == e.Info.ReplicationID
+	})
 }
 
 func nodeSection(e *live.Examination) Section {

@@ -35,6 +35,13 @@ func parseGeneralHeader(text []byte) (h generalHeader, ok bool) {
 		return h, false
 	}
 	h.thread, rest = decimal(rest[:digits]), rest[digits+1:]
+	if opensWith(rest, "Query\t") || opensWith(rest, "Execute\t") { // nearly every record
+		if n = len("Query"); rest[0] == 'E' {
+			n = len("Execute")
+		}
+		h.command, h.argument = rest[:n], skipBlanks(rest[n:])
+		return h, true
+	}
 	// Old servers pad the command with spaces.
 	n = 0
 	for n < len(rest) && rest[n] != '\t' && !opensWith(rest[n:], "  ") {

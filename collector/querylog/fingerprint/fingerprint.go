@@ -52,6 +52,11 @@ type Result struct {
 type Fingerprinter struct {
 	lexer   lexer
 	queries map[uint64]*collector.Query
+	// recent saves most lookups in queries.
+	recent [256]struct {
+		key   uint64
+		query *collector.Query
+	}
 }
 
 // New returns a Fingerprinter for a dialect.
@@ -65,21 +70,30 @@ func (f *Fingerprinter) Fingerprint(sql []byte, params []Param) Result {
 	l := &f.lexer
 	l.run(sql, params)
 	key := xxh3.Hash(l.text)
+	recent := &f.recent[key%uint64(len(f.recent))]
+	if recent.key != key || recent.query == nil {
+		recent.key, recent.query = key, f.queryOf(key)
+	}
+	result := Result{Query: recent.query, Literals: l.literals, Torn: l.unclosed && !l.escapedQuote}
+	if !l.incomplete {
+		result.Args = max(l.args, 1)
+	}
+	return result
+}
+
+// queryOf returns the query of the lexer's text, whose hash is key.
+func (f *Fingerprinter) queryOf(key uint64) *collector.Query {
 	query := f.queries[key]
 	if query == nil {
 		if len(f.queries) >= maxQueries {
 			clear(f.queries)
 		}
-		shape := string(l.text)
+		shape := string(f.lexer.text)
 		text := display(shape)
-		query = &collector.Query{Text: text, Hash: xxh3.HashString(text), Kind: classify(shape, l.mysql)}
+		query = &collector.Query{Text: text, Hash: xxh3.HashString(text), Kind: classify(shape, f.lexer.mysql)}
 		f.queries[key] = query
 	}
-	result := Result{Query: query, Literals: l.literals, Torn: l.unclosed && !l.escapedQuote}
-	if !l.incomplete {
-		result.Args = max(l.args, 1)
-	}
-	return result
+	return query
 }
 
 // display makes a shape printable UTF-8 of at most MaxText bytes.

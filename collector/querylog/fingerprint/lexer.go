@@ -134,6 +134,10 @@ func (l *lexer) word(start int) int {
 	l.begin(t)
 	l.text = append(l.text, word...)
 	l.groups[min(l.depth, maxDepth-1)].rowEnd = 0
+	if l.at(end) == ' ' { // saves a turn of the main loop
+		l.space = true
+		end++
+	}
 	return end
 }
 

@@ -10,16 +10,22 @@ ldflags  = -s -w \
 	-X $(stamp).Branch=$(shell git rev-parse --abbrev-ref HEAD 2>/dev/null) \
 	-X $(stamp).BuildDate=$(shell git log -1 --format=%cI 2>/dev/null)
 
+# The acceptance tests play traffic in real time, so they get the cores to themselves.
+acceptance := ./internal/acceptance
+units       = $$($(GO) list ./... | grep -v /internal/acceptance)
+
 .PHONY: build dashboards test test-full test-deploy test-servers lint bench fuzz tools help
 
 build: ## Build ./drover, without cgo
 	CGO_ENABLED=0 $(GO) build -trimpath -ldflags '$(ldflags)' -o drover ./cmd/drover
 
 test: tools ## Run the tests, on real servers and with the race detector
-	$(GO) test -race ./...
+	$(GO) test -race $(units)
+	$(GO) test -race $(acceptance)
 
 test-full: tools test-deploy ## Run the tests, the long matrices and test-deploy
-	$(GO) test -race -tags full -timeout 60m ./...
+	$(GO) test -race -tags full -timeout 60m $(units)
+	$(GO) test -race -tags full -timeout 60m $(acceptance)
 
 test-deploy: tools ## Check deploy/ with helm, docker-compose and goreleaser, from conda-forge
 	GO=$(GO) scripts/test-deploy.sh

@@ -24,6 +24,11 @@ func (d *Detector) blindSpots() []BlindSpot {
 		if !s.state.Log {
 			spots.addSource(s)
 		}
+		isItsPrimary := func(other *collector.SourceState) bool { return !other.Replica && other.Shard == s.state.Shard }
+		if s.state.Replica && s.state.Up && !s.state.Cluster && !d.sources.some(isItsPrimary) &&
+			!d.sources.some(func(other *collector.SourceState) bool { return !other.Up }) {
+			spots.add(s.name+" is a replica, and the reads that its primary serves are not seen.", "Watch the primary as well.", Kinds()...)
+		}
 	}
 	if d.log.present && !d.sources.some(func(s *collector.SourceState) bool { return !s.Log }) {
 		const remedy = "Watch Redis as well."

@@ -142,7 +142,7 @@ func (d *Detector) settleClaim(c *claim) {
 		}
 	}
 	in.Query, in.DatabaseLoads, in.DatabaseSeconds = sh.query.Text, loads, spent.Seconds()
-	if in.query != sh.query && d.config.Window == 0 {
+	if in.query != sh.query {
 		d.withdrawTwin(in, sh.query)
 	}
 	in.query = sh.query
@@ -196,17 +196,8 @@ func (l *queryLog) claimed(q *query, at instant) bool {
 // withdrawTwin takes back an incident that was found in the log alone, before a recording whose
 // clock is ahead showed the cache's side of it.
 func (d *Detector) withdrawTwin(in *incident, q *query) {
-	l := &d.incidents
-	l.ended = slices.DeleteFunc(l.ended, func(twin Incident) bool {
-		if twin.Pattern != "" || twin.Kind != in.Kind || twin.Query != q.Text ||
-			min(twin.Start.Sub(in.Start).Abs(), twin.Start.Sub(in.Start.Add(d.log.skew.offset)).Abs()) > 2*time.Second {
-			return false
-		}
-		total := l.total(twin.Kind)
-		total.Incidents, total.OriginLoads = total.Incidents-1, total.OriginLoads-twin.OriginLoads
-		if twin.Severity == Critical {
-			total.Critical--
-		}
-		return true
+	d.withdraw(func(twin *Incident) bool {
+		return twin.Pattern == "" && twin.Kind == in.Kind && twin.Query == q.Text &&
+			min(twin.Start.Sub(in.Start).Abs(), twin.Start.Sub(in.Start.Add(d.log.skew.offset)).Abs()) <= 2*time.Second
 	})
 }

@@ -193,6 +193,23 @@ func (d *Detector) end(in *incident, at instant) {
 	}
 }
 
+// withdraw takes back ended incidents that later evidence has explained away. It does so only in a
+// report on a whole input: an exporter has announced them, and its counters must not fall.
+func (d *Detector) withdraw(wrong func(*Incident) bool) {
+	l := &d.incidents
+	l.ended = slices.DeleteFunc(l.ended, func(in Incident) bool {
+		if d.config.Window > 0 || !wrong(&in) {
+			return false
+		}
+		total := l.total(in.Kind)
+		total.Incidents, total.OriginLoads = total.Incidents-1, total.OriginLoads-in.OriginLoads
+		if in.Severity == Critical {
+			total.Critical--
+		}
+		return true
+	})
+}
+
 // trim drops a tenth of the history from its older half, warnings before critical incidents.
 func (l *incidentLog) trim() (dropped int) {
 	const share = maxEndedIncidents / 10

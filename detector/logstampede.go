@@ -17,6 +17,8 @@ const (
 	surgeOnset, surgeCalm = 1500 * time.Millisecond, 1500 * time.Millisecond
 	longestSurge          = 10 * time.Second
 	fewestConnections     = 4
+	// Quick statements that come back within pollingPeriod, from the same connections, are polling.
+	quickStatement, pollingPeriod = 20 * time.Millisecond, 6 * time.Second
 	// surgeFactor is how many times its usual rate a statement must be run.
 	surgeFactor = 8
 )
@@ -34,6 +36,13 @@ type repeat struct {
 	spent          time.Duration
 	query          *query
 	surging        bool
+	// bare is true when it has no literal, as is usual for the statements that set up a connection.
+	bare bool
+	// before is its last surge.
+	before struct {
+		first        instant
+		count, conns uint64
+	}
 	// steady is true while it goes on at a rate that is no surge, because it has lasted.
 	steady bool
 }
@@ -57,7 +66,7 @@ func (d *Detector) watchRepeats(s *statement) {
 		if r.surging || s.at.Sub(r.last) < surgeOnset && r.count > 2 {
 			return
 		}
-		*r = repeat{hash: hash, since: s.at, query: s.query}
+		*r = repeat{hash: hash, since: s.at, query: s.query, bare: s.literals[0] == 0}
 	}
 	if r.surging && d.surgeIsOver(r, s.at) {
 		d.endSurge(r)
@@ -113,6 +122,19 @@ func (d *Detector) endSurge(r *repeat) {
 	count := r.count
 	if r.count = 0; 2*r.ofCache >= count || l.claimed(r.query, r.first) {
 		return
+	}
+	before := r.before
+	r.before.first, r.before.count, r.before.conns = r.first, count, r.conns
+	if r.spent < time.Duration(count)*quickStatement {
+		if r.bare {
+			return
+		}
+		if before.count == count && before.conns == r.conns && r.first.Sub(before.first) <= pollingPeriod {
+			d.withdraw(func(in *Incident) bool {
+				return in.ID == d.incidentID(Stampede, r.hash, before.first.Add(-l.skew.offset))
+			})
+			return
+		}
 	}
 	in := d.newLogIncident(Stampede, r.query, r.hash, r.first)
 	in.DistinctKeys, in.Connections = 1, bits.OnesCount64(r.conns)

@@ -249,3 +249,28 @@ func TestAStatedLinkIgnoresLayout(t *testing.T) {
 		t.Errorf("got %+v", in)
 	}
 }
+
+func TestConnectionsThatPollTogetherAreNoStampede(t *testing.T) {
+	l := newTimeline()
+	every(0, 30*second, 0.2, func(at time.Duration, _ int) {
+		for conn := range 50 {
+			l.query(at, conn, "SELECT value FROM settings WHERE name = ?", "mode", 1)
+		}
+	})
+	quiet(t, l.play(t, true))
+}
+
+func TestAReplicaAloneIsABlindSpot(t *testing.T) {
+	d := detector.New(newTimeline().config)
+	state := collector.SourceState{Live: true, Up: true, Commands: true, Misses: true, Evictions: true, Shard: "a:1"}
+	replica := state
+	replica.Replica = true
+	d.Observe(&collector.Batch{Node: "b:1", State: &replica})
+	if spots := d.Report().BlindSpots; len(spots) != len(detector.Kinds()) {
+		t.Errorf("alone: %+v", spots)
+	}
+	d.Observe(&collector.Batch{Node: "a:1", State: &state})
+	if spots := d.Report().BlindSpots; len(spots) > 0 {
+		t.Errorf("with its primary: %+v", spots)
+	}
+}

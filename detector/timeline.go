@@ -30,7 +30,8 @@ func (d *Detector) chart(in *incident) {
 		return
 	}
 	var none series
-	reads, misses, fills, shift := &none, &none, &none, time.Duration(0)
+	var fills *series
+	reads, misses, shift := &none, &none, time.Duration(0)
 	switch {
 	case in.Kind == Avalanche:
 		reads, misses, fills = &d.history.reads, &d.history.misses, &d.history.fills

@@ -245,6 +245,15 @@ func (d *Detector) reviewLink(p *pattern) {
 	}
 }
 
+// awaitsLog reports whether a miss should wait a little for a log that is behind, and could clear it.
+func (d *Detector) awaitsLog(s *suspect) bool {
+	const longestWait = 4 * time.Second
+	l := &s.pattern.link
+	mayClear := l.whole || l.query != nil && !l.judged
+	return mayClear && !l.provesLoads() && (!d.logHas(s.at) || !l.judged) && d.now.Sub(s.at) < longestWait && !d.ending &&
+		d.log.readAfter(s.id, s.at, s.pattern.patience()) == nil
+}
+
 // clearedByLog reports whether a miss that was never filled is known not to have reached the
 // database. A log that lacks some of the pattern's loads adds evidence, and never removes any.
 func (d *Detector) clearedByLog(s *suspect) bool {

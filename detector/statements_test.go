@@ -130,6 +130,9 @@ func TestOnlyAWholeLogClearsMisses(t *testing.T) {
 		t.Errorf("got %+v in a log that is %+v", in, r.Log)
 	}
 	quiet(t, scan(whole(), false))
+	late := whole()
+	late.lateness = 1500 * milli
+	quiet(t, scan(late, false))
 
 	for name, kept := range map[string]func(int) bool{"slow only": func(i int) bool { return i%10 == 0 }, "primary only": func(int) bool { return false }} {
 		l, i := whole(), 0

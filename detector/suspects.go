@@ -132,6 +132,8 @@ func (d *Detector) settle(s *suspect) (done bool) {
 		return false
 	case k.has(wasCached):
 		// It exists, or did a moment ago: the origin is slow or down.
+	case d.log.present && d.awaitsLog(s):
+		return false
 	case d.log.present && d.clearedByLog(s):
 	case s.sampled && !p.link.provesLoads():
 		if !d.settleSampled(s) {

@@ -53,9 +53,11 @@ type stream struct {
 
 	bytes         int
 	heard, pinged time.Time
-	trickling     bool
-	stalls        int
-	err           error
+	// unanswered is true until a server without leases has shown that the streams are on.
+	unanswered bool
+	trickling  bool
+	stalls     int
+	err        error
 }
 
 // follow reads the node as plan says, on one connection after another, until one fails.
@@ -153,7 +155,7 @@ func (s *stream) renewByHand() error {
 		if err != nil {
 			return err
 		}
-		s.queued = append(s.queued, l)
+		s.queued, s.unanswered = append(s.queued, l), true
 		s.beginLease()
 		s.pinged = time.Now()
 		return s.conn.send(append(l.opening(s.conn, s.can), []string{monitor.OwnPing})...)
@@ -175,6 +177,10 @@ func (s *stream) renewByHand() error {
 }
 
 func (s *stream) onReply(r monitor.Reply) {
+	if s.unanswered && !r.IsError() {
+		s.unanswered = false
+		s.plan.began(s.current)
+	}
 	switch {
 	case r.IsError():
 		// A refused PING still shows that the connection is alive. Anything else means that the node's
@@ -201,7 +207,9 @@ func (s *stream) beginLease() {
 	s.current, s.beganAt, s.firstStamp = s.queued[0], time.Now(), 0
 	s.reader.SetMonitoring(s.current.monitor)
 	s.reader.SetMisses(s.notifications().misses() && s.can.Subscribe)
-	s.plan.began(s.current)
+	if !s.unanswered {
+		s.plan.began(s.current)
+	}
 }
 
 func (s *stream) finishLease() {

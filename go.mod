@@ -25,6 +25,15 @@ require (
 require github.com/sony/gobreaker/v2 v2.4.0
 
 require (
+	github.com/gopacket/gopacket v1.8.0 // indirect
+	github.com/pierrec/lz4/v4 v4.1.30 // indirect
+	github.com/segmentio/kafka-go v0.4.51 // indirect
+	github.com/twmb/franz-go v1.21.7 // indirect
+	github.com/twmb/franz-go/pkg/kfake v0.0.0-20260918054303-01f206a7e32c // indirect
+	github.com/twmb/franz-go/pkg/kmsg v1.14.0 // indirect
+)
+
+require (
 	github.com/chromedp/cdproto v0.160.1
 	github.com/chromedp/chromedp v0.24.0
 	github.com/go-json-experiment/json v0.0.0-20260213210345-44df1a37e875 // indirect

@@ -1,13 +1,19 @@
 package collector
 
+import "encoding/binary"
+
 const (
 	// MaxKeyLen is the longest key that is kept whole. A longer one is cut to this length for
 	// display, and still told apart by its hash.
 	MaxKeyLen = 1024
 
-	maxClientLen = 255
-	batchEvents  = 512
-	batchText    = 32 << 10
+	// MaxClientLen is the longest client address that is kept whole.
+	MaxClientLen = 255
+	// MaxIDs is the most ids that are taken from one key.
+	MaxIDs = 6
+
+	batchEvents = 512
+	batchText   = 32 << 10
 )
 
 // Batch is a run of events from one node, in the order they happened. Batches are reused, so
@@ -22,6 +28,14 @@ type Batch struct {
 	// Keyspace names the server, or the cluster, that the node is part of. Keys of different
 	// keyspaces have nothing to do with each other.
 	Keyspace string
+	// Cache is the name under which the batch was forwarded, if it was.
+	Cache string
+	// Mark is news of that cache as a whole. It takes effect after the batch's events.
+	Mark Mark
+	// Stale is true when the events were forwarded too long ago to act on, or come from a recording.
+	Stale bool
+	// IDSpace tells which secret the hashes of literals and ids are keyed with. Zero means none.
+	IDSpace uint64
 	// Until, when set, promises that the source has nothing older to send. It moves time on
 	// while there is no traffic.
 	Until Time
@@ -38,6 +52,16 @@ type Batch struct {
 	literals []uint64
 }
 
+// Mark is news of a cache whose events come from forwarders.
+type Mark uint8
+
+// The marks.
+const (
+	NoMark   Mark = iota
+	Paused        // no forwarder is left to move its time on
+	Released      // another consumer has taken it over
+)
+
 // NewBatch returns an empty batch.
 func NewBatch() *Batch {
 	return &Batch{Events: make([]Event, 0, batchEvents), text: make([]byte, 0, batchText)}
@@ -46,7 +70,7 @@ func NewBatch() *Batch {
 // Add appends an event with a copy of key and client and a Weight of 1. The caller fills in the
 // rest through the pointer, which is valid until the next Add.
 func (b *Batch) Add(key, client []byte) *Event {
-	key, client = key[:min(len(key), MaxKeyLen)], client[:min(len(client), maxClientLen)]
+	key, client = key[:min(len(key), MaxKeyLen)], client[:min(len(client), MaxClientLen)]
 	b.Events = append(b.Events, Event{})
 	e := &b.Events[len(b.Events)-1]
 	e.text, e.keyLen, e.clientLen, e.Weight = uint32(len(b.text)), uint16(len(key)), uint8(len(client)), 1
@@ -64,9 +88,48 @@ func (b *Batch) Client(e *Event) []byte {
 	return b.text[start : start+uint32(e.clientLen)]
 }
 
+// SetHidden gives the newest event what cannot be worked out from a key that has left the process
+// which saw it: the hash slot of the real key, and the keyed hashes of its ids.
+func (b *Batch) SetHidden(slot int, ids []uint64) {
+	b.Events[len(b.Events)-1].hiddenLen = uint8(2 + 8*len(ids))
+	b.text = binary.LittleEndian.AppendUint16(b.text, uint16(slot))
+	for _, id := range ids {
+		b.text = binary.LittleEndian.AppendUint64(b.text, id)
+	}
+}
+
+func (b *Batch) hidden(e *Event) []byte {
+	start := e.text + uint32(e.keyLen) + uint32(e.clientLen)
+	return b.text[start : start+uint32(e.hiddenLen)]
+}
+
+// Slot returns the hash slot of the real key of one of b's events.
+func (b *Batch) Slot(e *Event) int {
+	if e.Flags&Masked != 0 && e.hiddenLen > 0 {
+		return int(binary.LittleEndian.Uint16(b.hidden(e)))
+	}
+	return Slot(string(b.Key(e)))
+}
+
+// AppendIDs appends the ids that SetHidden gave one of b's events.
+func (b *Batch) AppendIDs(ids []uint64, e *Event) []uint64 {
+	for hidden, at := b.hidden(e), 2; at < len(hidden); at += 8 {
+		ids = append(ids, binary.LittleEndian.Uint64(hidden[at:]))
+	}
+	return ids
+}
+
+// CopyEvent appends a copy of one of from's events.
+func (b *Batch) CopyEvent(from *Batch, e *Event) {
+	copied := *e
+	copied.text = uint32(len(b.text))
+	b.Events = append(b.Events, copied)
+	b.text = append(b.text, from.text[e.text:][:int(e.keyLen)+int(e.clientLen)+int(e.hiddenLen)]...)
+}
+
 // Full reports whether b should be handed over before more is added.
 func (b *Batch) Full() bool {
-	return len(b.Events) >= batchEvents || len(b.Statements) >= batchStatements || len(b.text) > batchText-MaxKeyLen-maxClientLen
+	return len(b.Events) >= batchEvents || len(b.Statements) >= batchStatements || len(b.text) > batchText-MaxKeyLen-MaxClientLen
 }
 
 // Reset empties b and keeps its memory.

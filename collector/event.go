@@ -82,6 +82,7 @@ const (
 	Own                            // a write of drover's own mitigation; its Weight is 0
 	Failover                       // an OpRestart in which another node took over
 	AllDatabases                   // FLUSHALL
+	Masked                         // parts of the key have been replaced, so it names nothing on the server; Hash is the real key's
 )
 
 // Event is one thing that happened to one key. It never holds a cached value.
@@ -104,6 +105,7 @@ type Event struct {
 	text      uint32 // offset of the key in Batch.text; the client follows it
 	keyLen    uint16
 	clientLen uint8
+	hiddenLen uint8 // of what SetHidden stores after the client
 
 	Op Op
 	// Part is a small hash of the fields or members of an OpAdd, in any order. It tells one load that is

@@ -15,48 +15,55 @@ type Source interface {
 type Sink func(filled *Batch) (empty *Batch)
 
 // SourceState says what a source can see of one node. The detector turns what it cannot see
-// into blind spots.
+// into blind spots. Its JSON form is part of the wire format.
 type SourceState struct {
+	// ID is the same wherever the node is watched from, and whatever it is called there. It may be empty.
+	ID string `json:"id,omitempty"`
 	// Live tells a server from a recording.
-	Live bool
+	Live bool `json:"live,omitempty"`
 	// Up is true while the source is attached, and for a recording.
-	Up bool
+	Up bool `json:"up,omitempty"`
 	// Problem says why the source is down and what to do about it. It never holds a password.
-	Problem string
+	Problem string `json:"problem,omitempty"`
 	// Commands is true when commands are seen, not only notifications.
-	Commands bool
+	Commands bool `json:"commands,omitempty"`
 	// Misses is true when the node reports reads of absent keys.
-	Misses bool
+	Misses bool `json:"misses,omitempty"`
 	// Evictions is true when the node reports evicted keys.
-	Evictions bool
+	Evictions bool `json:"evictions,omitempty"`
 	// Remedy says how to get the notifications that are missing.
-	Remedy string
+	Remedy string `json:"remedy,omitempty"`
 	// Reconnects counts the times the source attached again after losing the node.
-	Reconnects uint64
+	Reconnects uint64 `json:"reconnects,omitempty"`
 	// Log is true for a database's log. Of the fields below, only Remedy applies to one: it says what
 	// the log lacks, if anything, and which setting or flag mends that.
-	Log bool
+	Log bool `json:"log,omitempty"`
 	// Gone is true when the node has left its keyspace for good.
-	Gone bool
+	Gone bool `json:"gone,omitempty"`
 
 	// Writes is true when notifications stand in for the writes that MONITOR would show, and
 	// RanksKeys when HOTKEYS stands in for the reads. MonitorRemedy says how to get MONITOR.
-	Writes, RanksKeys bool
-	MonitorRemedy     string
+	Writes        bool   `json:"writes,omitempty"`
+	RanksKeys     bool   `json:"ranks_keys,omitempty"`
+	MonitorRemedy string `json:"monitor_remedy,omitempty"`
 	// Sampled is true while commands are seen only in windows, and MissesSampled while misses are.
-	Sampled, MissesSampled bool
+	Sampled       bool `json:"sampled,omitempty"`
+	MissesSampled bool `json:"misses_sampled,omitempty"`
 	// Coverage is the recent share of the time in which commands were seen, and MissCoverage that
 	// in which misses were.
-	Coverage, MissCoverage float64
+	Coverage     float64 `json:"coverage,omitempty"`
+	MissCoverage float64 `json:"miss_coverage,omitempty"`
 	// Cost is the estimated share of a core that watching has lately cost the node. CostSeconds is
 	// the total.
-	Cost, CostSeconds float64
+	Cost        float64 `json:"cost,omitempty"`
+	CostSeconds float64 `json:"cost_seconds,omitempty"`
 	// CommandRate is the node's own count of commands a second.
-	CommandRate float64
+	CommandRate float64 `json:"command_rate,omitempty"`
 
 	// Shard names the primary that the node is, or follows.
-	Shard            string
-	Replica, Cluster bool
+	Shard   string `json:"shard,omitempty"`
+	Replica bool   `json:"replica,omitempty"`
+	Cluster bool   `json:"cluster,omitempty"`
 }
 
 // KeyRef names a key on a node.

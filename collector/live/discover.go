@@ -11,8 +11,6 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
-
-	"github.com/drover/drover/collector/monitor"
 )
 
 const (
@@ -30,6 +28,10 @@ type listed struct {
 	primary, succeeds string
 	// slots is the first range of slots that it holds.
 	slots string
+	// myself marks the node that was asked. Without discovery it keeps the name that the user gave,
+	// announced is the one that its cluster knows, and the others are unwatched.
+	myself, unwatched bool
+	announced         string
 }
 
 // group is the nodes that hold one set of keys.
@@ -161,18 +163,18 @@ func (s *seed) resolve(ctx context.Context) ([]group, error) {
 		return nil, err
 	}
 	if s.mode = s.info.Mode; !s.info.Known {
-		// HELLO needs no grant.
-		hello, err := s.asked.do(ctx, monitor.OwnHello, "2")
-		if hasCode(err, "NOAUTH", "DENIED") || err != nil && !refused(err) {
-			return nil, explainRefusal("HELLO", err)
+		if s.mode, err = s.asked.readMode(ctx); err != nil {
+			return nil, err
 		}
-		s.mode = field(hello.items, "mode")
 	}
 	alone := []group{{keyspace: s.name(), nodes: []listed{{name: s.name()}}}}
 	switch {
 	case s.mode != "sentinel" && (s.master != "" || s.nodeUser != nil):
 		return nil, &accessError{"the options master_name, username and password", errors.New("it is not a Sentinel"),
 			"give a Sentinel's address, or leave them out and put the password " + urlWithPassword}
+	case s.mode == "sentinel" && s.source.opts.NoDiscovery:
+		return nil, &accessError{"to be watched with --redis.no-discovery", errSentinel,
+			"give the address of the Redis itself, or leave the flag out"}
 	case !s.hasTopology():
 		s.close()
 		return alone, nil
@@ -180,7 +182,11 @@ func (s *seed) resolve(ctx context.Context) ([]group, error) {
 	s.secure = s.usesTLS()
 	groups, err := s.read(ctx)
 	if s.mode == "cluster" && refused(err) {
-		s.source.log.Warn("Redis refused CLUSTER NODES, so the cluster's other nodes go unseen. Grant +cluster|nodes.", "err", err)
+		loss := "the cluster's other nodes go unseen"
+		if s.source.opts.NoDiscovery {
+			loss = "the node's shard may be misnamed"
+		}
+		s.source.log.Warn("Redis refused CLUSTER NODES, so "+loss+". Grant +cluster|nodes.", "err", err)
 		s.mode = "" // it is not asked again
 		s.close()
 		return alone, nil

@@ -39,6 +39,16 @@ func (s *seed) readCluster(ctx context.Context) ([]group, error) {
 	if len(nodes) == 0 || len(owners) == 0 && len(s.peers) > 1 {
 		return nil, errLeftCluster
 	}
+	if s.source.opts.NoDiscovery {
+		// The others stay listed, as they tie the seed to other seeds of its cluster.
+		for i := range nodes {
+			n := &nodes[i]
+			if n.unwatched = !n.myself; n.myself {
+				n.name, n.announced = s.name(), n.name
+			}
+		}
+		return []group{{keyspace: s.name(), nodes: nodes}}, nil
+	}
 	s.peers = owners
 	if len(s.last) > 0 {
 		for _, old := range s.last[0].nodes {
@@ -73,10 +83,10 @@ func parseClusterNodes(text, self string, byHostname bool) []listed {
 		if extra := strings.Split(rest, ","); byHostname && len(extra) > 1 {
 			host = cmp.Or(extra[1], host)
 		}
-		n := listed{name: net.JoinHostPort(host, port), id: fields[0], primary: fields[3]}
+		n := listed{name: net.JoinHostPort(host, port), id: fields[0], primary: fields[3], myself: slices.Contains(flags, "myself")}
 		// A node learns its own IP address only from others.
 		if host == "" || port == "0" {
-			if n.name = self; !slices.Contains(flags, "myself") {
+			if n.name = self; !n.myself {
 				continue
 			}
 		}

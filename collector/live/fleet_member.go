@@ -37,7 +37,7 @@ func (f *Fleet) start(ctx context.Context, n placed, isSeed bool) *member {
 	before := f.leaving[n.name]
 	if before == nil {
 		// It is listed before its seed takes leave, so that the fleet never looks complete too early.
-		f.send(&collector.Batch{Node: n.name, Keyspace: n.Keyspace, State: &collector.SourceState{Live: true, Shard: n.Shard}})
+		f.send(&collector.Batch{Node: n.name, Keyspace: n.Keyspace, State: &collector.SourceState{Live: true, Shard: n.shardName()}})
 	}
 	f.running.Go(func() {
 		defer close(m.done)
@@ -116,7 +116,7 @@ func (f *Fleet) checkSuccession(m *member, before, now Info) {
 	if before.Replica {
 		keys = min(keys, before.Keys) // the reloads may have begun
 	}
-	if old == nil || 2*keys >= old.keysAsPrimary {
+	if old == nil || f.opts.Passive || 2*keys >= old.keysAsPrimary {
 		return
 	}
 	m.source.log.Warn("Redis has failed over to a node that lacks most of the keys", "keys", keys, "keys_before", old.keysAsPrimary)

@@ -65,7 +65,7 @@ func (t *topology) nodes() (nodes []placed, excess int) {
 				}
 				identities := t.identities(n)
 				switch {
-				case slices.ContainsFunc(identities, func(id string) bool { return taken[id] }):
+				case n.unwatched, slices.ContainsFunc(identities, func(id string) bool { return taken[id] }):
 				case len(nodes) == maxNodes:
 					excess++
 				default:
@@ -108,8 +108,9 @@ func (t *topology) keyspaceOf(g *group, keyspaces map[string]string, earlier []p
 // placeInShards finds each node's primary, and the one node of each shard whose writes count: the
 // primary or, while that cannot be watched, the first replica that can.
 func (t *topology) placeInShards(nodes []placed) {
-	primaries, counter := map[string]string{}, map[string]string{}
+	primaries, counter, announced := map[string]string{}, map[string]string{}, map[string]string{}
 	for _, n := range nodes {
+		announced[n.name] = n.announced
 		if heard := t.about(n.name); heard.ReplicationID != "" && !heard.Replica {
 			primaries[heard.ReplicationID] = n.name
 		}
@@ -126,6 +127,7 @@ func (t *topology) placeInShards(nodes []placed) {
 	}
 	for i := range nodes {
 		n := &nodes[i]
+		n.announcedShard = announced[n.Shard]
 		n.PrimaryWatched = n.Shard != n.name && counter[n.Shard] != "" && counter[n.Shard] != n.name
 	}
 }

@@ -71,13 +71,17 @@ func (n *node) setState(state collector.SourceState) {
 func (n *node) down(err error) {
 	isRefusal := isAccessError(err)
 	if n.state.Problem == "" || isRefusal && !n.wasRefusal {
-		n.source.log.Warn("Redis is not being watched; drover keeps trying", "err", err)
+		message := "Redis is not being watched; drover keeps trying"
+		if n.source.opts.Passive {
+			message = "Redis is out of reach for probes and mitigation; drover keeps trying"
+		}
+		n.source.log.Warn(message, "err", err)
 	}
 	n.wasRefusal = isRefusal
 	state := n.state
 	state.Up, state.Problem, state.Cost, state.CommandRate = false, err.Error(), 0, 0
 	n.setState(state)
-	if n.attaches > 0 {
+	if n.attaches > 0 && !n.source.opts.Passive {
 		n.send(&collector.Batch{Until: collector.TimeOf(time.Now())})
 	}
 }
@@ -86,6 +90,9 @@ func (n *node) down(err error) {
 func (n *node) watch(ctx context.Context) error {
 	control := &control{source: n.source}
 	defer control.close()
+	if n.source.opts.Passive {
+		return n.standBy(ctx, control)
+	}
 	survey, err := control.survey(ctx)
 	if err != nil {
 		return err

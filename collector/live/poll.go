@@ -53,13 +53,13 @@ func (s *session) answerProbe(ctx context.Context, c *control, key collector.Key
 	}
 	s.mu.Unlock()
 	a, ok := c.probe(ctx, key)
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if ok {
-		s.sendAnswer(a)
+		s.send(a.batch())
 	}
 	if !ok || a.millis != noKey {
-		s.mu.Lock()
 		s.source.ownMisses.claim(key.Hash, time.Now())
-		s.mu.Unlock()
 	}
 }
 
@@ -148,14 +148,14 @@ func (s *session) report() {
 		s.attaches++
 		s.source.log.Info("Watching Redis")
 	}
-	state := collector.SourceState{
-		Live: true, Up: true, Reconnects: s.attaches - 1, Commands: s.mayMonitor(),
-		Misses: flags.misses() && s.can.Subscribe, Evictions: flags.evictions() && s.can.Subscribe,
-		Writes: flags.writes() && s.can.Subscribe, Remedy: s.remedy(), MonitorRemedy: s.monitorRemedy(),
-		RanksKeys: s.source.ranking.Load(), Sampled: s.sampled, MissesSampled: s.missesSampled,
-		Cost: s.cost.rate(), CostSeconds: s.costSeconds, CommandRate: info.CommandRate,
-		Shard: s.source.place().Shard, Replica: info.Replica, Cluster: info.Mode == "cluster",
+	state := s.upState(info)
+	state.Commands, state.RanksKeys = s.mayMonitor(), s.source.ranking.Load()
+	if s.can.Subscribe {
+		state.Misses, state.Evictions, state.Writes = flags.misses(), flags.evictions(), flags.writes()
 	}
+	state.Remedy, state.MonitorRemedy = s.remedy(), s.monitorRemedy()
+	state.Sampled, state.MissesSampled = s.sampled, s.missesSampled
+	state.Cost, state.CostSeconds, state.CommandRate = s.cost.rate(), s.costSeconds, info.CommandRate
 	if state.Commands {
 		if state.Coverage = 1; s.sampled {
 			state.Coverage = min(s.coverage.rate(), 0.99)

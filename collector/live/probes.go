@@ -75,8 +75,8 @@ func (c *control) askTTL(ctx context.Context, key collector.KeyRef) (millis int6
 	return strconv.ParseInt(strings.Join(r.items, " "), 10, 64)
 }
 
-// sendAnswer passes an answer on. It may have overtaken events, so it does not move time on.
-func (s *session) sendAnswer(a answer) {
+// batch holds the answer. It may have overtaken events, so it does not move time on.
+func (a answer) batch() *collector.Batch {
 	b := &collector.Batch{}
 	e := b.Add([]byte(a.key.Key), nil)
 	e.Op, e.Hash, e.DB, e.Outcome = collector.OpTTL, a.key.Hash, a.key.DB, collector.Hit
@@ -87,7 +87,5 @@ func (s *session) sendAnswer(a answer) {
 	case a.millis != noTTL:
 		e.TTL = time.Duration(min(a.millis, longestTTL.Milliseconds()))*time.Millisecond + idleLag
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.send(b)
+	return b
 }

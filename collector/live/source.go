@@ -41,6 +41,11 @@ type Options struct {
 	Unguarded bool
 	// HotKeys lets HOTKEYS rank the keys of a node that is watched without MONITOR.
 	HotKeys bool
+	// NoDiscovery keeps a Fleet to the addresses that it is given, which may not be Sentinels'.
+	NoDiscovery bool
+	// Passive is for a node whose traffic someone else reports. Nothing on it is watched or changed,
+	// whatever the options above say: its batches hold only its state and the answers to probes.
+	Passive bool
 	// Login, if set, completes the options of each new connection: its user, password and TLS.
 	Login func(*redis.Options) error
 	// Place, if set, says where the node belongs. It is called for every batch, from any goroutine.
@@ -57,7 +62,12 @@ type Placement struct {
 	Keyspace, Shard string
 	// PrimaryWatched is true when a replica's writes are counted on its primary.
 	PrimaryWatched bool
+	// announcedShard is the primary's name in its cluster, where it was given under another.
+	announcedShard string
 }
+
+// shardName is the same in each process that watches a node of the shard.
+func (p Placement) shardName() string { return cmp.Or(p.announcedShard, p.Shard) }
 
 // timing holds the intervals that tests shorten.
 type timing struct {

@@ -12,6 +12,7 @@ needs=(
 	amtool:prometheus-alertmanager
 	chromium:chromium
 	mawk:mawk
+	kcat:kcat
 	initdb:postgresql
 	mariadb-install-db:mariadb-server
 )
@@ -41,7 +42,7 @@ fi
 
 if ! command -v apt-get >/dev/null; then
 	echo "The tests need these programs on PATH: ${programs[*]}" >&2
-	echo "Install them and try again. With Homebrew: brew install redis prometheus mawk postgresql mariadb" >&2
+	echo "Install them and try again. With Homebrew: brew install redis prometheus mawk kcat postgresql mariadb" >&2
 	exit 1
 fi
 

@@ -10,6 +10,8 @@ type Config struct {
 	// Window is the least span that top keys and pattern statistics cover; they cover up to
 	// twice that. Zero means the whole input.
 	Window time.Duration
+	// Cache names the cache in incidents. It is empty unless several may be watched.
+	Cache string
 	// Keyspace names the server or cluster. Keyspaces is the number of detectors that share the
 	// memory one would get alone.
 	Keyspace  string

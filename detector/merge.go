@@ -12,23 +12,14 @@ func Merge(reports ...*Report) *Report {
 	if len(reports) == 1 {
 		return reports[0]
 	}
-	m := &Report{
-		Incidents: []Incident{}, Forecasts: []Forecast{}, TopKeys: []TopKey{}, Patterns: []PatternStats{},
-		Queries: []Query{}, BlindSpots: []BlindSpot{}, Notes: []Note{}, Sources: []Source{}, Shards: []Shard{},
-	}
-	for _, kind := range Kinds() {
-		m.Totals = append(m.Totals, KindTotal{Kind: kind})
-	}
+	m := emptyReport()
 	patternAt := map[string]int{}
 	for _, r := range reports {
-		m.Start, m.WindowStart = earlier(m.Start, r.Start), earlier(m.WindowStart, r.WindowStart)
-		if r.End.After(m.End) {
-			m.End = r.End
-		}
+		m.addSpan(r)
 		m.addCounts(r)
 		m.Incidents, m.Forecasts = append(m.Incidents, r.Incidents...), append(m.Forecasts, r.Forecasts...)
 		m.TopKeys = append(m.TopKeys, r.TopKeys...)
-		m.addLog(r)
+		m.addQueries(r)
 		m.Notes, m.Sources, m.Shards = append(m.Notes, r.Notes...), append(m.Sources, r.Sources...), append(m.Shards, r.Shards...)
 		for _, spot := range r.BlindSpots {
 			if !slices.Contains(m.BlindSpots, spot) {
@@ -50,17 +41,34 @@ func Merge(reports ...*Report) *Report {
 			return other.Pattern != "" && other.Query == in.Query && other.Start.Sub(in.Start).Abs() < 2*time.Second
 		})
 	})
-	slices.SortStableFunc(m.Queries, func(a, b Query) int { return cmp.Compare(b.Count, a.Count) })
+	slices.SortStableFunc(m.Queries, byExecutions)
 	slices.SortStableFunc(m.Incidents, byStart)
 	slices.SortStableFunc(m.Forecasts, byDueTime)
 	slices.SortFunc(m.Patterns, byTraffic)
-	slices.SortStableFunc(m.TopKeys, func(a, b TopKey) int { return cmp.Compare(b.Count, a.Count) })
+	slices.SortStableFunc(m.TopKeys, byCommands)
 	m.TopKeys = m.TopKeys[:min(len(m.TopKeys), reportedTopKeys)]
 	return m
 }
 
-func (r *Report) addLog(other *Report) {
-	r.Log = LogStatus{r.Log.Read || other.Log.Read, r.Log.Partial || other.Log.Partial, cmp.Or(r.Log.SkewSeconds, other.Log.SkewSeconds)}
+func emptyReport() *Report {
+	r := &Report{
+		Incidents: []Incident{}, Forecasts: []Forecast{}, TopKeys: []TopKey{}, Patterns: []PatternStats{},
+		Queries: []Query{}, BlindSpots: []BlindSpot{}, Notes: []Note{}, Sources: []Source{}, Shards: []Shard{},
+	}
+	for _, kind := range Kinds() {
+		r.Totals = append(r.Totals, KindTotal{Kind: kind})
+	}
+	return r
+}
+
+func (r *Report) addSpan(other *Report) {
+	r.Start, r.WindowStart = earlier(r.Start, other.Start), earlier(r.WindowStart, other.WindowStart)
+	if other.End.After(r.End) {
+		r.End = other.End
+	}
+}
+
+func (r *Report) addQueries(other *Report) {
 	for _, q := range other.Queries {
 		if i := slices.IndexFunc(r.Queries, func(known Query) bool { return known.Query == q.Query }); i >= 0 {
 			r.Queries[i].add(q)
@@ -71,7 +79,8 @@ func (r *Report) addLog(other *Report) {
 }
 
 func (r *Report) addCounts(other *Report) {
-	r.Estimated, r.Rolling = r.Estimated || other.Estimated, other.Rolling
+	r.Estimated, r.Rolling = r.Estimated || other.Estimated, r.Rolling || other.Rolling
+	r.Log = LogStatus{r.Log.Read || other.Log.Read, r.Log.Partial || other.Log.Partial, cmp.Or(r.Log.SkewSeconds, other.Log.SkewSeconds)}
 	r.Commands += other.Commands
 	r.Statements += other.Statements
 	r.Unparsed += other.Unparsed
@@ -80,7 +89,8 @@ func (r *Report) addCounts(other *Report) {
 	r.Dropped.Keys += other.Dropped.Keys
 	r.Dropped.Patterns += other.Dropped.Patterns
 	r.Dropped.Incidents += other.Dropped.Incidents
-	for i, total := range other.Totals {
+	for _, total := range other.Totals {
+		i := slices.IndexFunc(r.Totals, func(t KindTotal) bool { return t.Kind == total.Kind })
 		r.Totals[i].Incidents += total.Incidents
 		r.Totals[i].Critical += total.Critical
 		r.Totals[i].OriginLoads += total.OriginLoads
@@ -108,8 +118,10 @@ func earlier(a, b time.Time) time.Time {
 }
 
 func byStart(a, b Incident) int   { return a.Start.Compare(b.Start) }
+func byExecutions(a, b Query) int { return cmp.Compare(b.Count, a.Count) }
+func byCommands(a, b TopKey) int  { return cmp.Compare(b.Count, a.Count) }
 func byDueTime(a, b Forecast) int { return a.DueAt.Compare(b.DueAt) }
 
 func byTraffic(a, b PatternStats) int {
-	return cmp.Or(cmp.Compare(b.Reads+b.Writes, a.Reads+a.Writes), cmp.Compare(a.Pattern, b.Pattern))
+	return cmp.Or(cmp.Compare(b.Reads+b.Writes, a.Reads+a.Writes), cmp.Compare(a.Pattern, b.Pattern), cmp.Compare(a.Cache, b.Cache))
 }

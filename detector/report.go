@@ -47,7 +47,7 @@ const (
 // Report is an immutable snapshot of all that the detector knows. Its lists are never nil.
 //
 // Fields named Key and Pattern hold raw bytes, which must be masked and escaped on the way out.
-// No other field ever holds a key or a part of one.
+// No other field ever holds a key or a part of one. Fields named Cache are empty unless caches have names.
 type Report struct {
 	// Start and End are the first and the latest event time; zero if no event had a time.
 	Start time.Time `json:"start,omitzero"`
@@ -80,6 +80,10 @@ type Report struct {
 	Log LogStatus `json:"query_log,omitzero"`
 	// Mitigation is filled in by whoever runs mitigation beside the detector.
 	Mitigation MitigationReport `json:"mitigation,omitzero"`
+	// Caches lists the named caches, by name. Unlike the other lists, it is nil unless JoinCaches made the report.
+	Caches []Cache `json:"caches,omitzero"`
+	// Kafka is filled in by whoever runs the traffic with Kafka.
+	Kafka KafkaReport `json:"kafka,omitzero"`
 	// Totals has an entry for each of Kinds, and also counts incidents that left the history.
 	Totals  []KindTotal `json:"totals"`
 	Dropped Dropped     `json:"dropped"`
@@ -93,6 +97,7 @@ func (r *Report) Nodes() []Source {
 // Incident is one episode of one kind.
 type Incident struct {
 	ID       string   `json:"id"`
+	Cache    string   `json:"cache,omitempty"`
 	Kind     Kind     `json:"kind"`
 	Severity Severity `json:"severity"`
 	Cause    Cause    `json:"cause,omitempty"`
@@ -215,6 +220,7 @@ type Advice struct {
 
 // Forecast is an incident that is due within the hour. Forecasts are listed soonest first.
 type Forecast struct {
+	Cache         string    `json:"cache,omitempty"`
 	Kind          Kind      `json:"kind"`
 	DB            uint32    `json:"db"`
 	Key           string    `json:"key,omitempty"`
@@ -233,6 +239,7 @@ type Forecast struct {
 
 // TopKey is one of the busiest keys of the report's window.
 type TopKey struct {
+	Cache   string `json:"cache,omitempty"`
 	DB      uint32 `json:"db"`
 	Key     string `json:"key"`
 	Pattern string `json:"pattern"`
@@ -258,6 +265,7 @@ type Traffic struct {
 
 // PatternStats is a pattern's traffic in the report's window. Patterns are listed busiest first.
 type PatternStats struct {
+	Cache   string `json:"cache,omitempty"`
 	Pattern string `json:"pattern"`
 	Traffic
 	Estimated    bool   `json:"estimated,omitempty"`
@@ -281,6 +289,7 @@ type TTLRange struct {
 // Query is a statement's fingerprint, and the pattern that it loads. Its counts are since the start.
 // Queries are listed most frequent first.
 type Query struct {
+	Cache   string `json:"cache,omitempty"`
 	Query   string `json:"query"`
 	Count   uint64 `json:"count"`
 	Pattern string `json:"pattern,omitempty"`
@@ -303,6 +312,7 @@ type LogStatus struct {
 
 // BlindSpot is a kind of incident that may go unseen.
 type BlindSpot struct {
+	Cache  string `json:"cache,omitempty"`
 	Kind   Kind   `json:"kind"`
 	Reason string `json:"reason"`
 	Remedy string `json:"remedy"`
@@ -310,6 +320,7 @@ type BlindSpot struct {
 
 // Note is an observation that falls short of an incident.
 type Note struct {
+	Cache   string    `json:"cache,omitempty"`
 	At      time.Time `json:"at,omitzero"`
 	Key     string    `json:"key,omitempty"`
 	Pattern string    `json:"pattern,omitempty"`
@@ -318,6 +329,7 @@ type Note struct {
 
 // Source is the state of one server or file.
 type Source struct {
+	Cache      string `json:"cache,omitempty"`
 	Name       string `json:"name"`
 	Up         bool   `json:"up"`
 	Problem    string `json:"problem,omitempty"`
@@ -343,6 +355,7 @@ type Source struct {
 
 // Shard is a primary of a cluster, with its replicas.
 type Shard struct {
+	Cache       string  `json:"cache,omitempty"`
 	Name        string  `json:"name"`
 	Keyspace    string  `json:"keyspace"`
 	CommandRate float64 `json:"commands_per_second"`

@@ -19,6 +19,8 @@ import (
 )
 
 const (
+	defaultMetricsPath = "/metrics"
+
 	reportPath  = "/api/v1/report"
 	healthyPath = "/-/healthy"
 	readyPath   = "/-/ready"
@@ -52,30 +54,12 @@ func NewHandler(o Options) (http.Handler, error) {
 	if err := CheckTelemetryPath(o.TelemetryPath); err != nil {
 		return nil, err
 	}
-	metricsPath := cmp.Or(o.TelemetryPath, "/metrics")
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(newMetrics(o.Report, o.Age), version.NewCollector("drover"),
-		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-
-	mux := http.NewServeMux()
-	mux.Handle("GET "+metricsPath, promhttp.HandlerFor(registry, promhttp.HandlerOpts{
-		ErrorLog:      slog.NewLogLogger(o.Logger.Handler(), slog.LevelError),
-		ErrorHandling: promhttp.ContinueOnError,
-	}))
-	// A failed write below means that the client has gone, and there is nobody to tell.
+	metricsPath := cmp.Or(o.TelemetryPath, defaultMetricsPath)
+	mux := newMux(metricsPath, newMetrics(o.Report, o.Age), o.Logger)
+	mux.Handle("GET "+readyPath, readiness(o.Ready, "drover is not attached to its sources yet; "+reportPath+" says why."))
 	mux.HandleFunc("GET "+reportPath, func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
 		_ = render.JSON(w, o.Report())
-	})
-	mux.HandleFunc("GET "+healthyPath, func(w http.ResponseWriter, _ *http.Request) {
-		_, _ = fmt.Fprintln(w, "drover is healthy.")
-	})
-	mux.HandleFunc("GET "+readyPath, func(w http.ResponseWriter, _ *http.Request) {
-		if !o.Ready() {
-			http.Error(w, "drover is not attached to its sources yet; "+reportPath+" says why.", http.StatusServiceUnavailable)
-			return
-		}
-		_, _ = fmt.Fprintln(w, "drover is ready.")
 	})
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "text/html; charset=utf-8")
@@ -86,9 +70,41 @@ func NewHandler(o Options) (http.Handler, error) {
 		}
 		_ = render.Page(w, o.Report(), live)
 	})
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	return uncached(mux), nil
+}
+
+// newMux serves metrics and health. Here and in all handlers, a failed write means that the client
+// has gone, and there is nobody to tell.
+func newMux(metricsPath string, own prometheus.Collector, logger *slog.Logger) *http.ServeMux {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(own, version.NewCollector("drover"),
+		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+
+	mux := http.NewServeMux()
+	mux.Handle("GET "+metricsPath, promhttp.HandlerFor(registry, promhttp.HandlerOpts{
+		ErrorLog:      slog.NewLogLogger(logger.Handler(), slog.LevelError),
+		ErrorHandling: promhttp.ContinueOnError,
+	}))
+	mux.HandleFunc("GET "+healthyPath, func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = fmt.Fprintln(w, "drover is healthy.")
+	})
+	return mux
+}
+
+func readiness(ready func() bool, otherwise string) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		if !ready() {
+			http.Error(w, otherwise, http.StatusServiceUnavailable)
+			return
+		}
+		_, _ = fmt.Fprintln(w, "drover is ready.")
+	}
+}
+
+func uncached(h http.Handler) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		w.Header().Set("Cache-Control", "no-store")
-		mux.ServeHTTP(w, r)
-	}), nil
+		h.ServeHTTP(w, r)
+	}
 }

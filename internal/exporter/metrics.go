@@ -12,7 +12,7 @@ import (
 	"github.com/drover/drover/detector"
 )
 
-// These caps keep the number of series fixed whatever the traffic.
+// These caps keep the number of series fixed whatever the traffic. Many caches each get a share.
 const (
 	maxPatterns      = 100 // 9 series each
 	maxTopKeys       = 20  // 2 series each
@@ -27,17 +27,11 @@ const (
 	maxRecentOthers    = 4  // of each kind, 4 series each
 )
 
-// metric is one family of series.
-type metric struct {
-	desc      *prometheus.Desc
-	valueType prometheus.ValueType
-}
-
 // metrics builds constant metrics from the latest snapshot, so that keys which left it vanish.
 type metrics struct {
 	report func() *detector.Report
 	age    func() time.Duration
-	all    []*prometheus.Desc
+	kafka  kafkaMetrics
 
 	incidents, critical, loads, open, blind              metric
 	lastInfo, lastLoads, lastStart                       metric
@@ -58,15 +52,7 @@ type metrics struct {
 }
 
 func newMetrics(report func() *detector.Report, age func() time.Duration) *metrics {
-	m := &metrics{report: report, age: age}
-	family := func(valueType prometheus.ValueType) func(name, help string, labels ...string) metric {
-		return func(name, help string, labels ...string) metric {
-			desc := prometheus.NewDesc("drover_"+name, help, labels, nil)
-			m.all = append(m.all, desc)
-			return metric{desc, valueType}
-		}
-	}
-	counter, gauge := family(prometheus.CounterValue), family(prometheus.GaugeValue)
+	m := &metrics{report: report, age: age, kafka: newKafkaMetrics()}
 
 	m.incidents = counter("incidents_total", "Incidents that have opened.", "kind")
 	m.critical = counter("critical_incidents_total", "Incidents that have become critical.", "kind")
@@ -95,7 +81,7 @@ func newMetrics(report func() *detector.Report, age func() time.Duration) *metri
 	m.distinct = gauge("pattern_distinct_keys", "Estimated number of distinct keys used in the recent window.", "pattern")
 	m.ttl = gauge("pattern_ttl_seconds", "The min, mean and max of the TTLs set in the recent window.", "pattern", "stat")
 
-	m.up = gauge("source_up", "1 while drover is attached to the source.", "source")
+	m.up = sourceUp()
 	m.seesMisses = gauge("source_sees_misses", "1 if the source reports reads of absent keys.", "source")
 	m.reconnects = counter("source_reconnects_total", "Times that drover attached again after losing the source.", "source")
 	m.role = gauge("source_info", "A node's role, and the primary that it is or follows; always 1.", "source", "role", "shard")
@@ -133,26 +119,51 @@ func newMetrics(report func() *detector.Report, age func() time.Duration) *metri
 	return m
 }
 
-// Describe implements prometheus.Collector.
-func (m *metrics) Describe(ch chan<- *prometheus.Desc) {
-	for _, desc := range m.all {
-		ch <- desc
-	}
-}
+// Describe implements prometheus.Collector. It sends nothing, because the label cache comes and goes.
+func (*metrics) Describe(chan<- *prometheus.Desc) {}
 
 // Collect implements prometheus.Collector.
 func (m *metrics) Collect(ch chan<- prometheus.Metric) {
-	r, s := m.report(), scrape(ch)
+	r, process := m.report(), scrape{ch: ch}
+	m.collectMitigation(process, &r.Mitigation)
+	m.kafka.collect(ch, &r.Kafka)
+	if r.Caches == nil {
+		m.collectIncidents(process, r)
+		m.collectTraffic(process, r)
+		return
+	}
+	parts := r.ByCache()
+	for _, cache := range r.Caches {
+		s, part := scrape{ch, cache.Name, len(r.Caches)}, parts[cache.Name]
+		m.collectIncidents(s, part)
+		// A cache without sources has moved to another process, which speaks for its health.
+		if len(part.Sources) > 0 {
+			m.collectTraffic(s, part)
+		}
+	}
+	// What belongs to no cache is the trouble of the process as a whole.
+	if rest := parts[""]; len(rest.Sources)+len(rest.BlindSpots) > 0 {
+		m.collectBlind(process, rest)
+		m.collectSources(process, rest.Sources)
+	}
+}
+
+func (m *metrics) collectIncidents(s scrape, r *detector.Report) {
 	m.collectKinds(s, r)
 	m.collectLastIncidents(s, r)
 	m.collectRecent(s, r)
+}
+
+func (m *metrics) collectTraffic(s scrape, r *detector.Report) {
+	m.collectOpen(s, r)
+	m.collectBlind(s, r)
 	m.collectForecasts(s, r)
 	m.collectTopKeys(s, r.TopKeys)
 	m.collectPatterns(s, r.Patterns)
 	m.collectQueries(s, r)
-	m.collectSources(s, r)
+	m.collectSources(s, r.Sources)
+	m.collectExtremes(s, r.Nodes())
 	m.collectShards(s, r.Shards)
-	m.collectMitigation(s, &r.Mitigation)
 	m.collectSelf(s, r)
 }
 
@@ -162,17 +173,27 @@ func (m *metrics) collectKinds(s scrape, r *detector.Report) {
 		if n := slices.IndexFunc(r.Totals, func(t detector.KindTotal) bool { return t.Kind == kind }); n >= 0 {
 			total = r.Totals[n]
 		}
+		s.put(m.incidents, float64(total.Incidents), string(kind))
+		s.put(m.critical, float64(total.Critical), string(kind))
+		s.put(m.loads, float64(total.OriginLoads), string(kind))
+	}
+}
+
+func (m *metrics) collectOpen(s scrape, r *detector.Report) {
+	for _, kind := range detector.Kinds() {
 		open := 0
 		for n := range r.Incidents {
 			if i := &r.Incidents[n]; i.Kind == kind && i.Open() {
 				open++
 			}
 		}
-		blind := slices.ContainsFunc(r.BlindSpots, func(b detector.BlindSpot) bool { return b.Kind == kind })
-		s.put(m.incidents, float64(total.Incidents), string(kind))
-		s.put(m.critical, float64(total.Critical), string(kind))
-		s.put(m.loads, float64(total.OriginLoads), string(kind))
 		s.put(m.open, float64(open), string(kind))
+	}
+}
+
+func (m *metrics) collectBlind(s scrape, r *detector.Report) {
+	for _, kind := range detector.Kinds() {
+		blind := slices.ContainsFunc(r.BlindSpots, func(b detector.BlindSpot) bool { return b.Kind == kind })
 		s.put(m.blind, oneIf(blind), string(kind))
 	}
 }
@@ -181,7 +202,7 @@ func (m *metrics) collectKinds(s scrape, r *detector.Report) {
 func (m *metrics) collectLastIncidents(s scrape, r *detector.Report) {
 	kinds, incidents, severalNodes := detector.Kinds(), r.Incidents, len(r.Nodes()) > 1
 	for _, kind := range kinds {
-		seen := labelSet{limit: maxLastIncidents / len(kinds)}
+		seen := labelSet{limit: s.share(maxLastIncidents / len(kinds))}
 		for n := len(incidents) - 1; n >= 0; n-- {
 			i, node := &incidents[n], ""
 			if severalNodes {
@@ -210,14 +231,14 @@ func (m *metrics) collectForecasts(s scrape, r *detector.Report) {
 		}
 	}
 	slices.SortStableFunc(next, func(a, b detector.Forecast) int { return cmp.Compare(b.ExpectedLoads, a.ExpectedLoads) })
-	for _, f := range next[:min(len(next), maxForecasts)] {
+	for _, f := range next[:min(len(next), s.share(maxForecasts))] {
 		s.put(m.dueIn, max(f.DueAt.Sub(now), 0).Seconds(), string(f.Kind), f.Pattern, f.Key, keyspaces[f.Node])
 		s.put(m.dueLoads, float64(f.ExpectedLoads), string(f.Kind), f.Pattern, f.Key, keyspaces[f.Node])
 	}
 }
 
 func (m *metrics) collectTopKeys(s scrape, keys []detector.TopKey) {
-	seen := labelSet{limit: maxTopKeys}
+	seen := labelSet{limit: s.share(maxTopKeys)}
 	for _, k := range keys {
 		if db := strconv.FormatUint(uint64(k.DB), 10); seen.admit(k.Keyspace + "\n" + db + " " + k.Key) {
 			s.put(m.keyRate, k.Rate, db, k.Key, k.Keyspace, k.Pattern)
@@ -227,7 +248,7 @@ func (m *metrics) collectTopKeys(s scrape, keys []detector.TopKey) {
 }
 
 func (m *metrics) collectPatterns(s scrape, patterns []detector.PatternStats) {
-	seen := labelSet{limit: maxPatterns}
+	seen := labelSet{limit: s.share(maxPatterns)}
 	for _, p := range patterns {
 		if !seen.admit(p.Pattern) {
 			continue
@@ -255,35 +276,4 @@ func (m *metrics) collectSelf(s scrape, r *detector.Report) {
 	s.put(m.dropped, float64(r.Dropped.Keys), "keys")
 	s.put(m.dropped, float64(r.Dropped.Patterns), "patterns")
 	s.put(m.dropped, float64(r.Dropped.Incidents), "incidents")
-}
-
-type scrape chan<- prometheus.Metric
-
-func (s scrape) put(m metric, value float64, labels ...string) {
-	series, err := prometheus.NewConstMetric(m.desc, m.valueType, value, labels...)
-	if err != nil {
-		series = prometheus.NewInvalidMetric(m.desc, err)
-	}
-	s <- series
-}
-
-// labelSet caps a label's values, and admits each once: long keys can be equal once they are cut.
-type labelSet struct {
-	limit  int
-	values []string
-}
-
-func (l *labelSet) admit(value string) bool {
-	if len(l.values) >= l.limit || slices.Contains(l.values, value) {
-		return false
-	}
-	l.values = append(l.values, value)
-	return true
-}
-
-func oneIf(b bool) float64 {
-	if b {
-		return 1
-	}
-	return 0
 }

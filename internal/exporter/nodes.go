@@ -7,31 +7,45 @@ import (
 	"github.com/drover/drover/detector"
 )
 
-// collectSources sums up all sources. Past the cap, those that are down keep their own series, and
-// then the same ones from scrape to scrape.
-func (m *metrics) collectSources(s scrape, r *detector.Report) {
-	var up, mostCost float64
-	sources, nodes := r.Sources, r.Nodes()
-	for _, source := range sources {
-		up += oneIf(source.Up)
-	}
-	leastCoverage := oneIf(len(nodes) > 0)
-	for _, node := range nodes {
-		mostCost, leastCoverage = max(mostCost, node.Cost), min(leastCoverage, node.Coverage)
-	}
-	s.put(m.sources, up, "up")
-	s.put(m.sources, float64(len(sources))-up, "down")
-	s.put(m.leastCoverage, leastCoverage)
-	s.put(m.mostCost, mostCost)
+func sourceUp() metric {
+	return gauge("source_up", "1 while drover is attached to the source.", "source")
+}
 
+// putSourcesUp exports whether sources are up, and returns those that it had room for: those that are
+// down, and then the same ones from scrape to scrape.
+func putSourcesUp(s scrape, up metric, sources []detector.Source) (listed []detector.Source) {
 	seen := labelSet{limit: maxSources}
 	for _, source := range slices.SortedStableFunc(slices.Values(sources), func(a, b detector.Source) int {
 		return cmp.Or(cmp.Compare(oneIf(a.Up), oneIf(b.Up)), cmp.Compare(a.Name, b.Name))
 	}) {
-		if !seen.admit(source.Name) {
-			continue
+		if seen.admit(source.Name) {
+			s.put(up, oneIf(source.Up), source.Name)
+			listed = append(listed, source)
 		}
-		s.put(m.up, oneIf(source.Up), source.Name)
+	}
+	return listed
+}
+
+func (m *metrics) collectExtremes(s scrape, nodes []detector.Source) {
+	mostCost, leastCoverage := 0.0, oneIf(len(nodes) > 0)
+	for _, node := range nodes {
+		mostCost, leastCoverage = max(mostCost, node.Cost), min(leastCoverage, node.Coverage)
+	}
+	s.put(m.leastCoverage, leastCoverage)
+	s.put(m.mostCost, mostCost)
+}
+
+// collectSources counts all sources, also those that have no series of their own.
+func (m *metrics) collectSources(s scrape, sources []detector.Source) {
+	var up float64
+	for _, source := range sources {
+		up += oneIf(source.Up)
+	}
+	s.put(m.sources, up, "up")
+	s.put(m.sources, float64(len(sources))-up, "down")
+
+	listed := putSourcesUp(s, m.up, sources)
+	for _, source := range listed[:min(len(listed), s.share(maxSources))] {
 		if source.Log {
 			s.put(m.role, 1, source.Name, "query_log", "")
 			continue
@@ -53,7 +67,7 @@ func (m *metrics) collectSources(s scrape, r *detector.Report) {
 }
 
 func (m *metrics) collectShards(s scrape, shards []detector.Shard) {
-	seen := labelSet{limit: maxShards}
+	seen := labelSet{limit: s.share(maxShards)}
 	for _, shard := range slices.SortedStableFunc(slices.Values(shards), func(a, b detector.Shard) int { return cmp.Compare(b.Skew, a.Skew) }) {
 		if seen.admit(shard.Keyspace + "\n" + shard.Name) {
 			s.put(m.shardRate, shard.CommandRate, shard.Keyspace, shard.Name)

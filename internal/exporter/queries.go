@@ -19,7 +19,7 @@ func (m *metrics) collectQueries(s scrape, r *detector.Report) {
 	s.put(m.statements, float64(r.Statements))
 	s.put(m.logPartial, oneIf(r.Log.Partial))
 	s.put(m.logSkew, r.Log.SkewSeconds)
-	seen := labelSet{limit: maxQueries}
+	seen := labelSet{limit: s.share(maxQueries)}
 	for _, q := range slices.SortedStableFunc(slices.Values(r.Queries), func(a, b detector.Query) int {
 		return cmp.Compare(oneIf(a.Pattern == ""), oneIf(b.Pattern == ""))
 	}) {

@@ -25,9 +25,9 @@ func (m *metrics) collectRecent(s scrape, r *detector.Report) {
 
 	for _, kind := range detector.Kinds() {
 		for _, least := range []detector.Severity{detector.Warning, detector.Critical} {
-			seen := labelSet{limit: maxRecentOthers}
+			seen := labelSet{limit: s.share(maxRecentOthers)}
 			if kind == detector.Stampede {
-				seen.limit = maxRecentStampedes
+				seen.limit = s.share(maxRecentStampedes)
 			}
 			for _, i := range latestFirst {
 				if i.Kind != kind || (least == detector.Critical && i.Severity != least) || !seen.admit(i.Pattern) {

@@ -68,7 +68,7 @@ func (m *Masker) Pattern(pattern string) string {
 // Incident returns a copy of i that is fit to show.
 func (m *Masker) Incident(i detector.Incident) detector.Incident {
 	i.Key, i.Pattern, i.Node = m.Key(i.Key), m.Pattern(i.Pattern), Printable(i.Node)
-	i.Query = Printable(i.Query)
+	i.Cache, i.Query = Printable(i.Cache), Printable(i.Query)
 	i.Clients = edited(i.Clients, func(c *detector.Client) { c.Host = Printable(c.Host) })
 	i.Advice = edited(i.Advice, func(a *detector.Advice) { a.Why = Printable(a.Why) })
 	return i
@@ -110,7 +110,30 @@ func (m *Masker) Report(r *detector.Report) *detector.Report {
 			r.Stopped = edited(r.Stopped, func(s *detector.StoppedAction) { s.Reason = Printable(s.Reason) })
 		})
 	}
+	out.Kafka = kafka(out.Kafka)
+	cacheNames(&out)
 	return &out
+}
+
+// cacheNames makes the names of caches printable in r, whose lists must be copies already.
+func cacheNames(r *detector.Report) {
+	if r.Caches != nil {
+		r.Caches = edited(r.Caches, func(c *detector.Cache) { c.Name = Printable(c.Name) })
+	}
+	for name := range r.CacheFields() {
+		*name = Printable(*name)
+	}
+}
+
+func kafka(k detector.KafkaReport) detector.KafkaReport {
+	if k.Topics == nil && k.Forwarders == nil {
+		return k // it must stay zero, to be left out
+	}
+	k.Topics = edited(k.Topics, func(t *detector.Topic) { t.Name, t.Problem = Printable(t.Name), Printable(t.Problem) })
+	k.Forwarders = edited(k.Forwarders, func(f *detector.Forwarder) {
+		f.Name, f.Cache, f.Problem = Printable(f.Name), Printable(f.Cache), Printable(f.Problem)
+	})
+	return k
 }
 
 // edited returns a copy of list, never nil, with edit applied to each element.

@@ -23,7 +23,7 @@ func TestParseClusterNodes(t *testing.T) {
 	want := []listed{
 		{name: "10.0.0.1:6379", id: "a1", slots: "0-99"},
 		{name: "[fd00::2]:6379", id: "b2", primary: "10.0.0.1:6379"},
-		{name: "seed:6379", id: "c3"},
+		{name: "seed:6379", id: "c3", myself: true},
 	}
 	if got := parseClusterNodes(clusterNodesText, "seed:6379", false); !slices.Equal(got, want) {
 		t.Errorf("got %+v", got)

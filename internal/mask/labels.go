@@ -1,25 +1,30 @@
 package mask
 
-import "strings"
+import (
+	"strings"
+	"unicode/utf8"
+)
 
-// minLabelled is the length from which what follows a label is taken for a secret.
-const minLabelled = 5
+const (
+	// minLabelled is the length from which what follows a label is taken for a secret.
+	minLabelled = 5
+	// maxWord is longer than any word below.
+	maxWord = 16
+)
 
-// labelled returns what follows a word such as "session" or "token": the next segment, whatever it
-// looks like, and each later one that is not made of plain words.
-func labelled(s string) []span {
-	rest := afterLabel(s)
-	var spans []span
+// appendLabelled finds what follows a word such as "session" or "token", which ends at rest: the next
+// segment, whatever it looks like, and each later one that is not made of plain words.
+func appendLabelled(spans []span, s string, rest int) []span {
 	first := true
-	for at, segment := range runs(s[rest:], func(c byte) bool { return !strings.ContainsRune(":/|&?={} ,;", rune(c)) }) {
+	for at, segment := range runs(s[rest:], inSegment) {
 		trimmed := strings.TrimLeft(segment, "_-.")
 		at, segment = rest+at+len(segment)-len(trimmed), trimmed
 		switch {
 		case isStructure(segment):
 			first = first && !strings.Contains(segment, "*")
 		case len(segment) < minLabelled:
-			first = first && count(segment, isDigit) < len(segment)
-		case first || count(segment, isDigit) > 0 || noise(segment) >= 0.25:
+			first = first && !all(segment, digit)
+		case first || count(segment, digit) > 0 || isNoisy(segment, 0.25):
 			spans = append(spans, span{at, at + len(segment)})
 			first = false
 		}
@@ -27,18 +32,21 @@ func labelled(s string) []span {
 	return spans
 }
 
-// afterLabel returns where the first label in s ends, or len(s).
-func afterLabel(s string) int {
-	previous := ""
-	for at, run := range runs(s, isAlnum) {
-		word := strings.ToLower(run)
-		if isLabel(word) || previous == "api" && (word == "key" || word == "keys") ||
-			strings.HasSuffix(word, "token") || strings.HasSuffix(word, "session") || strings.HasSuffix(word, "sessionid") {
-			return at + len(run)
-		}
-		previous = word
+// readWord reports whether a run of letters and digits ends a label, and whether it is "api".
+func readWord(run string, afterAPI, mayHaveCapitals bool) (label, api bool) {
+	if len(run) < len("sid") {
+		return false, false
 	}
-	return len(s)
+	word := run[max(len(run)-maxWord, 0):]
+	if mayHaveCapitals { // strings.ToLower would allocate
+		var lowered [maxWord]byte
+		for i := range len(word) {
+			lowered[i] = word[i] | 0x20
+		}
+		word = string(lowered[:len(word)])
+	}
+	return isLabel(word) || afterAPI && (word == "key" || word == "keys") ||
+		strings.HasSuffix(word, "token") || strings.HasSuffix(word, "session") || strings.HasSuffix(word, "sessionid"), word == "api"
 }
 
 func isLabel(word string) bool {
@@ -53,7 +61,10 @@ func isLabel(word string) bool {
 
 // isStructure reports whether a segment only says what kind of key this is.
 func isStructure(segment string) bool {
-	for _, run := range runs(segment, func(c byte) bool { return !strings.ContainsRune("_-.*", rune(c)) }) {
+	for _, run := range runs(segment, inWord) {
+		if len(run) > maxWord && utf8.RuneCountInString(run) > maxWord {
+			return false
+		}
 		word := strings.ToLower(run)
 		switch strings.TrimSuffix(word, "s") {
 		case "id", "key", "by", "api", "user", "account", "admin", "client", "tenant", "device", "data", "meta", "info",

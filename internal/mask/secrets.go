@@ -1,68 +1,80 @@
 package mask
 
-import (
-	"regexp"
-	"strings"
-)
+import "strings"
 
 // span is the part s[start:end] of some string s.
 type span struct{ start, end int }
 
-// shapes are the secrets that have a syntax. Every snapshot is masked anew, so each expression is
-// tried only on keys that hold its hint, and enough digits. A group named "secret" narrows a match.
-var shapes = []struct {
-	hint   string
-	digits int
-	*regexp.Regexp
-}{
-	{"@", 0, email},
-	{"%", 2, email},
-	{"eyJ", 0, regexp.MustCompile(`eyJ[\w-]{6,}(\.[\w-]+)*=*`)}, // JSON in base64, as in a JWT
-	{"-", 1, uuid},
-	{"_", 6, uuid},
-	{"+", 8, phone},
-	{"", 7, regexp.MustCompile(`(?i)\b(?:\w+_)?(?:phone|mobile|tel|sms|card)[a-z_]*[:=/_-](?P<secret>\d{7,})`)},
-	{"%", 9, phone},
-	{"", 9, regexp.MustCompile(`(\(\d{3}\) ?|\b\d{3}[-. ])\d{3,4}[-. ]\d{4}\b|\b\d{3}-\d\d-\d{4}\b`)}, // phone, social security
-	{"", 15, regexp.MustCompile(`\b(\d{4}[- ]){3}\d{4}\b|\b\d{4}[- ]\d{6}[- ]\d{5}\b`)},               // card
-	// A key that reads like a masked one is masked again, so that the two stay distinct.
-	{digestMark, 0, regexp.MustCompile(digestMark + `[0-9a-f]{12}`)},
-}
-
-var (
-	email = regexp.MustCompile(`[\pL\pN._%+'-]+(@|%40|%2540)(\pL|\d[^x]|\dx[^.])[\pL\pN-]*(\.[\pL\pN-]+)*\.\pL{2,}`) // not logo@2x.png
-	uuid  = regexp.MustCompile(`[[:xdigit:]]{8}([-_][[:xdigit:]]{4}){3}[-_][[:xdigit:]]{12}`)
-	phone = regexp.MustCompile(`(\+|%2[Bb])[1-9]([-. ()]{0,2}\d){7,14}`)
+// The shortest that a secret of each kind can be.
+const (
+	minNamedNumber    = 7
+	minPersonalNumber = 10
+	minRandom         = 16
+	minBase64         = 20
 )
 
 // findSecrets returns the parts of s that look like a secret or a person. They may overlap.
+//
+// It runs on every key that is forwarded, so each search is made only if s has what it needs.
 func findSecrets(s string) []span {
-	var spans []span
-	digits := count(s, isDigit)
-	for _, shape := range shapes {
-		if digits >= shape.digits && strings.Contains(s, shape.hint) {
-			group := 2 * max(0, shape.SubexpIndex("secret"))
-			for _, at := range shape.FindAllStringSubmatchIndex(s, -1) {
-				spans = append(spans, span{at[group], at[group+1]})
+	var present class
+	digits := 0
+	for i := range len(s) {
+		present |= classOf[s[i]]
+		digits += int(classOf[s[i]] & digit)
+	}
+	var room [8]span
+	spans := appendShapes(room[:0], s, present, digits)
+
+	afterLabel, afterAPI := len(s), false
+	for at, run := range runs(s, alnum) {
+		if len(run) >= minPersonalNumber && (isPersonalNumber(run) || isRandom(run)) {
+			spans = append(spans, span{at, at + len(run)})
+		}
+		if afterLabel == len(s) {
+			var label bool
+			if label, afterAPI = readWord(run, afterAPI, present&upper != 0); label {
+				afterLabel = at + len(run)
 			}
 		}
 	}
-	for at, run := range runs(s, isAlnum) {
-		if isPersonalNumber(run) || isRandom(run) {
-			spans = append(spans, span{at, at + len(run)})
+	if len(s) >= minBase64 && present&upper != 0 {
+		for at, run := range runs(s, base64Byte) {
+			if token, ok := base64Token(run); ok {
+				spans = append(spans, span{at + token.start, at + token.end})
+			}
 		}
 	}
-	for at, run := range runs(s, isBase64) {
-		if token, ok := base64Token(run); ok {
-			spans = append(spans, span{at + token.start, at + token.end})
-		}
+	return append([]span(nil), appendLabelled(spans, s, afterLabel)...)
+}
+
+// appendShapes finds the secrets that have a syntax.
+func appendShapes(spans []span, s string, present class, digits int) []span {
+	if present&atSign != 0 || present&percent != 0 && digits >= 2 {
+		spans = appendEmails(spans, s)
 	}
-	return append(spans, labelled(s)...)
+	if present&upper != 0 {
+		spans = appendJWTs(spans, s)
+	}
+	if present&dash != 0 && digits >= 1 || present&underscore != 0 && digits >= 6 {
+		spans = appendUUIDs(spans, s)
+	}
+	if present&plus != 0 && digits >= 8 || present&percent != 0 && digits >= 9 {
+		spans = appendMatches(spans, s, phone, 0)
+	}
+	if digits >= minNamedNumber {
+		spans = appendNumbers(spans, s)
+	}
+	// A key that reads like a masked one is masked again, so that the two stay distinct.
+	if present&nonASCII != 0 && strings.Contains(s, digestMark) {
+		spans = appendMatches(spans, s, masked, 0)
+	}
+	return spans
 }
 
 // isPersonalNumber tells phone and card numbers from ids, dates and Unix times.
 func isPersonalNumber(s string) bool {
-	if len(s) < 10 || count(s, isDigit) != len(s) {
+	if len(s) < 10 || !all(s, digit) {
 		return false
 	}
 	issuer := "22" <= s[:2] && s[:2] < "70"
@@ -92,79 +104,88 @@ func passesLuhn(digits string) bool {
 // isRandom reports whether a run of letters and digits is a hash or a token.
 func isRandom(s string) bool {
 	switch {
-	case len(s) < 16 || count(s, isDigit) == len(s):
+	case len(s) < minRandom || all(s, digit):
 		return false
-	case count(s, isHex) == len(s):
+	case all(s, hexDigit):
 		return true
 	case len(s) >= 26:
-		digits, oneCase := count(s, isDigit), count(s, isUpper) == 0 || count(s, isLower) == 0
-		return noise(s) >= 0.25 || digits > 0 && oneCase || len(s) >= 32 && digits >= 3
+		digits := count(s, digit)
+		return len(s) >= 32 && digits >= 3 || digits > 0 && (all(s, digit|lower) || all(s, digit|upper)) || isNoisy(s, 0.25)
 	default:
-		return noise(s) >= 0.35
+		return isNoisy(s, 0.35)
 	}
 }
 
 // base64Token finds a token that its own punctuation cuts into runs too short for isRandom.
 func base64Token(s string) (token span, ok bool) {
-	if len(s) < 20 {
+	if len(s) < minBase64 {
 		return token, false
 	}
-	mixed := false
-	for at, run := range runs(s, isAlnum) {
-		if count(run, isDigit) == len(run) || noise(run) == 0 && count(run, isUpper) <= 1 {
+	mixed := ""
+	for at, run := range runs(s, alnum) {
+		capitals := count(run, upper)
+		if all(run, digit) || capitals <= 1 && !isNoisy(run, 0) {
 			continue
 		}
 		if token.end == 0 {
 			token.start = at
 		}
 		token.end = at + len(run)
-		mixed = mixed || len(run) >= 6 && count(run, isUpper) >= 2 && count(run, isLower) >= 1 && noise(run) >= 0.35
+		if mixed == "" && len(run) >= 6 && capitals >= 2 && !all(run, upper|digit) && isNoisy(run, 0.35) {
+			mixed = run
+		}
 	}
-	if mixed && token.end-token.start >= 16 && noise(s[token.start:token.end]) >= 0.35 {
+	if whole := s[token.start:token.end]; mixed != "" && len(whole) >= minRandom && (len(whole) == len(mixed) || isNoisy(whole, 0.35)) {
 		return token, true
 	}
 	// Chance can spell short words, but it uses far more capitals than CamelCase does.
 	humps := 0
 	for i := 1; i < len(s); i++ {
-		if isUpper(s[i]) && isLower(s[i-1]) {
+		if upper.has(s[i]) && lower.has(s[i-1]) {
 			humps++
 		}
 	}
-	capitals := float64(count(s, isUpper)) / float64(len(s))
-	return span{0, len(s)}, humps >= 2 && (capitals >= 0.3 || capitals >= 0.15 && noise(s) >= 0.3)
+	capitals := float64(count(s, upper)) / float64(len(s))
+	return span{0, len(s)}, humps >= 2 && (capitals >= 0.3 || capitals >= 0.15 && isNoisy(s, 0.3))
 }
 
-// noise is the share of s that is neither a word nor a number. Words end where a capital starts one.
-func noise(s string) float64 {
+// isNoisy reports whether some of s, and at least the given share, is neither a word nor a number.
+// Words end where a capital starts one.
+func isNoisy(s string, share float64) bool {
 	noisy := 0
 	for i := 0; i < len(s); {
-		class, end := isLower, i+1
+		kind := lower
 		switch {
-		case isDigit(s[i]):
-			class = isDigit
-		case isUpper(s[i]) && end < len(s) && isUpper(s[end]):
-			class = isUpper
-		case !isAlnum(s[i]):
+		case digit.has(s[i]):
+			kind = digit
+		case upper.has(s[i]) && i+1 < len(s) && upper.has(s[i+1]):
+			kind = upper
+		case !letter.has(s[i]):
 			i++
 			continue
 		}
-		for end < len(s) && class(s[end]) {
-			end++
-		}
-		if piece := s[i:end]; isDigit(s[i]) && len(piece) < 4 || !isDigit(s[i]) && !isWord(piece) {
-			noisy += len(piece)
+		end := skip(s, i+1, kind)
+		if piece := s[i:end]; kind == digit && len(piece) < 4 || kind != digit && !isWord(piece) {
+			if noisy += len(piece); float64(noisy)/float64(len(s)) >= share {
+				return true
+			}
 		}
 		i = end
 	}
-	return float64(noisy) / float64(len(s))
+	return false
 }
 
 func isWord(letters string) bool {
-	vowels := count(letters, isVowel)
-	for _, consonants := range runs(letters, func(c byte) bool { return !isVowel(c) }) {
-		if len(consonants) > 5 {
+	if len(letters) < 3 {
+		return false
+	}
+	vowels, consonants := 0, 0
+	for i := range len(letters) {
+		if consonants++; vowel.has(letters[i]) {
+			vowels, consonants = vowels+1, 0
+		} else if consonants > 5 {
 			return false
 		}
 	}
-	return len(letters) >= 3 && vowels*6 >= len(letters) && (len(letters) < 9 || vowels*4 >= len(letters))
+	return vowels*6 >= len(letters) && (len(letters) < 9 || vowels*4 >= len(letters))
 }

@@ -1,7 +1,7 @@
 # Routes drover's alerts. Replace the two placeholder webhooks with your own receivers; see docs/alerts.md.
 route:
   receiver: chat
-  group_by: [alertname, severity, job, instance]
+  group_by: [alertname, severity, job, instance, cache]
   # Long enough for an avalanche to arrive along with its stampedes.
   group_wait: 10s
   group_interval: 5m
@@ -17,14 +17,14 @@ inhibit_rules:
   # An avalanche explains the stampedes that follow. One that does not page silences no page.
   - source_matchers: ['alertname="DroverAvalanche"', 'severity="critical"']
     target_matchers: ['alertname="DroverStampede"']
-    equal: [job, instance]
+    equal: [job, instance, cache]
   - source_matchers: ['alertname="DroverAvalanche"']
     target_matchers: ['alertname="DroverStampede"', 'severity="warning"']
-    equal: [job, instance]
+    equal: [job, instance, cache]
   # An incident that grew is told once.
   - source_matchers: ['alertname=~"Drover.+"', 'severity="critical"']
     target_matchers: ['severity="warning"']
-    equal: [alertname, job, instance, pattern]
+    equal: [alertname, job, instance, cache, pattern]
 
 # Names that end in .invalid never resolve.
 receivers:

@@ -5,6 +5,8 @@ groups:
       # Incidents that began or went on in the last five minutes. Either the pattern's time advanced, or its
       # series appeared: it has fewer samples than a counter that is in every scrape. What was there
       # at the first scrape is neither. The alerts must follow in this group, to fire in the same evaluation.
+      # A named cache may come to a consumer with an incident already counted. So its series is also new
+      # if it has fewer samples than one of the whole process, or if the process itself is new.
       - record: pattern:drover_recent_incident_origin_loads:new5m
         expr: |
           drover_recent_incident_origin_loads and ignoring (key, query, fix) (
@@ -13,6 +15,13 @@ groups:
               count_over_time(drover_recent_incident_timestamp_seconds[5m])
               < ignoring (pattern, min_severity) group_left ()
               count_over_time(drover_incidents_total[5m])
+            or
+              count_over_time(drover_recent_incident_timestamp_seconds{cache!=""}[5m])
+              < on (job, instance) group_left ()
+              max by (job, instance) (count_over_time(drover_mitigation_reload_failed[5m]))
+            or
+              drover_recent_incident_timestamp_seconds{cache!=""}
+              and on (job, instance) time() - process_start_time_seconds < 300
           )
 
       # An empty label is left out of the alert, so that it stays the same alert when the key changes.
@@ -27,6 +36,7 @@ groups:
             {{- /* Keys come from strangers: they get no way out of their quotes, and no markup. */ -}}
             {{- define "code" }}`{{ . | reReplaceAll "`" `\x60` | reReplaceAll "<" `\x3c` | reReplaceAll ">" `\x3e` }}`{{ end -}}
             {{ if eq $labels.kind "hot_key" }}Heavy traffic{{ else }}{{ printf "%.0f" $value }} origin loads{{ end }}
+            {{- with $labels.cache }} in the cache {{ template "code" . }}{{ end }}
             {{- with $labels.key }} for the key {{ template "code" . }}{{ end }}
             {{- with $labels.pattern }} in the pattern {{ template "code" . }}{{ end }}
             {{- with $labels.query }} by the query {{ template "code" . }}{{ end }}.
@@ -120,16 +130,18 @@ groups:
           description: |-
             {{- define "code" }}`{{ . | reReplaceAll "`" `\x60` | reReplaceAll "<" `\x3c` | reReplaceAll ">" `\x3e` }}`{{ end -}}
             About {{ printf "%.0f" $value }} origin loads are expected
+            {{- with $labels.cache }} in the cache {{ template "code" . }}{{ end }}
             {{- with $labels.key }} for the key {{ template "code" . }}{{ end }} in the pattern {{ template "code" $labels.pattern }}. First fix:
             {{- if eq $labels.kind "stampede" }} prewarm{{ else }} ttl_jitter{{ end }}.
           runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droverlargeincidentforecast
 
   - name: drover-health
     rules:
-      # A target is drover if it has served drover's metrics, whatever its job is called.
+      # A target is drover if it has served drover's metrics, whatever its job is called. A consumer that
+      # holds no cache counts no incidents. Forwarders have an alert of their own.
       - alert: DroverDown
         expr: |
-          up == 0 and on (job, instance) last_over_time(drover_incidents_total{kind="stampede"}[1d])
+          up == 0 and on (job, instance) (last_over_time(drover_incidents_total{kind="stampede"}[1d]) or last_over_time(drover_mitigation_reload_failed[1d]))
         for: 3m
         labels: {severity: critical}
         annotations:
@@ -141,7 +153,7 @@ groups:
       - alert: DroverAbsent
         expr: |
           absent(drover_incidents_total)
-          unless on () (up == 0 and on (job, instance) last_over_time(drover_incidents_total{kind="stampede"}[1d]))
+          unless on () (up == 0 and on (job, instance) (last_over_time(drover_incidents_total{kind="stampede"}[1d]) or last_over_time(drover_mitigation_reload_failed[1d])))
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -150,15 +162,18 @@ groups:
             No target serves the metrics of drover, so no incident can raise an alert.
           runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droverabsent
 
+      # A forwarder and its consumer both tell of a source. The consumer's word counts, while it has one.
       - alert: DroverSourceDown
         expr: |
-          drover_source_up == 0
+          (drover_source_up == 0 unless on (job, instance) (drover_forward_events_total or drover_kafka_up{role="events"} == 0))
+          or on (cache) (drover_source_up == 0 and on (job, instance) drover_forward_events_total)
         for: 3m
         labels: {severity: warning}
         annotations:
           summary: drover has lost a Redis node or a query log.
           description: |-
-            {{ $labels.source }} is not being watched.
+            {{- define "code" }}`{{ . | reReplaceAll "`" `\x60` | reReplaceAll "<" `\x3c` | reReplaceAll ">" `\x3e` }}`{{ end -}}
+            {{ with $labels.cache }}{{ template "code" $labels.source }} in the cache {{ template "code" . }}{{ else }}{{ $labels.source }}{{ end }} is not being watched.
           runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droversourcedown
 
       - alert: DroverBlind
@@ -170,7 +185,8 @@ groups:
         annotations:
           summary: Some incidents may go unseen.
           description: |-
-            Incidents of the kind {{ $labels.kind }} may go unseen. The page of {{ $labels.instance }} gives the reason and the remedy.
+            {{- define "code" }}`{{ . | reReplaceAll "`" `\x60` | reReplaceAll "<" `\x3c` | reReplaceAll ">" `\x3e` }}`{{ end -}}
+            Incidents of the kind {{ $labels.kind }} may go unseen{{ with $labels.cache }} in the cache {{ template "code" . }}{{ end }}. The page of {{ $labels.instance }} gives the reason and the remedy.
           runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droverblind
 
       # Running without keyspace notifications is a fair choice, so these blind spots notify nobody.
@@ -183,7 +199,8 @@ groups:
         annotations:
           summary: Some incidents may go unseen.
           description: |-
-            Incidents of the kind {{ $labels.kind }} may go unseen. The page of {{ $labels.instance }} gives the reason and the remedy.
+            {{- define "code" }}`{{ . | reReplaceAll "`" `\x60` | reReplaceAll "<" `\x3c` | reReplaceAll ">" `\x3e` }}`{{ end -}}
+            Incidents of the kind {{ $labels.kind }} may go unseen{{ with $labels.cache }} in the cache {{ template "code" . }}{{ end }}. The page of {{ $labels.instance }} gives the reason and the remedy.
           runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droverblind
 
       - alert: DroverDroppingEvents
@@ -193,8 +210,77 @@ groups:
         annotations:
           summary: drover falls behind the traffic.
           description: |-
-            About {{ printf "%.0f" $value }} events were dropped in 10 minutes. Counts are too low, and incidents may be missed.
+            {{- define "code" }}`{{ . | reReplaceAll "`" `\x60` | reReplaceAll "<" `\x3c` | reReplaceAll ">" `\x3e` }}`{{ end -}}
+            About {{ printf "%.0f" $value }} events{{ with $labels.cache }} in the cache {{ template "code" . }}{{ end }} were dropped in 10 minutes. Counts are too low, and incidents may be missed.
           runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droverdroppingevents
+
+  - name: drover-kafka
+    rules:
+      # A consumer without its events is as good as down.
+      - alert: DroverKafkaDown
+        expr: |
+          drover_kafka_up{role="events"} == 0 unless on (job, instance) drover_forward_events_total
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: drover cannot read events from Kafka.
+          description: |-
+            {{ $labels.instance }} cannot read the topic {{ $labels.topic }}. Incidents in its caches go unreported.
+          runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droverkafkadown
+
+      - alert: DroverKafkaDown
+        expr: |
+          drover_kafka_up{role!="events"} == 0
+          or (drover_kafka_up == 0 and on (job, instance) drover_forward_events_total)
+        for: 3m
+        labels: {severity: warning}
+        annotations:
+          summary: drover cannot reach a Kafka topic.
+          description: |-
+            {{- define "code" }}`{{ . | reReplaceAll "`" `\x60` | reReplaceAll "<" `\x3c` | reReplaceAll ">" `\x3e` }}`{{ end -}}
+            {{ $labels.instance }} cannot reach the topic {{ $labels.topic }}, for {{ $labels.role }}{{ with $labels.cache }} in the cache {{ template "code" . }}{{ end }}.
+          runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droverkafkadown
+
+      # A consumer knows only the forwarders that it has heard, so one that cannot be scraped counts as well.
+      - alert: DroverForwarderSilent
+        expr: |
+          (drover_forwarder_up == 0 unless on (job, instance) drover_kafka_up{role="events"} == 0)
+          or on (cache) (last_over_time(drover_forward_events_total[1d]) and on (job, instance) up == 0)
+        for: 3m
+        labels: {severity: warning}
+        annotations:
+          summary: A forwarder has stopped or fallen silent.
+          description: |-
+            {{- define "code" }}`{{ . | reReplaceAll "`" `\x60` | reReplaceAll "<" `\x3c` | reReplaceAll ">" `\x3e` }}`{{ end -}}
+            The forwarder {{ template "code" (or $labels.forwarder $labels.instance) }}{{ with $labels.cache }} in the cache {{ template "code" . }}{{ end }} is not heard from. What it watches may go unseen.
+          runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droverforwardersilent
+
+      - alert: DroverKafkaDropping
+        expr: |
+          increase(drover_kafka_dropped_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: drover drops what it should write to Kafka.
+          description: |-
+            {{- define "code" }}`{{ . | reReplaceAll "`" `\x60` | reReplaceAll "<" `\x3c` | reReplaceAll ">" `\x3e` }}`{{ end -}}
+            About {{ printf "%.0f" $value }} {{ $labels.role }}{{ with $labels.cache }} in the cache {{ template "code" . }}{{ end }} did not reach the topic {{ $labels.topic }} in 10 minutes.
+          runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droverkafkadropping
+
+      # The series of a reason may begin with its first message, which increase() does not count.
+      - alert: DroverKafkaSkipping
+        expr: |
+          increase(drover_kafka_skipped_messages_total[10m]) > 0
+          or (
+            drover_kafka_skipped_messages_total > 0
+            and count_over_time(drover_kafka_skipped_messages_total[10m])
+            < ignoring (reason) group_left () count_over_time(drover_kafka_messages_total[10m])
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: drover skips messages that it cannot use.
+          description: |-
+            About {{ printf "%.0f" $value }} messages of the topic {{ $labels.topic }} were skipped in 10 minutes. Reason: {{ $labels.reason }}.
+          runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droverkafkaskipping
 
   - name: drover-mitigation
     rules:

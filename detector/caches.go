@@ -1,6 +1,7 @@
 package detector
 
 import (
+	"cmp"
 	"iter"
 	"maps"
 	"slices"
@@ -58,7 +59,8 @@ func JoinCaches(reports map[string]*Report) *Report {
 		}
 	}
 	slices.SortStableFunc(j.Incidents, byStart)
-	slices.SortStableFunc(j.Forecasts, byDueTime)
+	dueIn := func(f *Forecast) time.Duration { return f.DueAt.Sub(reports[f.Cache].End) }
+	slices.SortStableFunc(j.Forecasts, func(a, b Forecast) int { return cmp.Compare(dueIn(&a), dueIn(&b)) })
 	slices.SortStableFunc(j.TopKeys, byCommands)
 	slices.SortStableFunc(j.Queries, byExecutions)
 	slices.SortFunc(j.Patterns, byTraffic)

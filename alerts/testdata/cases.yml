@@ -607,3 +607,376 @@ tests:
         exp_samples:
           - labels: 'ALERTS{alertname="DroverReloadFailed", severity="warning", job="cache", instance="a", alertstate="firing"}'
             value: 1
+
+  - name: a stampede names its cache, as text, and leaves the same pattern of another cache alone
+    interval: 1m
+    input_series:
+      - series: 'drover_mitigation_reload_failed{job="cache", instance="a"}'
+        values: 0x30
+      - series: 'process_start_time_seconds{job="cache", instance="a"}'
+        values: -9000x30
+      - series: 'drover_incidents_total{job="cache", instance="a", cache="<a`b>", kind="stampede"}'
+        values: 0 0 1x9
+      - series: 'drover_recent_incident_timestamp_seconds{job="cache", instance="a", cache="<a`b>", kind="stampede", pattern="page:*", min_severity="warning"}'
+        values: _ _ 60x9
+      - series: 'drover_recent_incident_origin_loads{job="cache", instance="a", cache="<a`b>", kind="stampede", pattern="page:*", min_severity="warning"}'
+        values: _ _ 60x9
+      - series: 'drover_incidents_total{job="cache", instance="a", cache="shop", kind="stampede"}'
+        values: 1x11
+      - series: 'drover_recent_incident_timestamp_seconds{job="cache", instance="a", cache="shop", kind="stampede", pattern="page:*", min_severity="warning"}'
+        values: 50x11
+      - series: 'drover_recent_incident_origin_loads{job="cache", instance="a", cache="shop", kind="stampede", pattern="page:*", min_severity="warning"}'
+        values: 50x11
+    promql_expr_test:
+      - {eval_time: 1m, expr: 'count_over_time(ALERTS{alertstate="firing"}[60m])', exp_samples: []}
+      - eval_time: 2m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - labels: 'ALERTS{alertname="DroverStampede", severity="warning", job="cache", instance="a", cache="<a`b>", kind="stampede", pattern="page:*", alertstate="firing"}'
+            value: 1
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: DroverStampede
+        exp_alerts:
+          - exp_labels: {severity: "warning", job: "cache", instance: "a", cache: "<a`b>", kind: "stampede", pattern: "page:*"}
+            exp_annotations:
+              summary: Many requests loaded the same key from the origin at once.
+              description: '60 origin loads in the cache `\x3ca\x60b\x3e` in the pattern `page:*`.'
+              runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droverstampede
+
+  - name: a cache that moves away with its past, and comes back, fires nothing
+    interval: 1m
+    input_series:
+      - series: 'drover_mitigation_reload_failed{job="cache", instance="a"}'
+        values: 0x30
+      - series: 'process_start_time_seconds{job="cache", instance="a"}'
+        values: -9000x30
+      - series: 'drover_mitigation_reload_failed{job="cache", instance="b"}'
+        values: 0x30
+      - series: 'process_start_time_seconds{job="cache", instance="b"}'
+        values: -9000x30
+      - series: 'drover_incidents_total{job="cache", instance="a", cache="shop", kind="stampede"}'
+        values: 3x30
+      - series: 'drover_recent_incident_timestamp_seconds{job="cache", instance="a", cache="shop", kind="stampede", pattern="page:*", min_severity="warning"}'
+        values: 60x30
+      - series: 'drover_recent_incident_origin_loads{job="cache", instance="a", cache="shop", kind="stampede", pattern="page:*", min_severity="warning"}'
+        values: 60x30
+      - series: 'drover_incidents_total{job="cache", instance="b", cache="shop", kind="stampede"}'
+        values: _x7 0x9 stale
+      - series: 'drover_blind{job="cache", instance="a", cache="shop", kind="stampede"}'
+        values: 0x6 stale _x9 0x9
+    promql_expr_test:
+      - {eval_time: 25m, expr: 'count_over_time(ALERTS{alertstate="firing"}[60m])', exp_samples: []}
+
+  - name: a cache that comes to a consumer with a stampede already counted fires there
+    interval: 1m
+    input_series:
+      - series: 'drover_mitigation_reload_failed{job="cache", instance="a"}'
+        values: 0x30
+      - series: 'process_start_time_seconds{job="cache", instance="a"}'
+        values: -9000x30
+      - series: 'drover_mitigation_reload_failed{job="cache", instance="b"}'
+        values: 0x30
+      - series: 'process_start_time_seconds{job="cache", instance="b"}'
+        values: -9000x30
+      - series: 'drover_incidents_total{job="cache", instance="a", cache="shop", kind="stampede"}'
+        values: 3x30
+      - series: 'drover_recent_incident_timestamp_seconds{job="cache", instance="a", cache="shop", kind="stampede", pattern="page:*", min_severity="warning"}'
+        values: 50x30
+      - series: 'drover_recent_incident_origin_loads{job="cache", instance="a", cache="shop", kind="stampede", pattern="page:*", min_severity="warning"}'
+        values: 50x30
+      - series: 'drover_incidents_total{job="cache", instance="b", cache="shop", kind="stampede"}'
+        values: _x7 1x9
+      - series: 'drover_recent_incident_timestamp_seconds{job="cache", instance="b", cache="shop", kind="stampede", pattern="page:*", min_severity="warning"}'
+        values: _x7 60x9
+      - series: 'drover_recent_incident_origin_loads{job="cache", instance="b", cache="shop", kind="stampede", pattern="page:*", min_severity="warning"}'
+        values: _x7 60x9
+    promql_expr_test:
+      - {eval_time: 6m, expr: 'count_over_time(ALERTS{alertstate="firing"}[60m])', exp_samples: []}
+      - eval_time: 7m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - labels: 'ALERTS{alertname="DroverStampede", severity="warning", job="cache", instance="b", cache="shop", kind="stampede", pattern="page:*", alertstate="firing"}'
+            value: 1
+
+  - name: so does one that a new consumer has at its first scrape
+    interval: 1m
+    input_series:
+      - series: 'drover_mitigation_reload_failed{job="cache", instance="a"}'
+        values: 0x30
+      - series: 'process_start_time_seconds{job="cache", instance="a"}'
+        values: -9000x30
+      - series: 'drover_mitigation_reload_failed{job="cache", instance="b"}'
+        values: _x7 0x9
+      - series: 'process_start_time_seconds{job="cache", instance="b"}'
+        values: _x7 400x9
+      - series: 'drover_incidents_total{job="cache", instance="a", cache="shop", kind="stampede"}'
+        values: 0x30
+      - series: 'drover_incidents_total{job="cache", instance="b", cache="shop", kind="stampede"}'
+        values: _x7 1x9
+      - series: 'drover_recent_incident_timestamp_seconds{job="cache", instance="b", cache="shop", kind="stampede", pattern="page:*", min_severity="warning"}'
+        values: _x7 60x9
+      - series: 'drover_recent_incident_origin_loads{job="cache", instance="b", cache="shop", kind="stampede", pattern="page:*", min_severity="warning"}'
+        values: _x7 60x9
+    promql_expr_test:
+      - {eval_time: 6m, expr: 'count_over_time(ALERTS{alertstate="firing"}[60m])', exp_samples: []}
+      - eval_time: 7m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - labels: 'ALERTS{alertname="DroverStampede", severity="warning", job="cache", instance="b", cache="shop", kind="stampede", pattern="page:*", alertstate="firing"}'
+            value: 1
+
+  - name: a consumer that holds no cache is down
+    interval: 1m
+    input_series:
+      - series: 'drover_incidents_total{job="cache", instance="b", cache="shop", kind="stampede"}'
+        values: 0x30
+      - series: 'drover_mitigation_reload_failed{job="cache", instance="a"}'
+        values: 0x4 stale
+      - series: 'up{job="cache", instance="a"}'
+        values: 1x4 0x9
+    promql_expr_test:
+      - {eval_time: 7m, expr: 'count_over_time(ALERTS{alertstate="firing"}[60m])', exp_samples: []}
+      - eval_time: 8m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - labels: 'ALERTS{alertname="DroverDown", severity="critical", job="cache", instance="a", alertstate="firing"}'
+            value: 1
+
+  - name: a source that a forwarder and its consumer both tell of is one alert
+    interval: 1m
+    input_series:
+      - series: 'drover_incidents_total{job="cache", instance="a", cache="shop", kind="stampede"}'
+        values: 0x30
+      - series: 'drover_forward_events_total{job="cache", instance="f", cache="shop"}'
+        values: 0x30
+      - series: 'drover_source_up{job="cache", instance="f", cache="shop", source="r:6379"}'
+        values: 1 0x9
+      - series: 'drover_source_up{job="cache", instance="a", cache="shop", source="r:6379"}'
+        values: 1 0x9
+      - series: 'drover_source_up{job="cache", instance="a", cache="other", source="r:6379"}'
+        values: 1x10
+    promql_expr_test:
+      - {eval_time: 3m, expr: 'count_over_time(ALERTS{alertstate="firing"}[60m])', exp_samples: []}
+      - eval_time: 4m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - labels: 'ALERTS{alertname="DroverSourceDown", severity="warning", job="cache", instance="a", cache="shop", source="r:6379", alertstate="firing"}'
+            value: 1
+    alert_rule_test:
+      - eval_time: 4m
+        alertname: DroverSourceDown
+        exp_alerts:
+          - exp_labels: {severity: "warning", job: "cache", instance: "a", cache: "shop", source: "r:6379"}
+            exp_annotations:
+              summary: drover has lost a Redis node or a query log.
+              description: '`r:6379` in the cache `shop` is not being watched.'
+              runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droversourcedown
+
+  - name: a source that only its forwarder tells of
+    interval: 1m
+    input_series:
+      - series: 'drover_incidents_total{job="cache", instance="a", cache="shop", kind="stampede"}'
+        values: 0x30
+      - series: 'drover_forward_events_total{job="cache", instance="f", cache="shop"}'
+        values: 0x30
+      - series: 'drover_source_up{job="cache", instance="f", cache="shop", source="r:6379"}'
+        values: 1 0x9
+    promql_expr_test:
+      - {eval_time: 3m, expr: 'count_over_time(ALERTS{alertstate="firing"}[60m])', exp_samples: []}
+      - eval_time: 4m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - labels: 'ALERTS{alertname="DroverSourceDown", severity="warning", job="cache", instance="f", cache="shop", source="r:6379", alertstate="firing"}'
+            value: 1
+
+  - name: one cache's lost source does not hide another's blindness
+    interval: 1m
+    input_series:
+      - series: 'drover_incidents_total{job="cache", instance="a", cache="shop", kind="stampede"}'
+        values: 0x30
+      - series: 'drover_blind{job="cache", instance="a", cache="shop", kind="stampede"}'
+        values: 1x30
+      - series: 'drover_blind{job="cache", instance="a", cache="other", kind="stampede"}'
+        values: 1x30
+      - series: 'drover_sources{job="cache", instance="a", cache="other", state="down"}'
+        values: 1x30
+    promql_expr_test:
+      - {eval_time: 9m, expr: 'count_over_time(ALERTS{alertstate="firing"}[60m])', exp_samples: []}
+      - eval_time: 10m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - labels: 'ALERTS{alertname="DroverBlind", severity="warning", job="cache", instance="a", cache="shop", kind="stampede", alertstate="firing"}'
+            value: 1
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: DroverBlind
+        exp_alerts:
+          - exp_labels: {severity: "warning", job: "cache", instance: "a", cache: "shop", kind: "stampede"}
+            exp_annotations:
+              summary: Some incidents may go unseen.
+              description: 'Incidents of the kind stampede may go unseen in the cache `shop`. The page of a gives the reason and the remedy.'
+              runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droverblind
+
+  - name: a consumer without Kafka is one alert, and a short loss none
+    interval: 1m
+    input_series:
+      - series: 'drover_incidents_total{job="cache", instance="a", cache="shop", kind="stampede"}'
+        values: 0x30
+      - series: 'drover_kafka_up{job="cache", instance="a", role="events", topic="ev"}'
+        values: 0 0 1 0x9
+      - series: 'drover_source_up{job="cache", instance="a", source="kafka"}'
+        values: 0 0 1 0x9
+      - series: 'drover_source_up{job="cache", instance="a", cache="shop", source="r:6379"}'
+        values: 0 0 1 0x9
+      - series: 'drover_forwarder_up{job="cache", instance="a", cache="shop", forwarder="h1"}'
+        values: 0 0 1 0x9
+    promql_expr_test:
+      - {eval_time: 5m, expr: 'count_over_time(ALERTS{alertstate="firing"}[60m])', exp_samples: []}
+      - eval_time: 6m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - labels: 'ALERTS{alertname="DroverKafkaDown", severity="critical", job="cache", instance="a", role="events", topic="ev", alertstate="firing"}'
+            value: 1
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: DroverKafkaDown
+        exp_alerts:
+          - exp_labels: {severity: "critical", job: "cache", instance: "a", role: "events", topic: "ev"}
+            exp_annotations:
+              summary: drover cannot read events from Kafka.
+              description: 'a cannot read the topic ev. Incidents in its caches go unreported.'
+              runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droverkafkadown
+
+  - name: a forwarder without Kafka
+    interval: 1m
+    input_series:
+      - series: 'drover_incidents_total{job="cache", instance="a", cache="shop", kind="stampede"}'
+        values: 0x30
+      - series: 'drover_forward_events_total{job="cache", instance="f", cache="shop"}'
+        values: 0x30
+      - series: 'drover_kafka_up{job="cache", instance="f", cache="shop", role="events", topic="ev"}'
+        values: 1 0x9
+    promql_expr_test:
+      - {eval_time: 3m, expr: 'count_over_time(ALERTS{alertstate="firing"}[60m])', exp_samples: []}
+      - eval_time: 4m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - labels: 'ALERTS{alertname="DroverKafkaDown", severity="warning", job="cache", instance="f", cache="shop", role="events", topic="ev", alertstate="firing"}'
+            value: 1
+    alert_rule_test:
+      - eval_time: 4m
+        alertname: DroverKafkaDown
+        exp_alerts:
+          - exp_labels: {severity: "warning", job: "cache", instance: "f", cache: "shop", role: "events", topic: "ev"}
+            exp_annotations:
+              summary: drover cannot reach a Kafka topic.
+              description: 'f cannot reach the topic ev, for events in the cache `shop`.'
+              runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droverkafkadown
+
+  - name: the topic for incidents is lost
+    interval: 1m
+    input_series:
+      - series: 'drover_incidents_total{job="cache", instance="a", cache="shop", kind="stampede"}'
+        values: 0x30
+      - series: 'drover_kafka_up{job="cache", instance="a", role="incidents", topic="in"}'
+        values: 1 0x9
+    promql_expr_test:
+      - {eval_time: 3m, expr: 'count_over_time(ALERTS{alertstate="firing"}[60m])', exp_samples: []}
+      - eval_time: 4m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - labels: 'ALERTS{alertname="DroverKafkaDown", severity="warning", job="cache", instance="a", role="incidents", topic="in", alertstate="firing"}'
+            value: 1
+
+  - name: a dead forwarder is one alert
+    interval: 1m
+    input_series:
+      - series: 'drover_incidents_total{job="cache", instance="a", cache="shop", kind="stampede"}'
+        values: 0x30
+      - series: 'drover_forward_events_total{job="cache", instance="f", cache="shop"}'
+        values: 0 stale
+      - series: 'up{job="cache", instance="f"}'
+        values: 1 0x9
+      - series: 'drover_forwarder_up{job="cache", instance="a", cache="shop", forwarder="h1"}'
+        values: 1 0x9
+    promql_expr_test:
+      - {eval_time: 3m, expr: 'count_over_time(ALERTS{alertstate="firing"}[60m])', exp_samples: []}
+      - eval_time: 4m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - labels: 'ALERTS{alertname="DroverForwarderSilent", severity="warning", job="cache", instance="a", cache="shop", forwarder="h1", alertstate="firing"}'
+            value: 1
+    alert_rule_test:
+      - eval_time: 4m
+        alertname: DroverForwarderSilent
+        exp_alerts:
+          - exp_labels: {severity: "warning", job: "cache", instance: "a", cache: "shop", forwarder: "h1"}
+            exp_annotations:
+              summary: A forwarder has stopped or fallen silent.
+              description: 'The forwarder `h1` in the cache `shop` is not heard from. What it watches may go unseen.'
+              runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droverforwardersilent
+
+  - name: a dead forwarder that no consumer knows
+    interval: 1m
+    input_series:
+      - series: 'drover_incidents_total{job="cache", instance="a", cache="shop", kind="stampede"}'
+        values: 0x30
+      - series: 'drover_forward_events_total{job="cache", instance="f", cache="shop"}'
+        values: 0 stale
+      - series: 'up{job="cache", instance="f"}'
+        values: 1 0x9
+    promql_expr_test:
+      - {eval_time: 3m, expr: 'count_over_time(ALERTS{alertstate="firing"}[60m])', exp_samples: []}
+      - eval_time: 4m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - labels: 'ALERTS{alertname="DroverForwarderSilent", severity="warning", job="cache", instance="f", cache="shop", alertstate="firing"}'
+            value: 1
+    alert_rule_test:
+      - eval_time: 4m
+        alertname: DroverForwarderSilent
+        exp_alerts:
+          - exp_labels: {severity: "warning", job: "cache", instance: "f", cache: "shop"}
+            exp_annotations:
+              summary: A forwarder has stopped or fallen silent.
+              description: 'The forwarder `f` in the cache `shop` is not heard from. What it watches may go unseen.'
+              runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droverforwardersilent
+
+  - name: events that never reached Kafka fire; old ones and a restart do not
+    interval: 1m
+    input_series:
+      - series: 'drover_incidents_total{job="cache", instance="a", cache="shop", kind="stampede"}'
+        values: 0x30
+      - series: 'drover_kafka_dropped_total{job="cache", instance="f", cache="shop", role="events", topic="ev"}'
+        values: 70 70 0 0 0 500
+    promql_expr_test:
+      - {eval_time: 4m, expr: 'count_over_time(ALERTS{alertstate="firing"}[60m])', exp_samples: []}
+      - eval_time: 5m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - labels: 'ALERTS{alertname="DroverKafkaDropping", severity="warning", job="cache", instance="f", cache="shop", role="events", topic="ev", alertstate="firing"}'
+            value: 1
+
+  - name: skipped messages fire, the first of a reason too; old ones do not
+    interval: 1m
+    input_series:
+      - series: 'drover_incidents_total{job="cache", instance="a", cache="shop", kind="stampede"}'
+        values: 0x30
+      - series: 'drover_kafka_messages_total{job="cache", instance="a", role="events", topic="ev"}'
+        values: 0+9x9
+      - series: 'drover_kafka_skipped_messages_total{job="cache", instance="a", role="events", topic="ev", reason="foreign"}'
+        values: 4x9
+      - series: 'drover_kafka_skipped_messages_total{job="cache", instance="a", role="events", topic="ev", reason="corrupt"}'
+        values: 0 0 0 2x6
+      - series: 'drover_kafka_skipped_messages_total{job="cache", instance="a", role="events", topic="ev", reason="oversized"}'
+        values: _ _ _ 1x6
+    promql_expr_test:
+      - {eval_time: 2m, expr: 'count_over_time(ALERTS{alertstate="firing"}[60m])', exp_samples: []}
+      - eval_time: 3m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - labels: 'ALERTS{alertname="DroverKafkaSkipping", severity="warning", job="cache", instance="a", role="events", topic="ev", reason="corrupt", alertstate="firing"}'
+            value: 1
+          - labels: 'ALERTS{alertname="DroverKafkaSkipping", severity="warning", job="cache", instance="a", role="events", topic="ev", reason="oversized", alertstate="firing"}'
+            value: 1

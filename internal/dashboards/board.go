@@ -15,14 +15,17 @@ const (
 )
 
 const (
-	chosenTargets = `job=~"$job", instance=~"$instance"`
+	chosenInstances = `job=~"$job", instance=~"$instance"`
+	chosenTargets   = chosenInstances + ", cache=~`${cache:regex}`"
+	// What is about a whole process has no cache, and shows whichever is chosen.
+	chosenProcesses = chosenInstances + ", cache=~`(${cache:regex})?`"
 	// Patterns hold *, quotes and backslashes, and not every Grafana escapes a quote. A raw string
 	// needs only the escaping of a regular expression.
 	chosenPatterns = "pattern=~`${pattern:regex}`"
 )
 
-// scope narrows the queries of a dashboard. In a query, TARGETS stands for the chosen drovers, and
-// SCOPE for those and the chosen patterns, if the dashboard has any.
+// scope narrows the queries of a dashboard. In a query, PROCESSES stands for the chosen drovers, TARGETS
+// for their chosen caches, and SCOPE for those and the chosen patterns, if the dashboard has any.
 type scope string
 
 const (
@@ -31,7 +34,7 @@ const (
 )
 
 func (s scope) expand(expr string) string {
-	return strings.NewReplacer("TARGETS", chosenTargets, "SCOPE", string(s)).Replace(expr)
+	return strings.NewReplacer("PROCESSES", chosenProcesses, "TARGETS", chosenTargets, "SCOPE", string(s)).Replace(expr)
 }
 
 func datasource() common.DataSourceRef {
@@ -52,6 +55,7 @@ func (s scope) board(uid, title, description string, rows ...row) *boardBuilder 
 		WithVariable(dashboard.NewDatasourceVariableBuilder("datasource").Label("Data source").Type("prometheus")).
 		WithVariable(allOf(variable("job", "Job", "drover_build_info"))).
 		WithVariable(allOf(variable("instance", "Instance", `drover_build_info{job=~"$job"}`))).
+		WithVariable(cacheVariable()).
 		Link(dashboard.NewDashboardLinkBuilder("drover").Type(dashboard.DashboardLinkTypeDashboards).
 			Tags([]string{"drover"}).IncludeVars(true).KeepTime(true)).
 		Annotation(s.incidentMarks())
@@ -71,6 +75,12 @@ func variable(label, title, series string) *dashboard.QueryVariableBuilder {
 		Refresh(dashboard.VariableRefreshOnTimeRangeChanged).Sort(dashboard.VariableSortAlphabeticalAsc)
 }
 
+// cacheVariable has a wildcard for All, which also matches the series of a drover that names no cache.
+// A backtick would end the raw string that holds the choice.
+func cacheVariable() *dashboard.QueryVariableBuilder {
+	return allOf(variable("cache", "Cache", "drover_source_up{"+chosenInstances+`, cache!~".*\\x60.*"}`)).AllValue(".*")
+}
+
 // allOf sets no wildcard for All, which would also match the `up` of other programs.
 func allOf(v *dashboard.QueryVariableBuilder) *dashboard.QueryVariableBuilder {
 	return v.IncludeAll(true).Current(dashboard.VariableOption{
@@ -81,8 +91,8 @@ func allOf(v *dashboard.QueryVariableBuilder) *dashboard.QueryVariableBuilder {
 
 // describedIncidents gives a gauge of the latest incidents the labels that describe them.
 func describedIncidents(gauge string) string {
-	return "max by (kind, pattern, key, severity, cause, query) (drover_last_incident_info{SCOPE}" +
-		" * on (job, instance, kind, pattern, node) group_left () " + gauge + ")"
+	return "max by (cache, kind, pattern, key, severity, cause, query) (drover_last_incident_info{SCOPE}" +
+		" * on (job, instance, cache, kind, pattern, node) group_left () " + gauge + ")"
 }
 
 // incidentMarks marks the moment at which an incident began, rather than the scrape that saw it.
@@ -90,12 +100,12 @@ func describedIncidents(gauge string) string {
 func (s scope) incidentMarks() cog.Builder[dashboard.AnnotationQuery] {
 	return dashboard.NewAnnotationQueryBuilder().Name("Incidents").Datasource(datasource()).Enable(true).IconColor("red").
 		Expr(s.expand("1000 * " + describedIncidents("drover_last_incident_start_timestamp_seconds{SCOPE}"))).
-		UseValueForTime(true).Step("15s").TitleFormat("{{kind}}").TextFormat("{{severity}} {{cause}}").TagKeys("pattern,key")
+		UseValueForTime(true).Step("15s").TitleFormat("{{kind}}").TextFormat("{{severity}} {{cause}}").TagKeys("cache,pattern,key")
 }
 
 // toDrillDown links to the pattern that a field of a panel names.
 func toDrillDown(field string) cog.Builder[dashboard.DashboardLink] {
 	return dashboard.NewDashboardLinkBuilder("Drill down into this pattern").Type(dashboard.DashboardLinkTypeLink).
 		Url("/d/" + patternUID + "?var-pattern=${" + field + ":percentencode}" +
-			"&${datasource:queryparam}&${job:queryparam}&${instance:queryparam}&${__url_time_range}")
+			"&${datasource:queryparam}&${job:queryparam}&${instance:queryparam}&${cache:queryparam}&${__url_time_range}")
 }

@@ -24,7 +24,7 @@ func overview() *boardBuilder {
 			chart{
 				title: "Origin loads by pattern", width: 8, unit: perSecond, linked: true,
 				about: "The ten patterns that let most through. Click a line to drill down.",
-				lines: []series{{"{{pattern}}", "topk(10, " + rate("pattern", "drover_pattern_origin_loads_total{SCOPE}") + ")"}},
+				lines: []series{{"{{cache}} {{pattern}}", "topk(10, " + rate("cache, pattern", "drover_pattern_origin_loads_total{SCOPE}") + ")"}},
 			},
 			chart{
 				title: "Origin loads in incidents", width: 8, unit: perSecond,
@@ -37,16 +37,19 @@ func overview() *boardBuilder {
 		row{"Queries", queryCharts("")},
 		shardRow("Shards"),
 		mitigationRow("Mitigation"),
+		kafkaRow(),
 		row{"drover itself", append(health(), costCharts()...)},
 	)
 }
 
 // verdict names the first of its cases that holds. A stampede can begin and end between two
-// scrapes, so the counters count as well as the incidents that are open.
+// scrapes, so the counters count as well as the incidents that are open. The counter of a cache
+// that has just come to a consumer may never be seen at 0, so the time of its incidents counts too.
 func verdict() panel {
 	lately := func(kind string) string {
 		labels := `{TARGETS, kind="` + kind + `"}`
-		return "drover_open_incidents" + labels + " > 0 or increase(drover_incidents_total" + labels + "[5m]) > 0"
+		return "drover_open_incidents" + labels + " > 0 or increase(drover_incidents_total" + labels + "[5m]) > 0" +
+			` or drover_recent_incident_timestamp_seconds{TARGETS, cache!="", kind="` + kind + `"} > time() - 300`
 	}
 	var (
 		words []word
@@ -57,7 +60,8 @@ func verdict() panel {
 		{"No: stampede", "red", lately("stampede")},
 		{"No: keys expire together", "red", lately("synchronized_expiry")},
 		{"No: penetration", "red", lately("penetration")},
-		{"Unknown: drover is down", "orange", "up{TARGETS} == 0"},
+		{"Unknown: drover is down", "orange", "up{PROCESSES} == 0"},
+		{"Unknown: Kafka is down", "orange", `drover_kafka_up{PROCESSES, role="events"} == 0`},
 		{"Unknown: a source is down", "orange", `drover_sources{TARGETS, state="down"} > 0`},
 		{"Yes, but a key is hot", "yellow", lately("hot_key")},
 		{"Yes, as far as drover sees", "yellow", "drover_blind{TARGETS} == 1"},
@@ -75,15 +79,15 @@ func verdict() panel {
 
 func patternList() panel {
 	return list{
-		title: "Patterns", width: 24, empty: "No traffic", labels: []string{"pattern"},
+		title: "Patterns", width: 24, empty: "No traffic", labels: []string{"cache", "pattern"},
 		about: "The busiest patterns now, those that load the origin most on top. Click one to drill down.",
 		columns: []column{
-			{"Origin loads", perSecond, rate("pattern", "drover_pattern_origin_loads_total{SCOPE}")},
-			{"Reads", perSecond, rate("pattern", "drover_pattern_reads_total{SCOPE}")},
-			{"Absorbed", units.PercentUnit, absorbed("pattern")},
-			{"Writes", perSecond, rate("pattern", "drover_pattern_writes_total{SCOPE}")},
-			{"Distinct keys", units.Short, "sum by (pattern) (drover_pattern_distinct_keys{SCOPE})"},
-			{"Mean TTL", units.Seconds, `avg by (pattern) (drover_pattern_ttl_seconds{SCOPE, stat="mean"})`},
+			{"Origin loads", perSecond, rate("cache, pattern", "drover_pattern_origin_loads_total{SCOPE}")},
+			{"Reads", perSecond, rate("cache, pattern", "drover_pattern_reads_total{SCOPE}")},
+			{"Absorbed", units.PercentUnit, absorbed("cache, pattern")},
+			{"Writes", perSecond, rate("cache, pattern", "drover_pattern_writes_total{SCOPE}")},
+			{"Distinct keys", units.Short, "sum by (cache, pattern) (drover_pattern_distinct_keys{SCOPE})"},
+			{"Mean TTL", units.Seconds, `avg by (cache, pattern) (drover_pattern_ttl_seconds{SCOPE, stat="mean"})`},
 		},
 	}
 }
@@ -103,19 +107,19 @@ func health() []panel {
 		figure{
 			title: "Mitigation", width: 4, unit: units.NoUnit, empty: "No data",
 			about: "Whether drover writes to the cache. Of several drovers, the most active one shows.",
-			expr: `2 * group(drover_mitigation_mode{TARGETS, mode="on"} == 1)` +
-				` or max(drover_mitigation_mode{TARGETS, mode="dry-run"})`,
+			expr: `2 * group(drover_mitigation_mode{PROCESSES, mode="on"} == 1)` +
+				` or max(drover_mitigation_mode{PROCESSES, mode="dry-run"})`,
 			words: []word{{"Off", "text"}, {"Dry run", "blue"}, {"On", "green"}},
 		},
 		figure{
 			title: "CPU", width: 5, unit: units.PercentUnit, empty: "No data",
 			about: "The share of a core that the busiest drover uses on its own host.",
-			expr:  "max(rate(process_cpu_seconds_total{TARGETS}[$__rate_interval]))",
+			expr:  "max(rate(process_cpu_seconds_total{PROCESSES}[$__rate_interval]))",
 		},
 		figure{
 			title: "Memory", width: 5, unit: units.BytesIEC, empty: "No data",
 			about: "The resident memory of the largest drover.",
-			expr:  "max(process_resident_memory_bytes{TARGETS})",
+			expr:  "max(process_resident_memory_bytes{PROCESSES})",
 		},
 	}
 }

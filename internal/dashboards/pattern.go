@@ -32,7 +32,7 @@ func drillDown() *boardBuilder {
 			chart{
 				title: "Reads absorbed over time", width: 8, unit: units.PercentUnit, empty: "No reads",
 				about: "The share of reads that caused no origin load. Dips at a steady beat are keys that expire together.",
-				lines: []series{{"{{pattern}}", absorbed("pattern")}},
+				lines: []series{{"{{cache}} {{pattern}}", absorbed("cache, pattern")}},
 			},
 		}},
 		row{"Keys and expiries", []panel{
@@ -40,7 +40,7 @@ func drillDown() *boardBuilder {
 			chart{
 				title: "Top keys over time", width: 12, unit: perSecond, empty: "No key here is among the 20 busiest",
 				about: "A key has a line only while it is among its drover's 20 busiest.",
-				lines: []series{{"{{key}} {{keyspace}}", "sum by (key, keyspace) (drover_top_key_commands_per_second{SCOPE})"}},
+				lines: []series{{"{{cache}} {{key}} {{keyspace}}", "sum by (cache, key, keyspace) (drover_top_key_commands_per_second{SCOPE})"}},
 			},
 			forecastList(12),
 			chart{
@@ -53,7 +53,7 @@ func drillDown() *boardBuilder {
 				},
 			},
 		}},
-		row{"Queries that load this pattern", queryCharts(" and on (job, instance, query) drover_query_info{SCOPE}")},
+		row{"Queries that load this pattern", queryCharts(" and on (job, instance, cache, query) drover_query_info{SCOPE}")},
 		shardRow("Shards (all patterns)"),
 		mitigationRow("Mitigation (all patterns)"),
 		row{"drover's own cost (all patterns)", costCharts()},

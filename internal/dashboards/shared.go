@@ -51,7 +51,7 @@ func incidentList(title string, width uint32) panel {
 	return list{
 		title: title, width: width, empty: "No incident began in this time range",
 		about:  "The latest incident of each kind in each pattern. drover's own page has every incident, with its story and advice.",
-		labels: []string{"kind", "severity", "pattern", "key", "cause", "query"},
+		labels: []string{"cache", "kind", "severity", "pattern", "key", "cause", "query"},
 		columns: []column{
 			{"Began", units.DateTimeFromNow, "1000 * " + describedIncidents(inRange)},
 			{"Origin loads", units.Short, describedIncidents("(drover_last_incident_origin_loads{SCOPE} and " + inRange + ")")},
@@ -63,10 +63,10 @@ func forecastList(width uint32) panel {
 	return list{
 		title: "Coming expiries", width: width, empty: "Nothing is due", ascending: true,
 		about:  "Stampedes and waves that are forecast from the TTLs seen. A wave has no key. A row goes once a rewrite or a fix removes the risk.",
-		labels: []string{"kind", "pattern", "key"},
+		labels: []string{"cache", "kind", "pattern", "key"},
 		columns: []column{
-			{"Due in", units.Seconds, "min by (kind, pattern, key) (drover_forecast_due_seconds{SCOPE})"},
-			{"Expected loads", units.Short, "max by (kind, pattern, key) (drover_forecast_expected_loads{SCOPE})"},
+			{"Due in", units.Seconds, "min by (cache, kind, pattern, key) (drover_forecast_due_seconds{SCOPE})"},
+			{"Expected loads", units.Short, "max by (cache, kind, pattern, key) (drover_forecast_expected_loads{SCOPE})"},
 		},
 	}
 }
@@ -84,11 +84,11 @@ func trafficChart(width uint32) panel {
 }
 
 func topKeyList(width uint32) panel {
-	const by = "sum by (key, pattern, db, keyspace) "
+	const by = "sum by (cache, key, pattern, db, keyspace) "
 	return list{
 		title: "Top keys", width: width, empty: "No key here is among the 20 busiest",
 		about:  "Those among each drover's 20 busiest keys. The window is the last one to two minutes.",
-		labels: []string{"key", "pattern", "db", "keyspace"},
+		labels: []string{"cache", "key", "pattern", "db", "keyspace"},
 		columns: []column{
 			{"Commands", perSecond, by + "(drover_top_key_commands_per_second{SCOPE})"},
 			{"In the window", units.Short, by + "(drover_top_key_window_commands{SCOPE})"},
@@ -99,7 +99,7 @@ func topKeyList(width uint32) panel {
 // queryCharts show the queries that pass a PromQL filter, which may be empty.
 func queryCharts(filter string) []panel {
 	top := func(counter string) []series {
-		return []series{{"{{query}}", "topk(10, sum by (query) (rate(" + counter + "{TARGETS}[$__rate_interval])" + filter + "))"}}
+		return []series{{"{{cache}} {{query}}", "topk(10, sum by (cache, query) (rate(" + counter + "{TARGETS}[$__rate_interval])" + filter + "))"}}
 	}
 	empty := noLog
 	if filter != "" {
@@ -126,12 +126,12 @@ func shardRow(title string) row {
 		chart{
 			title: "Shard skew", width: 12, unit: "suffix:×", empty: noCluster,
 			about: "Each shard's commands over the mean of its cluster; 1 is even. A hot key shows as one shard far above the rest.",
-			lines: []series{{"{{shard}}", "max by (keyspace, shard) (drover_shard_skew_ratio{TARGETS})"}},
+			lines: []series{{"{{cache}} {{shard}}", "max by (cache, keyspace, shard) (drover_shard_skew_ratio{TARGETS})"}},
 		},
 		chart{
 			title: "Commands by shard", width: 12, unit: perSecond, empty: noCluster,
 			about: "Commands on each primary and its replicas, by the servers' own count.",
-			lines: []series{{"{{shard}}", "max by (keyspace, shard) (drover_shard_commands_per_second{TARGETS})"}},
+			lines: []series{{"{{cache}} {{shard}}", "max by (cache, keyspace, shard) (drover_shard_commands_per_second{TARGETS})"}},
 		},
 	}}
 }
@@ -141,16 +141,16 @@ func mitigationRow(title string) row {
 		chart{
 			title: "Mitigations", width: 12, unit: perSecond, empty: "No action was due",
 			about: "Keys that an action was due for, by result: done, dry_run, skipped (needless or unsafe), limited (by a cap) or failed.",
-			lines: []series{{"{{action}} {{result}}", rate("action, result", "drover_mitigations_total{TARGETS}") +
-				" and sum by (action, result) (drover_mitigations_total{TARGETS}) > 0"}},
+			lines: []series{{"{{action}} {{result}}", rate("action, result", "drover_mitigations_total{PROCESSES}") +
+				" and sum by (action, result) (drover_mitigations_total{PROCESSES}) > 0"}},
 		},
 		list{
 			title: "Rules", width: 12, empty: "No rule is in force", labels: []string{"rule"},
 			about: "An open breaker gives the origin a rest after failures. A misrouted origin does not find ids that are cached. An action that has no effect is given up.",
 			columns: []column{
-				{"Breaker open", "bool_yes_no", "max by (rule) (drover_mitigation_breaker_open{TARGETS})"},
-				{"Origin misrouted", "bool_yes_no", "max by (rule) (drover_mitigation_origin_misrouted{TARGETS})"},
-				{"Actions given up", units.Short, "max by (rule) (drover_mitigation_stopped_actions{TARGETS})"},
+				{"Breaker open", "bool_yes_no", "max by (rule) (drover_mitigation_breaker_open{PROCESSES})"},
+				{"Origin misrouted", "bool_yes_no", "max by (rule) (drover_mitigation_origin_misrouted{PROCESSES})"},
+				{"Actions given up", units.Short, "max by (rule) (drover_mitigation_stopped_actions{PROCESSES})"},
 			},
 		},
 	}}
@@ -161,14 +161,14 @@ func costCharts() []panel {
 		chart{
 			title: "Cost to Redis", width: 8, unit: units.PercentUnit,
 			about: "The estimated share of a core that watching costs each node, notifications included.",
-			lines: []series{{"{{source}}", rate("source", "drover_source_estimated_cost_seconds_total{TARGETS}")}},
+			lines: []series{{"{{cache}} {{source}}", rate("cache, source", "drover_source_estimated_cost_seconds_total{TARGETS}")}},
 		},
 		chart{
 			title: "Coverage", width: 8, unit: units.PercentUnit,
 			about: "The share of the time in which each node was seen. drover samples a busy node to stay within its budget, and scales the counts up.",
 			lines: []series{
-				{"commands {{source}}", "min by (source) (drover_source_coverage_ratio{TARGETS})"},
-				{"misses {{source}}", "min by (source) (drover_source_miss_coverage_ratio{TARGETS})"},
+				{"commands {{cache}} {{source}}", "min by (cache, source) (drover_source_coverage_ratio{TARGETS})"},
+				{"misses {{cache}} {{source}}", "min by (cache, source) (drover_source_miss_coverage_ratio{TARGETS})"},
 			},
 		},
 		chart{

@@ -1,6 +1,7 @@
 package exporter
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -9,11 +10,12 @@ import (
 
 // collectRecent exports what the alert rules need: when each pattern last had an incident, under labels
 // that its repeats share, and what to say about it. Critical incidents have places of their own, so
-// that smaller ones neither hide them nor take over their text.
+// that smaller ones neither hide them nor take over their text. Caches do not share these caps: an old series
+// that came back with a larger share would pass for a new incident.
 func (m *metrics) collectRecent(s scrape, r *detector.Report) {
 	lastActive := func(i *detector.Incident) time.Time {
 		if i.Open() {
-			return r.End
+			return cmp.Or(r.End, i.DetectedAt) // a cache that has moved away has no time
 		}
 		return i.End
 	}
@@ -25,9 +27,9 @@ func (m *metrics) collectRecent(s scrape, r *detector.Report) {
 
 	for _, kind := range detector.Kinds() {
 		for _, least := range []detector.Severity{detector.Warning, detector.Critical} {
-			seen := labelSet{limit: s.share(maxRecentOthers)}
+			seen := labelSet{limit: maxRecentOthers}
 			if kind == detector.Stampede {
-				seen.limit = s.share(maxRecentStampedes)
+				seen.limit = maxRecentStampedes
 			}
 			for _, i := range latestFirst {
 				if i.Kind != kind || (least == detector.Critical && i.Severity != least) || !seen.admit(i.Pattern) {

@@ -110,22 +110,22 @@ type dueChart struct {
 
 type dueMark struct{ X, Y, Title string }
 
-func newDueChart(forecasts []detector.Forecast, now time.Time) *dueChart {
+func newDueChart(forecasts []detector.Forecast, caches caches) *dueChart {
 	forecasts = forecasts[:min(len(forecasts), maxDueMarks)]
 	var peak uint64
 	var furthest time.Duration
 	for _, f := range forecasts {
-		peak, furthest = max(peak, f.ExpectedLoads), max(furthest, f.DueAt.Sub(now))
+		peak, furthest = max(peak, f.ExpectedLoads), max(furthest, caches.dueIn(&f))
 	}
 	// A round horizon keeps the axis still while the marks draw near.
 	horizons := []time.Duration{time.Minute, 4 * time.Minute, 10 * time.Minute, 30 * time.Minute, time.Hour}
 	n, _ := slices.BinarySearch(horizons, furthest)
 	horizon := horizons[min(n, len(horizons)-1)]
-	c := &dueChart{Peak: units.Number(peak), Ticks: [3]string{clock(now), "in " + units.Seconds(horizon.Seconds()/2), "in " + units.Seconds(horizon.Seconds())}}
+	c := &dueChart{Peak: units.Number(peak), Ticks: [3]string{clock(caches.whole.now), "in " + units.Seconds(horizon.Seconds()/2), "in " + units.Seconds(horizon.Seconds())}}
 	for _, f := range forecasts {
 		c.Marks = append(c.Marks, dueMark{
-			X: percent(share(f.DueAt.Sub(now), horizon)), Y: percent(90 - 80*float64(f.ExpectedLoads)/float64(max(peak, 1))),
-			Title: fmt.Sprintf("%s %s of %s: %s", clock(f.DueAt), KindName(f.Kind), shortened(f.Pattern), units.Counted(f.ExpectedLoads, "load")),
+			X: percent(share(caches.dueIn(&f), horizon)), Y: percent(90 - 80*float64(f.ExpectedLoads)/float64(max(peak, 1))),
+			Title: fmt.Sprintf("%s %s of %s: %s", clock(f.DueAt), KindName(f.Kind), shortened(f.Pattern)+plain(inCache(f.Cache)), units.Counted(f.ExpectedLoads, "load")),
 		})
 	}
 	return c

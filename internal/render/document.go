@@ -129,31 +129,33 @@ const (
 )
 
 // lists returns all that follows the incidents.
-func lists(r *detector.Report) []section {
+func lists(r *detector.Report, c caches) []section {
 	var d document
-	d.due(r.Forecasts, r.End, severalServers(r))
+	d.due(r.Forecasts, c)
 	d.mitigation(&r.Mitigation)
 	d.blindSpots(r.BlindSpots)
+	d.caches(r)
 	d.shards(r.Shards)
 	d.topKeys(r)
-	d.patterns(r.Patterns, r.Nodes(), r.Estimated)
+	d.patterns(r.Patterns, c, r.Estimated)
 	d.queries(r.Queries, r.Log)
 	d.notes(r.Notes)
+	d.kafka(&r.Kafka)
 	return d.sections
 }
 
 // stories tells the worst incidents, each once however often it came.
-func stories(r *detector.Report) []section {
+func stories(r *detector.Report, c caches) []section {
 	var d document
-	groups, nameNodes := foldRepeats(r.Incidents), severalServers(r)
+	groups := foldRepeats(r.Incidents)
 	for _, g := range groups[:min(len(groups), maxStories)] {
 		i := g.worst
-		title := strings.ToUpper(string(i.Severity)) + "  " + KindName(i.Kind)
+		title := strings.ToUpper(string(i.Severity)) + "  " + KindName(i.Kind) + inCache(i.Cache)
 		if i.Open() {
 			title += ", still going"
 		}
 		d.heading(title)
-		d.last().Lines = account(g, i, nameNodes)
+		d.last().Lines = account(g, i, c.of(i.Cache).nameNodes)
 		d.fixes(i.Advice)
 	}
 	if len(groups) > maxStories {

@@ -18,10 +18,11 @@ var (
 func Markdown(w io.Writer, r *detector.Report) error {
 	var out strings.Builder
 	out.WriteString("# drover report\n\n**" + markdownProse(Verdict(r)) + "**\n")
-	sections := append([]section{{Lines: summary(r)}}, stories(r)...)
-	for _, s := range append(sections, lists(r)...) {
+	c := cachesOf(r)
+	sections := append([]section{{Lines: summary(r)}}, stories(r, c)...)
+	for _, s := range append(sections, lists(r, c)...) {
 		if s.Title != "" {
-			out.WriteString("\n## " + strings.ReplaceAll(s.Title, "  ", " ") + "\n")
+			out.WriteString("\n## " + markdownProse(strings.Replace(s.Title, "  ", " ", 1)) + "\n")
 		}
 		for _, l := range s.Lines {
 			out.WriteString("\n" + markdownProse(l.Text) + "\n")

@@ -60,7 +60,7 @@ func (d *document) sampling(r *detector.Report) {
 	}
 	subject := "The traffic was sampled, so counts are estimates. drover"
 	if len(nodes) > 1 {
-		subject = fmt.Sprintf("The traffic on %d of %d nodes was sampled, so counts are estimates. On %s, the least covered, drover", sampled, len(nodes), least.Name)
+		subject = fmt.Sprintf("The traffic on %d of %d nodes was sampled, so counts are estimates. On %s, the least covered, drover", sampled, len(nodes), least.Name+inCache(least.Cache))
 	}
 	seen := "commands " + units.Percent(least.Coverage) + " of the time"
 	if least.MissCoverage > 0 {
@@ -71,7 +71,8 @@ func (d *document) sampling(r *detector.Report) {
 
 func (d *document) shards(shards []detector.Shard) {
 	severalClusters := slices.ContainsFunc(shards, func(s detector.Shard) bool { return s.Keyspace != shards[0].Keyspace })
-	table(d, "Shards", "commands a second\tskew (1 is even)\tprimary", shards, maxShards, func(s detector.Shard) string {
+	cacheOf := func(s detector.Shard) string { return s.Cache }
+	fairTable(d, "Shards", "commands a second\tskew (1 is even)\tprimary", shards, maxShards, cacheOf, func(s detector.Shard) string {
 		if severalClusters {
 			s.Name += " of " + s.Keyspace
 		}

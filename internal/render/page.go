@@ -35,7 +35,7 @@ var (
 
 	pageTemplate = template.Must(template.New("page").Funcs(template.FuncMap{
 		"spans": spans, "kind": KindName, "fixTitle": fixTitle, "fixReason": fixReason,
-		"counted": units.Counted, "title": sentenceStart, "tail": func(cells []string) int { return len(cells) - 1 },
+		"inCache": inCache, "counted": units.Counted, "title": sentenceStart, "tail": func(cells []string) int { return len(cells) - 1 },
 		"style":  func() template.CSS { return template.CSS(pageStyle) }, //nolint:gosec // embedded
 		"script": func() template.JS { return template.JS(pageScript) },  //nolint:gosec // embedded
 	}).Parse(pageSource))
@@ -88,7 +88,7 @@ type page struct {
 	MoreIncidents         string
 	Lists                 []list
 	report                *detector.Report
-	nameNodes, blind      bool
+	caches                caches
 }
 
 type tile struct {
@@ -122,7 +122,7 @@ type card struct {
 }
 
 func newPage(r *detector.Report, live *Live) *page {
-	p := &page{Live: live, Policy: filePolicy(), Verdict: Verdict(r), Summary: summary(r), report: r, nameNodes: severalServers(r), blind: missesUnseen(r.Nodes())}
+	p := &page{Live: live, Policy: filePolicy(), Verdict: Verdict(r), Summary: summary(r), report: r, caches: cachesOf(r)}
 	if !r.End.IsZero() {
 		p.AsOf = r.End.UTC().Format(time.DateTime) + " UTC"
 	}
@@ -130,17 +130,17 @@ func newPage(r *detector.Report, live *Live) *page {
 		p.Stale = units.Seconds(live.Age.Seconds())
 	}
 	down := func(s detector.Source) bool { return !s.Up }
-	sources := slices.Concat(only(r.Sources, down), slices.DeleteFunc(slices.Clone(r.Sources), down))
+	sources := firstThose(r.Sources, down)
 	p.Sources, p.MoreSources = sources[:min(len(sources), maxSources)], p.pointer(andMore(len(sources)-maxSources))
 	p.totals()
 	p.incidents()
 	p.headline(live != nil && slices.ContainsFunc(sources, down))
-	for _, s := range lists(r) {
+	for _, s := range lists(r, p.caches) {
 		name, _, _ := strings.Cut(s.Title, ",")
 		l := list{section: s, Name: name, ID: strings.ReplaceAll(strings.ToLower(name), " ", "-")}
 		l.More = p.pointer(l.More)
 		if s.Title == dueTitle {
-			l.Due = newDueChart(r.Forecasts, r.End)
+			l.Due = newDueChart(r.Forecasts, p.caches)
 		}
 		p.Lists = append(p.Lists, l)
 	}
@@ -195,11 +195,16 @@ func (p *page) headline(sourceDown bool) {
 		} else {
 			p.Headline += " at " + clock(worst.Start)
 		}
+		p.Headline += plain(inCache(worst.Cache))
+	case slices.ContainsFunc(p.report.Kafka.Topics, func(t detector.Topic) bool { return !t.Up }):
+		p.Mood, p.Headline = string(detector.Warning), "A Kafka topic cannot be reached"
 	case sourceDown:
 		p.Mood, p.Headline = string(detector.Warning), "A source cannot be watched"
+	case slices.ContainsFunc(p.report.Kafka.Forwarders, func(f detector.Forwarder) bool { return !f.Up }):
+		p.Mood, p.Headline = string(detector.Warning), "A forwarder is silent"
 	case len(p.Ended) > 0:
-		latest := slices.MaxFunc(p.report.Incidents, func(a, b detector.Incident) int { return a.End.Compare(b.End) })
-		p.Headline = "The last incident ended at " + clock(latest.End)
+		latest := slices.MinFunc(p.report.Incidents, func(a, b detector.Incident) int { return p.caches.latestFirst(a.Cache, a.End, b.Cache, b.End) })
+		p.Headline = "The last incident ended at " + clock(latest.End) + plain(inCache(latest.Cache))
 	default:
 		p.Headline = "No incidents seen"
 	}
@@ -216,7 +221,9 @@ func (p *page) incidents() {
 	groups := foldRepeats(p.report.Incidents)
 	ended := slices.DeleteFunc(slices.Clone(groups), repeats.lasts)
 	// What has just happened must show, however much worse the past was.
-	latest := slices.SortedStableFunc(slices.Values(ended), func(a, b repeats) int { return b.latest.Start.Compare(a.latest.Start) })
+	latest := slices.SortedStableFunc(slices.Values(ended), func(a, b repeats) int {
+		return p.caches.latestFirst(a.latest.Cache, a.latest.Start, b.latest.Cache, b.latest.Start)
+	})
 	latest = latest[:min(len(latest), maxCards)]
 	for n, g := range ended {
 		if n < maxCards || slices.ContainsFunc(latest, func(l repeats) bool { return l.first == g.first }) {
@@ -239,9 +246,9 @@ func (p *page) card(g repeats) card {
 	} else if i.Timeline == nil && g.latest.Timeline != nil && g.latest.Severity == i.Severity {
 		i = g.latest // the worst is too old to have a chart
 	}
-	best := min(len(i.Advice), maxFixes)
+	best, own := min(len(i.Advice), maxFixes), p.caches.of(i.Cache)
 	c := card{
-		entry: p.entry(i), Group: g.first.ID, Lines: account(g, i, p.nameNodes), Chart: newChart(i, p.blind),
+		entry: p.entry(i), Group: g.first.ID, Lines: account(g, i, own.nameNodes), Chart: newChart(i, own.blind),
 		Fixes: i.Advice[:best], Other: i.Advice[best:],
 	}
 	others := only(g.all, func(other *detector.Incident) bool { return other != i })

@@ -76,7 +76,8 @@ func (d *document) queries(queries []detector.Query, log detector.LogStatus) {
 	if log.Partial {
 		title += ", from a partial log"
 	}
-	table(d, title, "executions\ttime\tno rows\tquery", queries, maxQueries, func(q detector.Query) string {
+	cacheOf := func(q detector.Query) string { return q.Cache }
+	fairTable(d, title, "executions\ttime\tno rows\tquery", queries, maxQueries, cacheOf, func(q detector.Query) string {
 		// A log may hold neither figure, and a zero would pass for one.
 		seconds, noRows, query := "-", "-", bare(shortened(q.Query))
 		if q.Seconds > 0 {

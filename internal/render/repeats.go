@@ -21,16 +21,16 @@ type repeats struct {
 // foldRepeats groups incidents, which come oldest first, and puts the worst group first.
 func foldRepeats(incidents []detector.Incident) []repeats {
 	type subject struct {
-		kind                      detector.Kind
-		cause                     detector.Cause
-		db                        uint32
-		node, key, pattern, query string
+		kind                             detector.Kind
+		cause                            detector.Cause
+		db                               uint32
+		cache, node, key, pattern, query string
 	}
 	var groups []repeats
 	index, byID := map[subject]int{}, map[string]int{}
 	for n := range incidents {
 		i := &incidents[n]
-		s := subject{kind: i.Kind, db: i.DB, node: i.Node, key: i.Key}
+		s := subject{kind: i.Kind, db: i.DB, cache: i.Cache, node: i.Node, key: i.Key}
 		if i.Key == "" { // a key's pattern may change as it is learned
 			s.pattern = i.Pattern
 		}
@@ -40,14 +40,14 @@ func foldRepeats(incidents []detector.Incident) []repeats {
 		if i.Kind == detector.Avalanche {
 			s.pattern, s.cause = "", i.Cause
 		}
-		if previous, ok := byID[i.Repeat.PreviousID]; ok && i.Repeat.Count > 0 && i.Cause == detector.CauseSlotRollover {
+		if previous, ok := byID[i.Cache+i.Repeat.PreviousID]; ok && i.Repeat.Count > 0 && i.Cause == detector.CauseSlotRollover {
 			index[s] = previous // a time-slot key has a new name each time
 		}
 		if _, seen := index[s]; !seen {
 			index[s] = len(groups)
 			groups = append(groups, repeats{first: i, worst: i})
 		}
-		byID[i.ID] = index[s]
+		byID[i.Cache+i.ID] = index[s]
 		g := &groups[index[s]]
 		g.all = append(g.all, i)
 		g.loads += i.OriginLoads

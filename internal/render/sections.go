@@ -67,7 +67,12 @@ func (d *document) summary(r *detector.Report) {
 	} else if r.Log.Read {
 		read += " and " + statements
 	}
-	if !r.Start.IsZero() {
+	if len(r.Caches) == 1 {
+		read += inCache(r.Caches[0].Name)
+	}
+	if len(r.Caches) > 1 { // each has its own span of time
+		read += " in " + units.Counted(uint64(len(r.Caches)), "cache")
+	} else if !r.Start.IsZero() {
 		read += fmt.Sprintf(" over %s, from %s UTC", units.Seconds(r.End.Sub(r.Start).Seconds()), r.Start.UTC().Format(time.DateTime))
 	}
 	read += "."
@@ -80,11 +85,20 @@ func (d *document) summary(r *detector.Report) {
 	if r.Dropped.Incidents > 0 {
 		read += " The history no longer holds " + units.Counted(r.Dropped.Incidents, "incident") + "."
 	}
-	d.say(read + logCaveats(r.Log))
+	if len(r.Caches) > 1 {
+		d.say(read)
+		for _, c := range r.Caches {
+			if caveats := logCaveats(c.Log); caveats != "" {
+				d.say(cacheLead(c.Name) + caveats[1:])
+			}
+		}
+	} else {
+		d.say(read + logCaveats(r.Log))
+	}
 	d.sampling(r)
 }
 
-func (d *document) due(forecasts []detector.Forecast, now time.Time, nameNodes bool) {
+func (d *document) due(forecasts []detector.Forecast, c caches) {
 	table(d, dueTitle, "at\tin\texpected loads\twhat", forecasts, maxForecasts, func(f detector.Forecast) string {
 		what := quoted(shortened(f.Key))
 		switch {
@@ -94,38 +108,52 @@ func (d *document) due(forecasts []detector.Forecast, now time.Time, nameNodes b
 			what = "a key of " + quoted(shortened(f.Pattern))
 		}
 		what = KindName(f.Kind) + ": " + what + database(f.DB)
-		if nameNodes {
+		if c.of(f.Cache).nameNodes {
 			what += on(f.Node)
 		}
+		what += inCache(f.Cache)
 		if f.Cause == detector.CauseSlotRollover {
 			what += ", when the slot turns"
 		}
 		if f.LoadAssumed {
 			what += " (assumes a load takes " + units.Seconds(f.LoadSeconds) + ")"
 		}
-		return fmt.Sprintf("%s\t%s\t%s\t%s", clock(f.DueAt), units.Seconds(max(f.DueAt.Sub(now), 0).Seconds()), units.Number(f.ExpectedLoads), what)
+		return fmt.Sprintf("%s\t%s\t%s\t%s", clock(f.DueAt), units.Seconds(max(c.dueIn(&f), 0).Seconds()), units.Number(f.ExpectedLoads), what)
 	})
 }
 
-// blindSpots tells a reason once, however many kinds it hides.
+// blindSpots tells a reason once, however many kinds it hides, and in however many caches.
 func (d *document) blindSpots(spots []detector.BlindSpot) {
 	if len(spots) > 0 {
 		d.heading("Blind spots")
 	}
-	for n, spot := range spots {
-		same := func(b detector.BlindSpot) bool { return b.Reason == spot.Reason && b.Remedy == spot.Remedy }
-		if slices.IndexFunc(spots, same) < n {
-			continue
-		}
-		var kinds []string
-		for _, b := range spots {
-			if same(b) {
-				kinds = append(kinds, KindName(b.Kind))
-			}
-		}
-		d.say(sentence(strings.Join(kinds, ", ") + ": " + spot.Reason))
-		d.add(remedy, "Remedy: "+ownQuotes(spot.Remedy))
+	type telling struct {
+		text, remedy string
+		named        bool
 	}
+	causes, kinds := grouped(spots, func(b detector.BlindSpot) (detector.BlindSpot, string) {
+		return detector.BlindSpot{Cache: b.Cache, Reason: b.Reason, Remedy: b.Remedy}, KindName(b.Kind)
+	})
+	tellings, names := grouped(causes, func(b detector.BlindSpot) (telling, string) {
+		return telling{strings.Join(kinds[b], ", ") + ": " + b.Reason, b.Remedy, b.Cache != ""}, b.Cache
+	})
+	for _, t := range tellings {
+		d.say(cacheLead(names[t]...) + sentence(t.text))
+		d.add(remedy, "Remedy: "+ownQuotes(t.remedy))
+	}
+}
+
+// grouped returns the keys in the order in which they first come, and the words of each.
+func grouped[T any, K comparable](all []T, split func(T) (K, string)) (keys []K, words map[K][]string) {
+	words = map[K][]string{}
+	for _, item := range all {
+		key, word := split(item)
+		if words[key] == nil {
+			keys = append(keys, key)
+		}
+		words[key] = append(words[key], word)
+	}
+	return keys, words
 }
 
 func (d *document) topKeys(r *detector.Report) {
@@ -133,17 +161,18 @@ func (d *document) topKeys(r *detector.Report) {
 	if r.Rolling {
 		rate = "a second now"
 	}
-	table(d, "Top keys"+fromSamples(r.Estimated), "commands\t"+rate+"\tkey", r.TopKeys, maxTopKeys, func(k detector.TopKey) string {
+	cacheOf := func(k detector.TopKey) string { return k.Cache }
+	fairTable(d, "Top keys"+fromSamples(r.Estimated), "commands\t"+rate+"\tkey", r.TopKeys, maxTopKeys, cacheOf, func(k detector.TopKey) string {
 		return fmt.Sprintf("%s\t%s\t%s%s", units.Number(k.Count), units.Rounded(k.Rate), bare(shortened(k.Key)), database(k.DB)+on(k.Keyspace))
 	})
 }
 
-func (d *document) patterns(patterns []detector.PatternStats, sources []detector.Source, estimated bool) {
-	// Where misses are not reported, a zero would pass for a perfect hit ratio.
-	blind := missesUnseen(sources)
-	table(d, "Patterns"+fromSamples(estimated), "reads\tmisses\twrites\torigin loads\tkeys\tTTL\tpattern", patterns, maxPatterns, func(p detector.PatternStats) string {
+func (d *document) patterns(patterns []detector.PatternStats, c caches, estimated bool) {
+	cacheOf := func(p detector.PatternStats) string { return p.Cache }
+	fairTable(d, "Patterns"+fromSamples(estimated), "reads\tmisses\twrites\torigin loads\tkeys\tTTL\tpattern", patterns, maxPatterns, cacheOf, func(p detector.PatternStats) string {
 		misses := units.Number(p.Misses)
-		if blind && p.Misses == 0 && p.Reads > 0 {
+		// Where misses are not reported, a zero would pass for a perfect hit ratio.
+		if c.of(p.Cache).blind && p.Misses == 0 && p.Reads > 0 {
 			misses = "?"
 		}
 		ttl := "-"
@@ -170,7 +199,7 @@ func (d *document) notes(notes []detector.Note) {
 		if !n.At.IsZero() {
 			note = clock(n.At) + " " + note
 		}
-		d.say(note)
+		d.say(cacheLead(n.Cache) + note)
 	}
 	d.more(len(notes) - maxNotes)
 }

@@ -10,9 +10,9 @@ import (
 )
 
 // Story tells a masked incident in a sentence or two. Its key or pattern stands between backticks,
-// as does its query, and times are in UTC.
+// as do its cache and its query, and times are in UTC.
 func Story(i *detector.Incident) string {
-	return plain(strings.TrimSpace(events(i) + databaseSide(i) + " " + queryLine(i)))
+	return plain(strings.TrimSpace(cacheLead(i.Cache) + events(i) + databaseSide(i) + " " + queryLine(i)))
 }
 
 func events(i *detector.Incident) string {

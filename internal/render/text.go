@@ -19,7 +19,8 @@ func Text(w io.Writer, r *detector.Report) error {
 	for _, l := range summary(r) {
 		t.WriteString(Wrap("", "", plain(l.Text)))
 	}
-	for _, s := range append(stories(r), lists(r)...) {
+	c := cachesOf(r)
+	for _, s := range append(stories(r, c), lists(r, c)...) {
 		t.section(s)
 	}
 	_, err := io.WriteString(w, t.String())
@@ -31,7 +32,7 @@ type text struct{ strings.Builder }
 func (t *text) section(s section) {
 	t.WriteString("\n")
 	if s.Title != "" {
-		t.WriteString(s.Title + "\n")
+		t.WriteString(plain(s.Title) + "\n")
 	}
 	for _, l := range s.Lines {
 		switch words := plain(l.Text); l.Style {

@@ -1,0 +1,112 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/drover/drover/detector"
+	"github.com/drover/drover/detector/units"
+)
+
+const maxCaches = 64
+
+// caches answers what differs from one cache of a report to the next.
+type caches struct {
+	whole cache
+	named map[string]cache
+}
+
+type cache struct {
+	// now is the cache's own event time.
+	now time.Time
+	// nameNodes is true if a node's name tells the reader anything, and blind if misses go unseen.
+	nameNodes, blind bool
+}
+
+func cachesOf(r *detector.Report) caches {
+	describe := func(part *detector.Report) cache {
+		return cache{cmp.Or(part.End, r.End), severalServers(part), missesUnseen(part.Nodes())}
+	}
+	c := caches{whole: describe(r), named: map[string]cache{}}
+	if len(r.Caches) > 0 {
+		for name, part := range r.ByCache() {
+			c.named[name] = describe(part)
+		}
+	}
+	return c
+}
+
+func (c caches) of(name string) cache {
+	if named, ok := c.named[name]; ok {
+		return named
+	}
+	return c.whole
+}
+
+func (c caches) dueIn(f *detector.Forecast) time.Duration { return f.DueAt.Sub(c.of(f.Cache).now) }
+
+// latestFirst compares two moments by how long ago each was in its own cache.
+func (c caches) latestFirst(aCache string, a time.Time, bCache string, b time.Time) int {
+	return b.Add(c.of(aCache).now.Sub(c.of(bCache).now)).Compare(a)
+}
+
+func inCache(name string) string {
+	if name == "" {
+		return ""
+	}
+	return " in cache " + quoted(shortened(name))
+}
+
+// cacheLead goes before a sentence that is about these caches, if they have names.
+func cacheLead(names ...string) string {
+	if names[0] == "" {
+		return ""
+	}
+	var all []string
+	for _, name := range names {
+		all = append(all, quoted(shortened(name)))
+	}
+	if len(all) == 1 {
+		return "Cache " + all[0] + ": "
+	}
+	return "Caches " + strings.Join(all, ", ") + ": "
+}
+
+// fairTable is a table whose rows are taken from the caches in turn, so that a busy one hides no
+// other. They keep their order.
+func fairTable[T any](d *document, title, header string, rows []T, limit int, cacheOf, row func(T) string) {
+	type place struct{ rank, index int }
+	places, ranks := make([]place, len(rows)), map[string]int{}
+	for n, r := range rows {
+		places[n] = place{ranks[cacheOf(r)], n}
+		ranks[cacheOf(r)]++
+	}
+	limit = max(limit, len(ranks))
+	slices.SortFunc(places, func(a, b place) int { return cmp.Or(a.rank-b.rank, a.index-b.index) })
+	slices.SortFunc(places[:min(len(places), limit)], func(a, b place) int { return a.index - b.index })
+	table(d, title, header, places, limit, func(p place) string { return row(rows[p.index]) + inCache(cacheOf(rows[p.index])) })
+}
+
+// caches lists them if there are several. The summary tells of a single one.
+func (d *document) caches(r *detector.Report) {
+	if len(r.Caches) < 2 {
+		return
+	}
+	table(d, "Caches", "commands\tstatements\tincidents\tlatest event (UTC)\tcache", r.Caches, maxCaches, func(c detector.Cache) string {
+		var incidents uint64
+		for _, total := range c.Totals {
+			incidents += total.Incidents
+		}
+		latest, name := "-", bare(shortened(c.Name))
+		if !c.End.IsZero() {
+			latest = c.End.UTC().Format(time.DateTime)
+		}
+		if !slices.ContainsFunc(r.Sources, func(s detector.Source) bool { return s.Cache == c.Name }) {
+			name += " (not watched here now)"
+		}
+		return fmt.Sprintf("%s\t%s\t%s\t%s\t%s", about(c.Estimated)+units.Number(c.Commands), units.Number(c.Statements), units.Number(incidents), latest, name)
+	})
+}

@@ -21,6 +21,8 @@ type clock struct {
 	// first is the first time seen, and since is when the clock last jumped back.
 	first, since           instant
 	windowStart, rotatedAt instant
+	// replayed is true once the clock has gone back, so that the same events may come again.
+	replayed bool
 	// ending is true while all that is pending must be judged with the evidence at hand.
 	ending bool
 }
@@ -81,7 +83,7 @@ func (d *Detector) restartClock(at instant) {
 	d.keys.reset()
 	d.log.forgetTimes()
 	d.markers, d.history, d.avalancheEnd = markerIndex{}, cacheHistory{}, 0
-	d.first, d.lostAt = min(d.first, at), 0
+	d.first, d.lostAt, d.replayed = min(d.first, at), 0, true
 	d.startClock(at)
 	d.patterns.forgetTimes()
 }

@@ -74,6 +74,9 @@ func (d *Detector) Observe(batch *collector.Batch) {
 		d.loseEvents()
 	}
 	d.log.present = d.log.present || d.source.state.Log
+	if len(batch.Statements) > 0 || d.source.state.Log && batch.IDSpace != 0 {
+		d.log.idSpace = batch.IDSpace
+	}
 	if d.source.state.Sampled {
 		d.sampledAt = d.now
 	}

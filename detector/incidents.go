@@ -7,9 +7,6 @@ import (
 	"time"
 
 	"github.com/zeebo/xxh3"
-
-	"github.com/drover/drover/collector"
-	"github.com/drover/drover/detector/keyshape"
 )
 
 const (
@@ -72,13 +69,7 @@ func (d *Detector) newIncident(kind Kind, p *pattern, t *trackedKey, start insta
 	subject := xxh3.HashString(p.name)
 	if t != nil {
 		in.Key, in.Node, in.DB, in.DistinctKeys, subject = t.key, t.node, t.db, 1, t.state.hash
-		in.ReadRate = t.meanReads
-		if d.log.present {
-			in.ids = keyshape.IDs(nil, []byte(t.key))
-		}
-		if d.sources.stateOf(t.node).Cluster {
-			in.Slot = new(collector.Slot(t.key))
-		}
+		in.ReadRate, in.ids, in.Slot = t.meanReads, t.ids, t.slot
 	}
 	in.ID = d.incidentID(kind, subject, start)
 	return in
@@ -95,13 +86,17 @@ func (d *Detector) newLogIncident(kind Kind, q *query, subject uint64, start ins
 }
 
 func (d *Detector) incidentID(kind Kind, subject uint64, start instant) string {
-	return fmt.Sprintf("%016x", xxh3.HashString(fmt.Sprint(kind, subject, int64(start), d.config.Keyspace)))
+	return fmt.Sprintf("%016x", xxh3.HashString(fmt.Sprint(kind, subject, int64(start), d.config.Keyspace+d.config.Cache)))
 }
 
 // open announces an incident.
 func (d *Detector) open(in *incident) {
 	l := &d.incidents
+	if d.replayed && slices.ContainsFunc(l.ended, func(past Incident) bool { return past.ID == in.ID }) {
+		return
+	}
 	d.claimStatements(in)
+	in.Cache = d.config.Cache
 	in.DetectedAt, in.announced = max(d.now, in.start).UTC(), true
 	d.linkRepeat(in)
 	total := l.total(in.Kind)

@@ -71,6 +71,18 @@ func (l *link) provesLoads() bool {
 	return l.loggedUnfilled >= 10 && l.loggedUnfilled >= 0.7*l.unfilled
 }
 
+// literalIDs appends the hashes that the log would have for the ids in an event's key, the likeliest
+// first. Where the log's hashes are keyed, only whoever saw the key could work them out.
+func (d *Detector) literalIDs(ids []uint64, e *collector.Event) []uint64 {
+	switch d.log.idSpace {
+	case 0:
+		return keyshape.IDs(ids, d.batch.Key(e))
+	case d.batch.IDSpace:
+		return d.batch.AppendIDs(ids, e)
+	}
+	return ids
+}
+
 // indexMiss notes the ids of a key that missed at the given time, for a miss or for its fill.
 func (d *Detector) indexMiss(k *keyState, p *pattern, e *collector.Event, since instant) {
 	ix := &d.log.ids
@@ -81,8 +93,13 @@ func (d *Detector) indexMiss(k *keyState, p *pattern, e *collector.Event, since 
 	if e.Op.IsRead() || k.presence != missed {
 		p.link.lookups++
 	}
-	var ids [keyshape.MaxIDs]uint64
-	for _, id := range keyshape.IDs(ids[:0], d.batch.Key(e)) {
+	d.log.unmatchable = d.log.idSpace != d.batch.IDSpace && (d.log.idSpace != 0 || d.log.unmatchable || e.Flags&collector.Masked != 0)
+	var room [keyshape.MaxIDs]uint64
+	ids := d.literalIDs(room[:0], e)
+	if k.tracked != 0 && len(d.tracked.at(k).ids) == 0 {
+		d.tracked.at(k).ids = append([]uint64{}, ids...)
+	}
+	for _, id := range ids {
 		m := &ix.misses[id%idSlots]
 		if m.id != id || m.key != k.hash || since.Sub(m.last) >= time.Second || m.filled && !filled {
 			*m = missedID{id: id, first: since, pattern: p, key: k.hash}
@@ -203,7 +220,7 @@ func (l *queryLog) readAfter(id uint64, missed instant, within time.Duration) *r
 		return nil
 	}
 	r, at := &l.ids.reads[id%idSlots], missed.Add(l.skew.offset)
-	if r.id != id || r.last < at.Add(-clockPlay-l.skew.doubt()) || r.first > at.Add(within+l.skew.doubt()) {
+	if id == 0 || r.id != id || r.last < at.Add(-clockPlay-l.skew.doubt()) || r.first > at.Add(within+l.skew.doubt()) {
 		return nil
 	}
 	return r
@@ -251,7 +268,7 @@ func (d *Detector) awaitsLog(s *suspect) bool {
 	l := &s.pattern.link
 	mayClear := l.whole || l.query != nil && !l.judged
 	return mayClear && !l.provesLoads() && (!d.logHas(s.at) || !l.judged) && d.now.Sub(s.at) < longestWait && !d.ending &&
-		d.log.readAfter(s.id, s.at, s.pattern.patience()) == nil
+		d.log.readAfter(s.literal, s.at, s.pattern.patience()) == nil
 }
 
 // clearedByLog reports whether a miss that was never filled is known not to have reached the
@@ -262,7 +279,7 @@ func (d *Detector) clearedByLog(s *suspect) bool {
 	}
 	l := &s.pattern.link
 	l.unfilled, l.loggedUnfilled = l.unfilled*logMemory+1, l.loggedUnfilled*logMemory
-	r := d.log.readAfter(s.id, s.at, s.pattern.patience())
+	r := d.log.readAfter(s.literal, s.at, s.pattern.patience())
 	if r == nil {
 		return l.whole && !l.provesLoads() && !d.log.sampled && !d.sources.some(func(s *collector.SourceState) bool { return s.Log && !s.Up })
 	}
@@ -353,6 +370,10 @@ func (d *Detector) logNotes(status LogStatus) (notes []Note) {
 	if status.Partial {
 		notes = append(notes, Note{Text: "The query log is partial: it lacks loads that the cache shows. It may hold only slow or " +
 			"sampled statements, or only the primary's. It adds evidence, and clears no miss."})
+	}
+	if d.log.unmatchable {
+		notes = append(notes, Note{Text: "The ids in some keys cannot be matched with the query log's literals, so those queries are " +
+			"linked by timing alone. Give the same --kafka.secret-file to every drover that reads this cache or its log."})
 	}
 	for _, s := range d.sources.all {
 		if s.state.Log && s.state.Remedy != "" && !d.log.echoed {

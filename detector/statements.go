@@ -57,6 +57,10 @@ type queryLog struct {
 	// echoed is true when another keyspace gives the verdicts that rest on the log alone.
 	echoed bool
 
+	// idSpace tells the secret that its literals are keyed with. unmatchable is true when the keys' ids are not.
+	idSpace     uint64
+	unmatchable bool
+
 	ids    idIndex
 	skew   logSkew
 	claims []*claim

@@ -18,6 +18,8 @@ const (
 type suspect struct {
 	key      *keyState
 	hash, id uint64
+	// literal is id as the database's log would hash it.
+	literal  uint64
 	pattern  *pattern
 	at       instant
 	host     string
@@ -88,6 +90,11 @@ func (d *Detector) suspect(k *keyState, p *pattern, e *collector.Event, nullFill
 	if !nullFill && (p.habits.proven || p.habits.allHit || d.log.present) {
 		s.id = keyshape.ID(d.batch.Key(e))
 		d.markers.noteMiss(s.id, p, d.now)
+		if s.literal = s.id; d.log.idSpace != 0 {
+			var ids [keyshape.MaxIDs]uint64
+			d.literalIDs(ids[:0], e)
+			s.literal = ids[0]
+		}
 	}
 	k.marks |= suspected
 	d.suspects.push(&s)

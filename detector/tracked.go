@@ -27,6 +27,9 @@ type trackedKey struct {
 	key   string
 	node  string
 	db    uint32
+	// ids are those that a query for it may hold, and slot is its hash slot if it is in a cluster.
+	ids  []uint64
+	slot *int
 	// lastReads and lastWrites count the last full second.
 	lastReads, lastWrites uint64
 	// meanReads and writeRate are moving averages over the seconds that it has been tracked.
@@ -117,6 +120,12 @@ func (d *Detector) track(k *keyState, e *collector.Event, limit int) *trackedKey
 	s.live++
 	t := s.at(k)
 	*t = trackedKey{state: k, key: string(d.batch.Key(e)), node: d.batch.Node, db: e.DB}
+	if d.log.present {
+		t.ids = d.literalIDs(nil, e)
+	}
+	if d.source.state.Cluster {
+		t.slot = new(d.batch.Slot(e))
+	}
 	if limit == forHeat && k.seenAt-k.waitingSince < 1<<heatHalfLife && e.Op.IsRead() {
 		t.reads = uint64(min(k.waiting, uint32(k.heat)))
 	}

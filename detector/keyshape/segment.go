@@ -7,6 +7,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/zeebo/xxh3"
+
+	"github.com/drover/drover/collector"
 )
 
 // traits is a set of the kinds of byte in a piece of a key.
@@ -158,7 +160,7 @@ func ID(key []byte) uint64 {
 }
 
 // MaxIDs is the most that IDs returns.
-const MaxIDs = 6
+const MaxIDs = collector.MaxIDs
 
 // IDs appends the hashes of the parts of key that a query for it might hold as a literal: ID
 // first, then its other ids, and its tails such as home:main in display:home:main.

@@ -146,26 +146,29 @@ func (t *Tree[T]) find(key []byte) (*T, *node[T]) {
 // spell sets t.label to the glob for one segment, judged by its looks alone.
 func (t *Tree[T]) spell(s *segment, first, last, sawID bool) {
 	label := t.label[:0]
+	if start, end, varies := s.variable(first, last, sawID); varies {
+		label = append(append(append(label, s.text[:start]...), '*'), s.text[end:]...)
+	} else {
+		label = append(label, s.text...)
+	}
+	t.label = append(label, s.separators...)
+}
+
+// variable returns the part of the segment that a * stands for, if any.
+func (s *segment) variable(first, last, sawID bool) (start, end int, varies bool) {
 	switch {
 	case !s.holdsID():
-		if last && !first && !sawID {
-			label = append(label, '*') // display:home and display:sale are two of a kind
-		} else {
-			label = append(label, s.text...)
-		}
+		return 0, len(s.text), last && !first && !sawID // display:home and display:sale are two of a kind
 	case first && !last && isNamespace(s):
-		label = append(label, s.text...)
-	default:
-		before, _, after := s.split()
-		if first && len(before) == 0 {
-			if stem := bytes.TrimRight(s.text, "0123456789"); len(stem) >= 3 && isWord(stem) {
-				before, after = stem, nil
-			}
-		}
-		label = append(append(append(label, before...), '*'), after...)
+		return 0, 0, false
 	}
-	label = append(label, s.separators...)
-	t.label = label
+	before, _, after := s.split()
+	if first && len(before) == 0 {
+		if stem := bytes.TrimRight(s.text, "0123456789"); len(stem) >= 3 && isWord(stem) {
+			before, after = stem, nil
+		}
+	}
+	return len(before), len(s.text) - len(after), true
 }
 
 // isNamespace reports whether a key's first segment, though it has digits, may be a constant

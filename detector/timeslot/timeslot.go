@@ -39,6 +39,9 @@ type Slot struct {
 	scale    time.Duration
 }
 
+// Place returns where in the key the slot begins and ends.
+func (s Slot) Place() (from, to int) { return s.from, s.to }
+
 // Period returns the shortest period under which the slot is still the current one.
 func (s Slot) Period(now time.Time) (time.Duration, bool) {
 	age := now.Sub(s.Start)

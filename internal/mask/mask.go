@@ -5,8 +5,6 @@ package mask
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"slices"
-	"strings"
 
 	"github.com/drover/drover/detector"
 )
@@ -45,7 +43,7 @@ func New(mode Mode, patterns []detector.NamedPattern) *Masker {
 func (m *Masker) Key(key string) string {
 	switch m.mode {
 	case Full:
-		return Escape(key)
+		return show(key)
 	case Patterns:
 		return ""
 	default:
@@ -57,7 +55,7 @@ func (m *Masker) Key(key string) string {
 func (m *Masker) Pattern(pattern string) string {
 	switch {
 	case m.mode == Full || m.names[pattern]:
-		return Escape(pattern)
+		return show(pattern)
 	case m.mode == Patterns && !hasWildcard(pattern):
 		return "(one key " + digestMark + digest(pattern) + ")"
 	default:
@@ -147,33 +145,29 @@ func edited[T any](list []T, edit func(*T)) []T {
 
 // hide escapes s and replaces each of its secrets by a few characters and a digest.
 func hide(s string) string {
-	spans := findSecrets(s)
-	if len(spans) == 0 {
-		return Escape(s)
+	out, done := "", 0
+	for _, hidden := range apart(findSecrets(s), standIns(s)) {
+		secret := s[hidden.start:hidden.end]
+		out, done = out+show(s[done:hidden.start])+hint(secret)+digestMark+digest(secret), hidden.end
 	}
-	slices.SortFunc(spans, func(a, b span) int { return a.start - b.start })
-	var out strings.Builder
-	done := 0
-	for i := 0; i < len(spans); {
-		start, end := spans[i].start, spans[i].end
-		for i++; i < len(spans) && spans[i].start <= end; i++ {
-			end = max(end, spans[i].end)
-		}
-		secret := s[start:end]
-		shown := 0
-		for shown < min(3, len(secret)/6) && isAlnum(secret[shown]) {
-			shown++
-		}
-		out.WriteString(Escape(s[done:start]) + secret[:shown] + digestMark + digest(secret))
-		done = end
-	}
-	return out.String() + Escape(s[done:])
+	return out + show(s[done:])
 }
+
+// hint returns the few characters of a secret that are shown.
+func hint(secret string) string {
+	shown := 0
+	for shown < min(3, len(secret)/6) && isAlnum(secret[shown]) {
+		shown++
+	}
+	return secret[:shown]
+}
+
+const digestLen = 6
 
 // digest is the same in every process, so that one key keeps its label across restarts.
 func digest(s string) string {
 	sum := sha256.Sum256([]byte(s))
-	return hex.EncodeToString(sum[:6])
+	return hex.EncodeToString(sum[:digestLen])
 }
 
 func hasWildcard(glob string) bool {

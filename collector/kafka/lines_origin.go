@@ -14,9 +14,9 @@ import (
 type beat int64
 
 const (
-	beatTime        = 100 * time.Millisecond
-	beatsPerSecond  = beat(time.Second / beatTime)
-	longAgo    beat = -1 << 32
+	beatTime            = 100 * time.Millisecond
+	beatsPerSecond      = beat(time.Second / beatTime)
+	longAgo        beat = -1 << 32
 
 	// holdBeats is how long a piece waits for what went to other partitions before it.
 	holdBeats beat = 5

@@ -87,7 +87,7 @@ func (c *cache) compareClock(f *forwarder, sentAt, ref collector.Time, by *forwa
 	case ahead > 0:
 		// One event from the future would make all the others late, so this cannot wait for proof. But
 		// a forwarder that merely got its queue out before the others did is not ahead.
-		if !leapt && f.shift == 0 && age > -maxSkew {
+		if !leapt && age-f.shift > -maxSkew {
 			return
 		}
 	case agreesWithUs: // so it is no old queue

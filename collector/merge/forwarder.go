@@ -39,9 +39,11 @@ type cache struct {
 type forwarder struct {
 	instance uint64
 	sender   string
-	// born and sentAt are the times on its first and latest message, and age how old the latest came.
-	born, sentAt collector.Time
-	age          time.Duration
+	// first and latest number its messages among all arrivals.
+	first, latest uint64
+	// sentAt is the time on its latest message, and age how old that came.
+	sentAt collector.Time
+	age    time.Duration
 	skew
 	heard time.Duration
 	// sequence and count say how far it has come, in messages and in their events and statements.
@@ -87,7 +89,7 @@ func (c *cache) forwarderOf(h *wire.Header) *forwarder {
 	if predecessorWaits { // its events must be out before its nodes are taken over
 		c.flush()
 	}
-	f := &forwarder{instance: h.Instance, sender: h.Sender, born: h.SentAt, count: h.Before, views: map[string]*view{}}
+	f := &forwarder{instance: h.Instance, sender: h.Sender, first: c.m.arrivals + 1, count: h.Before, views: map[string]*view{}}
 	c.forwarders = append(c.forwarders, f)
 	return f
 }
@@ -100,7 +102,7 @@ func (c *cache) take(f *forwarder, h *wire.Header, body Body) {
 	ref, by := c.reference(f)
 	if by != nil {
 		c.compareClock(f, h.SentAt, ref, by, leapt || f.silent)
-	} else if leapt && m.now.Sub(h.SentAt).Abs() <= maxSkew {
+	} else if (leapt || f.shift < 0) && m.now.Sub(h.SentAt).Abs() <= maxSkew {
 		f.skew = skew{}
 	}
 
@@ -113,7 +115,7 @@ func (c *cache) take(f *forwarder, h *wire.Header, body Body) {
 	f.queue = append(f.queue, msg)
 	f.sequence, f.count, f.idSpace = h.Sequence, h.Before+h.Count, h.IDSpace
 	f.sentAt, f.age, f.heard, c.heard = h.SentAt, m.now.Sub(h.SentAt), m.listening, m.listening
-	f.ended, f.silent = h.Last, false
+	f.latest, f.ended, f.silent = m.arrivals, h.Last, false
 }
 
 // reviewForwarders reports those that have fallen silent, and forgets those that will not be back.
@@ -152,7 +154,7 @@ func (c *cache) replaced(f *forwarder) bool {
 
 // succeeds reports whether f began on old's host after old's last word.
 func (f *forwarder) succeeds(old *forwarder) bool {
-	return f.sender == old.sender && f.born >= old.sentAt && f.born > old.born
+	return f.sender == old.sender && f.first > old.latest
 }
 
 func (c *cache) forget(f *forwarder) {

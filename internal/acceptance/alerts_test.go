@@ -154,6 +154,7 @@ func avalancheInhibits(t *testing.T) {
 	for _, alert := range []string{
 		"DroverAvalanche severity=critical instance=a",
 		"DroverStampede severity=critical instance=a pattern=after-large",
+		"DroverStampede severity=critical instance=a cache=other pattern=apart",
 		"DroverAvalanche severity=warning instance=b",
 		"DroverStampede severity=warning instance=b pattern=after-small",
 		"DroverStampede severity=critical instance=b pattern=worse",
@@ -163,7 +164,7 @@ func avalancheInhibits(t *testing.T) {
 	} {
 		alertTool(t, "amtool", append([]string{url, "alert", "add"}, strings.Fields("alertname="+alert)...)...)
 	}
-	want := []string{"elsewhere warning", "grown critical", "worse critical"}
+	want := []string{"apart critical", "elsewhere warning", "grown critical", "worse critical"}
 	testenv.Eventually(t, patience, "only these stampedes to be told: "+strings.Join(want, ", "), func() bool {
 		_, body := get(t, server.Addr, "/api/v2/alerts?inhibited=false&filter=alertname%3DDroverStampede")
 		var alerts []delivery

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -28,7 +29,7 @@ type board struct {
 	}
 	Annotations struct{ List []struct{ Name, Expr string } }
 	Templating  struct {
-		List []struct{ Type, Name, Query string }
+		List []struct{ Type, Name, Query, AllValue string }
 	}
 }
 
@@ -60,7 +61,18 @@ func (b board) queries() map[string]string {
 	return queries
 }
 
-// choices are the values chosen for each variable.
+// verdict returns what the overview's first panel says, if anything.
+func (b board) verdict(t *testing.T, prometheus *testenv.WebServer, c choices) string {
+	t.Helper()
+	panel := b.Panels[1]
+	got := prometheus.Query(t, c.fill(panel.Targets[0].Expr))
+	if len(got) != 1 {
+		return ""
+	}
+	return panel.FieldConfig.Defaults.Mappings[0].Options[strconv.Itoa(int(got[0].Value))].Text
+}
+
+// choices are the values chosen for each variable. Nil is All, where that is the wildcard.
 type choices map[string][]string
 
 // fill substitutes variables as Grafana does: the format `regex` escapes once, and the Prometheus
@@ -73,6 +85,9 @@ func (c choices) fill(query string) string {
 			escaped = append(escaped, strings.ReplaceAll(regexp.QuoteMeta(value), "/", `\/`))
 		}
 		regex := "(" + strings.Join(escaped, "|") + ")"
+		if values == nil {
+			regex = ".*"
+		}
 		pairs = append(pairs, "${"+name+":regex}", regex, "$"+name, strings.ReplaceAll(regex, `\`, `\\`))
 	}
 	return strings.NewReplacer(pairs...).Replace(query)
@@ -100,7 +115,9 @@ func (b board) chooseAll(t *testing.T, prometheus *testenv.WebServer) choices {
 		if err := json.Unmarshal([]byte(body), &answer); err != nil || answer.Status != "success" {
 			t.Fatalf("$%s: %v %s", v.Name, err, body)
 		}
-		c[v.Name] = answer.Data
+		if c[v.Name] = answer.Data; v.AllValue == ".*" {
+			c[v.Name] = nil
+		}
 	}
 	return c
 }

@@ -82,6 +82,8 @@ func TestEveryDashboardQueryReturnsData(t *testing.T) {
 				pending[name[1]] = name[1]
 			}
 		}
+		// These drovers use no Kafka. TestDashboardsTellCachesApart has such.
+		maps.DeleteFunc(pending, func(_, query string) bool { return aboutKafka.MatchString(query) })
 		t.Cleanup(func() {
 			for _, name := range slices.Sorted(maps.Keys(pending)) {
 				t.Errorf("%s: no data for %s: %s", c.Title, name, c.fill(pending[name]))
@@ -102,12 +104,8 @@ func TestEveryDashboardQueryReturnsData(t *testing.T) {
 			}
 		}
 	}
-	verdict := overview.Panels[1]
 	for instance, want := range map[string]string{troubled: "No: stampede", idle: "Yes"} {
 		chosen["instance"] = []string{instance}
-		await("the verdict "+want, func() bool {
-			got := prometheus.Query(t, chosen.fill(verdict.Targets[0].Expr))
-			return len(got) == 1 && verdict.FieldConfig.Defaults.Mappings[0].Options[strconv.Itoa(int(got[0].Value))].Text == want
-		})
+		await("the verdict "+want, func() bool { return overview.verdict(t, prometheus, chosen) == want })
 	}
 }

@@ -116,6 +116,11 @@ func TestACrowdedReportGivesCleanCappedMetrics(t *testing.T) {
 	if series := strings.Count(body, "\n") - strings.Count("\n"+body, "\n#"); series >= 2000 {
 		t.Errorf("%d series", series)
 	}
+	wantCleanAndDocumented(t, body)
+}
+
+func wantCleanAndDocumented(t *testing.T, body string) {
+	t.Helper()
 	promtool := exec.CommandContext(t.Context(), testenv.Tool(t, "promtool"), "check", "metrics")
 	promtool.Stdin = strings.NewReader(body)
 	if out, err := promtool.CombinedOutput(); err != nil || len(out) > 0 {

@@ -30,7 +30,7 @@ func TestEveryMetricInAnAlertRuleExists(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	body := request(handler(t, crowded()), http.MethodGet, "/metrics").Body.String()
+	body := request(handler(t, crowded()), http.MethodGet, "/metrics").Body.String() + scraped(handler(t, consumer())) + scraped(forwarder(t))
 	names := regexp.MustCompile(`[\w:]*drover_[\w:]+`).FindAllString(string(rules), -1)
 	if len(names) == 0 {
 		t.Fatal("the rules name no metric")

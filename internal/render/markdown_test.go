@@ -20,7 +20,7 @@ var awkwardKeys = []string{
 	"@team", "#12", "**x** _y_ ~~z~~", "&amp;", "one\n# two\t\x01<i>\x02",
 }
 
-// naming has key in each place that shows a key, a pattern, a query or a rule.
+// naming has key in each place that shows a key, a pattern, a query, a rule, a cache, a topic or a forwarder.
 func naming(key string) *detector.Report {
 	r := badDay()
 	r.Incidents = []detector.Incident{
@@ -30,6 +30,9 @@ func naming(key string) *detector.Report {
 	r.Forecasts[0].Key, r.TopKeys[0].Key, r.Patterns[0].Pattern, r.Notes[0].Pattern = key, key, key, key
 	r.Queries = []detector.Query{{Query: key, Pattern: key}}
 	r.Mitigation = detector.MitigationReport{Mode: "on", Recent: []detector.Mitigation{{Key: key}}}
+	r.Sources, r.BlindSpots = []detector.Source{{Name: "a:1"}}, []detector.BlindSpot{{Kind: detector.Stampede}}
+	r = detector.JoinCaches(map[string]*detector.Report{key: r, "~last": {}})
+	r.Kafka = detector.KafkaReport{Topics: []detector.Topic{{Name: key}}, Forwarders: []detector.Forwarder{{Name: key, Cache: key}}}
 	return mask.New(mask.Full, nil).Report(r)
 }
 
@@ -72,8 +75,9 @@ func TestKeysStayText(t *testing.T) {
 			return parse(t, &page)
 		}
 		wantElements, plainCode := shown("plain")
-		if n := len(only(plainCode, func(s string) bool { return s == "plain" })); n != 10 {
-			t.Errorf("%s shows the key %d times, want 10", name, n)
+		want := map[string]int{"html": 27, "markdown": 26}[name] // only the page lists sources
+		if n := len(only(plainCode, func(s string) bool { return s == "plain" })); n != want {
+			t.Errorf("%s shows the key %d times, want %d", name, n, want)
 		}
 		for _, tag := range []string{"i", "script"} {
 			if slices.Contains(wantElements, tag) {

@@ -108,7 +108,7 @@ func TestText(t *testing.T) {
 			Kind: detector.Stampede, Severity: detector.Warning, Pattern: fmt.Sprintf("p%d:*", n), Start: at(0), End: at(1), OriginLoads: uint64(10 + n),
 		})
 	}
-	for name, report := range map[string]*detector.Report{"bad-day": badDay(), "blind": blind, "losses": losses(), "many": many, "silent": {}, "cluster": sampledCluster()} {
+	for name, report := range map[string]*detector.Report{"bad-day": badDay(), "blind": blind, "losses": losses(), "many": many, "silent": {}, "cluster": sampledCluster(), "caches": consumer()} {
 		var got bytes.Buffer
 		if err := Text(&got, report); err != nil {
 			t.Fatal(err)

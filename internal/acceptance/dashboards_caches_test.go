@@ -1,0 +1,84 @@
+package acceptance
+
+import (
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"regexp"
+	"testing"
+	"time"
+
+	"github.com/drover/drover/detector"
+	"github.com/drover/drover/internal/exporter"
+	"github.com/drover/drover/internal/testenv"
+)
+
+// aboutKafka matches a query that begins with a metric that only drovers with Kafka have.
+var aboutKafka = regexp.MustCompile(`^[^{]*drover_(kafka|forward)`)
+
+// serveFleet serves the metrics of a consumer with two caches, one of them troubled, and of a forwarder.
+func serveFleet(t *testing.T, troubled string) (targets []string) {
+	t.Helper()
+	cache := func(keys uint64, incidents ...detector.Incident) *detector.Report {
+		return &detector.Report{
+			End: time.Now(), Incidents: incidents, Sources: []detector.Source{{Name: "a:1", Up: true}},
+			Patterns: []detector.PatternStats{{Pattern: "p:*", DistinctKeys: keys}},
+		}
+	}
+	stampede := detector.Incident{Kind: detector.Stampede, Pattern: "p:*", Start: time.Now(), End: time.Now()}
+	r := detector.JoinCaches(map[string]*detector.Report{troubled: cache(1, stampede), "calm": cache(2)})
+	r.Kafka = detector.KafkaReport{
+		Topics:     []detector.Topic{{Name: "ev", Role: detector.EventsTopic, Up: true, Skipped: map[string]uint64{"corrupt": 1}}},
+		Forwarders: []detector.Forwarder{{Name: "h1", Cache: troubled, Up: true}},
+	}
+	serve := func(h http.Handler, err error) string {
+		if err != nil {
+			t.Fatal(err)
+		}
+		server := httptest.NewServer(h)
+		t.Cleanup(server.Close)
+		return server.Listener.Addr().String()
+	}
+	report, logger := func() *detector.Report { return r }, slog.New(slog.DiscardHandler)
+	return []string{
+		serve(exporter.NewHandler(exporter.Options{Report: report, Logger: logger})),
+		serve(exporter.NewForwarderHandler(exporter.ForwarderOptions{Status: report, Logger: logger})),
+	}
+}
+
+func TestDashboardsTellCachesApart(t *testing.T) {
+	t.Parallel()
+	const troubled = `"it's" (a+b)`
+	overview, drillDown := readBoards(t)
+	prometheus := testenv.Prometheus(t, testenv.Options{Targets: serveFleet(t, troubled), Interval: 500 * time.Millisecond})
+	var chosen choices
+	testenv.Eventually(t, patience, "both processes to be scraped", func() bool {
+		chosen = drillDown.chooseAll(t, prometheus)
+		return len(chosen["instance"]) == 2 && len(chosen["pattern"]) == 1
+	})
+	queries := overview.queries()
+	for name, query := range queries {
+		if aboutKafka.MatchString(query) {
+			testenv.Eventually(t, patience, "data for "+name, func() bool { return len(prometheus.Query(t, chosen.fill(query))) > 0 })
+		}
+	}
+	if got := prometheus.Query(t, chosen.fill(queries["Patterns/E"])); len(got) != 2 {
+		t.Errorf("want the pattern once for each cache, got %v", got)
+	}
+	for cache, want := range map[string]string{troubled: "No: stampede", "calm": "Yes"} {
+		chosen["cache"] = []string{cache}
+		if got := overview.verdict(t, prometheus, chosen); got != want {
+			t.Errorf("the verdict on %s is %q, want %q", cache, got, want)
+		}
+		for name, query := range queries {
+			for _, s := range prometheus.Query(t, chosen.fill(query)) {
+				if shown, ok := s.Labels["cache"]; ok && shown != cache {
+					t.Errorf("with %s chosen, %s shows %s", cache, name, shown)
+				}
+			}
+		}
+		if len(prometheus.Query(t, chosen.fill(queries["Mitigation/A"]))) == 0 {
+			t.Errorf("with %s chosen, what is about the whole process is hidden", cache)
+		}
+	}
+}

@@ -89,9 +89,9 @@ type Report struct {
 	Dropped Dropped     `json:"dropped"`
 }
 
-// Nodes returns the sources that show the cache's side: all but the database's logs.
+// Nodes returns the sources that show the cache's side: all but the database's logs and Kafka.
 func (r *Report) Nodes() []Source {
-	return slices.DeleteFunc(slices.Clone(r.Sources), func(s Source) bool { return s.Log })
+	return slices.DeleteFunc(slices.Clone(r.Sources), func(s Source) bool { return s.Log || s.Topic })
 }
 
 // Incident is one episode of one kind.
@@ -338,6 +338,8 @@ type Source struct {
 	Reconnects uint64 `json:"reconnects"`
 	// Log is true for a database's log.
 	Log bool `json:"log,omitempty"`
+	// Topic is true for the Kafka topic through which the other sources are seen.
+	Topic bool `json:"topic,omitempty"`
 	// Shard names the primary that the node is, or follows.
 	Shard   string `json:"shard,omitempty"`
 	Replica bool   `json:"replica,omitempty"`

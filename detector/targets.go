@@ -107,6 +107,12 @@ func (d *Detector) Targets() *Targets {
 	return out
 }
 
+// Losses returns what Targets has under that name.
+func (d *Detector) Losses() uint64 { return d.losses }
+
+// Now returns the event time.
+func (d *Detector) Now() time.Time { return d.now.UTC() }
+
 func (d *Detector) busyKey(t *trackedKey) BusyKey {
 	k, p, rate := t.state, d.lastPatternOf(t), t.readRate(d.now)
 	if d.now.Sub(k.seenAt) > time.Second && t.estimate.samples == 0 {

@@ -13,9 +13,10 @@ import (
 )
 
 type analyzeCommand struct {
-	Inputs   []string      `arg:"" optional:"" name:"input" help:"A MONITOR recording (plain or gzip), - for standard input, or a Redis URL."`
+	Inputs   []string      `arg:"" optional:"" name:"input" help:"A recording (of MONITOR or from --save; plain or gzip), - for standard input, or a Redis URL."`
 	Format   string        `enum:"text,json,markdown,html" default:"text" help:"Format of the report: ${enum}."`
 	Duration time.Duration `default:"30s" help:"How long to watch a URL; 0 means until Ctrl-C."`
+	Save     string        `placeholder:"FILE" help:"Also write what is read as a recording, masked as --keys says and free of values."`
 	sharedFlags
 	logFlags `set:"log_level=warn"`
 }
@@ -28,6 +29,7 @@ Examples:
 	drover analyze monitor.log monitor.log.1.gz
 	redis-cli monitor | drover analyze -
 	drover analyze redis://cache.internal:6379 --duration 1m --format json
+	drover analyze redis://cache.internal:6379 --save tonight.drover
 	drover analyze monitor.log --query-log /var/log/postgresql
 	drover analyze monitor.log --format html > post-mortem.html
 	drover analyze --query-log mysql-slow.log`
@@ -45,7 +47,7 @@ func (c *analyzeCommand) Validate() error {
 
 func (c *analyzeCommand) Run(ctx context.Context) error {
 	logger, flush := c.logger()
-	options := app.AnalyzeOptions{Settings: c.settings(logger), Inputs: c.Inputs, Duration: c.Duration}
+	options := app.AnalyzeOptions{Settings: c.settings(logger), Inputs: c.Inputs, Duration: c.Duration, Save: c.Save}
 	if term.IsTerminal(int(os.Stderr.Fd())) {
 		options.Progress = os.Stderr
 	}

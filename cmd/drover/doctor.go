@@ -36,15 +36,9 @@ func (c *doctorCommand) Run(ctx context.Context, parsed *kong.Context) error {
 	if len(lists) == 0 || slices.ContainsFunc(parsed.Path, func(p *kong.Path) bool { return p.Flag != nil && p.Flag.Name == "redis.addr" }) {
 		lists = append(lists, c.Addrs...)
 	}
-	if _, isSet := os.LookupEnv("DROVER_REDIS_ADDR"); len(lists) == 0 && !isSet && !c.hasLogs() {
-		lists = []string{defaultAddr}
-	}
-	var addrs []string
-	for _, list := range lists {
-		addrs = append(addrs, splitAddrs(list)...)
-	}
-	if len(addrs) == 0 && !c.hasLogs() {
-		return errors.New("no server to check; give an address such as 127.0.0.1:6379")
+	addrs, err := addrFlags{lists}.addrs(c.hasLogs())
+	if err != nil {
+		return err
 	}
 	report, err := app.Doctor(ctx, app.Settings{ConfigFile: c.ConfigFile, Redis: c.redisOptions(), Logs: c.logOptions()}, addrs)
 	if err != nil {

@@ -22,6 +22,26 @@ func (f logFlags) logger() (logger *slog.Logger, flush func()) {
 	return app.NewLogger(os.Stderr, levels[f.LogLevel], f.LogFormat)
 }
 
+// serviceFlags belong to the commands that keep running.
+type serviceFlags struct {
+	ConfigCheck   bool   `name:"config.check" help:"Check the flags and files, then exit without connecting."`
+	ListenAddress string `name:"web.listen-address" default:"${listen_address}" help:"Address to serve HTTP on."`
+	WebConfigFile string `name:"web.config.file" placeholder:"FILE" help:"Prometheus web configuration file, for TLS and authentication."`
+	TelemetryPath string `name:"web.telemetry-path" default:"/metrics" help:"Path of the metrics."`
+}
+
+func (f serviceFlags) webOptions() app.WebOptions {
+	return app.WebOptions{ListenAddress: f.ListenAddress, ConfigFile: f.WebConfigFile, TelemetryPath: f.TelemetryPath}
+}
+
+// checked passes on how a command ended, and says so if it was a check that passed.
+func (f serviceFlags) checked(err error) error {
+	if err == nil && f.ConfigCheck {
+		fmt.Println("The configuration is valid.")
+	}
+	return err
+}
+
 // sharedFlags mean the same to every command that watches a cache.
 type sharedFlags struct {
 	redisFlags
@@ -43,6 +63,7 @@ type redisFlags struct {
 	MonitorBudget       percentage `name:"redis.monitor-budget" default:"2%" help:"Share of a core that MONITOR may cost each node; 100% is always on, 0% never."`
 	MonitorUnguarded    bool       `name:"redis.monitor-unguarded" help:"Use MONITOR even where a stalled drover could fill the node's memory."`
 	HotKeys             bool       `name:"redis.hotkeys" help:"Where MONITOR is off, rank hot keys with HOTKEYS (Redis 8.6 and later)."`
+	NoDiscovery         bool       `name:"redis.no-discovery" help:"Watch only the nodes given, not the rest of their cluster: for a forwarder beside each node."`
 	User                string     `name:"redis.user" placeholder:"NAME" help:"ACL user, if the address names none."`
 	PasswordFile        string     `name:"redis.password-file" placeholder:"FILE" help:"File that holds the password, read for each new connection. Or set DROVER_REDIS_PASSWORD."`
 	TLSCAFile           string     `name:"redis.tls-ca-file" placeholder:"FILE" help:"Certificates of the authorities to trust. Any TLS flag turns TLS on for host:port."`
@@ -64,7 +85,7 @@ func (f redisFlags) credentials() app.Credentials {
 func (f redisFlags) redisOptions() app.RedisOptions {
 	return app.RedisOptions{
 		EnableNotifications: f.EnableNotifications, Budget: float64(f.MonitorBudget), NoMonitor: f.MonitorBudget == 0,
-		Unguarded: f.MonitorUnguarded, HotKeys: f.HotKeys, Login: f.credentials().Login,
+		Unguarded: f.MonitorUnguarded, HotKeys: f.HotKeys, NoDiscovery: f.NoDiscovery, Login: f.credentials().Login,
 	}
 }
 

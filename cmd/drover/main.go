@@ -36,6 +36,7 @@ Examples:
 type cli struct {
 	Run     runCommand     `cmd:"" help:"Watch Redis, and serve metrics and a report."`
 	Analyze analyzeCommand `cmd:"" help:"Report on recordings, or on a short look at a server."`
+	Forward forwardCommand `cmd:"" help:"Send what is seen of a cache to Kafka, for a drover run elsewhere."`
 	Doctor  doctorCommand  `cmd:"" help:"Check what drover would see and cost, and how to close each gap."`
 	Demo    demoCommand    `cmd:"" help:"See drover at work on a small shop, with no set-up."`
 

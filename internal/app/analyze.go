@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/collector"
+	"github.com/drover/drover/collector/wire"
 	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/config"
 )
@@ -26,6 +27,8 @@ type AnalyzeOptions struct {
 	Duration time.Duration
 	// Progress, if set, is a terminal on which to show how far the work has got.
 	Progress io.Writer
+	// Save, if set, is the file to which what is read is written as a recording.
+	Save string
 }
 
 // Analyze returns one masked report on all inputs: files in turn, then servers together, with the
@@ -40,45 +43,40 @@ func Analyze(ctx context.Context, o AnalyzeOptions) (*detector.Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	if slices.Contains(paths, "-") && slices.Contains(o.Logs.Patterns, "-") {
-		return nil, errors.New("standard input cannot be both a recording and a --query-log; give one of them as a file")
-	}
 	servers, err := o.servers(urls, file, true)
 	if err != nil {
 		return nil, err
 	}
-	if paths, err = oldestFirst(ctx, paths); err != nil {
+	if paths, err = o.orderRecordings(ctx, paths); err != nil {
 		return nil, err
 	}
 
 	p := newPipeline(detectorConfig(file), o.Keys)
-	if len(paths) > 0 || len(servers) == 0 {
-		if err := o.replay(ctx, p, paths, file.NullMarkers); err != nil {
+	if o.Save != "" {
+		logs := o.Logs.patterns()
+		if p.saver, err = newSaver(o.Save, slices.Concat(paths, logs), o.sealing(file, wire.Options{}, len(logs)+len(paths) > 0)); err != nil {
 			return nil, err
 		}
+	}
+	if len(paths) > 0 || len(servers) == 0 {
+		err = o.replay(ctx, replay{
+			paths: paths, nullMarkers: file.NullMarkers, progress: o.Progress,
+			observe: func(b *collector.Batch) { p.observe(b) }, expectKeyspaces: p.expectKeyspaces,
+		})
 		o.Logs.Patterns = slices.DeleteFunc(o.Logs.patterns(), readsOnce)
 	}
-	if len(servers) > 0 && ctx.Err() == nil {
-		if err := o.watch(ctx, p, servers); err != nil {
-			return nil, err
+	if err == nil && len(servers) > 0 && ctx.Err() == nil {
+		err = o.watch(ctx, p, servers)
+	}
+	if p.saver != nil {
+		if err := p.saver.close(err == nil); err != nil {
+			o.Logger.Error(err.Error()) // the report is still worth having
 		}
 	}
-	return p.finish(), nil
-}
-
-// replay reads the recordings and the logs, merged by time.
-func (o AnalyzeOptions) replay(ctx context.Context, p *pipeline, paths, nullMarkers []string) error {
-	logs, err := newLogMerge(ctx, o.Logs, p, o.Logger)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer logs.close()
-	recordings := recordings{observe: logs.observe, nullMarkers: nullMarkers, logger: o.Logger, progress: o.Progress}
-	if err := recordings.read(ctx, paths); err != nil {
-		return err
-	}
-	defer showProgress(o.Progress, func() string { return fmt.Sprintf("Reading, %d statements so far", logs.handed.Load()) })()
-	return logs.finish()
+	return p.finish(), nil
 }
 
 func (o AnalyzeOptions) watch(ctx context.Context, p *pipeline, servers []collector.Source) error {

@@ -3,14 +3,9 @@ package app
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"log/slog"
-	"net"
-	"net/http"
 	"time"
 
-	"github.com/prometheus/exporter-toolkit/web"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/drover/drover/collector"
@@ -19,10 +14,7 @@ import (
 	"github.com/drover/drover/internal/mask"
 )
 
-const (
-	liveWindow    = time.Minute
-	shutdownGrace = time.Second
-)
+const liveWindow = time.Minute
 
 // Options set up an exporter. Only Sources is required.
 type Options struct {
@@ -37,26 +29,8 @@ type Options struct {
 	Mitigation MitigationOptions
 	// Logger must not block; see NewLogger.
 	Logger *slog.Logger
-}
 
-// WebOptions say where and how to serve HTTP.
-type WebOptions struct {
-	// ListenAddress defaults to a free port on loopback.
-	ListenAddress string
-	// ConfigFile is an exporter-toolkit file for TLS and authentication.
-	ConfigFile    string
-	TelemetryPath string
-}
-
-// Check finds the mistakes in o that show without listening.
-func (o WebOptions) Check() error {
-	if _, _, err := net.SplitHostPort(o.ListenAddress); o.ListenAddress != "" && err != nil {
-		return fmt.Errorf("--web.listen-address: %w; write it as host:port, such as 127.0.0.1:10073", err)
-	}
-	if err := web.Validate(o.ConfigFile); err != nil {
-		return fmt.Errorf("--web.config.file %s: %w", o.ConfigFile, err)
-	}
-	return exporter.CheckTelemetryPath(o.TelemetryPath)
+	topics *topics
 }
 
 // Exporter is a running exporter.
@@ -74,10 +48,11 @@ func Start(ctx context.Context, o Options) (*Exporter, error) {
 		return nil, err
 	}
 	logger := cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
-	config := o.Detector
+	config, topics := o.Detector, cmp.Or(o.topics, new(topics))
 	config.Window = cmp.Or(config.Window, liveWindow)
 	config.OnIncident = func(i detector.Incident) {
 		logIncident(logger, &i)
+		topics.announce(i)
 		if o.Detector.OnIncident != nil {
 			o.Detector.OnIncident(i)
 		}
@@ -87,7 +62,9 @@ func Start(ctx context.Context, o Options) (*Exporter, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.canMitigate, p.mitigator = true, mitigator
+	if p.canMitigate, p.mitigator, p.topics = true, mitigator, topics; topics.events != nil {
+		p.remote = &remote{servers: map[string]server{}, logs: map[string]*collector.Batch{}, secret: topics.secret}
+	}
 	p.announce(o.Sources)
 	p.publish()
 
@@ -98,34 +75,18 @@ func Start(ctx context.Context, o Options) (*Exporter, error) {
 	if err != nil {
 		return nil, err
 	}
-	listener, err := new(net.ListenConfig).Listen(context.WithoutCancel(ctx), "tcp", cmp.Or(o.Web.ListenAddress, "127.0.0.1:0"))
-	if err != nil {
-		return nil, fmt.Errorf("%w; choose another address with --web.listen-address", err)
-	}
-
 	group, ctx := errgroup.WithContext(ctx)
+	addr, err := o.Web.serve(ctx, group, handler, logger)
+	if err != nil {
+		return nil, err
+	}
 	group.Go(func() error {
-		defer p.finish()
-		return p.watchAndMitigate(ctx, o.Sources)
+		return beside(ctx, topics.incidents, func(ctx context.Context) error {
+			defer p.finish()
+			return p.watchAndMitigate(ctx, o.Sources)
+		})
 	})
-	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 5 * time.Minute}
-	group.Go(func() error {
-		if err := web.Serve(listener, server, &web.FlagConfig{WebConfigFile: &o.Web.ConfigFile}, logger); !errors.Is(err, http.ErrServerClosed) {
-			_ = listener.Close() // Serve may have failed before it took the listener over
-			return fmt.Errorf("serving HTTP: %w", err)
-		}
-		return nil
-	})
-	group.Go(func() error {
-		<-ctx.Done()
-		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
-		defer cancel()
-		if server.Shutdown(grace) != nil {
-			_ = server.Close() // a slow client does not make the shutdown fail
-		}
-		return nil
-	})
-	return &Exporter{addr: listener.Addr().String(), pipeline: p, group: group, logger: logger}, nil
+	return &Exporter{addr: addr, pipeline: p, group: group, logger: logger}, nil
 }
 
 // Addr returns the host and port that e listens on.

@@ -21,13 +21,13 @@ const (
 	longGap = 5 * time.Second
 )
 
-// logMerge hands saved logs to a pipeline in the order of their times, and in step with Redis
+// logMerge hands saved logs on in the order of their times, and in step with Redis
 // recordings. Files are opened when their time comes, and all runs on the caller's goroutine.
 type logMerge struct {
-	ctx      context.Context //nolint:containedctx // A sink, which opens files here, is given none.
-	options  LogOptions
-	pipeline *pipeline
-	logger   *slog.Logger
+	ctx     context.Context //nolint:containedctx // A sink, which opens files here, is given none.
+	options LogOptions
+	hand    func(*collector.Batch)
+	logger  *slog.Logger
 
 	logs          []*savedLog
 	waiting, open []*logFile
@@ -35,16 +35,18 @@ type logMerge struct {
 	outFrom       collector.Time
 	announced     bool
 	recorded      span
+	// keyspace is that of the recording which is being read.
+	keyspace string
 	// handed counts statements for the progress line.
 	handed atomic.Uint64
 }
 
-func newLogMerge(ctx context.Context, o LogOptions, p *pipeline, logger *slog.Logger) (*logMerge, error) {
+func newLogMerge(ctx context.Context, o LogOptions, hand func(*collector.Batch), logger *slog.Logger) (*logMerge, error) {
 	logs, err := findLogs(ctx, o, logger)
 	if err != nil {
 		return nil, fmt.Errorf("--query-log: %w", err)
 	}
-	m := &logMerge{ctx: ctx, options: o, pipeline: p, logger: logger, logs: logs, out: &collector.Batch{}}
+	m := &logMerge{ctx: ctx, options: o, hand: hand, logger: logger, logs: logs, out: &collector.Batch{}}
 	for _, log := range logs {
 		m.waiting = append(m.waiting, log.files...)
 	}
@@ -60,7 +62,7 @@ func (m *logMerge) close() {
 
 func (m *logMerge) announce() {
 	for _, log := range m.logs {
-		m.pipeline.observe(&collector.Batch{Node: log.name, State: &collector.SourceState{Up: true, Log: true}})
+		m.hand(&collector.Batch{Node: log.name, State: &collector.SourceState{Up: true, Log: true}})
 	}
 	m.announced = true
 }
@@ -88,13 +90,14 @@ func (m *logMerge) earliest() (first *logFile, due collector.Time) {
 // observe takes a recording's batch, and cuts it wherever statements belong between its events.
 func (m *logMerge) observe(b *collector.Batch) {
 	if len(m.logs) == 0 {
-		m.pipeline.observe(b)
+		m.hand(b)
 		return
 	}
 	events, until := b.Events, b.Until
+	m.keyspace = b.Keyspace
 	if !m.announced {
 		// The detector must know of Redis before the first statement, or it takes the log to be alone.
-		m.pipeline.observe(&collector.Batch{Node: b.Node, State: b.State})
+		m.hand(&collector.Batch{Node: b.Node, Keyspace: b.Keyspace, State: b.State})
 		m.announce()
 	}
 	_, due := m.earliest()
@@ -106,17 +109,17 @@ func (m *logMerge) observe(b *collector.Batch) {
 		}
 		if t > due && t.Sub(due) >= logSlice {
 			b.Events, b.Until = events[from:i], 0
-			m.pipeline.observe(b)
+			m.hand(b)
 			b.Commands, b.Unparsed, b.Dropped, b.State, from = 0, 0, 0, nil, i
 			due = m.feed(t, b.Node)
 		}
 		m.recorded.include(t)
 	}
 	b.Events, b.Until = events[from:], 0
-	m.pipeline.observe(b)
+	m.hand(b)
 	if b.Events = events; until != 0 {
 		m.feed(until, b.Node)
-		m.pipeline.observe(&collector.Batch{Node: b.Node, Until: until})
+		m.hand(&collector.Batch{Node: b.Node, Keyspace: b.Keyspace, Until: until})
 	}
 }
 
@@ -149,10 +152,10 @@ func (m *logMerge) feed(to collector.Time, recording string) collector.Time {
 func (m *logMerge) flush(recording string) {
 	if len(m.out.Statements) > 0 {
 		if recording != "" && m.recorded.last != 0 && m.outFrom > m.recorded.last {
-			m.pipeline.observe(&collector.Batch{Node: recording, Until: m.outFrom})
+			m.hand(&collector.Batch{Node: recording, Keyspace: m.keyspace, Until: m.outFrom})
 		}
 		m.handed.Add(uint64(len(m.out.Statements)))
-		m.pipeline.observe(m.out)
+		m.hand(m.out)
 	}
 	m.out.Reset()
 }
@@ -196,6 +199,6 @@ func (m *logMerge) account(log *savedLog) error {
 			last.State.Remedy = cmp.Or(f.remedy, last.State.Remedy)
 		}
 	}
-	m.pipeline.observe(last)
+	m.hand(last)
 	return nil
 }

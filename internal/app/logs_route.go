@@ -38,51 +38,51 @@ func (r *logRoutes) noteNode(d *detector.Detector, b *collector.Batch) {
 	}
 }
 
-func (p *pipeline) observeLog(b *collector.Batch) {
-	r := &p.logs
-	p.chooseLogHost()
+func (c *cache) observeLog(b *collector.Batch, look func([]collector.Look)) {
+	r := &c.logs
+	c.chooseLogHost()
 	if b.State != nil {
 		r.states[b.Node] = b.State
 	}
-	if len(p.detectors.all) > 1 || len(r.nodes) > 0 {
+	if len(c.detectors.all) > 1 || len(r.nodes) > 0 {
 		b.Until = 0 // Redis keeps the time
 	}
 	r.host.Observe(b)
-	p.look(r.host.NextLooks())
+	look(r.host.NextLooks())
 	if len(b.Statements) == 0 {
 		return
 	}
 	echo := *b
 	echo.Echo, echo.State, echo.Unparsed, echo.Dropped = true, nil, 0, 0
-	for _, d := range p.detectors.all {
+	for _, d := range c.detectors.all {
 		if d != r.host && r.nodes[d] != nil {
 			d.Observe(&echo)
-			p.look(d.NextLooks())
+			look(d.NextLooks())
 		}
 	}
 }
 
 // chooseLogHost moves the logs on from a keyspace that has lost its nodes, as an address does
 // when it turns out to be part of a cluster.
-func (p *pipeline) chooseLogHost() {
-	r := &p.logs
+func (c *cache) chooseLogHost() {
+	r := &c.logs
 	if r.nodes[r.host] != nil {
 		return
 	}
-	i := slices.IndexFunc(p.detectors.all, func(d *detector.Detector) bool { return r.nodes[d] != nil })
+	i := slices.IndexFunc(c.detectors.all, func(d *detector.Detector) bool { return r.nodes[d] != nil })
 	if i < 0 {
 		if r.host == nil {
-			r.host = p.detectors.of("")
+			r.host = c.detectors.of("")
 		}
 		return
 	}
 	old := r.host
-	r.host = p.detectors.all[i]
+	r.host = c.detectors.all[i]
 	for _, name := range slices.Sorted(maps.Keys(r.states)) {
 		old.Observe(&collector.Batch{Node: name, State: &collector.SourceState{Log: true, Gone: true}})
 		r.host.Observe(&collector.Batch{Node: name, State: r.states[name]})
 	}
 	if old != nil {
-		p.detectors.dropIfUnused(old)
+		c.detectors.dropIfUnused(old)
 	}
 }

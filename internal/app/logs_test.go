@@ -40,7 +40,7 @@ func TestALogCountsOnceAmongKeyspacesThatComeAndGo(t *testing.T) {
 	if r := p.publish(); r.Statements != 1 || len(r.Sources) != 3 || !p.attached.Load() {
 		t.Errorf("%d statements from %+v", r.Statements, r.Sources)
 	}
-	for _, d := range p.detectors.all {
+	for _, d := range p.caches[0].detectors.all {
 		if r := d.Report(); !r.Log.Read || len(r.Sources) == 0 {
 			t.Errorf("a keyspace has %+v from %+v", r.Log, r.Sources)
 		}

@@ -83,11 +83,29 @@ func (p *pipeline) watchAndMitigate(ctx context.Context, sources []collector.Sou
 	return err
 }
 
+// showMitigator lets the mitigator see the application's writes, under the name of the servers that it acts on.
+func (p *pipeline) showMitigator(c *cache, b *collector.Batch) {
+	if p.mitigator == nil || c.logs.isLog(b) {
+		return
+	}
+	if c.remote != nil {
+		b = &collector.Batch{Keyspace: c.remote.keyspace, Events: b.Events, Dropped: b.Dropped}
+	}
+	p.mitigator.Observe(b)
+}
+
 // updateTargets comes after a report, whose forecasts the targets use.
 func (p *pipeline) updateTargets() {
-	targets := make([]*detector.Targets, len(p.detectors.all))
-	for i, d := range p.detectors.all {
-		targets[i] = d.Targets()
+	var targets []*detector.Targets
+	for _, c := range p.caches {
+		for _, d := range c.detectors.all {
+			if c.remote == nil {
+				targets = append(targets, d.Targets())
+			} else if c.remote.usable() {
+				targets = append(targets, d.Targets())
+				c.remote.narrow(targets[len(targets)-1])
+			}
+		}
 	}
 	p.mitigator.Update(targets)
 }

@@ -3,13 +3,9 @@ package app
 
 import (
 	"context"
-	"errors"
 	"log/slog"
-	"slices"
 	"sync/atomic"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/detector"
@@ -27,16 +23,18 @@ const (
 	whileMitigating = 200 * time.Millisecond
 )
 
-const notYetConnected = "not connected yet"
-
-// pipeline is a detector and what comes out of it. One goroutine at a time may use it; any may
+// pipeline is the detectors and what comes out of them. One goroutine at a time may use it; any may
 // load snapshot, takenAt and attached.
 type pipeline struct {
-	detectors detectors
-	logs      logRoutes
+	// config's Cache is the name, if any, of the cache that the process's own sources show.
+	config    detector.Config
+	caches    []*cache
+	departed  []departure
 	answerers []answerer
-	// up holds the nodes that are being watched.
-	up     map[string]bool
+	// topics, remote and saver are nil where they are not used.
+	topics *topics
+	remote *remote
+	saver  *saver
 	masker *mask.Masker
 	// canMitigate is true for an exporter, whose reports say so even when mitigator is nil: off.
 	canMitigate bool
@@ -62,53 +60,31 @@ func newPipeline(config detector.Config, keys mask.Mode) *pipeline {
 			notify(p.masker.Incident(i))
 		}
 	}
-	p.detectors = detectors{config: config, byKeyspace: map[string]*detector.Detector{}}
-	p.up = map[string]bool{}
-	p.logs = logRoutes{states: map[string]*collector.SourceState{}, nodes: map[*detector.Detector]map[string]bool{}}
+	p.config = config
 	return p
 }
 
 // announce makes the sources that know their nodes show as down until they say otherwise.
 func (p *pipeline) announce(sources []collector.Source) {
-	var names []string
-	for _, source := range sources {
-		switch named := source.(type) {
-		case interface{ Names() []string }:
-			names = append(names, named.Names()...)
-		case interface{ Name() string }:
-			names = append(names, named.Name())
-		}
+	batches := announcements(sources)
+	if p.remote == nil {
+		p.expectKeyspaces(len(batches))
 	}
-	p.detectors.config.Keyspaces = len(names)
-	for _, name := range names {
-		p.observe(&collector.Batch{Node: name, Keyspace: name, State: &collector.SourceState{Live: true, Problem: notYetConnected}})
-	}
+	p.observe(batches...)
+}
+
+// expectKeyspaces shares out the memory of the detectors that are still to be made.
+func (p *pipeline) expectKeyspaces(n int) {
+	p.cacheNamed(p.config.Cache).detectors.config.Keyspaces = n
 }
 
 // watch runs live sources until all have ended, one fails or ctx is cancelled, and publishes
 // snapshots meanwhile.
 func (p *pipeline) watch(ctx context.Context, sources []collector.Source) error {
-	q := newQueue(queueBatches)
-	group, ctx := errgroup.WithContext(ctx)
-	for _, source := range sources {
-		sink := q.put
-		if log, ok := source.(*liveLog); ok && log.canWait() {
-			sink = q.putWhenRoomy
-		}
-		group.Go(func() error {
-			if err := source.Run(ctx, sink); ctx.Err() == nil || !errors.Is(err, ctx.Err()) {
-				return err
-			}
-			return nil
-		})
-	}
-	go func() {
-		_ = group.Wait() // returned below
-		close(q.filled)
-	}()
+	q, wait := startSources(ctx, sources)
 	p.answerers = answerers(sources)
 	p.consume(q)
-	return group.Wait()
+	return wait()
 }
 
 func (p *pipeline) consume(q *queue) {
@@ -143,30 +119,43 @@ func (p *pipeline) consume(q *queue) {
 
 func (p *pipeline) observe(batches ...*collector.Batch) {
 	for _, b := range batches {
-		switch {
-		case b.State != nil && (!b.State.Up || !p.up[b.Node]):
-			if p.pause, p.up[b.Node] = afterNews, true; !b.State.Up {
-				delete(p.up, b.Node)
-			}
-		case len(b.Events) > 0 || len(b.Statements) > 0:
-			p.pause = min(p.pause, afterTraffic)
+		if c := p.route(b); c != nil {
+			p.observeIn(c, b)
 		}
-		if p.logs.isLog(b) {
-			p.observeLog(b)
-			continue
-		}
-		if p.mitigator != nil {
-			p.mitigator.Observe(b)
-		}
-		d := p.detectors.of(b.Keyspace)
-		p.logs.noteNode(d, b)
-		d.Observe(b)
-		p.look(d.NextLooks())
+	}
+}
+
+func (p *pipeline) observeIn(c *cache, b *collector.Batch) {
+	if p.saver != nil {
+		p.saver.observe(b, c.detectors.config.Keyspaces)
+	}
+	if c.isNews(b) || b.Mark != collector.NoMark {
+		p.pause = afterNews
+	} else if len(b.Events) > 0 || len(b.Statements) > 0 {
+		p.pause = min(p.pause, afterTraffic)
+	}
+	p.showMitigator(c, b)
+	if b.Node != "" || b.Mark == collector.NoMark {
+		c.observe(b, p.look)
+	}
+	switch b.Mark {
+	case collector.Paused:
+		c.finish()
+	case collector.Released:
+		p.release(c)
+	case collector.NoMark:
 	}
 }
 
 func (p *pipeline) publish() *detector.Report {
-	r := p.detectors.report()
+	r := p.report()
+	if p.topics != nil {
+		p.topics.addTo(r)
+	}
+	if p.remote != nil {
+		p.matchServers()
+		r.Notes = append(r.Notes, p.remoteNotes()...)
+	}
 	if p.canMitigate {
 		r.Mitigation = p.mitigator.Report()
 	}
@@ -179,16 +168,18 @@ func (p *pipeline) publish() *detector.Report {
 		p.pause = whileMitigating
 	}
 	// Readiness stays: an exporter taken out of service could not tell anyone that Redis is down.
-	if len(r.Sources) > 0 && !slices.ContainsFunc(r.Sources, func(s detector.Source) bool { return !s.Up && !s.Log }) {
+	if attached(r) {
 		p.attached.Store(true)
+	} else if p.topics != nil && len(r.Kafka.Topics) > 0 && !p.attached.Load() {
+		p.pause = min(p.pause, afterTraffic) // a topic sends no batch when it comes up
 	}
 	return r
 }
 
 // finish ends the incidents that are open, and returns the last snapshot.
 func (p *pipeline) finish() *detector.Report {
-	for _, d := range p.detectors.all {
-		d.Finish()
+	for _, c := range p.caches {
+		c.finish()
 	}
 	return p.publish()
 }
@@ -200,7 +191,8 @@ func logIncident(logger *slog.Logger, i *detector.Incident) {
 	}
 	attrs := []slog.Attr{slog.String("id", i.ID), slog.String("kind", string(i.Kind)), slog.String("severity", string(i.Severity))}
 	for _, attr := range []slog.Attr{
-		slog.String("cause", string(i.Cause)), slog.String("node", i.Node), slog.String("key", i.Key), slog.String("pattern", i.Pattern),
+		slog.String("cause", string(i.Cause)), slog.String("cache", i.Cache),
+		slog.String("node", i.Node), slog.String("key", i.Key), slog.String("pattern", i.Pattern),
 	} {
 		if attr.Value.String() != "" {
 			attrs = append(attrs, attr)

@@ -30,11 +30,20 @@ func answerers(sources []collector.Source) (all []answerer) {
 
 // probe passes the questions about TTLs on. Those that get no answer are asked again later.
 func (p *pipeline) probe() {
-	for _, d := range p.detectors.all {
-		for _, key := range d.NextProbes(probesPerKeyspace) {
-			for _, source := range p.answerers {
-				source.Probe(key)
+	for _, c := range p.caches {
+		for _, d := range c.detectors.all {
+			for _, key := range d.NextProbes(probesPerKeyspace) {
+				p.ask(c, key)
 			}
+		}
+	}
+}
+
+func (p *pipeline) ask(c *cache, key collector.KeyRef) {
+	var reachable bool
+	if key.Node, reachable = p.serverOf(c, key); reachable {
+		for _, source := range p.answerers {
+			source.Probe(key)
 		}
 	}
 }

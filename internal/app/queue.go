@@ -73,6 +73,17 @@ func (q *queue) putWhenRoomy(b *collector.Batch) *collector.Batch {
 	return q.put(b)
 }
 
+// drain hands each batch to observe until the queue is closed.
+func (q *queue) drain(observe func(*collector.Batch)) {
+	for b := range q.filled {
+		observe(b)
+		q.recycle(b)
+		for _, owed := range q.takeOwed() {
+			observe(owed)
+		}
+	}
+}
+
 // isBare reports whether b came without buffers, so that its sender needs none back.
 func isBare(b *collector.Batch) bool { return cap(b.Events) == 0 && cap(b.Statements) == 0 }
 

@@ -11,35 +11,65 @@ import (
 	"math"
 	"os"
 	"slices"
-	"time"
 
 	"github.com/dustin/go-humanize"
 
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/collector/input"
 	"github.com/drover/drover/collector/monitor"
+	"github.com/drover/drover/collector/wire"
 )
 
-// recordings feeds files to a pipeline. A file can wait, so there is no queue: each batch goes to
-// the detector while it is still in the processor's cache.
-type recordings struct {
-	observe     func(*collector.Batch)
+// replay reads recordings. A file can wait, so there is no queue: each batch goes to the detector
+// while it is still in the processor's cache.
+type replay struct {
+	paths       []string
 	nullMarkers []string
-	logger      *slog.Logger
-	progress    io.Writer
+	observe     func(*collector.Batch)
+	// expectKeyspaces and progress may be nil.
+	expectKeyspaces func(int)
+	progress        io.Writer
+	logger          *slog.Logger
+}
+
+// replay reads the recordings and the logs, merged by time.
+func (s Settings) replay(ctx context.Context, r replay) error {
+	logs, err := newLogMerge(ctx, s.Logs, r.observe, s.Logger)
+	if err != nil {
+		return err
+	}
+	defer logs.close()
+	r.observe, r.logger = logs.observe, s.Logger
+	if err := r.read(ctx); err != nil {
+		return err
+	}
+	defer showProgress(r.progress, func() string { return fmt.Sprintf("Reading, %d statements so far", logs.handed.Load()) })()
+	return logs.finish()
+}
+
+// reader returns the source for the format that a file's first bytes show.
+func (r replay) reader(head []byte, content io.Reader, options monitor.Options) collector.Source {
+	if !bytes.HasPrefix(head, []byte(wire.Magic)) {
+		return monitor.NewReader(content, options)
+	}
+	saved := wire.NewReader(content)
+	if r.expectKeyspaces != nil {
+		saved.OnHeader = func(h wire.Header) { r.expectKeyspaces(int(h.Keyspaces)) }
+	}
+	return saved
 }
 
 // read fails if no file holds traffic. An empty one among others, as rotation leaves, is a warning.
-func (r recordings) read(ctx context.Context, paths []string) error {
+func (r replay) read(ctx context.Context) error {
 	var empty []error
-	for _, path := range paths {
+	for _, path := range r.paths {
 		if err := r.readOne(ctx, path); errors.Is(err, monitor.ErrNoTraffic) {
 			empty = append(empty, err)
 		} else if err != nil {
 			return err
 		}
 	}
-	if len(empty) == len(paths) {
+	if len(empty) == len(r.paths) {
 		return errors.Join(empty...)
 	}
 	for _, err := range empty {
@@ -48,7 +78,7 @@ func (r recordings) read(ctx context.Context, paths []string) error {
 	return nil
 }
 
-func (r recordings) readOne(ctx context.Context, path string) error {
+func (r replay) readOne(ctx context.Context, path string) error {
 	file, content, err := openInput(ctx, path)
 	if err != nil {
 		return err
@@ -57,7 +87,7 @@ func (r recordings) readOne(ctx context.Context, path string) error {
 	if _, size := file.Progress(); size == 0 {
 		ctx = context.WithoutCancel(ctx)
 	}
-	head := bytes.Clone(file.Peek(file.Buffered()))
+	head := bytes.Clone(file.Peek(max(file.Buffered(), len(wire.Magic))))
 	hideProgress := showProgress(r.progress, func() string {
 		read, size := file.Progress()
 		if size == 0 {
@@ -67,7 +97,7 @@ func (r recordings) readOne(ctx context.Context, path string) error {
 	})
 	var unparsed, firstUnparsed uint64
 	options := monitor.Options{Node: file.Name(), NullMarkers: r.nullMarkers, OnUnparsed: func(line uint64) { firstUnparsed = line }}
-	err = monitor.NewReader(content, options).Run(ctx, func(b *collector.Batch) *collector.Batch {
+	err = r.reader(head, content, options).Run(ctx, func(b *collector.Batch) *collector.Batch {
 		unparsed += b.Unparsed
 		r.observe(b)
 		b.Reset()
@@ -80,21 +110,24 @@ func (r recordings) readOne(ctx context.Context, path string) error {
 		return fmt.Errorf("interrupted while reading %s", file.Name())
 	case errors.Is(err, monitor.ErrNoTraffic) && isQueryLog(head):
 		return fmt.Errorf("%s is a database's log, not a Redis recording; put --query-log before it", file.Name())
-	case errors.Is(err, input.ErrTruncated):
+	case errors.Is(err, input.ErrTruncated), errors.Is(err, wire.ErrCutOff):
 		r.logger.Warn("the report covers only the first part of a file", "file", file.Name(), "err", err)
 	case err != nil:
 		return fmt.Errorf("%s: %w", file.Name(), err)
 	}
-	if unparsed > 0 {
+	if firstUnparsed > 0 {
 		r.logger.Warn(fmt.Sprintf("line %d is not MONITOR output, and was skipped; the rest was read", firstUnparsed),
 			"file", file.Name(), "unparsed", unparsed)
 	}
 	return nil
 }
 
-// oldestFirst orders files by their first event, because a shell lists rotated logs newest first.
+// orderRecordings orders files by their first event, because a shell lists rotated logs newest first.
 // It also finds a missing file before any is read. Pipes, which cannot be read twice, go last.
-func oldestFirst(ctx context.Context, paths []string) ([]string, error) {
+func (s Settings) orderRecordings(ctx context.Context, paths []string) ([]string, error) {
+	if slices.Contains(paths, "-") && slices.Contains(s.Logs.Patterns, "-") {
+		return nil, errors.New("standard input cannot be both a recording and a --query-log; give one of them as a file")
+	}
 	if len(paths) < 2 {
 		return paths, nil
 	}
@@ -109,7 +142,8 @@ func oldestFirst(ctx context.Context, paths []string) ([]string, error) {
 			return nil, err
 		}
 		// Whatever is wrong with the content is reported when the file is read in full.
-		_ = monitor.NewReader(bytes.NewReader(file.Peek(input.MaxPeek)), monitor.Options{}).Run(ctx, func(b *collector.Batch) *collector.Batch {
+		start := io.LimitReader(file, wire.MaxMessage)
+		_ = replay{}.reader(file.Peek(input.MaxPeek), start, monitor.Options{}).Run(ctx, func(b *collector.Batch) *collector.Batch {
 			for _, e := range b.Events {
 				if e.Time != 0 {
 					starts[path] = min(starts[path], e.Time)
@@ -121,75 +155,4 @@ func oldestFirst(ctx context.Context, paths []string) ([]string, error) {
 		_ = file.Close()
 	}
 	return slices.SortedStableFunc(slices.Values(paths), func(a, b string) int { return cmp.Compare(starts[a], starts[b]) }), nil
-}
-
-// endOnCancel is a pipe that ends when ctx does. Closing standard input does not end a blocked read.
-type endOnCancel struct {
-	ctx  context.Context
-	pipe io.Reader
-	// lull, if set, is the silence after which a Read gives os.ErrDeadlineExceeded.
-	lull time.Duration
-
-	buffer  []byte // an abandoned read must not write to the caller's
-	pending chan struct{}
-	data    []byte
-	err     error
-}
-
-func (e *endOnCancel) Read(p []byte) (int, error) {
-	if e.ctx.Err() != nil {
-		return 0, io.EOF
-	}
-	if e.pending == nil && len(e.data) == 0 && e.err == nil {
-		e.start(len(p))
-	}
-	if e.pending != nil {
-		var silence <-chan time.Time
-		if e.lull > 0 {
-			silence = time.After(e.lull)
-		}
-		select {
-		case <-e.pending:
-			e.pending = nil
-		case <-silence:
-			return 0, os.ErrDeadlineExceeded
-		case <-e.ctx.Done():
-			return 0, io.EOF
-		}
-	}
-	n := copy(p, e.data)
-	if e.data = e.data[n:]; len(e.data) > 0 {
-		return n, nil
-	}
-	return n, e.err
-}
-
-func (e *endOnCancel) start(size int) {
-	if len(e.buffer) < size {
-		e.buffer = make([]byte, size)
-	}
-	done := make(chan struct{})
-	e.pending = done
-	go func() {
-		n, err := e.pipe.Read(e.buffer[:size])
-		e.data, e.err = e.buffer[:n], err
-		close(done)
-	}()
-}
-
-// unlessCancelled waits for a call that cannot be interrupted, and abandons it when ctx ends.
-func unlessCancelled[T any](ctx context.Context, call func() (T, error)) (T, error) {
-	var result, none T
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		result, err = call()
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return result, err
-	case <-ctx.Done():
-		return none, ctx.Err()
-	}
 }

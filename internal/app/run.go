@@ -1,9 +1,11 @@
 package app
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"os"
+	"slices"
 
 	"github.com/prometheus/common/version"
 
@@ -36,7 +38,10 @@ type Settings struct {
 // RunOptions are the flags of drover run.
 type RunOptions struct {
 	Settings
-	Addrs    []string
+	Addrs []string
+	// Cache names the cache of Addrs and the logs. With Kafka it defaults to DefaultCache.
+	Cache    string
+	Kafka    KafkaOptions
 	Web      WebOptions
 	Mitigate MitigationMode
 	// Reload makes the rules be read again from ConfigFile.
@@ -51,6 +56,11 @@ func Run(ctx context.Context, o RunOptions) error {
 	if err != nil {
 		return err
 	}
+	topics, err := o.Kafka.open(o.Settings, false)
+	if err != nil {
+		return err
+	}
+	o.Redis.Passive = topics.events != nil
 	sources, err := o.servers(o.Addrs, file, false)
 	if err != nil {
 		return err
@@ -61,14 +71,18 @@ func Run(ctx context.Context, o RunOptions) error {
 	}
 	defer closeLogs(logs)
 	mitigation := MitigationOptions{Mode: o.Mitigate, Config: file.Mitigation}
-	if sources = append(sources, logs...); o.CheckOnly {
+	if sources = slices.Concat(sources, logs, topics.sources()); o.CheckOnly {
 		if _, err := mitigation.mitigator(sources, nil, o.Logger); err != nil {
 			return err
 		}
 		return o.Web.Check()
 	}
 	o.Logger.Info("starting drover", "version", version.Version, "keys", string(o.Keys), "mitigate", string(o.Mitigate))
-	e, err := Start(ctx, Options{Sources: sources, Detector: detectorConfig(file), Keys: o.Keys, Web: o.Web, Mitigation: mitigation, Logger: o.Logger})
+	config := detectorConfig(file)
+	if config.Cache = o.Cache; o.Kafka.inUse() {
+		config.Cache = cmp.Or(o.Cache, DefaultCache)
+	}
+	e, err := Start(ctx, Options{Sources: sources, Detector: config, Keys: o.Keys, Web: o.Web, Mitigation: mitigation, Logger: o.Logger, topics: topics})
 	if err != nil {
 		return err
 	}
@@ -92,6 +106,8 @@ func (s Settings) servers(addrs []string, file *config.Config, failFast bool) ([
 	}
 	return []collector.Source{fleet}, nil
 }
+
+func (s Settings) masker(file *config.Config) *mask.Masker { return mask.New(s.Keys, file.Patterns) }
 
 func detectorConfig(file *config.Config) detector.Config {
 	return detector.Config{Thresholds: file.Thresholds, Patterns: file.Patterns}

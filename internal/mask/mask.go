@@ -57,6 +57,9 @@ func (m *Masker) Pattern(pattern string) string {
 	case m.mode == Full || m.names[pattern]:
 		return show(pattern)
 	case m.mode == Patterns && !hasWildcard(pattern):
+		if at := standIns(pattern); len(at) == 1 && at[0][0] == 0 && at[0][1] == len(pattern) {
+			return "(one key " + digestMark + sealedDigest(pattern, at[0]) + ")"
+		}
 		return "(one key " + digestMark + digest(pattern) + ")"
 	default:
 		return hide(pattern)
@@ -116,7 +119,9 @@ func (m *Masker) Report(r *detector.Report) *detector.Report {
 // cacheNames makes the names of caches printable in r, whose lists must be copies already.
 func cacheNames(r *detector.Report) {
 	if r.Caches != nil {
-		r.Caches = edited(r.Caches, func(c *detector.Cache) { c.Name = Printable(c.Name) })
+		r.Caches = edited(r.Caches, func(c *detector.Cache) {
+			c.Name, c.Totals = Printable(c.Name), append([]detector.KindTotal{}, c.Totals...)
+		})
 	}
 	for name := range r.CacheFields() {
 		*name = Printable(*name)

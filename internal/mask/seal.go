@@ -41,8 +41,10 @@ func (m *Masker) Seal(dst, key []byte, at collector.Time) []byte {
 		return append(dst, key...)
 	}
 	s := string(key)
+	var secrets []span
 	spans := findSecrets(s)
 	if m.mode == Patterns {
+		secrets = slices.Clone(spans)
 		for start, end := range keyshape.Variables(key) {
 			// The time in a key tells of no single thing, and a verdict rests on it.
 			from, to := 0, 0
@@ -56,7 +58,8 @@ func (m *Masker) Seal(dst, key []byte, at collector.Time) []byte {
 	for _, hidden := range apart(spans, standIns(s)) {
 		dst = append(append(dst, s[done:hidden.start]...), sealMark...)
 		part := key[hidden.start:hidden.end]
-		if keyshape.IsID(part) {
+		isID := keyshape.IsID(part)
+		if isID {
 			dst = append(dst, standsForID)
 		} else {
 			dst = append(dst, standsForAny)
@@ -65,7 +68,7 @@ func (m *Masker) Seal(dst, key []byte, at collector.Time) []byte {
 		for _, b := range sum[:digestLen] {
 			dst = append(dst, digestLetter+b>>4, digestLetter+b&15)
 		}
-		if m.mode != Patterns {
+		if m.mode != Patterns || !isID && slices.Contains(secrets, hidden) { // a word may be part of a pattern
 			dst = append(dst, hint(s[hidden.start:hidden.end])...)
 		}
 		dst, done = append(dst, sealMark...), hidden.end
@@ -109,11 +112,16 @@ func apart(spans []span, standIns [][]int) []span {
 func show(s string) string {
 	out, done := "", 0
 	for _, at := range standIns(s) {
-		var sum [digestLen]byte
-		for i, letter := range []byte(s[at[2]:at[3]]) {
-			sum[i/2] = sum[i/2]<<4 | (letter - digestLetter)
-		}
-		out, done = out+Escape(s[done:at[0]])+s[at[4]:at[5]]+digestMark+hex.EncodeToString(sum[:]), at[1]
+		out, done = out+Escape(s[done:at[0]])+s[at[4]:at[5]]+digestMark+sealedDigest(s, at), at[1]
 	}
 	return out + Escape(s[done:])
+}
+
+// sealedDigest returns the digest of the part behind the stand-in that was found in s at a place.
+func sealedDigest(s string, at []int) string {
+	var sum [digestLen]byte
+	for i, letter := range []byte(s[at[2]:at[3]]) {
+		sum[i/2] = sum[i/2]<<4 | (letter - digestLetter)
+	}
+	return hex.EncodeToString(sum[:])
 }

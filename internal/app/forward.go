@@ -1,0 +1,124 @@
+package app
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync/atomic"
+
+	"github.com/prometheus/common/version"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/drover/drover/collector"
+	"github.com/drover/drover/collector/wire"
+	"github.com/drover/drover/detector"
+	"github.com/drover/drover/internal/config"
+	"github.com/drover/drover/internal/exporter"
+)
+
+// ForwardOptions are the flags and arguments of drover forward.
+type ForwardOptions struct {
+	Settings
+	// Inputs are recordings, which are sent whole, and then Forward returns. Or they are Redis URLs.
+	Inputs []string
+	Addrs  []string
+	Cache  string
+	Kafka  KafkaOptions
+	Web    WebOptions
+	// Name tells this forwarder from others. It defaults to the host's.
+	Name string
+	// CheckOnly stops after the settings have been checked, with no connection made.
+	CheckOnly bool
+}
+
+// Forward sends what its sources see to the events topic, until ctx is cancelled or its recordings end.
+func Forward(ctx context.Context, o ForwardOptions) error {
+	file, err := config.Load(o.ConfigFile)
+	if err != nil {
+		return err
+	}
+	topics, err := o.Kafka.open(o.Settings, true)
+	if err != nil {
+		return err
+	}
+	paths, urls, err := splitInputs(o.Inputs)
+	if err != nil {
+		return err
+	}
+	sources, err := o.servers(append(urls, o.Addrs...), file, false)
+	if err != nil {
+		return err
+	}
+	if sources = append(sources, topics.sources()...); len(paths) > 0 && len(sources) > 0 {
+		return errors.New("a recording cannot be forwarded beside live sources, because its time is not theirs; run two forwarders, with two names of caches")
+	}
+	if len(paths) == 0 {
+		logs, err := o.Logs.Sources(o.Logger)
+		if err != nil {
+			return err
+		}
+		defer closeLogs(logs)
+		sources = append(sources, logs...)
+	} else if paths, err = o.orderRecordings(ctx, paths); err != nil {
+		return err
+	}
+	if err := o.Web.Check(); err != nil || o.CheckOnly {
+		return err
+	}
+
+	host, _ := os.Hostname() // only a name to show
+	f := newForwarder(topics, len(paths) > 0, o.Logger, o.sealing(file, wire.Options{
+		Cache: cmp.Or(o.Cache, DefaultCache), Sender: cmp.Or(o.Name, host, "forwarder"), Secret: topics.secret,
+	}, topics.secret != nil || topics.lines != nil || len(o.Logs.patterns())+len(paths) > 0))
+	o.Logger.Info("starting to forward", "version", version.Version, "cache", f.cache, "topic", o.Kafka.EventsTopic, "keys", string(o.Keys))
+	err = o.serve(ctx, f, func(ctx context.Context) error {
+		if len(paths) > 0 {
+			return f.run(ctx, func(observe func(*collector.Batch)) error {
+				return o.replay(ctx, replay{paths: paths, nullMarkers: file.NullMarkers, observe: observe})
+			})
+		}
+		return f.run(ctx, func(observe func(*collector.Batch)) error {
+			for _, b := range announcements(sources) {
+				observe(b)
+			}
+			q, wait := startSources(ctx, sources)
+			q.drain(observe)
+			return wait()
+		})
+	})
+	if sent := topics.forwarded.Status(); err == nil && len(paths) > 0 && sent.Dropped > 0 {
+		err = fmt.Errorf("%d events did not reach the topic %s: %s", sent.Dropped, o.Kafka.EventsTopic, cmp.Or(sent.Problem, "interrupted"))
+	} else if err == nil {
+		o.Logger.Info("stopped", "messages", sent.Messages, "bytes", sent.Bytes, "dropped_events", sent.Dropped)
+	}
+	return err
+}
+
+// serve runs work, with the producer and the web server beside it.
+func (o ForwardOptions) serve(ctx context.Context, f *forwarder, work func(context.Context) error) error {
+	var ready atomic.Bool
+	handler, err := exporter.NewForwarderHandler(exporter.ForwarderOptions{
+		Status:        func() *detector.Report { return o.masker(new(config.Config)).Report(f.report()) },
+		TelemetryPath: o.Web.TelemetryPath, Logger: o.Logger,
+		Ready: func() bool { // and stays so, as an exporter does
+			ready.CompareAndSwap(false, attached(f.report()))
+			return ready.Load()
+		},
+	})
+	if err != nil {
+		return err
+	}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	group, ctx := errgroup.WithContext(ctx)
+	if _, err := o.Web.serve(ctx, group, handler, o.Logger); err != nil {
+		return err
+	}
+	group.Go(func() error {
+		defer stop()
+		return beside(ctx, f.topics.forwarded, work)
+	})
+	return group.Wait()
+}

@@ -1,0 +1,131 @@
+package app
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/drover/drover/collector"
+	"github.com/drover/drover/collector/kafka"
+	"github.com/drover/drover/collector/wire"
+	"github.com/drover/drover/detector"
+)
+
+const (
+	// forwardQueue bounds the messages that wait for a broker, at some millions of events.
+	forwardQueue = 32 << 20
+	// A message is closed every sendEvery under traffic, and every heartbeat without.
+	sendEvery = 50 * time.Millisecond
+	heartbeat = 500 * time.Millisecond
+)
+
+// forwarder turns batches into the messages of the events topic.
+type forwarder struct {
+	topics        *topics
+	cache, sender string
+	// replaying is true for recordings, which wait for the broker rather than lose events.
+	replaying bool
+	logger    *slog.Logger
+
+	// sending guards what follows it, and is held while a recording waits.
+	sending sync.Mutex
+	encoder *wire.Encoder
+	send    func(last bool)
+	hasNews bool
+	sentAt  time.Time
+	// keyspaces holds those of the nodes that are up, until the user has been told of a second one.
+	keyspaces map[string]string
+
+	counting sync.Mutex
+	tally    detector.Tally
+}
+
+func newForwarder(t *topics, replaying bool, logger *slog.Logger, o wire.Options) *forwarder {
+	f := &forwarder{topics: t, cache: o.Cache, sender: o.Sender, replaying: replaying, logger: logger, keyspaces: map[string]string{}}
+	o.OnFull = func() { f.send(false) }
+	f.encoder = wire.NewEncoder(o)
+	return f
+}
+
+// run sends the batches that read gives to observe, and a last message when it returns.
+func (f *forwarder) run(ctx context.Context, read func(observe func(*collector.Batch)) error) error {
+	producer := f.topics.forwarded
+	f.send = func(last bool) {
+		f.hasNews, f.sentAt = false, time.Now()
+		record := kafka.Record{Key: []byte(f.cache)}
+		if record.Value, record.Weight = f.encoder.Close(f.sentAt, last); !f.replaying || producer.SendWait(ctx, record) != nil {
+			producer.Send(record)
+		}
+	}
+	done := make(chan error, 1)
+	go func() { done <- read(f.observe) }()
+	ticker := time.NewTicker(sendEvery)
+	defer ticker.Stop()
+	for {
+		select {
+		case now := <-ticker.C:
+			f.sending.Lock()
+			if f.hasNews || now.Sub(f.sentAt) >= heartbeat {
+				f.send(false)
+			}
+			f.sending.Unlock()
+		case err := <-done:
+			if f.send(true); f.replaying && err == nil {
+				_ = producer.Flush(ctx) // what is left if ctx ends is counted as dropped
+			}
+			return err
+		}
+	}
+}
+
+func (f *forwarder) observe(b *collector.Batch) {
+	f.sending.Lock()
+	defer f.sending.Unlock()
+	if b.State != nil {
+		b.State = f.restate(b.Node, *b.State)
+		f.noteKeyspace(b)
+	}
+	f.counting.Lock()
+	f.tally.Observe(b)
+	f.counting.Unlock()
+	f.hasNews = f.hasNews || len(b.Events)+len(b.Statements) > 0
+	f.encoder.Add(b)
+}
+
+// restate returns a state as a consumer must take it.
+func (f *forwarder) restate(node string, s collector.SourceState) *collector.SourceState {
+	if f.replaying {
+		s.Live, s.ID = false, "" // it may have been a server when it was recorded
+	} else if path, err := filepath.Abs(node); err == nil && s.Log && s.ID == "" && node != logName("-") {
+		s.ID = f.sender + ":" + path
+	}
+	return &s
+}
+
+func (f *forwarder) noteKeyspace(b *collector.Batch) {
+	if f.keyspaces == nil || b.State.Log {
+		return
+	}
+	if f.keyspaces[b.Node] = b.Keyspace; !b.State.Up || b.State.Gone {
+		delete(f.keyspaces, b.Node)
+	}
+	if names := slices.Compact(slices.Sorted(maps.Values(f.keyspaces))); len(names) > 1 {
+		f.logger.Warn("separate servers are sent as the shards of one cache; if they can hold the same keys, give each a forwarder and a --cache.name of its own",
+			"cache", f.cache, "servers", names)
+		f.keyspaces = nil
+	}
+}
+
+// report returns the sources, counts and topics. Any goroutine may call it.
+func (f *forwarder) report() *detector.Report {
+	f.counting.Lock()
+	counts := f.tally.Report()
+	f.counting.Unlock()
+	r := detector.JoinCaches(map[string]*detector.Report{f.cache: counts})
+	r.Kafka = f.topics.report()
+	return r
+}

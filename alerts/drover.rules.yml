@@ -266,12 +266,12 @@ groups:
             About {{ printf "%.0f" $value }} {{ $labels.role }}{{ with $labels.cache }} in the cache {{ template "code" . }}{{ end }} did not reach the topic {{ $labels.topic }} in 10 minutes.
           runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droverkafkadropping
 
-      # The series of a reason may begin with its first message, which increase() does not count.
+      # A redelivery loses nothing. The series of a reason may begin with its first message, which increase() does not count.
       - alert: DroverKafkaSkipping
         expr: |
-          increase(drover_kafka_skipped_messages_total[10m]) > 0
+          increase(drover_kafka_skipped_messages_total{reason!="redelivered"}[10m]) > 0
           or (
-            drover_kafka_skipped_messages_total > 0
+            drover_kafka_skipped_messages_total{reason!="redelivered"} > 0
             and count_over_time(drover_kafka_skipped_messages_total[10m])
             < ignoring (reason) group_left () count_over_time(drover_kafka_messages_total[10m])
           )

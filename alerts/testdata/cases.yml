@@ -958,13 +958,15 @@ tests:
           - labels: 'ALERTS{alertname="DroverKafkaDropping", severity="warning", job="cache", instance="f", cache="shop", role="events", topic="ev", alertstate="firing"}'
             value: 1
 
-  - name: skipped messages fire, the first of a reason too; old ones do not
+  - name: skipped messages fire, the first of a reason too; old ones and redeliveries do not
     interval: 1m
     input_series:
       - series: 'drover_incidents_total{job="cache", instance="a", cache="shop", kind="stampede"}'
         values: 0x30
       - series: 'drover_kafka_messages_total{job="cache", instance="a", role="events", topic="ev"}'
         values: 0+9x9
+      - series: 'drover_kafka_skipped_messages_total{job="cache", instance="a", role="events", topic="ev", reason="redelivered"}'
+        values: _ 1+1x8
       - series: 'drover_kafka_skipped_messages_total{job="cache", instance="a", role="events", topic="ev", reason="foreign"}'
         values: 4x9
       - series: 'drover_kafka_skipped_messages_total{job="cache", instance="a", role="events", topic="ev", reason="corrupt"}'

@@ -21,7 +21,7 @@ func kafkaRow() row {
 			about: "Events or incidents that were never written, and messages that were read but could not be used.",
 			lines: []series{
 				{"dropped {{role}}", rate("role", "drover_kafka_dropped_total{PROCESSES}")},
-				{"skipped: {{reason}}", rate("reason", "drover_kafka_skipped_messages_total{PROCESSES}")},
+				{"skipped: {{reason}}", rate("reason", `drover_kafka_skipped_messages_total{PROCESSES, reason!="redelivered"}`)},
 			},
 		},
 		list{

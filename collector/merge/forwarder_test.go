@@ -15,7 +15,9 @@ import (
 
 func (r *rig) wantMarks(marks ...collector.Mark) {
 	r.t.Helper()
-	want(r.t, "marks", fmt.Sprint(r.marks()), fmt.Sprint(marks))
+	if got := r.marks(); !slices.Equal(got, marks) {
+		r.t.Fatalf("marks: got %d, want %d", got, marks)
+	}
 }
 
 func (r *rig) wantNodes(names ...string) {

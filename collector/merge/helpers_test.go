@@ -1,6 +1,7 @@
 package merge
 
 import (
+	"io"
 	"slices"
 	"strings"
 	"testing"
@@ -15,9 +16,10 @@ const beat = 50 * time.Millisecond
 // rig is a merger with a clock of its own, and all that it has handed over.
 type rig struct {
 	*Merger
-	t    testing.TB
-	time time.Time
-	out  []output
+	t         testing.TB
+	time      time.Time
+	out       []output
+	instances uint64
 	// sinkTakes is how long the sink blocks for each batch.
 	sinkTakes time.Duration
 }
@@ -53,18 +55,17 @@ func (r *rig) run(d time.Duration, hosts ...*host) {
 	}
 }
 
-func (r *rig) deliver(messages ...[]byte) {
-	r.t.Helper()
-	for _, data := range messages {
-		m, err := decoder.Open(data)
-		if err != nil {
-			r.t.Fatalf("opening a message: %v", err)
-		}
-		r.Add(0, m.Header, m)
-	}
+// sent is a message on its way.
+type sent struct {
+	header  wire.Header
+	batches []*collector.Batch
 }
 
-var decoder = wire.NewDecoder()
+func (r *rig) deliver(messages ...sent) {
+	for _, m := range messages {
+		r.Add(0, m.header, &body{batches: m.batches, end: io.EOF})
+	}
+}
 
 func (r *rig) events(node string) (n int) {
 	for _, b := range r.out {
@@ -152,7 +153,8 @@ func atMost[T int | time.Duration](t testing.TB, what string, got, limit T) {
 
 // host is a forwarder with one node.
 type host struct {
-	*wire.Encoder
+	// open is the message that is being filled.
+	open  sent
 	r     *rig
 	node  string
 	state collector.SourceState
@@ -162,8 +164,9 @@ type host struct {
 }
 
 func (r *rig) host(sender, node, id string) *host {
+	r.instances++
 	return &host{
-		Encoder: wire.NewEncoder(wire.Options{Cache: "main", Sender: sender}), r: r, node: node,
+		open: sent{header: wire.Header{Cache: "main", Sender: sender, Instance: r.instances, Sequence: 1}}, r: r, node: node,
 		state: collector.SourceState{ID: id, Live: true, Up: true},
 	}
 }
@@ -174,7 +177,7 @@ var query = &collector.Query{Text: "select ?", Hash: 1, Kind: collector.QueryRea
 
 // traffic adds an event, or a statement, for each two milliseconds of the last beat.
 func (h *host) traffic() {
-	b := &collector.Batch{Node: h.node, State: &h.state, Until: h.now()}
+	b := &collector.Batch{Node: h.node, State: new(h.state), Until: h.now(), IDSpace: 9}
 	for t := h.now().Add(-beat + 2*time.Millisecond); t <= h.now() && h.state.Up; t = t.Add(2 * time.Millisecond) {
 		if h.sent++; h.state.Log {
 			s := b.AddStatement([]uint64{7})
@@ -184,17 +187,21 @@ func (h *host) traffic() {
 			b.Commands++
 		}
 	}
-	h.Add(b)
+	h.open.batches = append(h.open.batches, b)
+	h.open.header.Count += uint64(len(b.Events) + len(b.Statements))
 }
 
-func (h *host) close(last bool) []byte {
-	data, _ := h.Close(h.r.time.Add(h.offset), last)
-	return data
+func (h *host) close(last bool) sent {
+	m, next := h.open, h.open.header
+	m.header.SentAt, m.header.Last = collector.TimeOf(h.r.time.Add(h.offset)), last
+	next.Sequence, next.Before, next.Count = next.Sequence+1, next.Before+next.Count, 0
+	h.open = sent{header: next}
+	return m
 }
 
 // queue lets time pass in which the hosts' messages do not get out, and returns those of each.
-func (r *rig) queue(d time.Duration, senders []*host, queuers ...*host) [][][]byte {
-	queues := make([][][]byte, len(queuers))
+func (r *rig) queue(d time.Duration, senders []*host, queuers ...*host) [][]sent {
+	queues := make([][]sent, len(queuers))
 	for range d / beat {
 		r.run(beat, senders...)
 		r.Tick()

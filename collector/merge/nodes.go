@@ -177,6 +177,9 @@ func (c *cache) newNode(v *view) *node {
 	return n
 }
 
+// handsOver reports whether the node is gone only for v's forwarder.
+func (v *view) handsOver() bool { return v.state.Gone && len(v.node.views) > 1 }
+
 // leave takes v from its node, which is gone if no other forwarder has it.
 func (c *cache) leave(v *view) {
 	n := v.node

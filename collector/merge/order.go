@@ -175,9 +175,6 @@ func (c *cache) accept(f *forwarder, msg *message, b *collector.Batch) {
 	}
 	v.trim(b)
 	b.Node, b.State, b.Mark = v.node.name, v.rename(b.State), collector.NoMark
-	if v.state.Gone && len(v.node.views) > 1 {
-		b.State = nil
-	}
 	f.head = h
 	c.m.held += batchCost
 	// The detector aligns a live log itself, and one that was recorded with Redis is already in place.
@@ -257,7 +254,7 @@ func (c *cache) passUpTo(f *forwarder, limit collector.Time) {
 	out.Node, out.IDSpace, out.Stale = b.Node, b.IDSpace, c.stale(v, f.queue[0].sentAt)
 	out.Commands, out.Unparsed, out.Dropped = b.Commands, b.Unparsed, out.Dropped+b.Dropped
 	b.Commands, b.Unparsed, b.Dropped = 0, 0, 0
-	if done || !v.state.Gone {
+	if !v.state.Gone || done && !v.handsOver() {
 		out.State, b.State = b.State, nil
 	}
 	if done && !v.state.Log { // a source is one or the other, but the format allows both
@@ -296,8 +293,11 @@ func (c *cache) cutEvents(f *forwarder, out *collector.Batch, limit collector.Ti
 }
 
 func (c *cache) passWhole(f *forwarder) {
-	f.head.batch.Stale = c.stale(f.head.view, f.queue[0].sentAt)
-	c.send(f.head.batch)
+	b, v := f.head.batch, f.head.view
+	if b.Stale = c.stale(v, f.queue[0].sentAt); v.handsOver() {
+		b.State = nil
+	}
+	c.send(b)
 	c.finishHead(f)
 }
 
@@ -305,11 +305,9 @@ func (c *cache) finishHead(f *forwarder) {
 	v := f.head.view
 	f.head = head{}
 	c.m.held -= batchCost
-	switch {
-	case !v.state.Gone:
-	case len(v.node.views) > 1:
+	if v.handsOver() {
 		c.leave(v)
-	default:
+	} else if v.state.Gone {
 		c.detach(v)
 	}
 }

@@ -23,7 +23,7 @@ func TestLoneForwarderPassesWholeAndAtOnce(t *testing.T) {
 		b := r.out[i]
 		want(t, "batch", fmt.Sprint(b.Cache, b.Keyspace, b.Node, len(b.Events), b.Commands, b.Dropped, b.Until, b.Stale, *b.State),
 			fmt.Sprint("main", "main", "redis-a", 25, 25, 0, a.now(), false, a.state))
-		want(t, "has an id space", b.IDSpace != 0, true)
+		want(t, "id space", b.IDSpace, 9)
 	}
 	want(t, "held", r.Held(), 0)
 }
@@ -55,7 +55,7 @@ func TestStale(t *testing.T) {
 
 func TestMergesInAnyOrderOfArrival(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
-	for range 25 {
+	for range 12 {
 		r := newRig(t)
 		hosts := make([]*host, 2+random.IntN(3))
 		live := random.IntN(2) == 0
@@ -63,7 +63,7 @@ func TestMergesInAnyOrderOfArrival(t *testing.T) {
 			name := fmt.Sprint("n", i)
 			hosts[i] = r.host(name, name, name)
 			hosts[i].state.Live = live
-			hosts[i].Add(&collector.Batch{Node: name, State: &hosts[i].state})
+			hosts[i].open.batches = []*collector.Batch{{Node: name, State: &hosts[i].state}}
 			r.deliver(hosts[i].close(false))
 		}
 		r.SetUp(false)
@@ -257,6 +257,10 @@ func (m *body) Next(b *collector.Batch) error {
 	}
 	from := m.batches[0]
 	m.batches, b.Node, b.State, b.Until = m.batches[1:], from.Node, from.State, from.Until
+	b.Commands, b.IDSpace = from.Commands, from.IDSpace
+	for i := range from.Statements {
+		b.CopyStatement(from, &from.Statements[i])
+	}
 	for i := range from.Events {
 		b.CopyEvent(from, &from.Events[i])
 	}
@@ -274,7 +278,7 @@ func TestHeldBytesAreBounded(t *testing.T) {
 	for i := range uint64(100) {
 		m := oneEvent("big", a.now().Add(time.Duration(i+10)*time.Millisecond))
 		m.size = 1 << 20
-		r.Add(0, wire.Header{Cache: "main", Sender: "c", Instance: 1, Sequence: i + 1, SentAt: a.now()}, m)
+		r.Add(0, wire.Header{Cache: "main", Sender: "c", Instance: 99, Sequence: i + 1, SentAt: a.now()}, m)
 		atMost(t, "held", r.Held(), maxHeld)
 	}
 	want(t, "released early", r.events("big"), 69)

@@ -156,6 +156,8 @@ func agreeVersions(conn *protocol.Conn) error {
 	if versions[protocol.Fetch] < fetchVersion {
 		return errOldBroker
 	}
+	// Later versions add nothing that is used here, and librdkafka's mock answers them wrongly.
+	versions[protocol.ListOffsets] = min(versions[protocol.ListOffsets], 3)
 	conn.SetVersions(versions)
 	return nil
 }

@@ -30,6 +30,8 @@ type topicReader struct {
 	offsets []int64                           // the next of each partition, or FirstOffset or LastOffset until that is looked up
 	commit  func(offsets map[int]int64) error // fails with a commitError
 
+	doubt chan struct{} // a fetch has failed, so a leader may have moved
+
 	turn    sync.Mutex // to call the handler
 	handler Handler
 }
@@ -40,7 +42,8 @@ type commitError struct{ error }
 func (e commitError) Unwrap() error { return e.error }
 
 func newTopicReader(c Config, topic, group string, h Handler) *topicReader {
-	r := &topicReader{link: newBrokerLink(c, topic), handler: h.complete(), commit: func(map[int]int64) error { return nil }}
+	r := &topicReader{link: newBrokerLink(c, topic), handler: h.complete(), doubt: make(chan struct{}, 1)}
+	r.commit = func(map[int]int64) error { return nil }
 	r.health = linkHealth{config: c, topic: topic, group: group, changed: func(problem string) {
 		r.turn.Lock()
 		defer r.turn.Unlock()
@@ -155,6 +158,7 @@ func (r *topicReader) watchLayout(ctx context.Context) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-time.After(layoutInterval):
+		case <-r.doubt:
 		}
 		if err := r.awaitLayout(ctx); err != nil {
 			return err
@@ -226,8 +230,12 @@ func (r *topicReader) follow(ctx context.Context, leader string, partitions []in
 		if err == nil {
 			err = r.deliver(f, leader, partitions, runs)
 		}
-		if wait = 0; err == nil {
-			wait = fetchWait
+		if wait = fetchWait; err != nil {
+			wait = 0
+			select {
+			case r.doubt <- struct{}{}:
+			default:
+			}
 		}
 		// A broker fills its answer in the order asked, so each partition gets its turn in front.
 		partitions = slices.Concat(partitions[1:], partitions[:1])

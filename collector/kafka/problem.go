@@ -118,7 +118,7 @@ func (c Config) explain(err error, topic, group string) (text string, mistake bo
 
 	cause, remedy := err.Error(), "check that it is running, and --kafka.brokers"
 	if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
-		cause = "no answer in time"
+		cause, remedy = "no answer in time", "check that it is running, --kafka.brokers, and that --kafka.tls suits its listener"
 	} else if hungUp(err) {
 		cause, remedy = "it closed the connection", "check that it is running, and that --kafka.tls and --kafka.sasl-mechanism suit its listener"
 	} else if lookup, ok := errors.AsType[*net.DNSError](err); ok {

@@ -1,6 +1,9 @@
 package collector
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"slices"
+)
 
 const (
 	// MaxKeyLen is the longest key that is kept whole. A longer one is cut to this length for
@@ -125,6 +128,17 @@ func (b *Batch) CopyEvent(from *Batch, e *Event) {
 	copied.text = uint32(len(b.text))
 	b.Events = append(b.Events, copied)
 	b.text = append(b.text, from.text[e.text:][:int(e.keyLen)+int(e.clientLen)+int(e.hiddenLen)]...)
+}
+
+// KeepOnlyReads takes the writes out of a replica's batch, because they are counted on its primary.
+func (b *Batch) KeepOnlyReads() {
+	var lastWrite Time
+	b.Events = slices.DeleteFunc(b.Events, func(e Event) bool {
+		if !e.Op.IsRead() && e.Flags&Notified == 0 && e.Time != lastWrite {
+			b.Commands, lastWrite = b.Commands-min(b.Commands, uint64(e.Weight)), e.Time
+		}
+		return !e.Op.IsRead()
+	})
 }
 
 // Full reports whether b should be handed over before more is added.

@@ -19,6 +19,8 @@ type Sink func(filled *Batch) (empty *Batch)
 type SourceState struct {
 	// ID is the same wherever the node is watched from, and whatever it is called there. It may be empty.
 	ID string `json:"id,omitempty"`
+	// Replication is the same for a primary and its replicas. It may be empty.
+	Replication string `json:"replication,omitempty"`
 	// Live tells a server from a recording.
 	Live bool `json:"live,omitempty"`
 	// Up is true while the source is attached, and for a recording.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"math"
-	"slices"
 	"sync"
 	"time"
 
@@ -141,13 +140,7 @@ func (s *session) forward(b *collector.Batch, now time.Time) *collector.Batch {
 		b.Events[i].Time = min(b.Events[i].Time.Add(shift), latest)
 	}
 	if s.survey.Info.Replica && s.source.place().PrimaryWatched {
-		var lastWrite collector.Time
-		b.Events = slices.DeleteFunc(b.Events, func(e collector.Event) bool {
-			if !e.Op.IsRead() && e.Flags&collector.Notified == 0 && e.Time != lastWrite {
-				b.Commands, lastWrite = b.Commands-min(b.Commands, uint64(e.Weight)), e.Time
-			}
-			return !e.Op.IsRead()
-		})
+		b.KeepOnlyReads()
 	}
 	return s.send(b)
 }

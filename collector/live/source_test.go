@@ -91,7 +91,7 @@ func TestReadsAreLabelledAndOwnCommandsLeftOut(t *testing.T) {
 			}
 			hidden := strings.Contains(tc.addr(""), "watcher")
 			state := collector.SourceState{
-				ID: s.state.ID, Live: true, Up: true, Commands: true, Misses: true, Evictions: !hidden,
+				ID: s.state.ID, Replication: s.state.Replication, Live: true, Up: true, Commands: true, Misses: true, Evictions: !hidden,
 				Coverage: 1, MissCoverage: 1, Shard: w.source.Name(),
 				Cost: s.state.Cost, CostSeconds: s.state.CostSeconds, CommandRate: s.state.CommandRate,
 			}

@@ -175,6 +175,7 @@ func (c *cache) accept(f *forwarder, msg *message, b *collector.Batch) {
 	}
 	v.trim(b)
 	b.Node, b.State, b.Mark = v.node.name, v.rename(b.State), collector.NoMark
+	c.dropReplicated(v, b)
 	f.head = h
 	c.m.held += batchCost
 	// The detector aligns a live log itself, and one that was recorded with Redis is already in place.

@@ -183,7 +183,9 @@ func (t *topics) report() (r detector.KafkaReport) {
 	if t.events != nil {
 		add(t.options.EventsTopic, detector.EventsTopic, t.events.Status())
 		for _, f := range t.events.Forwarders() {
-			r.Forwarders = append(r.Forwarders, detector.Forwarder{Name: f.Name, Cache: f.Cache, Up: f.Up, Problem: f.Problem, LagSeconds: f.Lag.Seconds()})
+			if f.Up || f.Problem != "" { // one that has sent a whole recording is done, not down
+				r.Forwarders = append(r.Forwarders, detector.Forwarder{Name: f.Name, Cache: f.Cache, Up: f.Up, Problem: f.Problem, LagSeconds: f.Lag.Seconds()})
+			}
 		}
 	}
 	if t.lines != nil {

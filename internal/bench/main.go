@@ -24,6 +24,7 @@ func benchmarks() []benchmark {
 	return []benchmark{
 		{"analyze", "drover analyze beside mawk on the standard MONITOR file", benchAnalyze},
 		{"querylog", "drover analyze beside pgBadger and pt-query-digest on database logs", benchQueryLog},
+		{"kafka", "drover forward and drover run on either side of a broker", benchKafka},
 		{"verdicts", "precision and recall on simulated scenarios, half of them healthy", benchVerdicts},
 		{"cost", "what drover costs a saturated Redis, by default settings with notifications", benchCost},
 		{"sampled", "what drover still finds on a saturated Redis", benchSampled},

@@ -37,13 +37,18 @@ type Drover struct {
 
 // Watch starts the binary on a Redis, and returns once it is attached.
 func Watch(ctx context.Context, binary, redisAddr string, flags ...string) (*Drover, error) {
+	return Run(ctx, binary, append([]string{"--redis.addr", redisAddr}, flags...)...)
+}
+
+// Run starts drover run, and returns once its first source is up.
+func Run(ctx context.Context, binary string, flags ...string) (*Drover, error) {
 	free, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
 	}
 	d := &Drover{addr: free.Addr().String()}
 	_ = free.Close()
-	d.cmd = exec.CommandContext(ctx, binary, append([]string{"run", "--redis.addr", redisAddr, "--web.listen-address", d.addr}, flags...)...)
+	d.cmd = exec.CommandContext(ctx, binary, append([]string{"run", "--web.listen-address", d.addr}, flags...)...)
 	d.cmd.Env, d.cmd.Stderr = []string{}, &d.log // no DROVER_ variable changes the defaults
 	if err := d.cmd.Start(); err != nil {
 		return nil, err
@@ -64,6 +69,11 @@ func (d *Drover) Stop() string {
 	_ = d.cmd.Process.Kill()
 	_ = d.cmd.Wait()
 	return d.log.String()
+}
+
+// CPU returns the user and system time of a process that has been stopped.
+func (d *Drover) CPU() time.Duration {
+	return d.cmd.ProcessState.UserTime() + d.cmd.ProcessState.SystemTime()
 }
 
 // Report fetches the latest report.

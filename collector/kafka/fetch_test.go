@@ -71,8 +71,8 @@ func TestBadBatchesAreSkippedInLittleMemory(t *testing.T) {
 
 	var bomb bytes.Buffer
 	packer, _ := zstd.NewWriter(&bomb, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithWindowSize(1<<20))
-	packer.Write(binary.AppendVarint(nil, 32<<20))
-	packer.Write(make([]byte, 32<<20))
+	_, _ = packer.Write(binary.AppendVarint(nil, 32<<20))
+	_, _ = packer.Write(make([]byte, 32<<20))
 	packer.Close()
 
 	for name, c := range map[string]struct {

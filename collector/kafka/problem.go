@@ -75,7 +75,7 @@ func (c Config) explain(err error, topic, group string) (text string, mistake bo
 		user = fmt.Sprintf("user %q", c.User)
 	}
 	broker := "the Kafka broker at " + addr
-	const checkPassword = "--kafka.password-file or DROVER_KAFKA_PASSWORD" //nolint:gosec // where to look, not a password
+	const checkPassword = "--kafka.password-file or DROVER_KAFKA_PASSWORD"
 
 	code, _ := errors.AsType[kafkago.Error](err)
 	op, _ := errors.AsType[*net.OpError](err)

@@ -11,7 +11,6 @@ import (
 )
 
 const (
-	idSlots = 1 << 16
 	// maxSkew is the largest difference between the two clocks that is learned.
 	maxSkew    = 10 * time.Minute
 	skewBucket = 500 * time.Millisecond
@@ -19,36 +18,6 @@ const (
 	clockPlay     = 300 * time.Millisecond
 	maxCandidates = 8
 )
-
-// idIndex remembers the ids in the keys that missed, and those in the statements that read.
-type idIndex struct {
-	misses *[idSlots]missedID
-	reads  *[idSlots]readID
-}
-
-type missedID struct {
-	id            uint64
-	first, last   instant
-	pattern       *pattern
-	key           uint64
-	misses, votes uint32
-	votedOn       instant
-	// answeredBy is the last query that was matched with it.
-	answeredBy *query
-	// filled is true once the key has been filled with data.
-	filled bool
-	// explained is true once a statement has come by the time that the known skew gives for it.
-	explained bool
-}
-
-type readID struct {
-	id           uint64
-	first, last  instant
-	query        *query
-	slack        time.Duration
-	reads, votes uint32
-	foundRows    bool
-}
 
 // link is what is known of the query that loads a pattern.
 type link struct {
@@ -100,15 +69,15 @@ func (d *Detector) indexMiss(k *keyState, p *pattern, e *collector.Event, since 
 		d.tracked.at(k).ids = append([]uint64{}, ids...)
 	}
 	for _, id := range ids {
-		m := &ix.misses[id%idSlots]
+		m := ix.miss(id)
 		if m.id != id || m.key != k.hash || since.Sub(m.last) >= time.Second || m.filled && !filled {
 			*m = missedID{id: id, first: since, pattern: p, key: k.hash}
 		}
 		if m.last, m.filled = max(m.last, since), filled; e.Op.IsRead() || k.presence != missed {
 			m.misses++
 		}
-		if ix.reads != nil && ix.reads[id%idSlots].id == id {
-			d.voteSkew(m, &ix.reads[id%idSlots])
+		if r := ix.knownRead(id); r != nil {
+			d.voteSkew(m, r)
 		}
 	}
 }
@@ -120,16 +89,16 @@ func (d *Detector) indexStatement(s *statement, literals []uint64) {
 	}
 	s.query.indexed++
 	for i, id := range literals {
-		r := &ix.reads[id%idSlots]
+		r, m := ix.read(id), ix.knownMiss(id)
 		// Reads that earlier misses account for are not part of the next burst.
-		accounted := r.votes >= r.reads && ix.misses != nil && ix.misses[id%idSlots].id == id && ix.misses[id%idSlots].votedOn != r.first
+		accounted := r.votes >= r.reads && m != nil && m.votedOn != r.first
 		if r.id != id || r.query != s.query || accounted || s.at.Add(s.slack()).Sub(r.last).Abs() > max(s.slack(), clockPlay) {
 			*r = readID{id: id, first: s.at, query: s.query, slack: s.slack()}
 		}
 		r.last, r.foundRows = s.at.Add(s.slack()), s.rows > 0
 		r.reads++
-		if ix.misses != nil && ix.misses[id%idSlots].id == id {
-			d.voteSkew(&ix.misses[id%idSlots], r)
+		if m != nil {
+			d.voteSkew(m, r)
 			if i >= keptLiterals {
 				s.literals[keptLiterals-1] = id
 			}
@@ -201,13 +170,10 @@ var layoutRemover = strings.NewReplacer(" ", "", `"`, "", "`", "")
 func bareSQL(text string) string { return layoutRemover.Replace(strings.ToLower(text)) }
 
 func (l *queryLog) missOf(s *statement) *missedID {
-	if l.ids.misses == nil {
-		return nil
-	}
 	at := s.at.Add(-l.skew.offset)
 	for _, id := range s.literals {
-		m := &l.ids.misses[id%idSlots]
-		if id != 0 && m.id == id && at >= m.first.Add(-clockPlay-s.slack()-l.skew.doubt()) && at <= m.last.Add(m.pattern.patience()+l.skew.doubt()) {
+		m := l.ids.knownMiss(id)
+		if m != nil && at >= m.first.Add(-clockPlay-s.slack()-l.skew.doubt()) && at <= m.last.Add(m.pattern.patience()+l.skew.doubt()) {
 			return m
 		}
 	}
@@ -216,11 +182,8 @@ func (l *queryLog) missOf(s *statement) *missedID {
 
 // readAfter returns what the log shows of a read of id that followed a miss at the given time.
 func (l *queryLog) readAfter(id uint64, missed instant, within time.Duration) *readID {
-	if l.ids.reads == nil {
-		return nil
-	}
-	r, at := &l.ids.reads[id%idSlots], missed.Add(l.skew.offset)
-	if id == 0 || r.id != id || r.last < at.Add(-clockPlay-l.skew.doubt()) || r.first > at.Add(within+l.skew.doubt()) {
+	r, at := l.ids.knownRead(id), missed.Add(l.skew.offset)
+	if r == nil || r.last < at.Add(-clockPlay-l.skew.doubt()) || r.first > at.Add(within+l.skew.doubt()) {
 		return nil
 	}
 	return r

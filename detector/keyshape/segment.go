@@ -143,21 +143,7 @@ func (s *segment) split() (before, id, after []byte) {
 
 // ID hashes the part of key that most likely names the cached thing: its last id or, without
 // one, its last segment. So product:42, product:null:42 and lock_42 agree.
-func ID(key []byte) uint64 {
-	var id []byte
-	for found, first := false, true; len(key) > 0; {
-		var s segment
-		s, key = cut(key)
-		namespace := first && len(key) > 0 && isNamespace(&s)
-		if first = first && len(s.text) == 0; s.holdsID() && !namespace {
-			_, id, _ = s.split()
-			found = true
-		} else if !found {
-			id = s.text
-		}
-	}
-	return xxh3.Hash(id)
-}
+func ID(key []byte) uint64 { return xxh3.Hash(findIDs(key, nil).likeliest) }
 
 // MaxIDs is the most that IDs returns.
 const MaxIDs = collector.MaxIDs
@@ -165,27 +151,44 @@ const MaxIDs = collector.MaxIDs
 // IDs appends the hashes of the parts of key that a query for it might hold as a literal: ID
 // first, then its other ids, and its tails such as home:main in display:home:main.
 func IDs(ids []uint64, key []byte) []uint64 {
-	ids = append(ids, ID(key))
-	add := func(part []byte) {
-		if hash := xxh3.Hash(part); len(ids) < MaxIDs && len(part) > 0 && !slices.Contains(ids, hash) {
-			ids = append(ids, hash)
+	var room [2 * MaxIDs][]byte
+	found := findIDs(key, room[:0])
+	ids = append(ids, xxh3.Hash(found.likeliest))
+	for _, parts := range [...][][]byte{found.all, found.tails[:]} {
+		for _, part := range parts {
+			if len(part) == 0 || len(ids) == MaxIDs || bytes.Equal(part, found.likeliest) {
+				continue
+			}
+			if hash := xxh3.Hash(part); !slices.Contains(ids, hash) {
+				ids = append(ids, hash)
+			}
 		}
-	}
-	var tails [3][]byte
-	for first, rest := true, key; len(rest) > 0; {
-		tails[0], tails[1], tails[2] = rest, tails[0], tails[1]
-		var s segment
-		s, rest = cut(rest)
-		namespace := first && len(rest) > 0 && isNamespace(&s)
-		if first = first && len(s.text) == 0; s.holdsID() && !namespace {
-			_, id, _ := s.split()
-			add(id)
-			add(s.text)
-			tails = [3][]byte{}
-		}
-	}
-	for _, tail := range tails {
-		add(tail)
 	}
 	return ids
+}
+
+type idParts struct {
+	likeliest []byte
+	// all holds each id, bare and with the words joined to it. tails are the key's ends after the last id.
+	all   [][]byte
+	tails [3][]byte
+}
+
+// findIDs gathers as many of all as room has the capacity for.
+func findIDs(key []byte, room [][]byte) idParts {
+	found, sawID := idParts{all: room}, false
+	for first := true; len(key) > 0; {
+		s, rest := cut(key)
+		namespace := first && len(rest) > 0 && isNamespace(&s)
+		if first = first && len(s.text) == 0; s.holdsID() && !namespace {
+			_, found.likeliest, _ = s.split()
+			if sawID, found.tails = true, [3][]byte{}; len(found.all)+2 <= cap(found.all) {
+				found.all = append(found.all, found.likeliest, s.text)
+			}
+		} else if found.tails = [3][]byte{key, found.tails[0], found.tails[1]}; !sawID {
+			found.likeliest = s.text
+		}
+		key = rest
+	}
+	return found
 }

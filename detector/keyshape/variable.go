@@ -1,9 +1,15 @@
 package keyshape
 
-import "iter"
+import (
+	"iter"
+	"slices"
+)
 
 // IsID reports whether a part of a key looks like an id rather than a name.
 func IsID(part []byte) bool {
+	if len(part) > len("v22") && slices.ContainsFunc(part, func(c byte) bool { return byteTraits[c]&digit != 0 }) {
+		return true // the usual case, found early
+	}
 	for len(part) > 0 {
 		var s segment
 		if s, part = cut(part); s.holdsID() {

@@ -82,7 +82,7 @@ func Start(ctx context.Context, o Options) (*Exporter, error) {
 	}
 	group.Go(func() error {
 		return beside(ctx, topics.incidents, func(ctx context.Context) error {
-			defer p.finish()
+			defer func() { topics.announceClosed(p.finish(), true) }()
 			return p.watchAndMitigate(ctx, o.Sources)
 		})
 	})

@@ -3,7 +3,6 @@ package app
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"log/slog"
 	"slices"
@@ -93,6 +92,8 @@ type topics struct {
 	lines   *kafka.Lines
 	// forwarded takes a forwarder's events, and incidents an exporter's verdicts.
 	forwarded, incidents *kafka.Producer
+	// closing holds the closed incidents that are yet to be announced.
+	closing []closing
 }
 
 // open connects to nothing yet. A forwarder writes the events topic, and an exporter reads it.
@@ -133,23 +134,6 @@ func (t *topics) sources() (sources []collector.Source) {
 type patient struct{ collector.Source }
 
 func (patient) canWait() bool { return true }
-
-// announce queues a masked incident for the incidents topic.
-func (t *topics) announce(i detector.Incident) {
-	if t.incidents == nil {
-		return
-	}
-	message := struct {
-		Event string `json:"event"`
-		detector.Incident
-	}{"opened", i}
-	if !i.Open() {
-		message.Event = "closed"
-	}
-	if value, err := json.Marshal(message); err == nil {
-		t.incidents.Send(kafka.Record{Key: []byte(i.ID), Value: value, Weight: 1})
-	}
-}
 
 // beside runs a producer, which may be nil, for as long as work does and then until it has written
 // what work left. If it fails, work's context ends.

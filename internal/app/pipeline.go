@@ -163,6 +163,9 @@ func (p *pipeline) publish() *detector.Report {
 	now := time.Now()
 	p.takenAt.Store(&now)
 	p.snapshot.Store(r)
+	if p.topics != nil {
+		p.topics.announceClosed(r, false)
+	}
 	if p.pause = afterNothing; p.mitigator != nil {
 		p.updateTargets()
 		p.pause = whileMitigating

@@ -1,0 +1,64 @@
+package app
+
+import (
+	"encoding/json"
+	"slices"
+	"time"
+
+	"github.com/drover/drover/collector/kafka"
+	"github.com/drover/drover/detector"
+)
+
+// The database's log tells of an incident's query and loads only after the cache has seen it end. So
+// where there is a log, the last word waits for logCatchesUp of event time, or longestClosing by the clock.
+const (
+	logCatchesUp   = 2 * time.Second
+	longestClosing = 4 * time.Second
+	maxClosing     = 256
+)
+
+type closing struct {
+	incident detector.Incident
+	since    time.Time
+}
+
+// announce takes a masked incident for the incidents topic.
+func (t *topics) announce(i detector.Incident) {
+	switch {
+	case t.incidents == nil:
+	case i.Open() || len(t.closing) == maxClosing:
+		t.sendIncident(i)
+	default:
+		t.closing = append(t.closing, closing{i, time.Now()})
+	}
+}
+
+// announceClosed sends the closed incidents that need wait no longer, or all, as a masked report has them.
+func (t *topics) announceClosed(r *detector.Report, all bool) {
+	t.closing = slices.DeleteFunc(t.closing, func(c closing) bool {
+		in := c.incident
+		if !all && time.Since(c.since) < longestClosing && slices.ContainsFunc(r.Caches, func(cache detector.Cache) bool {
+			return cache.Name == in.Cache && cache.Log.Read && cache.End.Sub(in.End) < logCatchesUp
+		}) {
+			return false
+		}
+		if i := slices.IndexFunc(r.Incidents, func(other detector.Incident) bool { return other.ID == in.ID && !other.Open() }); i >= 0 {
+			in = r.Incidents[i]
+		}
+		t.sendIncident(in)
+		return true
+	})
+}
+
+func (t *topics) sendIncident(i detector.Incident) {
+	message := struct {
+		Event string `json:"event"`
+		detector.Incident
+	}{"opened", i}
+	if !i.Open() {
+		message.Event = "closed"
+	}
+	if value, err := json.Marshal(message); err == nil {
+		t.incidents.Send(kafka.Record{Key: []byte(i.ID), Value: value, Weight: 1})
+	}
+}

@@ -55,9 +55,7 @@ func isAlnum(c byte) bool { return alnum.has(c) }
 func count(s string, k class) int {
 	n := 0
 	for i := range len(s) {
-		if k.has(s[i]) {
-			n++
-		}
+		n += int(min(classOf[s[i]]&k, 1)) // no branch, which random text would defeat
 	}
 	return n
 }

@@ -50,6 +50,7 @@ func findSecrets(s string) []span {
 
 // appendShapes finds the secrets that have a syntax.
 func appendShapes(spans []span, s string, present class, digits int) []span {
+	digitsApart := digits // from UUIDs, whose numbers are hidden with them
 	if present&atSign != 0 || present&percent != 0 && digits >= 2 {
 		spans = appendEmails(spans, s)
 	}
@@ -57,12 +58,16 @@ func appendShapes(spans []span, s string, present class, digits int) []span {
 		spans = appendJWTs(spans, s)
 	}
 	if present&dash != 0 && digits >= 1 || present&underscore != 0 && digits >= 6 {
+		before := len(spans)
 		spans = appendUUIDs(spans, s)
+		for _, uuid := range spans[before:] {
+			digitsApart -= count(s[uuid.start:uuid.end], digit)
+		}
 	}
 	if present&plus != 0 && digits >= 8 || present&percent != 0 && digits >= 9 {
 		spans = appendMatches(spans, s, phone, 0)
 	}
-	if digits >= minNamedNumber {
+	if digits >= minNamedNumber && digitsApart > 0 {
 		spans = appendNumbers(spans, s)
 	}
 	// A key that reads like a masked one is masked again, so that the two stay distinct.

@@ -49,7 +49,7 @@ timeoutSeconds: 5
 {{- $redis := .Values.redis -}}
 {{- if and $redis.addrs $redis.addrsFrom.secret }}
   {{- fail "set redis.addrs or redis.addrsFrom.secret, not both" }}
-{{- else if not (or $redis.addrs $redis.addrsFrom.secret (contains "--query-log" (join " " .Values.extraArgs))) }}
+{{- else if not (or $redis.addrs $redis.addrsFrom.secret (regexMatch "--(query-log|kafka.(events|logs)-topic|capture.interface)" (join " " .Values.extraArgs))) }}
   {{- fail "no server to watch; set redis.addrs, as in --set 'redis.addrs={redis:6379}'" }}
 {{- end -}}
 - run

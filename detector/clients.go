@@ -86,6 +86,6 @@ func (t *clientTally) scale(clients []Client, loads uint64) {
 		samples += c.Loads
 	}
 	for i := range clients {
-		clients[i].Loads = clients[i].Loads * loads / samples
+		clients[i].Loads = clients[i].Loads * loads / max(samples, 1)
 	}
 }

@@ -12,6 +12,9 @@ const (
 	// maxDisorder is how late an event may be and still count as happening now. One that is later
 	// shows a clock that was set back, or the start of another recording.
 	maxDisorder = 5 * time.Second
+	// maxSilence is how much of a gap is gone through step by step. What is pending after that waits
+	// for a time that is wrong, and may be years away.
+	maxSilence = 10 * time.Minute
 )
 
 // clock is the detector's view of event time.
@@ -56,8 +59,8 @@ func (d *Detector) advance(to instant) {
 		d.first = to
 		d.startClock(to)
 	}
-	for d.nextTick <= to {
-		if d.idle() {
+	for from := d.now; d.nextTick <= to; {
+		if d.idle() || d.now.Sub(from) > maxSilence {
 			d.nextTick = to - to%instant(step)
 		}
 		d.now = d.nextTick

@@ -117,6 +117,7 @@ func (m *Message) Next(b *collector.Batch) error {
 		if b.State = new(collector.SourceState); json.Unmarshal(state, b.State) != nil {
 			c.fail()
 		}
+		dropAbsurdFigures(b.State)
 	}
 	b.Until = collector.Time(c.upTo(maxTime - 1))
 	b.Commands, b.Unparsed, b.Dropped = c.upTo(math.MaxInt64), c.upTo(math.MaxInt64), c.upTo(math.MaxInt64)
@@ -133,6 +134,16 @@ func (m *Message) Next(b *collector.Batch) error {
 		return ErrCorrupt
 	}
 	return nil
+}
+
+// dropAbsurdFigures zeroes what no server can report, because sums and ratios of it would not be finite.
+func dropAbsurdFigures(s *collector.SourceState) {
+	const smallest, largest = 1e-30, 1e15
+	for _, figure := range [...]*float64{&s.Coverage, &s.MissCoverage, &s.Cost, &s.CostSeconds, &s.CommandRate} {
+		if *figure < smallest || *figure > largest {
+			*figure = 0
+		}
+	}
 }
 
 func (m *Message) name() string {

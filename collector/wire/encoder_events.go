@@ -67,8 +67,12 @@ func (c *Encoder) addEvent(b *collector.Batch, e *collector.Event, unit collecto
 	if e.Weight != 1 {
 		c.run, fields = binary.AppendUvarint(c.run, uint64(e.Weight)), fields|hasWeight
 	}
-	if e.Part != 0 {
-		c.run, fields = binary.AppendUvarint(c.run, uint64(e.Part)), fields|hasPart
+	part := e.Part
+	if e.Op == collector.OpAdd { // a member is a value, and is only ever compared with others of its key
+		part ^= uint16(c.opts.Secret.key(^e.Hash))
+	}
+	if part != 0 {
+		c.run, fields = binary.AppendUvarint(c.run, uint64(part)), fields|hasPart
 	}
 	c.run[fieldsAt] = fields
 }

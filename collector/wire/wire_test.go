@@ -28,6 +28,10 @@ var start = time.Date(2026, 5, 7, 15, 0, 0, 0, time.UTC)
 func lines(b *collector.Batch) (out []string) {
 	for i := range b.Events {
 		e := &b.Events[i]
+		if e.Op == collector.OpAdd {
+			e = new(*e)
+			e.Part = 0 // it is keyed
+		}
 		out = append(out, fmt.Sprintf("%s %d op=%d db=%d %q hash=%x client=%q conn=%x ttl=%v size=%d weight=%d part=%d flags=%x outcome=%d class=%d",
 			b.Node, e.Time, e.Op, e.DB, b.Key(e), e.Hash, b.Client(e), e.Conn, e.TTL, e.Size, e.Weight, e.Part, e.Flags, e.Outcome, e.Class))
 	}
@@ -208,6 +212,22 @@ func TestSecretsStayBehindAndIDsStillMatch(t *testing.T) {
 	local := sample()[1]
 	if NewSecret("one").Apply(local); local.Literals(&local.Statements[0])[0] != one {
 		t.Error("a log that is read here does not match")
+	}
+}
+
+func TestPartsAreKeyedAndStillCompare(t *testing.T) {
+	b := collector.NewBatch()
+	for _, part := range []uint16{7, 7, 8} {
+		addEvent(b, 0, collector.OpAdd, 0, "friends:1", "").Part = part
+	}
+	var got []uint16
+	_ = replay(t, record(sampleOptions("one"), b)[0], func(b *collector.Batch) {
+		for _, e := range b.Events {
+			got = append(got, e.Part)
+		}
+	})
+	if len(got) != 3 || got[0] == 7 || got[0] != got[1] || got[0] == got[2] {
+		t.Errorf("got %v", got)
 	}
 }
 

@@ -151,7 +151,8 @@ func (t *Tree[T]) spell(s *segment, first, last, sawID bool) {
 	} else {
 		label = append(label, s.text...)
 	}
-	t.label = append(label, s.separators...)
+	label = append(label, s.separators...)
+	t.label = label
 }
 
 // variable returns the part of the segment that a * stands for, if any.

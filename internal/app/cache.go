@@ -7,6 +7,7 @@ import (
 
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/detector"
+	"github.com/drover/drover/internal/mask"
 )
 
 const (
@@ -101,6 +102,7 @@ func (p *pipeline) findCache(name string) *cache {
 
 // release frees a cache's memory. Its incidents and their counts stay, so that no alert is lost.
 func (p *pipeline) release(c *cache) {
+	p.remote.logger.Info("no longer holding a cache", "cache", mask.Printable(c.name))
 	c.finish()
 	last := c.report()
 	left := &detector.Report{

@@ -63,7 +63,7 @@ func Start(ctx context.Context, o Options) (*Exporter, error) {
 		return nil, err
 	}
 	if p.canMitigate, p.mitigator, p.topics = true, mitigator, topics; topics.events != nil {
-		p.remote = &remote{servers: map[string]server{}, logs: map[string]*collector.Batch{}, secret: topics.secret}
+		p.remote = &remote{servers: map[string]server{}, logs: map[string]*collector.Batch{}, secret: topics.secret, logger: logger}
 	}
 	p.announce(o.Sources)
 	p.publish()

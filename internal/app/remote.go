@@ -2,6 +2,7 @@ package app
 
 import (
 	"cmp"
+	"log/slog"
 	"maps"
 	"slices"
 	"time"
@@ -23,6 +24,7 @@ type remote struct {
 	logs    map[string]*collector.Batch
 	// secret is that of the forwarders, if it was given.
 	secret *wire.Secret
+	logger *slog.Logger
 }
 
 type server struct {
@@ -70,6 +72,7 @@ func (p *pipeline) routeForwarded(b *collector.Batch) *cache {
 		return nil
 	}
 	if c == nil {
+		p.remote.logger.Info("watching a cache through its forwarders", "cache", mask.Printable(b.Cache))
 		c = p.cacheNamed(b.Cache)
 		if c.remote = (&remoteCache{ids: map[string]string{}}); c.name == p.config.Cache {
 			for _, name := range slices.Sorted(maps.Keys(p.remote.logs)) {

@@ -83,6 +83,9 @@ const (
 	Failover                       // an OpRestart in which another node took over
 	AllDatabases                   // FLUSHALL
 	Masked                         // parts of the key have been replaced, so it names nothing on the server; Hash is the real key's
+	Refused                        // a reply has shown that a conditional write changed nothing
+	Failed                         // the reply was an error, so the command changed nothing
+	PartMissing                    // a field that was asked for is absent; with Miss all were, and the key may still exist
 )
 
 // Event is one thing that happened to one key. It never holds a cached value.
@@ -96,7 +99,7 @@ type Event struct {
 	TTL time.Duration
 	// Conn tells client connections apart; see ConnID. Zero means unknown.
 	Conn uint32
-	// Size is the length of the written value in bytes.
+	// Size is the length in bytes of the value that was written or, if the reply is seen, read.
 	Size uint32
 	// Weight is the number of real events this one stands for: 1 unless the source samples.
 	Weight uint32
@@ -109,7 +112,7 @@ type Event struct {
 
 	Op Op
 	// Part is a small hash of the fields or members of an OpAdd, in any order. It tells one load that is
-	// stored in several commands from several loads.
+	// stored in several commands from several loads. A read of fields whose reply is seen has it too.
 	Part    uint16
 	Flags   Flags
 	Outcome Outcome

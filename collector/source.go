@@ -62,6 +62,21 @@ type SourceState struct {
 	// CommandRate is the node's own count of commands a second.
 	CommandRate float64 `json:"command_rate,omitempty"`
 
+	// Capture is true for packets, whose replies give outcomes, sizes and errors. BesideCapture is
+	// true for a server that only adds its expiries and evictions to those.
+	Capture       bool `json:"capture,omitempty"`
+	BesideCapture bool `json:"beside_capture,omitempty"`
+	// Packets counts those on the port, and PacketsDropped those that the kernel had no room for.
+	Packets        uint64 `json:"packets,omitempty"`
+	PacketsDropped uint64 `json:"packets_dropped,omitempty"`
+	// Gaps counts the places where a connection's bytes were missing.
+	Gaps uint64 `json:"gaps,omitempty"`
+	// Scripts and Encrypted are true when scripts, or TLS connections, have lately been seen.
+	Scripts   bool `json:"scripts,omitempty"`
+	Encrypted bool `json:"encrypted,omitempty"`
+	// Flaw says what the capture lately lacks, such as whole packets or one direction, and Remedy how to mend it.
+	Flaw string `json:"flaw,omitempty"`
+
 	// Shard names the primary that the node is, or follows.
 	Shard   string `json:"shard,omitempty"`
 	Replica bool   `json:"replica,omitempty"`

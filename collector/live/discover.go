@@ -26,8 +26,8 @@ type listed struct {
 	id string
 	// primary names the node that it follows, and succeeds the primary whose place it has just taken.
 	primary, succeeds string
-	// slots is the first range of slots that it holds.
-	slots string
+	// slots is the first range of slots that it holds, and allSlots has every range.
+	slots, allSlots string
 	// myself marks the node that was asked. Without discovery it keeps the name that the user gave,
 	// announced is the one that its cluster knows, and the others are unwatched.
 	myself, unwatched bool

@@ -91,7 +91,7 @@ func parseClusterNodes(text, self string, byHostname bool) []listed {
 			}
 		}
 		if len(fields) > 8 && !strings.HasPrefix(fields[8], "[") { // brackets mark a slot on the move
-			n.slots = fields[8]
+			n.slots, n.allSlots = fields[8], strings.Join(fields[8:], " ")
 		}
 		nodes, names[n.id] = append(nodes, n), n.name
 	}

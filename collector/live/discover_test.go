@@ -21,7 +21,7 @@ e5 10.0.0.5:6379@16379 handshake - 0 0 0 connected
 
 func TestParseClusterNodes(t *testing.T) {
 	want := []listed{
-		{name: "10.0.0.1:6379", id: "a1", slots: "0-99"},
+		{name: "10.0.0.1:6379", id: "a1", slots: "0-99", allSlots: "0-99 200"},
 		{name: "[fd00::2]:6379", id: "b2", primary: "10.0.0.1:6379"},
 		{name: "seed:6379", id: "c3", myself: true},
 	}

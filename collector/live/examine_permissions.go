@@ -94,10 +94,14 @@ func (e *Examination) trials(opts Options, hello reply) []trial {
 	}
 	cluster := cmp.Or(e.Info.Mode, field(hello.items, "mode")) == "cluster"
 	replica := e.Info.Replica || field(hello.items, "role") == "replica"
+	unseen := "misses and evictions go unseen"
+	if opts.BesideCapture {
+		unseen = "expiries and evictions go unseen"
+	}
 	const noLease = "the server cannot end a watch by itself"
 	return []trial{
 		{"MONITOR", "+monitor", "hits and hot keys go unseen", !opts.NoMonitor, e.Monitor, []string{"MONITOR"}},
-		{"PSUBSCRIBE", subscribe, "misses and evictions go unseen", true, e.Subscribe, []string{monitor.OwnPSubscribe, channelPattern}},
+		{"PSUBSCRIBE", subscribe, unseen, true, e.Subscribe, []string{monitor.OwnPSubscribe, channelPattern}},
 		{"PING", "+ping", "the end of a window is not timed exactly", true, e.Ping, []string{monitor.OwnPing}},
 		// A replica refuses WAIT to everyone.
 		{"WAIT", "+wait", noLease, !replica, e.Wait, []string{monitor.OwnWait, "0", "1"}},

@@ -11,6 +11,9 @@ import (
 // channelPattern is the one pattern that the documented ACL grants; Redis matches it literally.
 const channelPattern = "__keyevent@*__:*"
 
+// removalsPattern matches "expired" and "evicted" alone, so that the server sends no miss or write.
+const removalsPattern = "__keyevent@*__:e[xv][pi][ic][rt]ed"
+
 // A reader that stops makes Redis buffer its output, and evict keys or refuse writes to make room.
 // So drover reads on leases: a WAIT that cannot be met, with a RESET queued behind it. The streams
 // flow while the WAIT lasts, and the server ends them on time even if drover is frozen. A lease
@@ -72,6 +75,9 @@ func monitorExposure(info Info, flow float64) time.Duration {
 func (l lease) opening(c *conn, can Abilities) [][]string {
 	var commands [][]string
 	subscribe, watch := []string{monitor.OwnPSubscribe, channelPattern}, []string{"MONITOR"}
+	if can.removalsAlone {
+		subscribe[1] = removalsPattern
+	}
 	if can.RESP3 {
 		hello := []string{monitor.OwnHello, "3"}
 		if c.user != "" || c.password != "" { // RESET logs the connection out

@@ -129,6 +129,9 @@ func (p *mainPlan) take(b *collector.Batch, l lease, bytes int) (*collector.Batc
 }
 
 func (p *mainPlan) sortNotifications(b *collector.Batch, l lease, now time.Time) {
+	if p.source.opts.BesideCapture {
+		b.Events = slices.DeleteFunc(b.Events, func(e collector.Event) bool { return e.Op != collector.OpExpired && e.Op != collector.OpEvicted })
+	}
 	p.source.ownMisses.dropFrom(b, now)
 	isWrite := func(e collector.Event) bool { return e.Op >= collector.OpSet && e.Op <= collector.OpDelete }
 	if p.sampled {

@@ -8,12 +8,15 @@ import (
 	"time"
 
 	"github.com/drover/drover/collector"
+	"github.com/drover/drover/collector/monitor"
 )
 
 const (
 	notifySetting = "notify-keyspace-events"
 	// neededFlags asks for key events, on misses, expiries and evictions.
 	neededFlags = "Emxe"
+	// removalFlags leaves out the misses, which a capture shows at no cost to the server.
+	removalFlags = "Exe"
 	// writeFlags adds those on strings, hashes and removals.
 	writeFlags = "$gh"
 	enableFlag = "--redis.enable-notifications"
@@ -31,6 +34,8 @@ type notifications struct {
 	probed bool
 	// needWrites is true when there is no MONITOR to show the fills.
 	needWrites bool
+	// removalsOnly is true when a capture shows all but expiries and evictions.
+	removalsOnly bool
 }
 
 func (n notifications) has(flag rune) bool {
@@ -50,6 +55,9 @@ func (n *notifications) infer(flag rune, seen bool) {
 }
 
 func (n notifications) needed() string {
+	if n.removalsOnly {
+		return removalFlags
+	}
 	if n.needWrites {
 		return neededFlags + writeFlags
 	}
@@ -71,7 +79,7 @@ func (n notifications) wanted() string {
 func (n notifications) remedy() string {
 	line := "CONFIG SET " + notifySetting + " " + n.wanted()
 	switch {
-	case n.wanted() == n.flags:
+	case n.wanted() == n.flags, !n.known && n.removalsOnly && n.evictions():
 		return ""
 	case !n.known && n.misses() && n.needWrites && !n.writes():
 		return "CONFIG is refused and no write has been reported yet. Check that " + notifySetting + " includes " + n.needed() + "."
@@ -94,7 +102,7 @@ func (n notifications) remedy() string {
 
 // readNotifications asks for the flags. A server that hides them is no error.
 func (c *control) readNotifications(ctx context.Context) (notifications, error) {
-	r, err := c.do(ctx, "CONFIG", "GET", notifySetting)
+	r, err := c.do(ctx, monitor.Own("CONFIG"), "GET", notifySetting)
 	if err != nil && (!refused(err) || isAccessError(err)) {
 		return notifications{}, err
 	}
@@ -110,7 +118,7 @@ func (c *control) enableNotifications(ctx context.Context, n notifications) (not
 	if !n.known || n.wanted() == n.flags {
 		return n, nil
 	}
-	switch _, err := c.do(ctx, "CONFIG", "SET", notifySetting, n.wanted()); {
+	switch _, err := c.do(ctx, monitor.Own("CONFIG"), "SET", notifySetting, n.wanted()); {
 	case refused(err):
 		n.setRefused = true
 	case err != nil:

@@ -105,7 +105,7 @@ type flushCount struct {
 // lookForFlush finds the flushes that happen while MONITOR is off. They send no notification.
 func (s *session) lookForFlush(ctx context.Context, c *control, last *flushCount) {
 	s.mu.Lock()
-	needed := s.survey.Info.Known && !s.survey.Info.Replica && (s.sampled || !s.mayMonitor())
+	needed := s.survey.Info.Known && !s.survey.Info.Replica && (s.sampled || !s.mayMonitor()) && !s.source.opts.BesideCapture
 	s.mu.Unlock()
 	if !needed {
 		*last = flushCount{}
@@ -155,6 +155,9 @@ func (s *session) report() {
 	}
 	state.Remedy, state.MonitorRemedy = s.remedy(), s.monitorRemedy()
 	state.Sampled, state.MissesSampled = s.sampled, s.missesSampled
+	if s.source.opts.BesideCapture {
+		state.BesideCapture, state.Misses, state.Writes, state.MissesSampled = true, false, false, false
+	}
 	state.Cost, state.CostSeconds, state.CommandRate = s.cost.rate(), s.costSeconds, info.CommandRate
 	if state.Commands {
 		if state.Coverage = 1; s.sampled {
@@ -181,7 +184,7 @@ func (s *session) remedy() string {
 // monitorRemedy says how to get MONITOR, or nothing if it is on.
 func (s *session) monitorRemedy() string {
 	switch {
-	case s.mayMonitor():
+	case s.mayMonitor(), s.source.opts.BesideCapture:
 		return ""
 	case !s.can.Monitor:
 		return "MONITOR is refused. Grant +monitor, if the service has it."
@@ -200,7 +203,11 @@ func (s *session) monitorRemedy() string {
 func (s *session) warnOfGaps() {
 	if remedy := s.remedy(); remedy != "" && remedy != s.warned && (s.survey.flags.known || s.survey.flags.flags == "") {
 		s.warned = remedy
-		s.source.log.Warn("Without keyspace notifications, scans of absent ids and eviction storms go unseen. " + remedy)
+		unseen := "scans of absent ids and eviction storms"
+		if s.source.opts.BesideCapture {
+			unseen = "expiries and evictions"
+		}
+		s.source.log.Warn("Without keyspace notifications, " + unseen + " go unseen. " + remedy)
 	}
 	if !s.mayMonitor() && !s.warnedOfMonitor && !s.source.opts.NoMonitor {
 		s.warnedOfMonitor = true

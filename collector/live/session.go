@@ -87,6 +87,7 @@ func (s *session) notifications() notifications {
 func (s *session) learnFlags(misses, evictions bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	misses = misses && !s.source.opts.BesideCapture
 	if flags := &s.survey.flags; !flags.known && (misses && !flags.misses() || evictions && !flags.evictions()) {
 		flags.infer('m', misses)
 		flags.infer('e', evictions)

@@ -46,6 +46,9 @@ type Options struct {
 	// Passive is for a node whose traffic someone else reports. Nothing on it is watched or changed,
 	// whatever the options above say: its batches hold only its state and the answers to probes.
 	Passive bool
+	// BesideCapture is for a node whose commands a capture shows. Only its expiries, evictions and
+	// restarts are reported, and neither MONITOR nor HOTKEYS is ever sent.
+	BesideCapture bool
 	// Login, if set, completes the options of each new connection: its user, password and TLS.
 	Login func(*redis.Options) error
 	// Place, if set, says where the node belongs. It is called for every batch, from any goroutine.
@@ -109,6 +112,9 @@ func New(opts Options) (*Source, error) {
 		log = slog.New(slog.DiscardHandler)
 	}
 	opts.Budget = cmp.Or(opts.Budget, DefaultBudget)
+	if opts.BesideCapture {
+		opts.NoMonitor, opts.HotKeys = true, false
+	}
 	return &Source{
 		looks:    make(chan collector.Look, maxLooks),
 		lookNews: make(chan struct{}, 1),

@@ -21,6 +21,8 @@ const (
 // Abilities are the commands that a node accepts from drover.
 type Abilities struct {
 	RESP3, Monitor, Subscribe, Ping, Wait, Reset bool
+	// removalsAlone is true if removalsPattern is wanted, and the ACL grants it.
+	removalsAlone bool
 }
 
 // Leases reports whether the server can end a watch by itself.
@@ -65,13 +67,13 @@ func (c *control) survey(ctx context.Context) (Survey, error) {
 	if s.flags, err = c.readNotifications(ctx); err != nil {
 		return s, err
 	}
-	if s.flags.known {
-		limits, err := c.do(ctx, "CONFIG", "GET", "client-output-buffer-limit")
+	if s.flags.removalsOnly = c.source.opts.BesideCapture; s.flags.known {
+		limits, err := c.do(ctx, monitor.Own("CONFIG"), "GET", "client-output-buffer-limit")
 		if _, pubsub, ok := strings.Cut(strings.Join(limits.items, " "), "pubsub "); ok && err == nil {
 			hard, _, _ := strings.Cut(pubsub, " ")
 			s.PubSubLimit = int64(number(hard))
 		}
-	} else if s.Subscribe {
+	} else if s.Subscribe && !s.flags.removalsOnly {
 		if s.flags, err = c.probeMisses(ctx); err != nil {
 			return s, err
 		}
@@ -104,19 +106,29 @@ func (c *control) tryCommands(ctx context.Context, s *Survey) error {
 		s.connID, _ = strconv.ParseUint(hello.items[i+1], 10, 64)
 	}
 
-	err = trial.send([]string{monitor.OwnPing}, []string{monitor.OwnWait, "0", "1"}, []string{"MONITOR"},
+	watch, watches := []string{"MONITOR"}, &s.Monitor
+	if c.source.opts.BesideCapture {
+		watch, watches = []string{monitor.OwnPSubscribe, removalsPattern}, &s.removalsAlone
+	}
+	err = trial.send([]string{monitor.OwnPing}, []string{monitor.OwnWait, "0", "1"}, watch,
 		[]string{monitor.OwnPSubscribe, channelPattern}, []string{monitor.OwnReset}, []string{monitor.OwnQuit})
 	if err != nil {
 		return err
 	}
-	for _, accepted := range []*bool{&s.Ping, &s.Wait, &s.Monitor, &s.Subscribe, &s.Reset} {
+	var refusal error
+	for _, accepted := range []*bool{&s.Ping, &s.Wait, watches, &s.Subscribe, &s.Reset} {
 		err := trial.nextAnswer()
 		if err != nil && (!refused(err) || hasCode(err, "DENIED", "NOAUTH")) {
 			return explainRefusal("PING", err)
 		}
 		if *accepted = err == nil; accepted == &s.Monitor {
 			s.MonitorRefusal = err
+		} else if accepted == &s.Subscribe {
+			refusal = err
 		}
+	}
+	if s.Subscribe = s.Subscribe || s.removalsAlone; !s.Subscribe && c.source.opts.BesideCapture {
+		return &accessError{"PSUBSCRIBE", refusal, "grant +psubscribe &" + channelPattern + ", or capture without --redis.addr"}
 	}
 	if !s.Monitor && !s.Subscribe {
 		return explainRefusal("MONITOR and PSUBSCRIBE", s.MonitorRefusal)

@@ -13,7 +13,7 @@ import (
 )
 
 type analyzeCommand struct {
-	Inputs   []string      `arg:"" optional:"" name:"input" help:"A recording (of MONITOR or from --save; plain or gzip), - for standard input, or a Redis URL."`
+	Inputs   []string      `arg:"" optional:"" name:"input" help:"A recording (MONITOR output, pcap, pcapng or from --save; plain or gzip), - for standard input, or a Redis URL."`
 	Format   string        `enum:"text,json,markdown,html" default:"text" help:"Format of the report: ${enum}."`
 	Duration time.Duration `default:"30s" help:"How long to watch a URL; 0 means until Ctrl-C."`
 	Save     string        `placeholder:"FILE" help:"Also write what is read as a recording, masked as --keys says and free of values."`
@@ -28,6 +28,8 @@ Examples:
 
 	drover analyze monitor.log monitor.log.1.gz
 	redis-cli monitor | drover analyze -
+	drover analyze redis.pcap --capture.port 6380
+	tcpdump -i any -U -w - tcp port 6379 | drover analyze -
 	drover analyze redis://cache.internal:6379 --duration 1m --format json
 	drover analyze redis://cache.internal:6379 --save tonight.drover
 	drover analyze monitor.log --query-log /var/log/postgresql

@@ -46,12 +46,13 @@ func (f serviceFlags) checked(err error) error {
 type sharedFlags struct {
 	redisFlags
 	queryLogFlags
+	portFlags
 	ConfigFile string    `name:"config.file" placeholder:"FILE" help:"YAML file of thresholds, named patterns, null markers and mitigation rules."`
 	Keys       mask.Mode `enum:"masked,full,patterns" default:"masked" help:"How keys show: masked hides tokens and e-mail addresses, full shows them whole, patterns shows no single key."`
 }
 
 func (f sharedFlags) settings(logger *slog.Logger) app.Settings {
-	return app.Settings{ConfigFile: f.ConfigFile, Keys: f.Keys, Redis: f.redisOptions(), Logs: f.logOptions(), Logger: logger}
+	return app.Settings{ConfigFile: f.ConfigFile, Keys: f.Keys, Redis: f.redisOptions(), Logs: f.logOptions(), CapturePorts: f.Ports.numbers, Logger: logger}
 }
 
 // passwordVariable has no flag, because ps shows flags to every user of the host.

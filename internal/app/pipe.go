@@ -7,6 +7,20 @@ import (
 	"time"
 )
 
+// lastWords is how long a pipe is still read after Ctrl-C. That stops its writer too, and tcpdump
+// only then writes what it has buffered.
+const lastWords = 300 * time.Millisecond
+
+// outlasting returns a context that ends a while after ctx.
+func outlasting(ctx context.Context, while time.Duration) (context.Context, context.CancelFunc) {
+	later, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(while, cancel) })
+	return later, func() {
+		stop()
+		cancel()
+	}
+}
+
 // endOnCancel is a pipe that ends when ctx does. Closing standard input does not end a blocked read.
 type endOnCancel struct {
 	ctx  context.Context

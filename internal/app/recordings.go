@@ -15,6 +15,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/drover/drover/collector"
+	"github.com/drover/drover/collector/capture"
 	"github.com/drover/drover/collector/input"
 	"github.com/drover/drover/collector/monitor"
 	"github.com/drover/drover/collector/wire"
@@ -29,7 +30,10 @@ type replay struct {
 	// expectKeyspaces and progress may be nil.
 	expectKeyspaces func(int)
 	progress        io.Writer
-	logger          *slog.Logger
+
+	ports  []uint16
+	logger *slog.Logger
+	flaws  *flaws
 }
 
 // replay reads the recordings and the logs, merged by time.
@@ -39,7 +43,7 @@ func (s Settings) replay(ctx context.Context, r replay) error {
 		return err
 	}
 	defer logs.close()
-	r.observe, r.logger = logs.observe, s.Logger
+	r.observe, r.ports, r.logger, r.flaws = logs.observe, s.CapturePorts, s.Logger, &flaws{logger: s.Logger}
 	if err := r.read(ctx); err != nil {
 		return err
 	}
@@ -49,6 +53,9 @@ func (s Settings) replay(ctx context.Context, r replay) error {
 
 // reader returns the source for the format that a file's first bytes show.
 func (r replay) reader(head []byte, content io.Reader, options monitor.Options) collector.Source {
+	if capture.IsCapture(head) {
+		return capture.NewReader(content, capture.Options{Node: options.Node, Ports: orDefaultPort(r.ports), NullMarkers: options.NullMarkers})
+	}
 	if !bytes.HasPrefix(head, []byte(wire.Magic)) {
 		return monitor.NewReader(content, options)
 	}
@@ -59,11 +66,18 @@ func (r replay) reader(head []byte, content io.Reader, options monitor.Options) 
 	return saved
 }
 
+func orDefaultPort(ports []uint16) []uint16 {
+	if len(ports) == 0 {
+		return []uint16{capture.DefaultPort}
+	}
+	return ports
+}
+
 // read fails if no file holds traffic. An empty one among others, as rotation leaves, is a warning.
 func (r replay) read(ctx context.Context) error {
 	var empty []error
 	for _, path := range r.paths {
-		if err := r.readOne(ctx, path); errors.Is(err, monitor.ErrNoTraffic) {
+		if err := r.readOne(ctx, path); errors.Is(err, monitor.ErrNoTraffic) || errors.Is(err, capture.ErrNoTraffic) {
 			empty = append(empty, err)
 		} else if err != nil {
 			return err
@@ -79,6 +93,11 @@ func (r replay) read(ctx context.Context) error {
 }
 
 func (r replay) readOne(ctx context.Context, path string) error {
+	if isPipe(path) {
+		var cancel context.CancelFunc
+		ctx, cancel = outlasting(ctx, lastWords)
+		defer cancel()
+	}
 	file, content, err := openInput(ctx, path)
 	if err != nil {
 		return err
@@ -99,6 +118,7 @@ func (r replay) readOne(ctx context.Context, path string) error {
 	options := monitor.Options{Node: file.Name(), NullMarkers: r.nullMarkers, OnUnparsed: func(line uint64) { firstUnparsed = line }}
 	err = r.reader(head, content, options).Run(ctx, func(b *collector.Batch) *collector.Batch {
 		unparsed += b.Unparsed
+		r.flaws.observe(b)
 		r.observe(b)
 		b.Reset()
 		return b
@@ -110,7 +130,7 @@ func (r replay) readOne(ctx context.Context, path string) error {
 		return fmt.Errorf("interrupted while reading %s", file.Name())
 	case errors.Is(err, monitor.ErrNoTraffic) && isQueryLog(head):
 		return fmt.Errorf("%s is a database's log, not a Redis recording; put --query-log before it", file.Name())
-	case errors.Is(err, input.ErrTruncated), errors.Is(err, wire.ErrCutOff):
+	case errors.Is(err, input.ErrTruncated), errors.Is(err, wire.ErrCutOff), errors.Is(err, capture.ErrCutOff):
 		r.logger.Warn("the report covers only the first part of a file", "file", file.Name(), "err", err)
 	case err != nil:
 		return fmt.Errorf("%s: %w", file.Name(), err)
@@ -143,7 +163,7 @@ func (s Settings) orderRecordings(ctx context.Context, paths []string) ([]string
 		}
 		// Whatever is wrong with the content is reported when the file is read in full.
 		start := io.LimitReader(file, wire.MaxMessage)
-		_ = replay{}.reader(file.Peek(input.MaxPeek), start, monitor.Options{}).Run(ctx, func(b *collector.Batch) *collector.Batch {
+		_ = replay{ports: s.CapturePorts}.reader(file.Peek(input.MaxPeek), start, monitor.Options{}).Run(ctx, func(b *collector.Batch) *collector.Batch {
 			for _, e := range b.Events {
 				if e.Time != 0 {
 					starts[path] = min(starts[path], e.Time)

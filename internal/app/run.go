@@ -31,6 +31,8 @@ type Settings struct {
 	Redis RedisOptions
 	// Logs are the database's.
 	Logs LogOptions
+	// CapturePorts are Redis's in captured packets, if they were given.
+	CapturePorts []uint16
 	// Logger is required, and must not block; see NewLogger.
 	Logger *slog.Logger
 }

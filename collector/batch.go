@@ -146,6 +146,9 @@ func (b *Batch) Full() bool {
 	return len(b.Events) >= batchEvents || len(b.Statements) >= batchStatements || len(b.text) > batchText-MaxKeyLen-MaxClientLen
 }
 
+// Held returns the bytes that b's events hold on to.
+func (b *Batch) Held() int { return cap(b.text) + 56*cap(b.Events) }
+
 // Reset empties b and keeps its memory.
 func (b *Batch) Reset() {
 	*b = Batch{Events: b.Events[:0], Statements: b.Statements[:0], text: b.text[:0], literals: b.literals[:0]}

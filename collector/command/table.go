@@ -28,6 +28,42 @@ type Command struct {
 	ttl              ttlForm
 	misses           Misses
 	script           bool
+	reply            Rule
+	effect           Effect
+}
+
+// Effect is what a command does to its connection.
+type Effect uint8
+
+// The effects.
+const (
+	NoEffect   Effect = iota
+	Selects           // a database
+	Executes          // a transaction
+	Discards          // a transaction
+	Resets            // everything
+	Configures        // CLIENT, which can turn replies off
+	Subscribes        // or the reverse
+	Pings             // as a subscriber may, too
+	Streams           // from here on the server sends a copy of all commands, or of its data
+)
+
+// Effect says what c does to its connection.
+func (c *Command) Effect() Effect { return c.effect }
+
+// Known reports whether c is in the table.
+func (c *Command) Known() bool { return c != unknown }
+
+// FromOutside returns c as a source must take it that cannot see inside a script: as doing
+// something to each key that it declares.
+func (c *Command) FromOutside() *Command {
+	switch {
+	case !c.script:
+		return c
+	case strings.HasSuffix(c.name, "_ro"):
+		return readingScript
+	}
+	return writingScript
 }
 
 // Misses says how a command's lookups show in keymiss notifications.
@@ -161,7 +197,16 @@ func rows() map[string]Command {
 		"flushall": {emit: t.flush, flags: collector.AllDatabases},
 
 		"eval eval_ro evalsha evalsha_ro fcall fcall_ro": {script: true},
-		"watch unwatch multi exec discard ping select":   {},
+
+		"watch unwatch multi":         {},
+		"select":                      {effect: Selects},
+		"exec":                        {effect: Executes},
+		"discard":                     {effect: Discards},
+		"reset":                       {effect: Resets},
+		"client":                      {effect: Configures},
+		"ping":                        {effect: Pings},
+		"monitor sync psync replconf": {effect: Streams},
+		"subscribe psubscribe ssubscribe unsubscribe punsubscribe sunsubscribe": {effect: Subscribes},
 	}
 }
 
@@ -171,14 +216,23 @@ var (
 	// slots is an open-addressed table, sparse enough that most lookups take one probe.
 	slots   = index(rows())
 	unknown = &Command{misses: MissesExtra}
+
+	readingScript = &Command{emit: (*Translator).countedKeys, op: collector.OpInspect, arity: 3, first: 1, script: true, flags: collector.Scripted}
+	writingScript = &Command{emit: (*Translator).countedKeys, op: collector.OpUpdate, arity: 3, first: 1, script: true, flags: collector.Scripted}
 )
 
 func index(rows map[string]Command) *[1 << slotBits]*Command {
 	var table [1 << slotBits]*Command
+	replies := map[string]Rule{}
+	for names, rule := range replyRules() {
+		for name := range strings.FieldsSeq(names) {
+			replies[name] = rule
+		}
+	}
 	for names, row := range rows {
 		for name := range strings.FieldsSeq(names) {
 			c := row
-			c.name, c.packed = name, pack([]byte(name))
+			c.name, c.packed, c.reply = name, pack([]byte(name)), replies[name]
 			i := slot(c.packed)
 			for table[i] != nil {
 				i = (i + 1) % uint64(len(table))

@@ -95,6 +95,28 @@ func (t *Translator) NextIsValue() bool {
 	return c.emit == nil || c.value > 0 && (past == 0 || past > 0 && c.valueStep > 0 && past%c.valueStep == 0)
 }
 
+// Wants returns how many of the next argument's bytes matter, for a source that knows its size
+// before it has seen any.
+func (t *Translator) Wants(size int) int {
+	switch {
+	case t.cmd.emit == nil:
+		return 0
+	case t.cmd.script && t.pushed != 1:
+		if t.pushed == 0 {
+			return 0
+		}
+		if keys, _ := t.args[1].integer(); int64(t.pushed-2) >= keys {
+			return 0
+		}
+	case t.NextIsValue() && size > t.longest:
+		return HeadLen
+	}
+	return min(size, MaxArg)
+}
+
+// Held returns the bytes that t holds on to. Earlier arguments keep the buffers that text has outgrown.
+func (t *Translator) Held() int { return 3*cap(t.text) + 32*cap(t.args) }
+
 // Push takes a copy of the next argument. When it reports true, call Spill before the next Push.
 func (t *Translator) Push(a Arg) (spill bool) {
 	c := t.cmd

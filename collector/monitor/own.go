@@ -37,7 +37,8 @@ func Own(name string) string {
 	return string(spelled)
 }
 
-func isOwn(name []byte) bool {
+// IsOwn reports whether a name is spelled as Own does.
+func IsOwn(name []byte) bool {
 	for i, c := range name {
 		if first := "aA"[i&1]; c-first >= 26 {
 			return false
@@ -46,10 +47,9 @@ func isOwn(name []byte) bool {
 	return len(name) > 2
 }
 
-// keepOwnWrites reduces the events of one of drover's own commands to its writes to the
+// KeepOwnWrites reduces the events from first on, those of one of drover's own commands, to its writes to the
 // application's keys. They are no traffic, but the detector must know the new deadlines.
-func (r *Reader) keepOwnWrites(first int) {
-	b := r.batch
+func KeepOwnWrites(b *collector.Batch, first int) {
 	kept := slices.DeleteFunc(b.Events[first:], func(e collector.Event) bool {
 		return e.Op.IsRead() || bytes.HasPrefix(b.Key(&e), []byte(OwnKeyPrefix))
 	})

@@ -34,12 +34,14 @@ func TestRequestsKeepArrivingWhileTheOriginHangs(t *testing.T) {
 	done := make(chan error, 1)
 	go func() { done <- s.Run(ctx, shop.Scan{Pace: shop.Pace{Rate: 1000, For: time.Hour}, Family: family}) }()
 	testenv.Eventually(t, time.Minute, "requests to be shed", func() bool { return s.Stats().Shed >= 50 })
+	// The two counts are not read at one instant, and the end of the run frees places.
+	testenv.Eventually(t, time.Minute, "just 5 requests to be admitted", func() bool {
+		stats := s.Stats()
+		return stats.Requests-stats.Shed == 5
+	})
 	stop()
 	if err := <-done; !errors.Is(err, context.Canceled) {
 		t.Errorf("Run returned %v", err)
-	}
-	if stats := s.Stats(); stats.Requests-stats.Shed != 5 {
-		t.Errorf("want 5 requests admitted, got %+v", stats)
 	}
 }
 

@@ -1,0 +1,366 @@
+package capture
+
+import (
+	"time"
+
+	"github.com/drover/drover/collector"
+	"github.com/drover/drover/collector/command"
+)
+
+// Where a connection was not followed from its start, requests may be outstanding that were never
+// seen, and each reply would then be paired with a later request than its own. That shows sooner or
+// later, as a reply too many or one of the wrong type. So replies are paired on trial, and their outcomes
+// are held back until the connection has been quiet with nothing outstanding, or has come to that point
+// many times in a row.
+const (
+	quietFor    = 50 * time.Millisecond
+	provenAfter = 16
+	// provenAtEnd will do when the capture ends, and there is no more evidence to wait for.
+	provenAtEnd = 3
+	trialFor    = 250 * time.Millisecond
+	// replyWait is how long a request's events wait for its reply.
+	replyWait = 2 * time.Second
+)
+
+// conversation pairs the requests and replies of one connection.
+type conversation struct {
+	t      *tracker
+	client []byte
+	conn   uint32
+	db     uint32
+	// queue is nil while nothing is under way.
+	queue    *queue
+	requests requestParser
+	replies  replyParser
+
+	// at is the time of the segment that is being read, or was last, and seq and ack are its numbers.
+	at       collector.Time
+	seq, ack uint32
+
+	mode      mode
+	replyMode replyMode
+	// joined is true once something of the connection has been seen, and fromStart if that was its start.
+	joined, fromStart bool
+	// certain is true while the next reply is known to be that of the oldest request that has none.
+	certain bool
+	// rounds counts the times in a row that a reply has left nothing outstanding.
+	rounds uint8
+	// hasAnswer is true if a reply has been paired since the last of them.
+	hasAnswer bool
+}
+
+type mode uint8
+
+const (
+	paired     mode = iota
+	subscribed      // in RESP2, where messages look like replies
+	oneWay          // its replies are not captured
+	encrypted
+	ignored // a replica's, a monitor's, or not Redis's at all
+)
+
+// replyMode is what CLIENT REPLY has set.
+type replyMode uint8
+
+const (
+	repliesOn replyMode = iota
+	repliesOff
+	skipNextReply
+)
+
+// begin is told of a handshake.
+func (c *conversation) begin() {
+	c.joined, c.fromStart, c.certain = true, true, true
+	c.requests.inStep, c.replies.inStep = true, true
+}
+
+// join is told of a connection's first segment in each direction. It was quiet if the capture had been
+// complete for a while, and the segment is the client's.
+func (c *conversation) join(quiet bool) {
+	if !c.joined {
+		c.joined, c.certain, c.replies.inStep = true, quiet, quiet
+	}
+}
+
+// read takes in the new bytes of a segment, which begin at seq.
+func (c *conversation) read(s *segment, data []byte, seq uint32) {
+	c.at, c.seq, c.ack = s.time, seq, s.ack
+	switch {
+	case c.mode == encrypted:
+		c.t.encryptedAt = sightingAt(s.time)
+	case c.mode == ignored:
+	case s.direction == toServer:
+		c.t.requestBytes += uint64(len(data))
+		c.readRequests(data)
+	default:
+		if c.t.replyBytes += uint64(len(data)); c.mode == oneWay {
+			c.mode = paired
+		}
+		if c.mode == paired {
+			c.readReplies(data)
+		}
+	}
+	c.tidy()
+}
+
+// skip is told of bytes that are missing, and reports whether nothing of note was among them.
+func (c *conversation) skip(d direction, n int) (harmless bool) {
+	switch {
+	case c.mode >= encrypted, d == toClient && c.mode != paired:
+		return true
+	case d == toServer:
+		harmless = c.skipRequestBytes(n)
+	default:
+		if harmless = c.replies.skip(n); !harmless {
+			c.loseReplies()
+		}
+	}
+	c.tidy()
+	return harmless
+}
+
+// lackReplies is told that the client acknowledges bytes, though none of the server's has been captured.
+func (c *conversation) lackReplies() {
+	if c.mode <= oneWay {
+		if c.loseReplies(); c.mode == oneWay { // once may be a lost packet
+			c.t.oneWayAt = sightingAt(c.t.now)
+		}
+		c.mode = oneWay
+	}
+}
+
+func (c *conversation) loseReplies() {
+	c.replies = replyParser{}
+	c.losePairing()
+}
+
+// losePairing hands over the requests so far, without what their replies seemed to say if that was on trial.
+func (c *conversation) losePairing() {
+	if q := c.queue; q != nil {
+		q.handOver(c, len(q.requests))
+		q.cursor = len(q.requests)
+	}
+	c.certain, c.rounds, c.hasAnswer, c.replies.answering = false, 0, false, false
+}
+
+// request takes in a command whose events have been added to the queue.
+func (c *conversation) request(r request, words *[2]word) {
+	q := c.queue
+	r.at, r.seq, r.db = c.at, c.seq, c.db
+	answered := c.replyMode == repliesOn
+	if c.replyMode == skipNextReply {
+		c.replyMode = repliesOn
+	}
+	if c.mode == subscribed && r.effect != command.Subscribes && r.effect != command.Pings {
+		c.mode = paired
+	}
+	switch r.effect {
+	case command.Selects:
+		if db, ok := words[0].number(); ok {
+			c.db = db
+		}
+	case command.Resets:
+		c.db, answered = 0, true
+		c.turnRepliesOn()
+	case command.Configures:
+		answered = c.configure(words, answered)
+	case command.Streams:
+		c.losePairing()
+		c.mode = ignored
+	default:
+	}
+	if !answered || c.mode != paired {
+		r.state = settled
+	}
+	q.requests = append(q.requests, r)
+}
+
+// configure follows CLIENT REPLY, and reports whether the command itself is answered.
+func (c *conversation) configure(words *[2]word, answered bool) bool {
+	switch {
+	case !words[0].is("reply"):
+		return answered
+	case words[1].is("on"):
+		c.turnRepliesOn()
+		return true
+	case words[1].is("off"):
+		c.replyMode = repliesOff
+	case !words[1].is("skip"):
+		return answered
+	case c.replyMode != repliesOff:
+		c.replyMode = skipNextReply
+	}
+	return false
+}
+
+func (c *conversation) turnRepliesOn() {
+	if !c.fromStart && c.replyMode == repliesOn && c.queue.next() != nil {
+		c.losePairing() // they may have been off since before the capture
+	}
+	c.replyMode = repliesOn
+}
+
+// awaited returns the request that the next reply belongs to, if it can be to any that was seen.
+func (c *conversation) awaited() *request {
+	if c.queue == nil {
+		return nil
+	}
+	if r := c.queue.next(); r != nil && after(c.ack, r.seq) {
+		return r
+	}
+	return nil
+}
+
+// pushed is told of a RESP3 push, which is all the reply that a subscription gets.
+func (c *conversation) pushed() {
+	if r := c.awaited(); r != nil && r.effect == command.Subscribes {
+		r.state = settled
+	}
+}
+
+// beginReply pairs a reply with its request, and reports whether its items and its end matter.
+func (c *conversation) beginReply(reply token) bool {
+	r := c.awaited()
+	for ; r != nil && r.effect == command.Subscribes && reply.Kind != command.Error; r = c.awaited() {
+		if reply.Kind == command.List && !c.replies.resp3 {
+			c.loseReplies()
+			c.mode = subscribed
+			return false
+		}
+		r.state = settled
+	}
+	q := c.queue
+	switch {
+	case r == nil:
+		c.replyMode = repliesOn // if it was off, the server has refused that
+	case reply.word == wordQueued && r.effect != command.Executes:
+		r.state, q.cursor = inTransaction, q.cursor+1
+		return false
+	case r.effect == command.Executes && reply.Kind == command.List:
+		if q.execute(reply.N) {
+			c.replies.items = 0 // each is now a reply of its own
+			return false
+		}
+	case r.rule.Fits(reply.Reply, int(r.end-r.first)):
+		r.labelled = true
+		return true
+	}
+	c.losePairing()
+	return false
+}
+
+// endReply labels the events of the request at the cursor.
+func (c *conversation) endReply(reply token, size int64) {
+	q := c.queue
+	r := &q.requests[q.cursor]
+	r.state, r.at, c.hasAnswer = settled, c.at, true
+	r.rule.Label(q.eventsOf(r), reply.Reply, size)
+	r.void = reply.word == wordElsewhere
+	failed := reply.Kind == command.Error
+	switch {
+	case r.effect == command.Selects && failed:
+		c.unselect(q.cursor)
+	case r.effect == command.Executes, r.effect == command.Resets, r.effect == command.Discards:
+		for i := q.cursor; i >= q.head; i-- {
+			if dropped := &q.requests[i]; dropped.state == inTransaction {
+				if dropped.state, dropped.void = settled, true; dropped.effect == command.Selects {
+					c.unselect(i)
+				}
+			}
+		}
+	}
+}
+
+// unselect moves the requests that followed a SELECT which did not happen back to the database before it.
+func (c *conversation) unselect(at int) {
+	q := c.queue
+	db := q.requests[at].db
+	for i := at + 1; i < len(q.requests); i++ {
+		r := &q.requests[i]
+		for j, events := 0, q.eventsOf(r); j < len(events); j++ {
+			if e := &events[j]; e.DB == r.db {
+				e.Hash, e.DB = collector.HashKey(db, q.batch.Key(e)), db
+			}
+		}
+		if r.db = db; r.effect == command.Selects || r.effect == command.Resets {
+			return
+		}
+	}
+	c.db = db
+}
+
+// drained reports whether every request that was seen has had its whole reply.
+func (c *conversation) drained() bool {
+	return c.replies.betweenReplies() && (c.queue == nil || c.queue.next() == nil)
+}
+
+// noteRound is called when a segment of replies has been read.
+func (c *conversation) noteRound() {
+	if !c.certain && c.hasAnswer && c.drained() {
+		c.rounds, c.hasAnswer = c.rounds+1, false
+		c.certain = c.rounds >= provenAfter
+	}
+}
+
+// tidy hands over what is settled, and gives back the queue if that was all.
+func (c *conversation) tidy() {
+	q := c.queue
+	if q == nil {
+		return
+	}
+	if c.certain || c.mode != paired {
+		q.handOver(c, q.settledUpTo(func(*request) bool { return true }))
+	}
+	if q.head == len(q.requests) && c.requests.betweenCommands() {
+		c.t.giveBack(q)
+		c.queue = nil
+		return
+	}
+	if q.compact(c.t); q.tooLarge(c.t) {
+		c.relieve()
+	}
+}
+
+// relieve frees memory: first by not waiting for replies, and then by giving up the connection's state.
+func (c *conversation) relieve() {
+	q := c.queue
+	if q.spill(c); q.tooLarge(c.t) {
+		c.loseRequests()
+		c.t.giveBack(q)
+		c.queue = nil
+	}
+}
+
+func (c *conversation) review(now collector.Time) {
+	q := c.queue
+	if q == nil {
+		return
+	}
+	if !c.certain && c.rounds > 0 && c.drained() && now.Sub(c.at) >= quietFor {
+		c.certain = true
+	} else if !c.certain {
+		q.handOver(c, q.settledUpTo(func(r *request) bool { return now.Sub(r.at).Abs() >= trialFor }))
+	}
+	if c.tidy(); c.queue == nil || q.head == len(q.requests) || now.Sub(max(q.requests[q.head].at, q.spilledAt)).Abs() < replyWait {
+		return
+	}
+	if c.certain {
+		q.spill(c) // it blocks, or the server is stuck: a reply will still come
+	} else {
+		c.loseReplies()
+	}
+	c.tidy()
+}
+
+// end hands over all that waits.
+func (c *conversation) end(orderly bool) {
+	if c.queue == nil {
+		return
+	}
+	if c.drained() && (orderly || c.rounds >= provenAtEnd) {
+		c.certain = true
+	}
+	c.losePairing()
+	c.requests = requestParser{}
+	c.tidy()
+}

@@ -208,11 +208,23 @@ groups:
           increase(drover_dropped_total{what="events"}[10m]) > 0
         labels: {severity: warning}
         annotations:
-          summary: drover falls behind the traffic.
+          summary: drover loses some of the traffic.
           description: |-
             {{- define "code" }}`{{ . | reReplaceAll "`" `\x60` | reReplaceAll "<" `\x3c` | reReplaceAll ">" `\x3e` }}`{{ end -}}
             About {{ printf "%.0f" $value }} events{{ with $labels.cache }} in the cache {{ template "code" . }}{{ end }} were dropped in 10 minutes. Counts are too low, and incidents may be missed.
           runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droverdroppingevents
+
+      # A forwarder's drops are told by its consumer, so that they fire once.
+      - alert: DroverDroppingPackets
+        expr: |
+          increase(drover_capture_dropped_packets_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The kernel drops packets before drover reads them.
+          description: |-
+            {{- define "code" }}`{{ . | reReplaceAll "`" `\x60` | reReplaceAll "<" `\x3c` | reReplaceAll ">" `\x3e` }}`{{ end -}}
+            About {{ printf "%.0f" $value }} packets on {{ template "code" $labels.source }}{{ with $labels.cache }} in the cache {{ template "code" . }}{{ end }} were dropped from the capture in 10 minutes. Redis and its clients lost nothing, but counts are too low.
+          runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droverdroppingpackets
 
   - name: drover-kafka
     rules:

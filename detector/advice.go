@@ -143,6 +143,13 @@ func adviseHotKey(i *Incident) []Advice {
 	shards := math.Min(math.Max(math.Ceil(i.PeakRate/rateForEachShard), 4), 64)
 	each := known(i.PeakRate, ", at about %s commands a second each", units.Rounded(i.PeakRate/shards))
 	const spread = " This spreads the load only if they lie on different nodes."
+	if i.Scripted {
+		return []Advice{
+			{fixKeySharding, fmt.Sprintf("Split it into %.0f keys%s, or keep as many copies if the scripts only read it.", shards, each) + spread},
+			{fixLocalCache, "If the scripts only read it, keep their result in each process for 1 s." + servesStale},
+			{fixRateLimit, "If a few clients run the scripts, limit each."},
+		}
+	}
 	if 2*i.Writes > i.Reads { // too often written for a copy to stay true
 		return []Advice{
 			{fixKeySharding, fmt.Sprintf("Split it into %.0f keys%s: write to one at random, and combine them when reading.", shards, each) + spread},

@@ -21,7 +21,14 @@ func (l *blindSpotList) add(reason, remedy string, kinds ...Kind) {
 func (d *Detector) blindSpots() []BlindSpot {
 	spots := blindSpotList{}
 	for _, s := range d.sources.all {
-		if !s.state.Log {
+		switch {
+		case s.state.Log:
+		case s.state.BesideCapture:
+			spots.addBesideCapture(s, d.sources.some(isCapture))
+			continue
+		case s.state.Capture && s.state.Up:
+			spots.addCapture(s, d.sources.some(func(other *collector.SourceState) bool { return other.BesideCapture }))
+		default:
 			spots.addSource(s)
 		}
 		isItsPrimary := func(other *collector.SourceState) bool { return !other.Replica && other.Shard == s.state.Shard }
@@ -29,6 +36,10 @@ func (d *Detector) blindSpots() []BlindSpot {
 			!d.sources.some(func(other *collector.SourceState) bool { return !other.Up }) {
 			spots.add(s.name+" is a replica, and the reads that its primary serves are not seen.", "Watch the primary as well.", Kinds()...)
 		}
+	}
+	if at := d.gaps.heavyAt; at != 0 && at >= d.windowStart {
+		spots.add("So many requests were lost that a miss with no fill proves nothing.",
+			"Give whatever captures the packets more CPU or a larger buffer.", Penetration)
 	}
 	if d.log.present && !d.sources.some(func(s *collector.SourceState) bool { return !s.Log }) {
 		const remedy = "Watch Redis as well."
@@ -83,5 +94,42 @@ func (l *blindSpotList) addSource(source *source) {
 	}
 	if !s.Evictions && s.Commands && !s.Sampled {
 		l.add("Evictions are not reported, so an eviction storm may pass unseen. A flush is seen.", notify, Avalanche)
+	}
+}
+
+func (l *blindSpotList) addCapture(source *source, serverWatched bool) {
+	s := &source.state
+	if s.Flaw != "" {
+		l.add(s.Flaw, cmp.Or(s.Remedy, "Capture whole packets, in both directions."), Kinds()...)
+	}
+	if s.Encrypted {
+		l.add("Some connections use TLS, and a capture cannot read them.",
+			"Capture where the traffic is plain, such as behind a TLS proxy, or watch by MONITOR: give --redis.addr and no capture.", Kinds()...)
+	}
+	if s.Scripts {
+		l.add("A capture shows the keys that a Lua script declares, and not what the script reads or stores.",
+			"If scripts read or fill the cache, watch by MONITOR, which shows their commands: give --redis.addr and no capture.",
+			Stampede, SynchronizedExpiry, Penetration, Avalanche)
+	}
+	if !s.Misses {
+		l.add("The capture lacks replies, so a lookup of an absent id looks like a hit, unless it stores a null marker.",
+			cmp.Or(s.Remedy, "Capture both directions of the traffic."), Penetration)
+	}
+	if !s.Evictions && !serverWatched {
+		l.add("Packets do not show evictions, so an eviction storm may pass unseen. A flush is seen.",
+			"Capture with drover run, and add --redis.addr with --redis.enable-notifications.", Avalanche)
+	}
+}
+
+// addBesideCapture adds what is hidden by a server that has only its expiries and evictions to tell.
+func (l *blindSpotList) addBesideCapture(source *source, captured bool) {
+	switch s := &source.state; {
+	case !captured:
+		l.add("The capture that shows the traffic of "+source.name+" has not been heard from.", "See drover's log.", Kinds()...)
+	case !s.Up:
+		l.add(source.name+" is not being watched, so its evictions are not seen.", cmp.Or(s.Problem, "drover keeps trying to connect."), Avalanche)
+	case !s.Evictions && !s.Replica:
+		l.add("Evictions are not reported, so an eviction storm may pass unseen. A flush is seen.",
+			cmp.Or(s.Remedy, "Watch the server with --redis.enable-notifications."), Avalanche)
 	}
 }

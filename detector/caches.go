@@ -33,7 +33,8 @@ type Cache struct {
 func JoinCaches(reports map[string]*Report) *Report {
 	j := emptyReport()
 	j.Caches = []Cache{}
-	topKeys := fairTopKeys(reports)
+	topKeys := fairTopKeys(reports, func(r *Report) int { return len(r.TopKeys) })
+	heavyKeys := fairTopKeys(reports, func(r *Report) int { return len(r.TopBandwidth) })
 	for _, name := range slices.Sorted(maps.Keys(reports)) {
 		r, own := reports[name], emptyReport()
 		own.addCounts(r)
@@ -49,8 +50,9 @@ func JoinCaches(reports map[string]*Report) *Report {
 		}
 		added := Report{
 			Incidents: extend(&j.Incidents, r.Incidents), Forecasts: extend(&j.Forecasts, r.Forecasts),
-			TopKeys:  extend(&j.TopKeys, r.TopKeys[:min(len(r.TopKeys), topKeys)]),
-			Patterns: extend(&j.Patterns, r.Patterns), Queries: extend(&j.Queries, r.Queries),
+			TopKeys:      extend(&j.TopKeys, r.TopKeys[:min(len(r.TopKeys), topKeys)]),
+			TopBandwidth: extend(&j.TopBandwidth, r.TopBandwidth[:min(len(r.TopBandwidth), heavyKeys)]),
+			Patterns:     extend(&j.Patterns, r.Patterns), Queries: extend(&j.Queries, r.Queries),
 			BlindSpots: extend(&j.BlindSpots, r.BlindSpots), Notes: extend(&j.Notes, r.Notes),
 			Sources: extend(&j.Sources, r.Sources), Shards: extend(&j.Shards, r.Shards),
 		}
@@ -62,6 +64,7 @@ func JoinCaches(reports map[string]*Report) *Report {
 	dueIn := func(f *Forecast) time.Duration { return f.DueAt.Sub(reports[f.Cache].End) }
 	slices.SortStableFunc(j.Forecasts, func(a, b Forecast) int { return cmp.Compare(dueIn(&a), dueIn(&b)) })
 	slices.SortStableFunc(j.TopKeys, byCommands)
+	slices.SortStableFunc(j.TopBandwidth, byBytes)
 	slices.SortStableFunc(j.Queries, byExecutions)
 	slices.SortFunc(j.Patterns, byTraffic)
 	return j
@@ -74,11 +77,11 @@ func extend[T any](list *[]T, more []T) []T {
 }
 
 // fairTopKeys returns how many top keys each cache may keep. Room that one leaves goes to the others.
-func fairTopKeys(reports map[string]*Report) int {
+func fairTopKeys(reports map[string]*Report, listed func(*Report) int) int {
 	for each := reportedTopKeys; each > leastTopKeys; each-- {
 		all := 0
 		for _, r := range reports {
-			all += min(len(r.TopKeys), each)
+			all += min(listed(r), each)
 		}
 		if all <= reportedTopKeys {
 			return each
@@ -93,7 +96,8 @@ func (r *Report) CacheFields() iter.Seq[*string] {
 	return func(yield func(*string) bool) {
 		_ = yieldCaches(r.Incidents, yield) && yieldCaches(r.Forecasts, yield) && yieldCaches(r.TopKeys, yield) &&
 			yieldCaches(r.Patterns, yield) && yieldCaches(r.Queries, yield) && yieldCaches(r.BlindSpots, yield) &&
-			yieldCaches(r.Notes, yield) && yieldCaches(r.Sources, yield) && yieldCaches(r.Shards, yield)
+			yieldCaches(r.Notes, yield) && yieldCaches(r.Sources, yield) && yieldCaches(r.Shards, yield) &&
+			yieldCaches(r.TopBandwidth, yield)
 	}
 }
 
@@ -111,6 +115,7 @@ func (r *Report) ByCache() map[string]*Report {
 	deal(r, parts, func(r *Report) *[]Incident { return &r.Incidents })
 	deal(r, parts, func(r *Report) *[]Forecast { return &r.Forecasts })
 	deal(r, parts, func(r *Report) *[]TopKey { return &r.TopKeys })
+	deal(r, parts, func(r *Report) *[]BandwidthKey { return &r.TopBandwidth })
 	deal(r, parts, func(r *Report) *[]PatternStats { return &r.Patterns })
 	deal(r, parts, func(r *Report) *[]Query { return &r.Queries })
 	deal(r, parts, func(r *Report) *[]BlindSpot { return &r.BlindSpots })
@@ -129,6 +134,7 @@ type inCache[T any] interface {
 func (i *Incident) cache() *string     { return &i.Cache }
 func (f *Forecast) cache() *string     { return &f.Cache }
 func (k *TopKey) cache() *string       { return &k.Cache }
+func (k *BandwidthKey) cache() *string { return &k.Cache }
 func (p *PatternStats) cache() *string { return &p.Cache }
 func (q *Query) cache() *string        { return &q.Cache }
 func (b *BlindSpot) cache() *string    { return &b.Cache }

@@ -86,6 +86,7 @@ func (d *Detector) restartClock(at instant) {
 	d.keys.reset()
 	d.log.forgetTimes()
 	d.markers, d.history, d.avalancheEnd = markerIndex{}, cacheHistory{}, 0
+	d.hashes, d.gaps = hashTable{}, gapHistory{}
 	d.first, d.lostAt, d.replayed = min(d.first, at), 0, true
 	d.startClock(at)
 	d.patterns.forgetTimes()

@@ -26,6 +26,9 @@ type Detector struct {
 	tracked   trackedKeys
 	patterns  patternSet
 	top       topKeys
+	bandwidth topKeys // empty until a capture shows a size
+	hashes    hashTable
+	gaps      gapHistory
 	suspects  suspectQueue
 	markers   markerIndex
 	hosts     hostNames
@@ -42,6 +45,8 @@ type Detector struct {
 	// batch is the one being observed; it holds the events' keys and clients.
 	batch  *collector.Batch
 	source *source
+	// captured is true if it comes from a capture.
+	captured bool
 	// sampledAt is when a node was last seen only in windows.
 	sampledAt instant
 	looks     []collector.Look
@@ -70,7 +75,11 @@ func (d *Detector) Observe(batch *collector.Batch) {
 	d.events += uint64(len(batch.Events))
 	d.dropped.Events += batch.Dropped
 	var interrupted bool
-	if d.source, interrupted = d.sources.update(batch); (interrupted || batch.Dropped > 0) && !d.source.state.Log {
+	d.source, interrupted = d.sources.update(batch)
+	if d.captured = d.source.state.Capture; d.captured {
+		d.noteGaps(batch)
+	}
+	if (interrupted || batch.Dropped > 0 && !d.captured) && !d.source.state.Log && !d.source.state.BesideCapture {
 		d.loseEvents()
 	}
 	d.log.present = d.log.present || d.source.state.Log
@@ -122,7 +131,7 @@ func (d *Detector) observe(e *collector.Event) {
 	if e.Op >= collector.OpTTL {
 		if e.Op == collector.OpTTL {
 			d.learnTTL(e)
-		} else {
+		} else if e.Flags&collector.Failed == 0 {
 			d.loseCache(e)
 		}
 		return
@@ -145,6 +154,8 @@ func (d *Detector) observe(e *collector.Event) {
 
 	heat := e.Weight
 	switch op := e.Op; {
+	case d.captured && op < collector.OpExpired:
+		d.observeReply(k, p, e)
 	case e.Flags&collector.Sampled != 0:
 		d.observeSample(k, p, e)
 		heat = min(heat, sampleHeat)
@@ -201,6 +212,9 @@ func (d *Detector) tick(at instant) {
 		d.windowStart, d.rotatedAt = d.rotatedAt, at
 		d.rankTracked()
 		d.top.rotate()
+		if d.bandwidth.started() {
+			d.bandwidth.rotate()
+		}
 		d.patterns.rotate()
 	}
 }

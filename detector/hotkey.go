@@ -17,8 +17,10 @@ type hotRun struct {
 	start, lastHot instant
 	reads, writes  uint64
 	peak           uint64
-	seconds        int
-	incident       *incident
+	// scripts counts the writes that were scripts whose inside is not seen.
+	scripts  uint64
+	seconds  int
+	incident *incident
 }
 
 // reviewHeat judges the second of a key's traffic that ends at the given time.
@@ -28,6 +30,7 @@ func (d *Detector) reviewHeat(t *trackedKey, at instant) {
 		rate = t.estimate.add(rate, t.samples, run.incident == nil)
 	}
 	if run.start == 0 && rate < uint64(d.tracked.lowestBar) {
+		run.scripts = 0
 		return
 	}
 	thresholds := d.lastPatternOf(t).thresholds
@@ -73,6 +76,7 @@ func (d *Detector) reviewHeat(t *trackedKey, at instant) {
 	}
 	if at.Sub(run.lastHot) < time.Second {
 		in.Reads, in.Writes, in.PeakRate = run.reads, run.writes, float64(run.peak)
+		in.Scripted = 4*run.scripts > run.reads+run.writes
 	}
 	if opening {
 		in.TTLSeconds = t.state.ttl().Seconds()

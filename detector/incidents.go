@@ -69,7 +69,7 @@ func (d *Detector) newIncident(kind Kind, p *pattern, t *trackedKey, start insta
 	subject := xxh3.HashString(p.name)
 	if t != nil {
 		in.Key, in.Node, in.DB, in.DistinctKeys, subject = t.key, t.node, t.db, 1, t.state.hash
-		in.ReadRate, in.ids, in.Slot = t.meanReads, t.ids, t.slot
+		in.ReadRate, in.ids, in.Slot, in.OneField = t.meanReads, t.ids, t.slot, t.field
 	}
 	in.ID = d.incidentID(kind, subject, start)
 	return in

@@ -114,6 +114,7 @@ func (k *keyState) worth(now instant) int {
 const (
 	keyPairs       = 1 << 17 // 16 MiB
 	fewestKeyPairs = 1 << 13
+	pairShift      = 22
 	// busyWorth is the worth from which a key is not replaced by one that is seen for the first time.
 	busyWorth = 3
 )
@@ -135,7 +136,9 @@ func newKeyTable(shares int) keyTable {
 	return t
 }
 
-func (t *keyTable) pairOf(hash uint64) uint64 { return hash >> 22 & uint64(len(t.pairs)-1) % keyPairs }
+func (t *keyTable) pairOf(hash uint64) uint64 {
+	return hash >> pairShift & uint64(len(t.pairs)-1) % keyPairs
+}
 
 func (t *keyTable) warm(hash uint64) uint64 {
 	pair := &t.pairs[t.pairOf(hash)]

@@ -18,7 +18,7 @@ func Merge(reports ...*Report) *Report {
 		m.addSpan(r)
 		m.addCounts(r)
 		m.Incidents, m.Forecasts = append(m.Incidents, r.Incidents...), append(m.Forecasts, r.Forecasts...)
-		m.TopKeys = append(m.TopKeys, r.TopKeys...)
+		m.TopKeys, m.TopBandwidth = append(m.TopKeys, r.TopKeys...), append(m.TopBandwidth, r.TopBandwidth...)
 		m.addQueries(r)
 		m.Notes, m.Sources, m.Shards = append(m.Notes, r.Notes...), append(m.Sources, r.Sources...), append(m.Shards, r.Shards...)
 		for _, spot := range r.BlindSpots {
@@ -47,6 +47,8 @@ func Merge(reports ...*Report) *Report {
 	slices.SortFunc(m.Patterns, byTraffic)
 	slices.SortStableFunc(m.TopKeys, byCommands)
 	m.TopKeys = m.TopKeys[:min(len(m.TopKeys), reportedTopKeys)]
+	slices.SortStableFunc(m.TopBandwidth, byBytes)
+	m.TopBandwidth = m.TopBandwidth[:min(len(m.TopBandwidth), reportedTopKeys)]
 	return m
 }
 
@@ -117,10 +119,11 @@ func earlier(a, b time.Time) time.Time {
 	return a
 }
 
-func byStart(a, b Incident) int   { return a.Start.Compare(b.Start) }
-func byExecutions(a, b Query) int { return cmp.Compare(b.Count, a.Count) }
-func byCommands(a, b TopKey) int  { return cmp.Compare(b.Count, a.Count) }
-func byDueTime(a, b Forecast) int { return a.DueAt.Compare(b.DueAt) }
+func byStart(a, b Incident) int     { return a.Start.Compare(b.Start) }
+func byExecutions(a, b Query) int   { return cmp.Compare(b.Count, a.Count) }
+func byCommands(a, b TopKey) int    { return cmp.Compare(b.Count, a.Count) }
+func byBytes(a, b BandwidthKey) int { return cmp.Compare(b.Bytes, a.Bytes) }
+func byDueTime(a, b Forecast) int   { return a.DueAt.Compare(b.DueAt) }
 
 func byTraffic(a, b PatternStats) int {
 	return cmp.Or(cmp.Compare(b.Reads+b.Writes, a.Reads+a.Writes), cmp.Compare(a.Pattern, b.Pattern), cmp.Compare(a.Cache, b.Cache))

@@ -34,6 +34,7 @@ type pattern struct {
 	wave      waveState
 	link      link
 	slots     slotState
+	optional  optionalFields
 }
 
 // patternWindow sums up a pattern since some point in time.
@@ -124,9 +125,15 @@ func (s *ttlSummary) report() TTLRange {
 }
 
 func (t Traffic) plus(u Traffic) Traffic {
-	return Traffic{t.Reads + u.Reads, t.Misses + u.Misses, t.Writes + u.Writes, t.Fills + u.Fills, t.OriginLoads + u.OriginLoads}
+	return Traffic{
+		t.Reads + u.Reads, t.Misses + u.Misses, t.Writes + u.Writes, t.Fills + u.Fills, t.OriginLoads + u.OriginLoads,
+		t.FieldMisses + u.FieldMisses, t.RefusedWrites + u.RefusedWrites, t.Errors + u.Errors, t.BytesRead + u.BytesRead, t.BytesWritten + u.BytesWritten,
+	}
 }
 
 func (t Traffic) minus(u Traffic) Traffic {
-	return Traffic{t.Reads - u.Reads, t.Misses - u.Misses, t.Writes - u.Writes, t.Fills - u.Fills, t.OriginLoads - u.OriginLoads}
+	return Traffic{
+		t.Reads - u.Reads, t.Misses - u.Misses, t.Writes - u.Writes, t.Fills - u.Fills, t.OriginLoads - u.OriginLoads,
+		t.FieldMisses - u.FieldMisses, t.RefusedWrites - u.RefusedWrites, t.Errors - u.Errors, t.BytesRead - u.BytesRead, t.BytesWritten - u.BytesWritten,
+	}
 }

@@ -10,6 +10,8 @@ import (
 type scanState struct {
 	// absent counts them by the time of the lookup, and marked counts those that stored a marker.
 	absent, marked series
+	// excused counts the misses whose fills are taken to have been lost in a capture's gaps.
+	excused series
 	// The rest describes the current run of such lookups.
 	since, last        instant
 	samples, nullFills uint64

@@ -41,7 +41,8 @@ func (d *Detector) watchPileUp(k *keyState, p *pattern, e *collector.Event) {
 
 func (d *Detector) reviewPileUp(t *trackedKey) {
 	k, pile, p := t.state, t.pileUp, d.patternOf(t)
-	over := k.presence != missed || d.now.Sub(k.seenAt) > noAnswer || d.lostAt >= k.waitingSince
+	// Only a script, which may have been the fill, leaves readers waiting after a write.
+	over := k.presence != missed || k.writtenAt > k.waitingSince || d.now.Sub(k.seenAt) > noAnswer || d.lostAt >= k.waitingSince
 	// Misses alone are weak evidence, so it takes several times the usual number.
 	if !over && pile.incident == nil && !pile.locked && d.now.Sub(k.waitingSince) >= noAnswer &&
 		int(k.waiting) >= 3*p.thresholds.StampedeLoads && d.now.Sub(k.waitingSince) > p.patience() {

@@ -52,7 +52,7 @@ type Report struct {
 	// Start and End are the first and the latest event time; zero if no event had a time.
 	Start time.Time `json:"start,omitzero"`
 	End   time.Time `json:"end,omitzero"`
-	// WindowStart is where the span covered by TopKeys and Patterns begins.
+	// WindowStart is where the span covered by TopKeys, TopBandwidth and Patterns begins.
 	WindowStart time.Time `json:"window_start,omitzero"`
 
 	// Rolling is true when that span is a recent window, and false when it is the whole input.
@@ -74,6 +74,8 @@ type Report struct {
 	BlindSpots []BlindSpot    `json:"blind_spots"`
 	Notes      []Note         `json:"notes"`
 	Sources    []Source       `json:"sources"`
+	// TopBandwidth lists the keys that moved the most bytes. Unlike the other lists, it is nil without a capture.
+	TopBandwidth []BandwidthKey `json:"top_bandwidth,omitempty"`
 	// Shards lists the shards of a cluster, busiest first.
 	Shards []Shard `json:"shards"`
 	// Log sums up the database's log.
@@ -89,9 +91,10 @@ type Report struct {
 	Dropped Dropped     `json:"dropped"`
 }
 
-// Nodes returns the sources that show the cache's side: all but the database's logs and Kafka.
+// Nodes returns the sources that show the cache's side: all but the database's logs, Kafka, and the
+// servers whose traffic a capture shows.
 func (r *Report) Nodes() []Source {
-	return slices.DeleteFunc(slices.Clone(r.Sources), func(s Source) bool { return s.Log || s.Topic })
+	return slices.DeleteFunc(slices.Clone(r.Sources), func(s Source) bool { return s.Log || s.Topic || s.BesideCapture })
 }
 
 // Incident is one episode of one kind.
@@ -107,6 +110,8 @@ type Incident struct {
 	DB   uint32 `json:"db"`
 	// Key is set for the kinds that concern one key, and for a penetration by a single id.
 	Key string `json:"key,omitempty"`
+	// OneField is true for a stampede on one field of a hash that holds many cache entries.
+	OneField bool `json:"one_field,omitempty"`
 	// Pattern is, for an avalanche, the one that was reloaded most.
 	Pattern string `json:"pattern,omitempty"`
 
@@ -132,6 +137,8 @@ type Incident struct {
 	// Reads and Writes count a hot key's traffic.
 	Reads  uint64 `json:"reads,omitempty"`
 	Writes uint64 `json:"writes,omitempty"`
+	// Scripted is true when many of the writes are scripts whose inside is not seen, and which may only read.
+	Scripted bool `json:"scripted,omitempty"`
 	// PeakRate is the busiest second: in commands for a hot key, otherwise in origin loads.
 	PeakRate float64 `json:"peak_per_second,omitempty"`
 	// LoadSeconds is how long the origin took to answer.
@@ -237,55 +244,6 @@ type Forecast struct {
 	LoadAssumed bool `json:"load_time_assumed,omitempty"`
 }
 
-// TopKey is one of the busiest keys of the report's window.
-type TopKey struct {
-	Cache   string `json:"cache,omitempty"`
-	DB      uint32 `json:"db"`
-	Key     string `json:"key"`
-	Pattern string `json:"pattern"`
-	// Keyspace tells the keys of separate servers apart.
-	Keyspace  string `json:"keyspace,omitempty"`
-	Estimated bool   `json:"estimated,omitempty"`
-	// Count is the number of commands on the key in the window.
-	Count uint64 `json:"count"`
-	// Rate is its commands a second: lately for a server, on average for a recording.
-	Rate float64 `json:"per_second"`
-}
-
-// Traffic counts what happened in a pattern.
-type Traffic struct {
-	Reads  uint64 `json:"reads"`
-	Misses uint64 `json:"misses"`
-	Writes uint64 `json:"writes"`
-	// Fills are the writes that stored the result of an origin load.
-	Fills uint64 `json:"fills"`
-	// OriginLoads are the fills, and the misses that reached the origin and found nothing.
-	OriginLoads uint64 `json:"origin_loads"`
-}
-
-// PatternStats is a pattern's traffic in the report's window. Patterns are listed busiest first.
-type PatternStats struct {
-	Cache   string `json:"cache,omitempty"`
-	Pattern string `json:"pattern"`
-	Traffic
-	Estimated    bool   `json:"estimated,omitempty"`
-	DistinctKeys uint64 `json:"distinct_keys"`
-	// TTL is zero if no write in the window set one.
-	TTL TTLRange `json:"ttl_seconds,omitzero"`
-	// Total counts from when the pattern was first seen, and never falls.
-	Total Traffic `json:"total"`
-}
-
-// OverflowPattern collects the keys for which no pattern could be kept.
-const OverflowPattern = "(other)"
-
-// TTLRange sums up the TTLs set in a pattern, in seconds.
-type TTLRange struct {
-	Min  float64 `json:"min"`
-	Mean float64 `json:"mean"`
-	Max  float64 `json:"max"`
-}
-
 // Query is a statement's fingerprint, and the pattern that it loads. Its counts are since the start.
 // Queries are listed most frequent first.
 type Query struct {
@@ -353,6 +311,15 @@ type Source struct {
 	CostSeconds float64 `json:"cost_seconds"`
 	// CommandRate is the node's own count of commands a second.
 	CommandRate float64 `json:"commands_per_second,omitempty"`
+	// Capture is true for packets. BesideCapture is true for a server that only adds its expiries and
+	// evictions to those, and so has no coverage of its own.
+	Capture       bool `json:"capture,omitempty"`
+	BesideCapture bool `json:"beside_capture,omitempty"`
+	// Packets counts those on the port, PacketsDropped those that the kernel had no room for, and Gaps
+	// the places where a connection's bytes were missing.
+	Packets        uint64 `json:"packets,omitempty"`
+	PacketsDropped uint64 `json:"packets_dropped,omitempty"`
+	Gaps           uint64 `json:"gaps,omitempty"`
 }
 
 // Shard is a primary of a cluster, with its replicas.

@@ -13,18 +13,19 @@ func (d *Detector) Report() *Report {
 	r := &Report{
 		Rolling:  d.config.Window > 0,
 		Commands: d.commands, Unparsed: d.unparsed, Events: d.events, Dropped: d.dropped,
-		Incidents:  d.incidents.report(),
-		Forecasts:  d.forecasts(),
-		TopKeys:    d.reportTopKeys(),
-		Patterns:   d.reportPatterns(),
-		Queries:    d.log.queries.report(),
-		Statements: d.log.statements,
-		Log:        d.logStatus(),
-		BlindSpots: d.blindSpots(),
-		Notes:      append([]Note{}, d.incidents.notes...),
-		Sources:    d.sources.report(),
-		Shards:     d.sources.shards(d.config.Keyspace),
-		Estimated:  d.estimated(),
+		Incidents:    d.incidents.report(),
+		Forecasts:    d.forecasts(),
+		TopKeys:      d.reportTopKeys(),
+		TopBandwidth: d.reportBandwidth(),
+		Patterns:     d.reportPatterns(),
+		Queries:      d.log.queries.report(),
+		Statements:   d.log.statements,
+		Log:          d.logStatus(),
+		BlindSpots:   d.blindSpots(),
+		Notes:        append([]Note{}, d.incidents.notes...),
+		Sources:      d.sources.report(),
+		Shards:       d.sources.shards(d.config.Keyspace),
+		Estimated:    d.estimated(),
 	}
 	r.Notes = append(r.Notes, d.logNotes(r.Log)...)
 	if d.log.echoed {
@@ -61,12 +62,8 @@ func (d *Detector) reportTopKeys() []TopKey {
 		if top[i].Estimated = d.estimated(); d.config.Keyspaces > 1 {
 			top[i].Keyspace = d.config.Keyspace
 		}
+		top[i].Pattern = d.patternName(item.Hash, item.Value.key)
 		k := d.keys.find(item.Hash)
-		if k != nil && k.seenAt > d.patterns.all[k.pattern].validFrom {
-			top[i].Pattern = d.patterns.all[k.pattern].name
-		} else {
-			top[i].Pattern = d.patterns.nameOf(item.Value.key)
-		}
 		if d.config.Window == 0 || k == nil {
 			continue
 		}

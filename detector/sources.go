@@ -63,6 +63,20 @@ func (l *sourceList) stateOf(node string) *collector.SourceState {
 	return &cmp.Or(l.byName[node], &l.unlisted).state
 }
 
+func isCapture(s *collector.SourceState) bool { return s.Capture }
+
+// answersFor names the source that can be asked about a node's keys: for a capture, the server beside it.
+func (l *sourceList) answersFor(node string) string {
+	if l.stateOf(node).Capture {
+		for _, s := range l.all {
+			if s.state.BesideCapture && s.state.Up && !s.state.Replica && !s.state.Cluster {
+				return s.name
+			}
+		}
+	}
+	return node
+}
+
 func (l *sourceList) report() []Source {
 	out := make([]Source, len(l.all))
 	for i, s := range l.all {
@@ -70,12 +84,14 @@ func (l *sourceList) report() []Source {
 			Name: s.name, Log: s.state.Log, Up: s.state.Up, Problem: s.state.Problem, SeesMisses: s.state.Misses,
 			Commands: s.commands, Reconnects: s.state.Reconnects, Shard: s.state.Shard, Replica: s.state.Replica,
 			Cost: s.state.Cost, CostSeconds: s.state.CostSeconds, CommandRate: s.state.CommandRate,
+			Capture: s.state.Capture, BesideCapture: s.state.BesideCapture,
+			Packets: s.state.Packets, PacketsDropped: s.state.PacketsDropped, Gaps: s.state.Gaps,
 		}
 		switch {
 		case !s.state.Up:
-		case s.state.Live:
+		case s.state.Live && !s.state.Capture:
 			out[i].Coverage, out[i].MissCoverage = s.state.Coverage, s.state.MissCoverage
-		default: // a recording has no gaps that it could tell of
+		default: // neither a recording nor a capture takes samples
 			if s.state.Commands {
 				out[i].Coverage = 1
 			}

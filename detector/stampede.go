@@ -28,6 +28,8 @@ type burst struct {
 	// sampled is true when only some of the fills are seen. fillsSeen counts those.
 	sampled   bool
 	fillsSeen int
+	// unstored is true when a fill has failed, so that the key goes on missing.
+	unstored bool
 	// overrun is true when there were more writes than reads to explain them.
 	overrun bool
 	// strangers counts the writes from connections that had not read the key, and writers is a
@@ -109,7 +111,7 @@ func (d *Detector) continuesBurst(k *keyState, p *pattern, e *collector.Event) b
 	b, weight := t.burst, uint64(e.Weight)
 	missedAgain := k.missing()
 	// Losing the key again in mid-stampede prolongs the stampede. Any other time, it starts anew.
-	if b.over(d.now) || missedAgain && (b.incident == nil || b.owed == 0 || k.loss == expired && k.deadline <= d.now) {
+	if b.over(d.now) || missedAgain && !b.unstored && (b.incident == nil || b.owed == 0 || k.loss == expired && k.deadline <= d.now) {
 		d.endBurst(t)
 		return false
 	}
@@ -271,7 +273,7 @@ func (d *Detector) endBurst(t *trackedKey) {
 // reviewBursts ends the bursts that have died down, and looks at the keys that no fill comes for.
 func (d *Detector) reviewBursts() {
 	d.tracked.bursting = slices.DeleteFunc(d.tracked.bursting, func(t *trackedKey) bool {
-		if b := t.burst; b != nil && (b.over(d.now) || b.sure && b.owed == 0 && d.now.Sub(b.last) > step || d.ending) {
+		if b := t.burst; b != nil && (b.over(d.now) || b.sure && b.owed == 0 && !b.unstored && d.now.Sub(b.last) > step || d.ending) {
 			d.endBurst(t)
 		}
 		if t.pileUp != nil {

@@ -18,6 +18,8 @@ const (
 type suspect struct {
 	key      *keyState
 	hash, id uint64
+	// whole is the hash of the key, if the lookup was of a field that is an entry of its own.
+	whole uint64
 	// literal is id as the database's log would hash it.
 	literal  uint64
 	pattern  *pattern
@@ -68,6 +70,9 @@ func (d *Detector) suspectMiss(k *keyState, p *pattern, e *collector.Event) {
 	if k.has(holdsNull) && k.has(markerUsed) {
 		return // the marker did its job, and is due to be renewed
 	}
+	if k.hash != e.Hash && p.optional.has(e.Part) {
+		return
+	}
 	d.suspect(k, p, e, false)
 }
 
@@ -86,6 +91,9 @@ func (d *Detector) suspect(k *keyState, p *pattern, e *collector.Event, nullFill
 	s := suspect{
 		key: k, hash: k.hash, pattern: p, at: d.now, host: d.hostOf(e),
 		weight: weight * e.Weight, nullFill: nullFill, plain: e.Size == 0, sampled: d.source.state.Sampled,
+	}
+	if k.hash != e.Hash {
+		s.whole = e.Hash
 	}
 	if !nullFill && (p.habits.proven || p.habits.allHit || d.log.present) {
 		s.id = keyshape.ID(d.batch.Key(e))
@@ -139,6 +147,7 @@ func (d *Detector) settle(s *suspect) (done bool) {
 		return false
 	case k.has(wasCached):
 		// It exists, or did a moment ago: the origin is slow or down.
+	case s.whole != 0 && d.hashes.mayHaveFilled(s):
 	case d.log.present && d.awaitsLog(s):
 		return false
 	case d.log.present && d.clearedByLog(s):
@@ -146,7 +155,7 @@ func (d *Detector) settle(s *suspect) (done bool) {
 		if !d.settleSampled(s) {
 			return false
 		}
-	case !d.markers.covers(s):
+	case !d.markers.covers(s) && !d.excusedByGaps(s):
 		p.habits.unanswered += uint64(s.weight)
 		k.marks |= bookedAbsent
 		d.countAbsent(s)

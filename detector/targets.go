@@ -72,10 +72,13 @@ type Turn struct {
 func (d *Detector) Targets() *Targets {
 	out := &Targets{Keyspace: d.config.Keyspace, Busiest: d.reportTopKeys(), Losses: d.losses}
 	out.Watched = !d.sources.some(func(s *collector.SourceState) bool {
-		return !s.Log && !s.Replica && (!s.Up || !s.Commands || s.Sampled)
+		if s.BesideCapture {
+			return !d.sources.some(isCapture)
+		}
+		return !s.Log && !s.Replica && (!s.Up || !s.Commands || s.Sampled || s.Encrypted || s.Flaw != "")
 	})
 	for _, t := range d.tracked.all[1:] {
-		if t.state != nil {
+		if t.state != nil && !t.field {
 			out.Keys = append(out.Keys, d.busyKey(t))
 		}
 	}
@@ -131,7 +134,8 @@ func (d *Detector) busyKey(t *trackedKey) BusyKey {
 	if k.has(wasCached) {
 		wait = max(p.patience(), repeatedWithin)
 	}
-	key.Unfilled = usable && k.presence == missed && k.waiting >= repeatedMisses && waited >= wait && d.now.Sub(k.seenAt) < time.Second &&
+	key.Unfilled = usable && k.presence == missed && k.writtenAt <= k.waitingSince &&
+		k.waiting >= repeatedMisses && waited >= wait && d.now.Sub(k.seenAt) < time.Second &&
 		(t.pileUp == nil || !t.pileUp.locked) && float64(k.waiting)*repeatedWithin.Seconds() >= repeatedMisses*min(waited, time.Minute).Seconds()
 	return key
 }

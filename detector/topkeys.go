@@ -1,6 +1,10 @@
 package detector
 
 import (
+	"math"
+	"time"
+
+	"github.com/drover/drover/collector"
 	"github.com/drover/drover/sketch"
 )
 
@@ -44,3 +48,39 @@ func (d *Detector) rankTracked() {
 }
 
 func (t *topKeys) rotate() { t.Rotate(sketch.NewTopK[keyName](keptTopKeys, topKeysWidth)) }
+
+func (t *topKeys) started() bool { return *t.Window() != nil }
+
+// countBytes ranks a key by the bytes that a command moved.
+func (d *Detector) countBytes(e *collector.Event) {
+	if !d.bandwidth.started() {
+		d.bandwidth = newTopKeys()
+	}
+	d.bandwidth.count(e.Hash, uint32(min(uint64(e.Size)*uint64(e.Weight), math.MaxUint32)), e.DB, d.batch.Key(e))
+}
+
+func (d *Detector) reportBandwidth() (top []BandwidthKey) {
+	if !d.bandwidth.started() {
+		return nil
+	}
+	items := (*d.bandwidth.Window()).Top()
+	seconds := max(d.now.Sub(d.windowStart), time.Second).Seconds()
+	for _, item := range items[:min(len(items), reportedTopKeys)] {
+		key := BandwidthKey{
+			DB: item.Value.db, Key: string(item.Value.key), Pattern: d.patternName(item.Hash, item.Value.key),
+			Bytes: item.Count, Rate: float64(item.Count) / seconds,
+		}
+		if d.config.Keyspaces > 1 {
+			key.Keyspace = d.config.Keyspace
+		}
+		top = append(top, key)
+	}
+	return top
+}
+
+func (d *Detector) patternName(hash uint64, key []byte) string {
+	if k := d.keys.find(hash); k != nil && k.seenAt > d.patterns.all[k.pattern].validFrom {
+		return d.patterns.all[k.pattern].name
+	}
+	return d.patterns.nameOf(key)
+}

@@ -27,6 +27,8 @@ type trackedKey struct {
 	key   string
 	node  string
 	db    uint32
+	// field is true if the state is that of one field of the key.
+	field bool
 	// ids are those that a query for it may hold, and slot is its hash slot if it is in a cluster.
 	ids  []uint64
 	slot *int
@@ -119,7 +121,7 @@ func (d *Detector) track(k *keyState, e *collector.Event, limit int) *trackedKey
 	}
 	s.live++
 	t := s.at(k)
-	*t = trackedKey{state: k, key: string(d.batch.Key(e)), node: d.batch.Node, db: e.DB}
+	*t = trackedKey{state: k, key: string(d.batch.Key(e)), node: d.batch.Node, db: e.DB, field: k.hash != e.Hash}
 	if d.log.present {
 		t.ids = d.literalIDs(nil, e)
 	}
@@ -150,7 +152,9 @@ func (d *Detector) reviewTracked(at instant) {
 		if k == nil {
 			continue
 		}
-		d.reviewHeat(t, at)
+		if !t.field {
+			d.reviewHeat(t, at)
+		}
 		if d.ending {
 			continue
 		}

@@ -21,8 +21,9 @@ func (d *Detector) write(k *keyState, p *pattern, e *collector.Event) {
 	if k.deadline != 0 && d.now >= k.deadline && !k.absent() && k.seenAt < k.deadline {
 		d.vanish(k, p, expired)
 	}
-	refused := e.Flags&collector.IfAbsent != 0 && k.presence == present && e.Outcome != collector.Miss ||
-		e.Flags&collector.IfPresent != 0 && e.Op == collector.OpSet && k.absent()
+	unstored := e.Flags&(collector.Refused|collector.Failed) != 0
+	refused := unstored || e.Flags&collector.IfAbsent != 0 && k.presence == present && e.Outcome != collector.Miss ||
+		e.Flags&collector.IfPresent != 0 && e.Op == collector.OpSet && k.absent() && e.Outcome != collector.Hit
 
 	claim := d.isClaim(k, e)
 	switch {
@@ -43,6 +44,8 @@ func (d *Detector) write(k *keyState, p *pattern, e *collector.Event) {
 	}
 	if !refused {
 		d.store(k, p, e)
+	} else if unstored {
+		d.leaveUnstored(k, p, e, claim)
 	}
 	if claim && !refused {
 		k.marks = k.marks&^wasLoaded | holdsFlag

@@ -527,6 +527,23 @@ tests:
           - labels: 'ALERTS{alertname="DroverDroppingEvents", severity="warning", job="cache", instance="a", what="events", alertstate="firing"}'
             value: 1
 
+  - name: kernel drops fire; old ones, a restart and gaps do not
+    interval: 1m
+    input_series:
+      - series: 'drover_incidents_total{job="cache", instance="a", kind="stampede"}'
+        values: 0x60
+      - series: 'drover_capture_dropped_packets_total{job="cache", instance="a", source="eth0:6379"}'
+        values: 70 70 0 0 0 500
+      - series: 'drover_capture_gaps_total{job="cache", instance="a", source="eth0:6379"}'
+        values: 0+9x5
+    promql_expr_test:
+      - {eval_time: 4m, expr: 'count_over_time(ALERTS{alertstate="firing"}[60m])', exp_samples: []}
+      - eval_time: 5m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - labels: 'ALERTS{alertname="DroverDroppingPackets", severity="warning", job="cache", instance="a", source="eth0:6379", alertstate="firing"}'
+            value: 1
+
   - name: a breaker that opens and closes
     interval: 1m
     input_series:

@@ -68,7 +68,7 @@ func (c *Encoder) addEvent(b *collector.Batch, e *collector.Event, unit collecto
 		c.run, fields = binary.AppendUvarint(c.run, uint64(e.Weight)), fields|hasWeight
 	}
 	part := e.Part
-	if e.Op == collector.OpAdd { // a member is a value, and is only ever compared with others of its key
+	if e.Op == collector.OpAdd || e.Op.IsRead() && part != 0 { // a member is a value, and is only ever compared with others of its key
 		part ^= uint16(c.opts.Secret.key(^e.Hash))
 	}
 	if part != 0 {

@@ -28,7 +28,7 @@ var start = time.Date(2026, 5, 7, 15, 0, 0, 0, time.UTC)
 func lines(b *collector.Batch) (out []string) {
 	for i := range b.Events {
 		e := &b.Events[i]
-		if e.Op == collector.OpAdd {
+		if e.Op == collector.OpAdd || e.Op.IsRead() {
 			e = new(*e)
 			e.Part = 0 // it is keyed
 		}
@@ -220,13 +220,14 @@ func TestPartsAreKeyedAndStillCompare(t *testing.T) {
 	for _, part := range []uint16{7, 7, 8} {
 		addEvent(b, 0, collector.OpAdd, 0, "friends:1", "").Part = part
 	}
+	addEvent(b, 0, collector.OpRead, 0, "friends:1", "").Part = 8
 	var got []uint16
 	_ = replay(t, record(sampleOptions("one"), b)[0], func(b *collector.Batch) {
 		for _, e := range b.Events {
 			got = append(got, e.Part)
 		}
 	})
-	if len(got) != 3 || got[0] == 7 || got[0] != got[1] || got[0] == got[2] {
+	if len(got) != 4 || got[0] == 7 || got[0] != got[1] || got[0] == got[2] || got[2] != got[3] {
 		t.Errorf("got %v", got)
 	}
 }

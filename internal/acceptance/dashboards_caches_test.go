@@ -13,16 +13,21 @@ import (
 	"github.com/drover/drover/internal/testenv"
 )
 
-// aboutKafka matches a query that begins with a metric that only drovers with Kafka have.
-var aboutKafka = regexp.MustCompile(`^[^{]*drover_(kafka|forward)`)
+// aboutKafka matches a query that begins with a metric that only drovers with Kafka have, and
+// aboutCapture does so for drovers with a capture.
+var (
+	aboutKafka   = regexp.MustCompile(`^[^{]*drover_(kafka|forward)`)
+	aboutCapture = regexp.MustCompile(`^[^{]*drover_(capture|top_bandwidth|pattern_(field_misses|refused_writes|errors|\w+_bytes))_`)
+)
 
 // serveFleet serves the metrics of a consumer with two caches, one of them troubled, and of a forwarder.
 func serveFleet(t *testing.T, troubled string) (targets []string) {
 	t.Helper()
 	cache := func(keys uint64, incidents ...detector.Incident) *detector.Report {
 		return &detector.Report{
-			End: time.Now(), Incidents: incidents, Sources: []detector.Source{{Name: "a:1", Up: true}},
-			Patterns: []detector.PatternStats{{Pattern: "p:*", DistinctKeys: keys}},
+			End: time.Now(), Incidents: incidents, Sources: []detector.Source{{Name: "a:1", Up: true, Capture: true}},
+			TopBandwidth: []detector.BandwidthKey{{Key: "p:1", Pattern: "p:*"}},
+			Patterns:     []detector.PatternStats{{Pattern: "p:*", DistinctKeys: keys}},
 		}
 	}
 	stampede := detector.Incident{Kind: detector.Stampede, Pattern: "p:*", Start: time.Now(), End: time.Now()}
@@ -58,7 +63,7 @@ func TestDashboardsTellCachesApart(t *testing.T) {
 	})
 	queries := overview.queries()
 	for name, query := range queries {
-		if aboutKafka.MatchString(query) {
+		if aboutKafka.MatchString(query) || aboutCapture.MatchString(query) {
 			testenv.Eventually(t, patience, "data for "+name, func() bool { return len(prometheus.Query(t, chosen.fill(query))) > 0 })
 		}
 	}

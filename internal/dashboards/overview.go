@@ -35,6 +35,7 @@ func overview() *boardBuilder {
 			forecastList(12), topKeyList(12),
 		}},
 		row{"Queries", queryCharts("")},
+		captureRow(),
 		shardRow("Shards"),
 		mitigationRow("Mitigation"),
 		kafkaRow(),

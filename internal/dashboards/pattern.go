@@ -54,6 +54,7 @@ func drillDown() *boardBuilder {
 			},
 		}},
 		row{"Queries that load this pattern", queryCharts(" and on (job, instance, cache, query) drover_query_info{SCOPE}")},
+		captureRow(),
 		shardRow("Shards (all patterns)"),
 		mitigationRow("Mitigation (all patterns)"),
 		row{"drover's own cost (all patterns)", costCharts()},

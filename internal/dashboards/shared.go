@@ -74,7 +74,7 @@ func forecastList(width uint32) panel {
 func trafficChart(width uint32) panel {
 	return chart{
 		title: "Reads, misses and origin loads", width: width, unit: perSecond,
-		about: "A cache that works keeps origin loads far below reads. Misses need keyspace notifications. A brief stampede is averaged over the step: look for its mark.",
+		about: "A cache that works keeps origin loads far below reads. Misses need keyspace notifications or a capture. A brief stampede is averaged over the step: look for its mark.",
 		lines: []series{
 			{"reads", rate("", "drover_pattern_reads_total{SCOPE}")},
 			{"misses", rate("", "drover_pattern_misses_total{SCOPE}")},
@@ -173,7 +173,7 @@ func costCharts() []panel {
 		},
 		chart{
 			title: "Dropped", width: 8, unit: perSecond,
-			about: "What did not fit in fixed memory, or could not be read. Dropped events mean that drover fell behind, and that counts are too low.",
+			about: "What did not fit in fixed memory, or could not be read. Dropped events mean that drover fell behind or a capture has gaps, and that counts are too low.",
 			lines: []series{
 				{"{{what}}", rate("what", "drover_dropped_total{TARGETS}")},
 				{"unparsed lines", rate("", "drover_unparsed_total{TARGETS}")},

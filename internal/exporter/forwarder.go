@@ -39,15 +39,16 @@ func NewForwarderHandler(o ForwarderOptions) (http.Handler, error) {
 
 // forwarderMetrics has names of its own for what a consumer counts again, so that sums over a fleet hold.
 type forwarderMetrics struct {
-	status func() *detector.Report
-	kafka  kafkaMetrics
+	status  func() *detector.Report
+	kafka   kafkaMetrics
+	packets packetMetrics
 
 	up, commands, statements, events, unparsed, dropped metric
 }
 
 func newForwarderMetrics(status func() *detector.Report) *forwarderMetrics {
 	return &forwarderMetrics{
-		status: status, kafka: newKafkaMetrics(), up: sourceUp(),
+		status: status, kafka: newKafkaMetrics(), up: sourceUp(), packets: newPacketMetrics("forward_capture_"),
 		commands:   counter("forward_commands_total", "Redis commands that the forwarder saw."),
 		statements: counter("forward_statements_total", "Executions that the forwarder saw in the database's log."),
 		events:     counter("forward_events_total", "Events on keys that the forwarder saw."),
@@ -65,7 +66,9 @@ func (m *forwarderMetrics) Collect(ch chan<- prometheus.Metric) {
 	if len(r.Caches) > 0 {
 		s.cache = r.Caches[0].Name
 	}
-	putSourcesUp(s, m.up, r.Sources)
+	for _, source := range putSourcesUp(s, m.up, r.Sources) {
+		m.packets.collect(s, &source)
+	}
 	s.put(m.commands, float64(r.Commands))
 	s.put(m.statements, float64(r.Statements))
 	s.put(m.events, float64(r.Events))

@@ -14,8 +14,8 @@ import (
 
 // These caps keep the number of series fixed whatever the traffic. Many caches each get a share.
 const (
-	maxPatterns      = 100 // 9 series each
-	maxTopKeys       = 20  // 2 series each
+	maxPatterns      = 100 // 9 series each, and 5 more with a capture
+	maxTopKeys       = 20  // 2 series each, and as many by bandwidth
 	maxLastIncidents = 50  // 3 series each
 	maxForecasts     = 30  // 2 series each
 	maxSources       = 40  // 9 series each
@@ -29,9 +29,11 @@ const (
 
 // metrics builds constant metrics from the latest snapshot, so that keys which left it vanish.
 type metrics struct {
-	report func() *detector.Report
-	age    func() time.Duration
-	kafka  kafkaMetrics
+	report  func() *detector.Report
+	age     func() time.Duration
+	kafka   kafkaMetrics
+	packets packetMetrics
+	replies replyMetrics
 
 	incidents, critical, loads, open, blind              metric
 	lastInfo, lastLoads, lastStart                       metric
@@ -52,7 +54,7 @@ type metrics struct {
 }
 
 func newMetrics(report func() *detector.Report, age func() time.Duration) *metrics {
-	m := &metrics{report: report, age: age, kafka: newKafkaMetrics()}
+	m := &metrics{report: report, age: age, kafka: newKafkaMetrics(), packets: newPacketMetrics("capture_"), replies: newReplyMetrics()}
 
 	m.incidents = counter("incidents_total", "Incidents that have opened.", "kind")
 	m.critical = counter("critical_incidents_total", "Incidents that have become critical.", "kind")
@@ -160,9 +162,10 @@ func (m *metrics) collectTraffic(s scrape, r *detector.Report) {
 	m.collectForecasts(s, r)
 	m.collectTopKeys(s, r.TopKeys)
 	m.collectPatterns(s, r.Patterns)
+	m.replies.collect(s, r)
 	m.collectQueries(s, r)
 	m.collectSources(s, r.Sources)
-	m.collectExtremes(s, r.Nodes())
+	m.collectExtremes(s, r)
 	m.collectShards(s, r.Shards)
 	m.collectSelf(s, r)
 }

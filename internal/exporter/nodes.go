@@ -26,10 +26,14 @@ func putSourcesUp(s scrape, up metric, sources []detector.Source) (listed []dete
 	return listed
 }
 
-func (m *metrics) collectExtremes(s scrape, nodes []detector.Source) {
+func (m *metrics) collectExtremes(s scrape, r *detector.Report) {
+	nodes := r.Nodes()
 	mostCost, leastCoverage := 0.0, oneIf(len(nodes) > 0)
 	for _, node := range nodes {
-		mostCost, leastCoverage = max(mostCost, node.Cost), min(leastCoverage, node.Coverage)
+		leastCoverage = min(leastCoverage, node.Coverage)
+	}
+	for _, source := range r.Sources {
+		mostCost = max(mostCost, source.Cost)
 	}
 	s.put(m.leastCoverage, leastCoverage)
 	s.put(m.mostCost, mostCost)
@@ -50,11 +54,14 @@ func (m *metrics) collectSources(s scrape, sources []detector.Source) {
 			s.put(m.role, 1, source.Name, "query_log", "")
 			continue
 		}
-		s.put(m.seesMisses, oneIf(source.SeesMisses), source.Name)
+		if !source.BesideCapture {
+			s.put(m.seesMisses, oneIf(source.SeesMisses), source.Name)
+			s.put(m.coverage, source.Coverage, source.Name)
+			s.put(m.missCoverage, source.MissCoverage, source.Name)
+		}
+		m.packets.collect(s, &source)
 		s.put(m.reconnects, float64(source.Reconnects), source.Name)
 		s.put(m.commandRate, source.CommandRate, source.Name)
-		s.put(m.coverage, source.Coverage, source.Name)
-		s.put(m.missCoverage, source.MissCoverage, source.Name)
 		s.put(m.cost, source.Cost, source.Name)
 		s.put(m.costSeconds, source.CostSeconds, source.Name)
 		switch {

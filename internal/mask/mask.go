@@ -85,7 +85,7 @@ func (m *Masker) Mitigation(action detector.Mitigation) detector.Mitigation {
 func (m *Masker) Report(r *detector.Report) *detector.Report {
 	out := *r
 	if m.mode == Patterns {
-		out.TopKeys = nil
+		out.TopKeys, out.TopBandwidth = nil, nil
 	}
 	out.Incidents = edited(out.Incidents, func(i *detector.Incident) { *i = m.Incident(*i) })
 	out.Forecasts = edited(out.Forecasts, func(f *detector.Forecast) {
@@ -94,6 +94,11 @@ func (m *Masker) Report(r *detector.Report) *detector.Report {
 	out.TopKeys = edited(out.TopKeys, func(k *detector.TopKey) {
 		k.Key, k.Pattern, k.Keyspace = m.Key(k.Key), m.Pattern(k.Pattern), Printable(k.Keyspace)
 	})
+	if out.TopBandwidth != nil {
+		out.TopBandwidth = edited(out.TopBandwidth, func(k *detector.BandwidthKey) {
+			k.Key, k.Pattern, k.Keyspace = m.Key(k.Key), m.Pattern(k.Pattern), Printable(k.Keyspace)
+		})
+	}
 	out.Patterns = edited(out.Patterns, func(p *detector.PatternStats) { p.Pattern = m.Pattern(p.Pattern) })
 	out.Queries = edited(out.Queries, func(q *detector.Query) { q.Query, q.Pattern = Printable(q.Query), m.Pattern(q.Pattern) })
 	out.Notes = edited(out.Notes, func(n *detector.Note) {

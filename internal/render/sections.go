@@ -79,9 +79,7 @@ func (d *document) summary(r *detector.Report) {
 	if r.Unparsed > 0 {
 		read += " " + units.Counted(r.Unparsed, "line") + " could not be read."
 	}
-	if r.Dropped.Events > 0 {
-		read += " drover fell behind and dropped " + units.Counted(r.Dropped.Events, "event") + ", so counts are too low."
-	}
+	read += whatWasLost(r)
 	if r.Dropped.Incidents > 0 {
 		read += " The history no longer holds " + units.Counted(r.Dropped.Incidents, "incident") + "."
 	}

@@ -73,7 +73,9 @@ func hotKeyStory(i *detector.Incident) string {
 	if i.Reads > 0 || i.Writes == 0 {
 		traffic = append(traffic, units.Counted(i.Reads, "read"))
 	}
-	if i.Writes > 0 {
+	if i.Scripted {
+		traffic = append(traffic, units.Number(i.Writes)+" scripts or writes")
+	} else if i.Writes > 0 {
 		traffic = append(traffic, units.Counted(i.Writes, "write"))
 	}
 	return fmt.Sprintf("%s became hot at %s. It took %s%s%s %s%s.",
@@ -139,7 +141,12 @@ func penetrationStory(i *detector.Incident) string {
 }
 
 func subject(i *detector.Incident) string {
-	if i.Key == "" {
+	switch {
+	case i.OneField && i.Key == "":
+		return "A field of a key of " + pattern(i)
+	case i.OneField:
+		return "A field of " + quoted(i.Key) + database(i.DB)
+	case i.Key == "":
 		return "A key of " + pattern(i)
 	}
 	return quoted(i.Key) + database(i.DB)

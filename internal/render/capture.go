@@ -1,0 +1,52 @@
+package render
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/drover/drover/detector"
+	"github.com/drover/drover/detector/units"
+)
+
+const maxBandwidthKeys = 10
+
+// whatWasLost says what never reached the detector, if anything.
+func whatWasLost(r *detector.Report) (said string) {
+	var packets, dropped, gaps uint64
+	for _, s := range r.Sources {
+		packets, dropped, gaps = packets+s.Packets, dropped+s.PacketsDropped, gaps+s.Gaps
+	}
+	if dropped > 0 {
+		said += " The kernel dropped " + units.Counted(dropped, "packet") + ", and " + units.Number(packets) + " were captured."
+	}
+	switch events := units.Counted(r.Dropped.Events, "event"); {
+	case gaps > 0 && r.Dropped.Events > 0:
+		said += " The capture has " + units.Counted(gaps, "gap") + " and lacks at least " + events + ", so counts are too low."
+	case gaps > 0:
+		said += " The capture has " + units.Counted(gaps, "gap") + ", so counts may be too low."
+	case r.Dropped.Events > 0:
+		said += " drover fell behind and dropped " + events + ", so counts are too low."
+	}
+	return said
+}
+
+func (d *document) bandwidth(keys []detector.BandwidthKey) {
+	cacheOf := func(k detector.BandwidthKey) string { return k.Cache }
+	fairTable(d, "Bandwidth", "read and written\taverage a second\tkey", keys, maxBandwidthKeys, cacheOf, func(k detector.BandwidthKey) string {
+		return fmt.Sprintf("%s\t%s\t%s%s", humanize.Bytes(k.Bytes), humanize.Bytes(uint64(k.Rate)), bare(shortened(k.Key)), database(k.DB)+on(k.Keyspace))
+	})
+}
+
+// replies lists what only a capture tells of the patterns.
+func (d *document) replies(patterns []detector.PatternStats) {
+	told := slices.DeleteFunc(slices.Clone(patterns), func(p detector.PatternStats) bool {
+		return p.BytesRead|p.BytesWritten|p.FieldMisses|p.RefusedWrites|p.Errors == 0
+	})
+	cacheOf := func(p detector.PatternStats) string { return p.Cache }
+	fairTable(d, "Replies", "read\twritten\tfield misses\trefused writes\terrors\tpattern", told, maxPatterns, cacheOf, func(p detector.PatternStats) string {
+		return fmt.Sprintf("%s\t%s\t%s\t%s\t%s\t%s", humanize.Bytes(p.BytesRead), humanize.Bytes(p.BytesWritten),
+			units.Number(p.FieldMisses), units.Number(p.RefusedWrites), units.Number(p.Errors), bare(shortened(p.Pattern)))
+	})
+}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -10,6 +11,18 @@ import (
 // portFlags say which packets are Redis's, in a file or on an interface.
 type portFlags struct {
 	Ports ports `name:"capture.port" placeholder:"PORT" help:"Port that Redis has in captured packets. Repeat it, or use commas, for several. Default: 6379 or, on an interface, those of --redis.addr."`
+}
+
+// needInterface keeps a forgotten interface from turning into MONITOR on the default address.
+func (f portFlags) needInterface(name string) error {
+	if len(f.Ports.numbers) > 0 && name == "" {
+		return errors.New("--capture.port needs --capture.interface, such as eth0, lo or any")
+	}
+	return nil
+}
+
+type interfaceFlags struct {
+	Interface string `name:"capture.interface" placeholder:"NAME" help:"Read packets from this network interface, or from any, in place of MONITOR. Needs Linux and CAP_NET_RAW."`
 }
 
 // ports gathers every list that the flag is given.

@@ -10,6 +10,7 @@ import (
 type forwardCommand struct {
 	Inputs []string `arg:"" optional:"" name:"input" help:"Recordings to send in place of live sources, as for analyze. forward exits at their end."`
 	addrFlags
+	interfaceFlags
 	sharedFlags
 	kafkaFlags
 	Name         string `name:"forwarder.name" placeholder:"NAME" help:"Name of this forwarder in reports and metrics. Default: the host's."`
@@ -23,6 +24,7 @@ func (*forwardCommand) Help() string {
 Examples:
 
 	drover forward --redis.addr 127.0.0.1:6379 --cache.name shop --kafka.brokers kafka.internal:9092 --kafka.events-topic drover-events
+	drover forward --capture.interface eth0 --cache.name shop --kafka.brokers kafka.internal:9092 --kafka.events-topic drover-events
 	drover forward --query-log /var/log/postgresql --cache.name shop --kafka.secret-file secret --kafka.brokers kafka.internal:9092 --kafka.events-topic drover-events`
 }
 
@@ -30,18 +32,23 @@ func (c *forwardCommand) Validate() error {
 	if c.EventsTopic == "" {
 		return errors.New("nowhere to forward to; give --kafka.brokers and --kafka.events-topic")
 	}
-	return nil
+	if len(c.Inputs) > 0 {
+		return nil
+	}
+	return c.needInterface(c.Interface)
 }
 
 func (c *forwardCommand) Run(ctx context.Context) error {
-	addrs, err := c.addrs(c.hasLogs() || c.LogsTopic != "" || len(c.Inputs) > 0)
+	addrs, err := c.addrs(c.hasLogs() || c.Interface != "" || c.LogsTopic != "" || len(c.Inputs) > 0)
 	if err != nil {
 		return err
 	}
 	logger, flush := c.logger()
 	defer flush()
+	settings := c.settings(logger)
+	settings.CaptureInterface = c.Interface
 	return c.checked(app.Forward(ctx, app.ForwardOptions{
-		Settings: c.settings(logger), Inputs: c.Inputs, Addrs: addrs, Cache: string(c.Cache), Name: c.Name,
+		Settings: settings, Inputs: c.Inputs, Addrs: addrs, Cache: string(c.Cache), Name: c.Name,
 		Kafka: c.kafkaOptions(), Web: c.webOptions(), CheckOnly: c.ConfigCheck,
 	}))
 }

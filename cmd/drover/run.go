@@ -11,6 +11,7 @@ import (
 
 type runCommand struct {
 	addrFlags
+	interfaceFlags
 	sharedFlags
 	Mitigate app.MitigationMode `enum:"off,dry-run,on" default:"off" help:"Act on the mitigation rules of --config.file: off writes nothing, dry-run logs what it would do, on writes to Redis."`
 	kafkaFlags
@@ -29,13 +30,16 @@ Examples:
 	drover run --redis.addr cache.internal:6379 --redis.enable-notifications
 	DROVER_REDIS_ADDR=rediss://drover:PASSWORD@cache.internal:6380 drover run --web.listen-address :10073
 	drover run --redis.addr cache.internal:6379 --query-log /var/log/postgresql
+	drover run --capture.interface eth0 --capture.port 6379
 	drover run --kafka.brokers kafka.internal:9092 --kafka.events-topic drover-events
 	drover run --config.file drover.yml --config.check
 	drover run --config.file drover.yml --mitigate dry-run`
 }
 
+func (c *runCommand) Validate() error { return c.needInterface(c.Interface) }
+
 func (c *runCommand) Run(ctx context.Context) error {
-	addrs, err := c.addrs(c.hasLogs() || c.EventsTopic != "" || c.LogsTopic != "")
+	addrs, err := c.addrs(c.hasLogs() || c.Interface != "" || c.EventsTopic != "" || c.LogsTopic != "")
 	if err != nil {
 		return err
 	}
@@ -46,8 +50,10 @@ func (c *runCommand) Run(ctx context.Context) error {
 	defer signal.Stop(hangups)
 	logger, flush := c.logger()
 	defer flush()
+	settings := c.settings(logger)
+	settings.CaptureInterface = c.Interface
 	return c.checked(app.Run(ctx, app.RunOptions{
-		Settings: c.settings(logger), Addrs: addrs, CheckOnly: c.ConfigCheck, Mitigate: c.Mitigate, Reload: hangups,
+		Settings: settings, Addrs: addrs, CheckOnly: c.ConfigCheck, Mitigate: c.Mitigate, Reload: hangups,
 		Web: c.webOptions(), Cache: string(c.Cache), Kafka: kafka,
 	}))
 }

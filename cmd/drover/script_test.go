@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/drover/drover/internal/bench/trace"
 	"github.com/drover/drover/internal/testenv"
 )
 
@@ -20,14 +22,19 @@ func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"drover": mai
 func TestScripts(t *testing.T) {
 	t.Parallel()
 	server := testenv.Redis(t, "--requirepass", "right,horse")
+	realCapture, err := filepath.Abs("../../testdata/recordings/singleflight-rueidisaside/traffic.pcap.gz")
+	if err != nil {
+		t.Fatal(err)
+	}
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata/script",
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("REDIS", server.Addr())
+			env.Setenv("REAL_CAPTURE", realCapture)
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
 			return nil
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"record": recordReads},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"record": recordReads, "capture": writeCapture, "cut": cutOff},
 	})
 }
 
@@ -46,6 +53,21 @@ func recordReads(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Check(err)
 	ts.Check(zipped.Close())
 	ts.Check(file.Close())
+}
+
+// writeCapture is "capture FILE SNAPLENGTH": 200 commands, in whole packets if the length is 0.
+func writeCapture(ts *testscript.TestScript, _ bool, args []string) {
+	snapLength, err := strconv.Atoi(args[1])
+	ts.Check(err)
+	file, err := os.Create(ts.MkAbs(args[0]))
+	ts.Check(err)
+	ts.Check(trace.Packets{Commands: 200, Connections: 4, SnapLength: snapLength}.Write(file))
+	ts.Check(file.Close())
+}
+
+// cutOff is "cut FILE": it takes the last byte away.
+func cutOff(ts *testscript.TestScript, _ bool, args []string) {
+	ts.Check(os.Truncate(ts.MkAbs(args[0]), int64(len(ts.ReadFile(args[0]))-1)))
 }
 
 func TestSplitAddrs(t *testing.T) {

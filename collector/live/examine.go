@@ -42,7 +42,7 @@ func (s *Source) Examine(ctx context.Context) Examination {
 	c := &control{source: s}
 	defer c.close()
 	if err := c.examine(ctx, &e); err != nil {
-		e.State = collector.SourceState{Live: true, Problem: s.describe(err).Error()}
+		e.State = collector.SourceState{Live: true, BesideCapture: s.opts.BesideCapture, Problem: s.describe(err).Error()}
 	}
 	return e
 }

@@ -47,11 +47,12 @@ func Forward(ctx context.Context, o ForwardOptions) error {
 	if err != nil {
 		return err
 	}
-	sources, err := o.servers(append(urls, o.Addrs...), file, false)
+	sources, release, err := o.liveSources(ctx, append(urls, o.Addrs...), file, o.CheckOnly || len(paths) > 0)
 	if err != nil {
 		return err
 	}
-	if sources = append(sources, topics.sources()...); len(paths) > 0 && len(sources) > 0 {
+	defer release()
+	if sources = append(sources, topics.sources()...); len(paths) > 0 && (len(sources) > 0 || o.CaptureInterface != "") {
 		return errors.New("a recording cannot be forwarded beside live sources, because its time is not theirs; run two forwarders, with two names of caches")
 	}
 	if len(paths) == 0 {

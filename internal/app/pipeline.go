@@ -68,7 +68,11 @@ func newPipeline(config detector.Config, keys mask.Mode) *pipeline {
 func (p *pipeline) announce(sources []collector.Source) {
 	batches := announcements(sources)
 	if p.remote == nil {
-		p.expectKeyspaces(len(batches))
+		keyspaces := map[string]bool{}
+		for _, b := range batches {
+			keyspaces[b.Keyspace] = true
+		}
+		p.expectKeyspaces(len(keyspaces))
 	}
 	p.observe(batches...)
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/collector"
+	"github.com/drover/drover/collector/live"
 	"github.com/drover/drover/collector/wire"
 	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/mask"
@@ -151,6 +152,12 @@ func (p *pipeline) serverOf(c *cache, key collector.KeyRef) (node string, ok boo
 		sameNode := s.state.ID == id && id != "" || (id == "" || s.state.ID == "") && !s.state.Cluster && !s.state.Replica
 		if s.keyspace == c.remote.keyspace && sameNode {
 			return name, c.remote.usable() && !mask.IsSealed(key.Key)
+		}
+	}
+	for _, source := range p.answerers {
+		// A capture does not tell which node of a cluster the key is on.
+		if fleet, ok := source.(*live.Fleet); ok && id == "" && c.remote.usable() && !mask.IsSealed(key.Key) {
+			return fleet.Owner(c.remote.keyspace, key.Key), true
 		}
 	}
 	return "", false

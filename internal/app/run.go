@@ -33,6 +33,8 @@ type Settings struct {
 	Logs LogOptions
 	// CapturePorts are Redis's in captured packets, if they were given.
 	CapturePorts []uint16
+	// CaptureInterface, if set, is where run and forward read packets in place of MONITOR.
+	CaptureInterface string
 	// Logger is required, and must not block; see NewLogger.
 	Logger *slog.Logger
 }
@@ -63,10 +65,11 @@ func Run(ctx context.Context, o RunOptions) error {
 		return err
 	}
 	o.Redis.Passive = topics.events != nil
-	sources, err := o.servers(o.Addrs, file, false)
+	sources, release, err := o.liveSources(ctx, o.Addrs, file, o.CheckOnly)
 	if err != nil {
 		return err
 	}
+	defer release()
 	logs, err := o.Logs.Sources(o.Logger)
 	if err != nil {
 		return err
@@ -97,16 +100,20 @@ func Run(ctx context.Context, o RunOptions) error {
 
 // servers returns the source that watches every node behind addrs, or none if there are none.
 func (s Settings) servers(addrs []string, file *config.Config, failFast bool) ([]collector.Source, error) {
-	options := s.Redis
-	options.NullMarkers, options.FailFast, options.Logger = file.NullMarkers, failFast, s.Logger
 	if len(addrs) == 0 {
 		return nil, nil
 	}
-	fleet, err := live.NewFleet(addrs, options)
+	fleet, err := s.fleet(addrs, file, failFast)
 	if err != nil {
 		return nil, err
 	}
 	return []collector.Source{fleet}, nil
+}
+
+func (s Settings) fleet(addrs []string, file *config.Config, failFast bool) (*live.Fleet, error) {
+	options := s.Redis
+	options.NullMarkers, options.FailFast, options.Logger = file.NullMarkers, failFast, s.Logger
+	return live.NewFleet(addrs, options)
 }
 
 func (s Settings) masker(file *config.Config) *mask.Masker { return mask.New(s.Keys, file.Patterns) }

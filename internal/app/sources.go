@@ -13,17 +13,22 @@ const notYetConnected = "not connected yet"
 
 // announcements returns a batch for each node that the sources know of, which shows it as down.
 func announcements(sources []collector.Source) (batches []*collector.Batch) {
-	var names []string
 	for _, source := range sources {
+		var names []string
 		switch named := source.(type) {
 		case interface{ Names() []string }:
-			names = append(names, named.Names()...)
+			names = named.Names()
 		case interface{ Name() string }:
-			names = append(names, named.Name())
+			names = []string{named.Name()}
 		}
-	}
-	for _, name := range names {
-		batches = append(batches, &collector.Batch{Node: name, Keyspace: name, State: &collector.SourceState{Live: true, Problem: notYetConnected}})
+		for _, name := range names {
+			b := &collector.Batch{Node: name, Keyspace: name, State: &collector.SourceState{Live: true, Problem: notYetConnected}}
+			if fixed, ok := source.(interface{ keyspace() string }); ok {
+				_, isCapture := source.(*liveCapture)
+				b.Keyspace, b.State.Capture, b.State.BesideCapture = fixed.keyspace(), isCapture, !isCapture
+			}
+			batches = append(batches, b)
+		}
 	}
 	return batches
 }

@@ -78,7 +78,7 @@ func checkAllRead(report []byte, lines int) error {
 		return fmt.Errorf("read analyze's report: %w", err)
 	}
 	if got.Commands != lines || got.Events != lines || got.Unparsed != 0 {
-		return fmt.Errorf("of %d lines, analyze reports %d commands, %d events and %d unparsed",
+		return fmt.Errorf("of %d commands, analyze reports %d commands, %d events and %d unparsed",
 			lines, got.Commands, got.Events, got.Unparsed)
 	}
 	return nil

@@ -27,6 +27,7 @@ func benchmarks() []benchmark {
 		{"kafka", "drover forward and drover run on either side of a broker", benchKafka},
 		{"verdicts", "precision and recall on simulated scenarios, half of them healthy", benchVerdicts},
 		{"cost", "what drover costs a saturated Redis, by default settings with notifications", benchCost},
+		{"capture", "drover analyze on packets, and a live capture of a saturated Redis beside MONITOR", benchCapture},
 		{"sampled", "what drover still finds on a saturated Redis", benchSampled},
 	}
 }
@@ -44,7 +45,7 @@ type workspace struct {
 	runs      int
 	seed      uint64 // of the first simulated scenario
 	scenarios int
-	span      time.Duration // of one run of cost
+	span      time.Duration // of one run of cost or capture
 	stampedes int
 }
 
@@ -60,7 +61,7 @@ func run() error {
 	runs := flag.Int("runs", 5, "how often to run each program")
 	seed := flag.Uint64("seed", 0, "the first scenario of verdicts")
 	scenarios := flag.Int("scenarios", 1000, "how many scenarios verdicts runs")
-	span := flag.Duration("span", 3*time.Second, "how long each run of cost is measured")
+	span := flag.Duration("span", 3*time.Second, "how long each run of cost and capture is measured")
 	stampedes := flag.Int("stampedes", 20, "how many stampedes sampled stages, 15 s apart")
 	flag.Usage = usage
 	flag.Parse()

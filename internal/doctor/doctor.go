@@ -45,6 +45,13 @@ type Section struct {
 	BlindSpots    []detector.BlindSpot
 	// Log is true for a database's log, and CountsRows if that says how many rows a statement read.
 	Log, CountsRows bool
+	// BesideCapture is true for a node that only adds to a capture, so that Sees does not apply.
+	BesideCapture, addsEvictions bool
+}
+
+// HasFailed reports whether drover could not use the subject at all.
+func (s Section) HasFailed() bool {
+	return slices.ContainsFunc(s.Checks, func(c Check) bool { return c.Status == Failed })
 }
 
 // Report is the outcome of all checks.
@@ -69,9 +76,9 @@ func (r *Report) names(holds func(*Section) bool) (names []string) {
 	return names
 }
 
-// nodes returns the part of the report that is about Redis.
+// nodes returns the part of the report that is about Redis's traffic.
 func (r *Report) nodes() *Report {
-	return &Report{Sections: slices.DeleteFunc(slices.Clone(r.Sections), func(s Section) bool { return s.Log })}
+	return &Report{Sections: slices.DeleteFunc(slices.Clone(r.Sections), func(s Section) bool { return s.Log || s.BesideCapture })}
 }
 
 func (r *Report) gaps() (n uint64) {

@@ -38,7 +38,7 @@ func Redis(ctx context.Context, nodes []*live.Source) []Section {
 	_ = group.Wait() // a failure is a finding
 	for i := range exams {
 		e := &exams[i]
-		if sections[i] = nodeSection(e); e.State.Up && lacksPrimary(e, exams) {
+		if sections[i] = nodeSection(e); e.State.Up && !e.State.BesideCapture && lacksPrimary(e, exams) {
 			sections[i].Checks = append(sections[i].Checks, Check{Name: "primary", Status: Gap,
 				Finding: "Only this replica's own reads are seen, not those that " + e.Info.Primary + " serves. Give that address too."})
 		}
@@ -56,7 +56,10 @@ func lacksPrimary(e *live.Examination, all []live.Examination) bool {
 func nodeSection(e *live.Examination) Section {
 	state := e.State
 	s := Section{Name: e.Name, User: e.User, Sees: state.Up && (state.Commands || state.Misses || state.RanksKeys), Sampled: state.Sampled}
+	s.BesideCapture, s.addsEvictions = state.BesideCapture, state.Evictions
 	switch {
+	case state.Up && state.BesideCapture:
+		s.Description, s.Checks = describe(e.Info), []Check{reach(e), permissions(e), notifications(e), bufferLimit(e), memory(e)}
 	case state.Up:
 		s.Description, s.BlindSpots = describe(e.Info), detector.BlindSpotsOf(e.Name, state)
 		s.Checks = []Check{reach(e), permissions(e), notifications(e), bufferLimit(e), memory(e), guard(e), cost(e)}
@@ -137,6 +140,8 @@ func notifications(e *live.Examination) Check {
 		if e.FlagsKnown && e.Flags != e.WantedFlags {
 			c.Status, c.Finding = Gap, c.Finding+" The server also lacks flags."
 		}
+	case !e.FlagsKnown && e.State.BesideCapture:
+		c.Status, c.Finding = Note, "The flags are hidden. Check that notify-keyspace-events includes "+e.WantedFlags+"."
 	case !e.FlagsKnown && e.State.Misses:
 		c.Status, c.Finding = Note, "The flags are hidden, but a probe's miss was reported. Check that notify-keyspace-events includes "+e.WantedFlags+"."
 	case !e.FlagsKnown:

@@ -37,7 +37,7 @@ func (r *Report) WriteText(w io.Writer) error {
 		t.WriteString("\nRun a log's commands at its database's prompt, as an administrator. Logging every statement costs\n" +
 			"CPU and disk; see docs/query-logs.md. Nothing has been changed there.\n")
 	}
-	if len(r.LeastACL) > 0 || slices.ContainsFunc(r.nodes().Sections, hasCommands) {
+	if len(r.LeastACL) > 0 || slices.ContainsFunc(r.Sections, func(s Section) bool { return !s.Log && hasCommands(s) }) {
 		t.WriteString("\nRun a node's commands at its redis-cli prompt, as an administrator. To outlast a restart,\n" +
 			"it needs CONFIG REWRITE or ACL SAVE. Nothing has been changed.\n")
 	}
@@ -50,8 +50,8 @@ func hasCommands(s Section) bool {
 }
 
 func (r *Report) verdict() string {
-	nodes, isUnseen := r.nodes(), func(s *Section) bool { return !s.Sees }
-	unseen := nodes.names(isUnseen)
+	nodes, isUnseen := r.nodes(), func(s *Section) bool { return !s.Sees && !s.BesideCapture }
+	unseen, unused := nodes.names(isUnseen), r.names(func(s *Section) bool { return s.BesideCapture && s.HasFailed() })
 	switch gaps := r.gaps(); {
 	case r.SeesNothing():
 		return "drover would see nothing."
@@ -59,6 +59,8 @@ func (r *Report) verdict() string {
 		return "drover would see only the database's side, and nothing of Redis."
 	case len(unseen) > 0:
 		return fmt.Sprintf("drover would see only %d of %d nodes, and nothing of %s.", len(nodes.Sections)-len(unseen), len(nodes.Sections), mask.Printable(list(unseen)))
+	case len(unused) > 0:
+		return "drover would see the packets, but could not use " + mask.Printable(list(unused)) + "."
 	case len(r.names(isUnseen)) > 0:
 		return "drover would see Redis, but no statement in " + mask.Printable(list(r.names(isUnseen))) + "."
 	case len(r.BrokenRules()) > 0:

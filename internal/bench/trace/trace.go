@@ -1,4 +1,4 @@
-// Package trace writes synthetic MONITOR files for benchmarks and accuracy tests.
+// Package trace writes synthetic MONITOR files and captures for benchmarks and accuracy tests.
 package trace
 
 import (
@@ -35,15 +35,21 @@ type pattern struct {
 	ttl            int
 }
 
-// Write writes the file as redis-cli prints it. The same Zipf always gives the same bytes.
-func (z Zipf) Write(w io.Writer) error {
-	patterns := []pattern{
+// keyOf appends the key of a rank, among a number of keys.
+func keyOf(key []byte, rank, keys uint64) (_ []byte, id uint64, _ pattern) {
+	patterns := [...]pattern{
 		{"product:detail:", "", 300},
 		{"user:", ":profile", 1800},
 		{"price:", ":eur", 60},
 		{"catalog/item/", "/reviews", 3600},
 		{"stock:", "", 30},
 	}
+	p, id := patterns[rank%uint64(len(patterns))], 1+rank*idScatter%keys
+	return append(strconv.AppendUint(append(key, p.prefix...), id, 10), p.suffix...), id, p
+}
+
+// Write writes the file as redis-cli prints it. The same Zipf always gives the same bytes.
+func (z Zipf) Write(w io.Writer) error {
 	rng := rand.New(rand.NewPCG(z.Seed, 0))
 	ranks := rand.NewZipf(rng, zipfExponent, 1, z.Keys-1)
 	clients := make([]string, connections)
@@ -53,13 +59,11 @@ func (z Zipf) Write(w io.Writer) error {
 
 	out := bufio.NewWriterSize(w, 64<<10)
 	now := time.Date(2026, time.May, 7, 12, 0, 0, 0, time.UTC)
-	var line, key []byte
+	var line []byte
+	room := make([]byte, 0, 64)
 	for range z.Lines {
 		now = now.Add(time.Duration(rng.ExpFloat64() * float64(time.Second) / commandsPerSecond))
-		rank := ranks.Uint64()
-		p := patterns[rank%uint64(len(patterns))]
-		id := 1 + rank*idScatter%z.Keys
-		key = append(strconv.AppendUint(append(key[:0], p.prefix...), id, 10), p.suffix...)
+		key, id, p := keyOf(room, ranks.Uint64(), z.Keys)
 		if z.OnKey != nil {
 			z.OnKey(key)
 		}

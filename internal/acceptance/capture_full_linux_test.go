@@ -1,0 +1,79 @@
+//go:build full
+
+package acceptance
+
+import (
+	"bytes"
+	"net"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/drover/drover/detector"
+	"github.com/drover/drover/internal/app"
+	"github.com/drover/drover/internal/shop"
+	"github.com/drover/drover/internal/testenv"
+)
+
+// One run of the shop is watched in four ways at once.
+func TestCaptureFindsWhatMonitorDoes(t *testing.T) {
+	r, b := watchAttached(t), newBus(t)
+	addr := r.server.Addr()
+	consumer := b.run()
+	b.forward(func(o *app.ForwardOptions) { o.CaptureInterface, o.Addrs = "lo", []string{urlOf(addr)} }).ready()
+	consumer.ready().await("the forwarder", func() bool { return consumer.sum("drover_source_up", `source="lo:`) == 1 })
+	ways := map[string]*service{"alone": capturing(t, portOf(addr)), "beside the server": capturing(t, nil, urlOf(addr)), "through Kafka": consumer}
+
+	scan := shop.Scan{Pace: shop.Pace{Rate: 80, After: time.Second, For: scene - time.Second}, Family: catalogue(), From: 500_000}
+	ledger := r.play(healthyAnd(hotKey("sale"), popularKey(), warmedTogether(), scan)...)
+	byMonitor := r.wantIncidents(detector.HotKey, detector.Stampede, detector.SynchronizedExpiry, detector.Penetration)
+	for name, s := range ways {
+		report, found := s.caughtUp(r.Report().End), map[detector.Kind]detector.Incident{}
+		for _, got := range report.Incidents {
+			want := byMonitor[got.Kind]
+			if found[got.Kind] = got; got.Key != want.Key || got.Pattern != want.Pattern || got.Cause != want.Cause {
+				t.Errorf("%s: got %+v, and by MONITOR %+v", name, got, want)
+			}
+			wantNear(t, name+": loads of the "+string(got.Kind), got.OriginLoads, want.OriginLoads, 0.1)
+		}
+		if len(report.Incidents) != len(byMonitor) || len(found) != len(byMonitor) {
+			t.Fatalf("%s: got %+v", name, report.Incidents)
+		}
+		checkSeenFromFills(t, found, ledger)
+		wantNear(t, name+": commands", report.Commands, r.Report().Commands, 0.02)
+		s.wantNoSecret()
+	}
+	var topic []byte
+	for _, m := range slices.Concat(b.Messages(eventsTopic), b.Messages(incidentsTopic)) {
+		topic = append(topic, m.Value...)
+	}
+	if !bytes.Contains(topic, []byte("stock:1")) {
+		t.Error("the topics hold no key in the clear, so the search for secrets proves nothing")
+	}
+	consumer.wantNoSecret(string(topic))
+}
+
+func TestCaptureBesideASentinelOutlastsAFailover(t *testing.T) {
+	primary, replica, sentinel := testenv.Standalone(t), testenv.Standalone(t), testenv.Sentinel(t)
+	replica.Follow(primary)
+	host, port, _ := net.SplitHostPort(primary.Addr())
+	sentinel.Do("SENTINEL", "MONITOR", "shop", host, port, "1")
+	sentinel.Await("ok", "SENTINEL", "REPLICAS", "shop")
+	due := time.Now().Add(10 * time.Minute)
+	primary.Do("SET", "page:front", "a cached page", "PXAT", due.UnixMilli())
+	s := capturing(t, nil, sentinel.Addr())
+
+	testenv.Eventually(t, patience, "a failover to begin", func() bool { return sentinel.Client.Do(t.Context(), "SENTINEL", "FAILOVER", "shop").Err() == nil })
+	replica.Await("role:master", "INFO", "replication")
+	wantForecast(t, s, replica, "page:front", due)
+}
+
+func TestAConsumerProbesAClusterThatIsCaptured(t *testing.T) {
+	nodes, b := testenv.Cluster(t, 2), newBus(t)
+	key, due := "page:{a}", time.Now().Add(10*time.Minute)
+	nodes[1].Do("SET", key, "a cached page", "PXAT", due.UnixMilli())
+	b.forward(func(o *app.ForwardOptions) {
+		o.CaptureInterface, o.CapturePorts = "lo", slices.Concat(portOf(nodes[0].Addr()), portOf(nodes[1].Addr()))
+	}).ready()
+	wantForecast(t, b.run(func(o *app.RunOptions) { o.Addrs = []string{nodes[0].Addr()} }).ready(), nodes[1], key, due)
+}

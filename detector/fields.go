@@ -47,6 +47,11 @@ func (t *hashTable) admit(key uint64) *hashState {
 	return h
 }
 
+func (t *hashTable) byField(key uint64) bool {
+	h := t.find(key)
+	return h != nil && h.byField
+}
+
 func (t *hashTable) noteLoss(key uint64, how loss, now instant) {
 	if h := t.find(key); h != nil {
 		h.lostAt, h.loss = now, how

@@ -2,8 +2,11 @@ package detector_test
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"testing"
 	"time"
+
+	"github.com/zeebo/xxh3"
 
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/detector"
@@ -58,13 +61,38 @@ func hashOfUsers() *packets {
 
 func TestAHashWithAFieldForEachID(t *testing.T) {
 	t.Run("healthy", func(t *testing.T) {
-		r := hashOfUsers().play()
-		quiet(t, r)
+		p := hashOfUsers()
+		p.add(2*second, 0, "users", event{Op: collector.OpExpire, TTL: time.Minute})
+		r := p.play()
+		if quiet(t, r); len(r.Forecasts) > 0 {
+			t.Errorf("forecasts = %+v", r.Forecasts)
+		}
 		if got := r.Patterns[0]; got.Misses != 1200 || got.FieldMisses != 1200 || got.Fills != 1200 || got.DistinctKeys != 1 {
 			t.Errorf("got %+v", got)
 		}
-		if len(r.TopKeys) != 1 || r.TopKeys[0].Count != 6800 {
+		if len(r.TopKeys) != 1 || r.TopKeys[0].Count != 6801 {
 			t.Errorf("top keys = %+v", r.TopKeys)
+		}
+	})
+	t.Run("more fields than Parts", func(t *testing.T) {
+		var p packets
+		random := rand.New(rand.NewPCG(4, 4))
+		ids, cachedAt := rand.NewZipf(random, 1.01, 50, 1e6), map[uint64]time.Duration{}
+		every(0, 20*second, 10000, func(at time.Duration, i int) {
+			id := ids.Uint64()
+			part := int(xxh3.HashString(fmt.Sprint(id)))
+			if since, loaded := cachedAt[id]; loaded && since < at {
+				p.add(at, i, "users", fieldHit(part))
+				return
+			} else if !loaded {
+				cachedAt[id] = at + 20*milli
+			}
+			p.add(at, i, "users", fieldMiss(part))
+			p.add(at+20*milli, i, "users", setField(part))
+		})
+		r := p.play()
+		if only(t, r, detector.HotKey); r.Patterns[0].Fills < r.Patterns[0].Misses*95/100 {
+			t.Errorf("got %+v", r.Patterns)
 		}
 	})
 	t.Run("one field loaded many times", func(t *testing.T) {

@@ -26,7 +26,7 @@ const (
 func (d *Detector) forecasts() []Forecast {
 	all := []Forecast{}
 	for _, t := range d.tracked.all[1:] {
-		if t.state != nil {
+		if t.state != nil && !t.field && !d.hashes.byField(t.state.hash) {
 			if f, ok := d.forecastStampede(t); ok {
 				all = append(all, f)
 			}

@@ -36,7 +36,7 @@ func (d *Detector) NextProbes(limit int) []collector.KeyRef {
 	refs := make([]collector.KeyRef, min(len(undated), limit))
 	for i, t := range undated[:len(refs)] {
 		t.probedAt = d.now
-		refs[i] = collector.KeyRef{Node: d.sources.answersFor(t.node), DB: t.db, Key: t.key, Hash: t.state.hash}
+		refs[i] = collector.KeyRef{Node: t.node, DB: t.db, Key: t.key, Hash: t.state.hash}
 	}
 	return refs
 }

@@ -102,6 +102,8 @@ func (d *Detector) unseenLoss(k *keyState) loss {
 	switch {
 	case k.presence == unknown && !k.has(wasCached) && k.waiting == 0:
 		return k.loss
+	case d.captured && k.presence == unknown && k.writtenAt != 0:
+		return deleted // no read has found it since a script had it
 	case k.deadline > d.now.Add(time.Second):
 		return evicted
 	}

@@ -188,12 +188,16 @@ func TestWhatACaptureCannotSee(t *testing.T) {
 	}
 }
 
-func TestTheServerBesideACaptureIsAskedForTTLs(t *testing.T) {
+func TestKeysThatScriptsDeleteAreNeitherEvictedNorExpired(t *testing.T) {
 	var p packets
-	p.steady(0, 4*second, 300, "page:home", getHit)
-	d := p.detector()
-	d.Observe(&collector.Batch{Node: "redis:6379", State: &collector.SourceState{Up: true, BesideCapture: true}})
-	if probes := d.NextProbes(5); len(probes) != 1 || probes[0].Node != "redis:6379" {
-		t.Errorf("got %+v", probes)
-	}
+	key := func(i int) string { return fmt.Sprint("price:", i%400) }
+	every(0, second, 400, func(at time.Duration, i int) { p.add(at, i, key(i), setRow) })
+	every(second, 6*second, 400, func(at time.Duration, i int) { p.add(at, i, key(i), getHit) })
+	every(6*second, 7*second, 400, func(at time.Duration, i int) {
+		p.add(6*second, 0, key(i), script)
+		p.add(at+milli, i, key(i), getMiss)
+		p.add(at+5*milli, i, key(i), setRow)
+	})
+	every(7100*milli, 12*second, 400, func(at time.Duration, i int) { p.add(at, i, key(i), getHit) })
+	quiet(t, p.play())
 }

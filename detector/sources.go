@@ -65,18 +65,6 @@ func (l *sourceList) stateOf(node string) *collector.SourceState {
 
 func isCapture(s *collector.SourceState) bool { return s.Capture }
 
-// answersFor names the source that can be asked about a node's keys: for a capture, the server beside it.
-func (l *sourceList) answersFor(node string) string {
-	if l.stateOf(node).Capture {
-		for _, s := range l.all {
-			if s.state.BesideCapture && s.state.Up && !s.state.Replica && !s.state.Cluster {
-				return s.name
-			}
-		}
-	}
-	return node
-}
-
 func (l *sourceList) report() []Source {
 	out := make([]Source, len(l.all))
 	for i, s := range l.all {

@@ -60,6 +60,13 @@ func (a *account) currentState(now collector.Time, ports []uint16) *collector.So
 	return &s
 }
 
+// requestsIn estimates how many requests were lost with so many bytes.
+func (a *account) requestsIn(bytes int) uint64 {
+	const smallest = uint64(len("*1\r\n$4\r\nPING\r\n"))
+	usual := max(a.requestBytes/max(a.commands, 1), smallest)
+	return max((uint64(bytes)+usual/2)/usual, 1)
+}
+
 // emptiness says why a file has given no command, if it has not. TLS is a blind spot rather than a mistake.
 func (a *account) emptiness(ports []uint16) error {
 	switch {

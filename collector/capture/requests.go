@@ -175,7 +175,7 @@ func (c *conversation) skipRequestBytes(n int) bool {
 	if n <= p.left && (len(q.text) == q.want || q.cmd != nil && !q.takesWord() && q.translator.NextIsValue()) && c.passArgument(n) {
 		return true
 	}
-	c.t.out.Dropped++
+	c.t.out.Dropped += c.t.requestsIn(n - min(n, p.left))
 	c.loseRequests()
 	return false
 }

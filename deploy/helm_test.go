@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
+	"fmt"
 	"io"
 	"net/http/httptest"
 	"os/exec"
@@ -36,10 +37,18 @@ type probe struct {
 	TCPSocket struct{ Port string } `yaml:"tcpSocket"`
 }
 
+type security struct {
+	User         int `yaml:"runAsUser"`
+	Capabilities struct{ Add, Drop []string }
+}
+
 type pod struct {
-	Containers []struct {
-		Args []string
-		Env  []struct {
+	HostNetwork bool     `yaml:"hostNetwork"`
+	Security    security `yaml:"securityContext"`
+	Containers  []struct {
+		Security security `yaml:"securityContext"`
+		Args     []string
+		Env      []struct {
 			Name      string
 			ValueFrom struct {
 				Ref struct{ Name, Key string } `yaml:"secretKeyRef"`
@@ -149,7 +158,7 @@ func TestChartRendersPodsThatDroverAccepts(t *testing.T) {
 	var healthy, ready, port probe
 	healthy.HTTPGet.Path, ready.HTTPGet.Path, port.TCPSocket.Port = "/-/healthy", "/-/ready", "http"
 	for name, probes := range map[string][]probe{
-		"minimal": {healthy, ready}, "secret-addrs": {healthy, ready}, "everything": {port, port},
+		"minimal": {healthy, ready}, "secret-addrs": {healthy, ready}, "capture": {healthy, ready}, "everything": {port, port},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -162,6 +171,19 @@ func TestChartRendersPodsThatDroverAccepts(t *testing.T) {
 				t.Errorf("probes (-want +got):\n%s", diff)
 			}
 		})
+	}
+}
+
+func TestChartGrantsNetRawOnlyToCapture(t *testing.T) {
+	t.Parallel()
+	for name, want := range map[string]string{
+		"minimal": "host network false, user 65532, {Add:[] Drop:[ALL]}",
+		"capture": "host network true, user 0, {Add:[NET_RAW] Drop:[ALL]}",
+	} {
+		p := render(t, "testdata/"+name+".yaml").pod(t)
+		if got := fmt.Sprintf("host network %t, user %d, %+v", p.HostNetwork, p.Security.User, p.Containers[0].Security.Capabilities); got != want {
+			t.Errorf("%s: got %s, want %s", name, got, want)
+		}
 	}
 }
 

@@ -14,6 +14,7 @@ func TestSystemdAcceptsTheUnit(t *testing.T) {
 	// verify wants the programs to exist, and reports a misspelt setting without failing.
 	installed := strings.NewReplacer("/usr/local/bin", binDir).Replace(read(t, "systemd/drover.service"))
 	unit := write(t, filepath.Join(t.TempDir(), "drover.service"), installed)
+	write(t, unit+".d/capture.conf", read(t, "systemd/capture.conf"))
 	out, err := exec.CommandContext(t.Context(), testenv.Tool(t, "systemd-analyze"), "verify", unit).CombinedOutput()
 	if err != nil || strings.Contains(string(out), "drover.service") {
 		t.Errorf("systemd-analyze verify: %v\n%s", err, out)

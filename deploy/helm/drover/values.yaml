@@ -19,6 +19,12 @@ redis:
   enableNotifications: false # lets drover add the keyspace notification flags that show misses
   monitorBudget: 2%
 
+# Packets in place of MONITOR. The pod then shares its node's network, and runs as root with NET_RAW alone.
+# Put it on the right node with nodeSelector or affinity.
+capture:
+  interface: "" # such as eth0, or any
+  ports: [] # those of redis.addrs, or 6379, if empty
+
 keys: masked # masked, full or patterns
 mitigate: "off" # off, dry-run or on
 log: {level: info, format: logfmt}

@@ -49,7 +49,7 @@ timeoutSeconds: 5
 {{- $redis := .Values.redis -}}
 {{- if and $redis.addrs $redis.addrsFrom.secret }}
   {{- fail "set redis.addrs or redis.addrsFrom.secret, not both" }}
-{{- else if not (or $redis.addrs $redis.addrsFrom.secret (regexMatch "--(query-log|kafka.(events|logs)-topic|capture.interface)" (join " " .Values.extraArgs))) }}
+{{- else if not (or $redis.addrs $redis.addrsFrom.secret .Values.capture.interface (regexMatch "--(query-log|kafka.(events|logs)-topic|capture.interface)" (join " " .Values.extraArgs))) }}
   {{- fail "no server to watch; set redis.addrs, as in --set 'redis.addrs={redis:6379}'" }}
 {{- end -}}
 - run
@@ -60,6 +60,12 @@ timeoutSeconds: 5
   {{- fail "an address in redis.addrs holds a password; put it in a Secret, and set redis.password or redis.addrsFrom" }}
 {{- end }}
 - {{ printf "--redis.addr=%s" . | quote }}
+{{- end }}
+{{- with .Values.capture.interface }}
+- {{ print "--capture.interface=" . | quote }}
+{{- end }}
+{{- range .Values.capture.ports }}
+- --capture.port={{ . }}
 {{- end }}
 - --redis.monitor-budget={{ $redis.monitorBudget }}
 {{- if $redis.enableNotifications }}

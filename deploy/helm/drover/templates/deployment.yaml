@@ -1,4 +1,12 @@
 {{- $secrets := include "drover.secrets" . | fromYaml -}}
+{{- $podSecurity := deepCopy .Values.podSecurityContext -}}
+{{- $security := deepCopy .Values.securityContext -}}
+{{- if .Values.capture.interface -}}
+  {{- /* Kubernetes gives an added capability to root alone. */ -}}
+  {{- $_ := set (set $podSecurity "runAsNonRoot" false) "runAsUser" 0 -}}
+  {{- $capabilities := $security.capabilities | default dict -}}
+  {{- $_ = set $security "capabilities" (set $capabilities "add" (append ($capabilities.add | default list) "NET_RAW" | uniq)) -}}
+{{- end -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -23,7 +31,11 @@ spec:
       automountServiceAccountToken: false
       # A Service's variables would begin with DROVER_, as the flags' do.
       enableServiceLinks: false
-      securityContext: {{ toJson .Values.podSecurityContext }}
+      {{- if .Values.capture.interface }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
+      securityContext: {{ toJson $podSecurity }}
       {{- range $field := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" }}
       {{- with get $.Values $field }}
       {{ $field }}: {{ toJson . }}
@@ -58,7 +70,7 @@ spec:
           readinessProbe:
             {{- include "drover.probe" (list . "/-/ready") | nindent 12 }}
           resources: {{ toJson .Values.resources }}
-          securityContext: {{ toJson .Values.securityContext }}
+          securityContext: {{ toJson $security }}
           volumeMounts:
             - {name: config, mountPath: /etc/drover/config, readOnly: true}
             {{- range $dir, $secret := $secrets }}

@@ -1,0 +1,1 @@
+capture: {interface: eth0, ports: [7000, 7001]}

@@ -75,10 +75,11 @@ func (c *conversation) begin() {
 }
 
 // join is told of a connection's first segment in each direction. It was quiet if the capture had been
-// complete for a while, and the segment is the client's.
+// complete for a while, and the segment is the client's. That does not prove that nothing is outstanding:
+// the server may be stalled, or the silence may lie between two captures.
 func (c *conversation) join(quiet bool) {
 	if !c.joined {
-		c.joined, c.certain, c.replies.inStep = true, quiet, quiet
+		c.joined, c.requests.mayType = true, quiet
 	}
 }
 
@@ -89,10 +90,14 @@ func (c *conversation) read(s *segment, data []byte, seq uint32) {
 	case c.mode == encrypted:
 		c.t.encryptedAt = sightingAt(s.time)
 	case c.mode == ignored:
+		if s.direction == toClient && isRefusal(data) { // of MONITOR, say, so the connection goes on as before
+			c.mode, c.requests, c.replies = paired, requestParser{sawArray: c.requests.sawArray, mayType: true}, replyParser{}
+		}
 	case s.direction == toServer:
 		c.t.requestBytes += uint64(len(data))
 		c.readRequests(data)
 	default:
+		c.requests.mayType = true
 		if c.t.replyBytes += uint64(len(data)); c.mode == oneWay {
 			c.mode = paired
 		}
@@ -260,8 +265,8 @@ func (c *conversation) endReply(reply token, size int64) {
 	switch {
 	case r.effect == command.Selects && failed:
 		c.unselect(q.cursor)
-	case r.effect == command.Executes, r.effect == command.Resets, r.effect == command.Discards:
-		for i := q.cursor; i >= q.head; i-- {
+	case r.endsTransaction():
+		for i, first := q.cursor, q.transactionStart(); i >= first; i-- {
 			if dropped := &q.requests[i]; dropped.state == inTransaction {
 				if dropped.state, dropped.void = settled, true; dropped.effect == command.Selects {
 					c.unselect(i)

@@ -21,6 +21,7 @@ func TestPairingWithARealServer(t *testing.T) {
 			"read a miss; set a; read a hit 3000B; read a hit 3000B; read b miss; set n null; read n hit 4B; delete n"},
 		{"conditions", encode("SET a x NX; SET a y NX; SETNX a z; SET b x XX; SET a y NX GET; EXPIRE b 5"),
 			"set a miss; set a hit refused; set a hit refused; set b refused; set a hit refused; expire b refused"},
+		{"a refusal for one of several keys", encode("MSETNX a x b x; MSETNX b x c x"), "set a miss; set b miss; set b refused; set c refused"},
 		{"hashes", encode("HGETALL h; HSET h f xy; HGET h f; HGET h g; HMGET h f g; HMGET h g; HGETALL h"),
 			"read h miss; add h; read h hit 2B; read h miss field; read h hit 2B field; read h miss field; read h hit 3B"},
 		{"facts", encode("SET a x; EXISTS a; EXISTS b; EXISTS a b; TTL a; TTL b; TYPE b; LRANGE l 0 -1; LRANGE l 5 6; HSCAN h 0"),
@@ -103,6 +104,10 @@ func TestConversations(t *testing.T) {
 			c.exchange(encode("PSYNC ? -1"), "+FULLRESYNC 0 0\r\n$5\r\nREDIS"+encode("SET a x"))
 			c.exchange(encode("REPLCONF ACK 5; GET a"), encode("DEL a"))
 		}, ""},
+		{"a client that is refused MONITOR is still followed", true, func(c *talk) {
+			c.exchange(encode("MONITOR"), "-NOPERM no\r\n")
+			c.exchange(encode("SET a x"), "+OK\r\n")
+		}, "set a"},
 		{"a reply from before the capture", false, func(c *talk) {
 			c.exchange(encode("GET b"), null)
 			c.exchange("", bulk("x"))
@@ -114,6 +119,16 @@ func TestConversations(t *testing.T) {
 		{"a start within a value that looks like commands", false, func(c *talk) {
 			c.exchange("xx\r\n"+encode("GET secret; GET secret")+"\r\n"+encode("GET a"), "+OK\r\n"+null)
 		}, "read a"},
+		{"a start within a value that looks like typing", false, func(c *talk) {
+			c.exchange("get secret\r\n", "+OK\r\n")
+			c.exchange("get a\r\n", null)
+		}, "read a"},
+		{"a silence before the first request proves nothing", false, func(c *talk) {
+			c.add(toServer, "")
+			c.pause(time.Second)
+			c.exchange(encode("GET b"), null)
+			c.exchange("", bulk("x"))
+		}, "read b"},
 		{"a start within a transaction", false, func(c *talk) {
 			c.exchange(encode("GET b"), "+QUEUED\r\n")
 			c.exchange(encode("EXEC"), "*2\r\n"+null+bulk("x"))

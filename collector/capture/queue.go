@@ -46,6 +46,10 @@ type request struct {
 	void bool
 }
 
+func (r *request) endsTransaction() bool {
+	return r.effect == command.Executes || r.effect == command.Discards || r.effect == command.Resets
+}
+
 type requestState uint8
 
 const (
@@ -101,7 +105,8 @@ func (q *queue) next() *request {
 // execute takes in the start of the reply to the EXEC at the cursor. If it has an item for each
 // command of the transaction, those wait for a reply once more.
 func (q *queue) execute(items int64) bool {
-	transaction := q.requests[q.head:q.cursor]
+	first := q.transactionStart()
+	transaction := q.requests[first:q.cursor]
 	for i := range transaction {
 		if transaction[i].state == inTransaction {
 			items--
@@ -115,8 +120,17 @@ func (q *queue) execute(items int64) bool {
 			transaction[i].state = waiting
 		}
 	}
-	q.requests[q.cursor].state, q.cursor = settled, q.head
+	q.requests[q.cursor].state, q.cursor = settled, first
 	return true
+}
+
+// transactionStart returns the first request that may be part of the transaction which ends at the cursor.
+func (q *queue) transactionStart() int {
+	first := q.cursor
+	for first > q.head && !q.requests[first-1].endsTransaction() {
+		first--
+	}
+	return first
 }
 
 // settledUpTo returns the end of the run of settled requests at the head that are ripe.

@@ -27,6 +27,9 @@ type requestParser struct {
 	inStep, inLine bool
 	// sawArray is true once the client has sent a command as libraries do, and so is unlikely to type one.
 	sawArray bool
+	// mayType is true if the next segment follows a reply or a silence, and so is hardly the rest of a
+	// value, whose words could pass for a typed command.
+	mayType bool
 }
 
 func (p *requestParser) betweenCommands() bool { return p.args == 0 && !p.inLine }
@@ -67,13 +70,14 @@ func (c *conversation) readRequests(data []byte) {
 		c.mode, c.t.encryptedAt = encrypted, sightingAt(c.at)
 		return
 	}
-	for whole := true; len(data) > 0 && c.mode < encrypted; whole = false {
+	for ; len(data) > 0 && c.mode < encrypted; p.mayType = false {
 		if !p.inStep {
-			rest := findCommand(data, whole && !p.sawArray)
+			rest := findCommand(data, p.mayType && !p.sawArray)
 			if len(rest) < len(data) {
 				c.losePairing()
 			}
 			if data, p.inStep = rest, len(rest) > 0; !p.inStep {
+				p.mayType = false
 				return
 			}
 		}

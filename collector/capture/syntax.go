@@ -48,6 +48,11 @@ func isTLS(data []byte) bool {
 	return len(data) >= 5 && data[0] >= firstType && data[0] <= lastType && data[1] == 3 && data[2] <= 4 && binary.BigEndian.Uint16(data[3:]) <= longest
 }
 
+// isRefusal reports whether data is one error reply.
+func isRefusal(data []byte) bool {
+	return data[0] == '-' && bytes.IndexByte(data, '\n') == len(data)-1
+}
+
 // findCommand returns data from its first command on, or nothing. A value may look like a command, so
 // all that follows one in data must be commands, too. Typed commands count only if data is nothing else.
 func findCommand(data []byte, mayBeTyped bool) []byte {

@@ -140,7 +140,7 @@ func (r Rule) Label(events []collector.Event, reply Reply, size int64) {
 		case reply.Kind == Error:
 			e.Flags |= collector.Failed
 		case !e.Op.IsRead():
-			r.labelWrite(e, reply)
+			r.labelWrite(e, reply, len(events))
 		case r != itemForEachKey:
 			if r.labelRead(e, reply, len(events)); i == 0 {
 				e.Size = clampSize(int(size))
@@ -179,7 +179,7 @@ func (r Rule) labelRead(e *collector.Event, reply Reply, keys int) {
 	}
 }
 
-func (r Rule) labelWrite(e *collector.Event, reply Reply) {
+func (r Rule) labelWrite(e *collector.Event, reply Reply, keys int) {
 	ifAbsent, ifPresent := e.Flags&collector.IfAbsent != 0, e.Flags&collector.IfPresent != 0
 	var refused bool
 	switch {
@@ -188,7 +188,7 @@ func (r Rule) labelWrite(e *collector.Event, reply Reply) {
 		refused = ifAbsent && reply.Kind != Nil || ifPresent && reply.Kind == Nil
 	case r == nilIfRefused, r == zeroIfRefused:
 		refused = reply.Kind == Nil || reply.Kind == Integer && reply.N == 0
-		if e.Op == collector.OpSet && ifAbsent {
+		if e.Op == collector.OpSet && ifAbsent && (!refused || keys == 1) { // a refusal does not say which key caused it
 			e.Outcome = outcomeOf(refused)
 		}
 	}

@@ -11,10 +11,13 @@ import (
 // seen, and each reply would then be paired with a later request than its own. That shows sooner or
 // later, as a reply too many or one of the wrong type. So replies are paired on trial, and their outcomes
 // are held back until the connection has been quiet with nothing outstanding, or has come to that point
-// many times in a row.
+// many times in a row. A client that keeps a busy server one request ahead seems to do that too, but
+// never rests, so the rounds count only if it has rested for a part of the time.
 const (
 	quietFor    = 50 * time.Millisecond
 	provenAfter = 16
+	// waitPerRest is how much longer than it rests a connection on trial may wait for replies.
+	waitPerRest = 4
 	// provenAtEnd will do when the capture ends, and there is no more evidence to wait for.
 	provenAtEnd = 3
 	trialFor    = 250 * time.Millisecond
@@ -47,6 +50,8 @@ type conversation struct {
 	rounds uint8
 	// hasAnswer is true if a reply has been paired since the last of them.
 	hasAnswer bool
+	// slack is negative if those rounds have had too little rest between them.
+	slack time.Duration
 }
 
 type mode uint8
@@ -85,6 +90,9 @@ func (c *conversation) join(quiet bool) {
 
 // read takes in the new bytes of a segment, which begin at seq.
 func (c *conversation) read(s *segment, data []byte, seq uint32) {
+	if !c.certain && c.rounds > 0 {
+		c.noteTime(s.time.Sub(c.at))
+	}
 	c.at, c.seq, c.ack = s.time, seq, s.ack
 	switch {
 	case c.mode == encrypted:
@@ -145,7 +153,7 @@ func (c *conversation) losePairing() {
 		q.handOver(c, len(q.requests))
 		q.cursor = len(q.requests)
 	}
-	c.certain, c.rounds, c.hasAnswer, c.replies.answering = false, 0, false, false
+	c.certain, c.rounds, c.slack, c.hasAnswer, c.replies.answering = false, 0, 0, false, false
 }
 
 // request takes in a command whose events have been added to the queue.
@@ -303,7 +311,18 @@ func (c *conversation) drained() bool {
 func (c *conversation) noteRound() {
 	if !c.certain && c.hasAnswer && c.drained() {
 		c.rounds, c.hasAnswer = c.rounds+1, false
-		c.certain = c.rounds >= provenAfter
+		if c.rounds == provenAfter {
+			c.certain, c.rounds, c.slack = c.slack >= 0, 1, 0
+		}
+	}
+}
+
+// noteTime is told how long a connection on trial has been as it is.
+func (c *conversation) noteTime(d time.Duration) {
+	if c.drained() {
+		c.slack += waitPerRest * d
+	} else {
+		c.slack -= d
 	}
 }
 
@@ -362,7 +381,7 @@ func (c *conversation) end(orderly bool) {
 	if c.queue == nil {
 		return
 	}
-	if c.drained() && (orderly || c.rounds >= provenAtEnd) {
+	if c.drained() && (orderly || c.rounds >= provenAtEnd && c.slack >= 0) {
 		c.certain = true
 	}
 	c.losePairing()

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -153,6 +154,29 @@ func TestConversations(t *testing.T) {
 		c.play(talk)
 		if h := hear(t, talk.segments); h.String() != c.want {
 			t.Errorf("%s:\n got %s\nwant %s", c.name, h, c.want)
+		}
+	}
+}
+
+func TestAClientThatIsAlwaysARequestAheadGetsNoOutcomes(t *testing.T) {
+	t.Parallel()
+	const rounds = 3*provenAfter + provenAtEnd
+	for name, c := range map[string]struct {
+		wait, rest time.Duration
+		want       string
+	}{
+		"never resting": {2 * time.Millisecond, 0, "read a"},
+		"resting":       {2 * time.Millisecond, time.Millisecond, "read a miss"},
+	} {
+		talk := newTalk(false)
+		for range rounds {
+			talk.exchange(encode("GET a"), "")
+			talk.pause(c.wait)
+			talk.exchange("", null)
+			talk.pause(c.rest)
+		}
+		if h := hear(t, talk.segments); !slices.Equal(h.events, slices.Repeat([]string{c.want}, rounds)) {
+			t.Errorf("%s: %s", name, h)
 		}
 	}
 }

@@ -17,6 +17,9 @@ func (d *Detector) read(k *keyState, p *pattern, e *collector.Event) {
 			return
 		}
 	case e.Outcome == collector.Hit:
+		if d.captured && k.waiting > 0 && d.overtakesFill(k) {
+			return
+		}
 		if k.presence != present || k.marks&(wasCached|holdsNull) != wasCached || p.isMarker {
 			d.firstHit(k, p, e)
 		}
@@ -34,6 +37,15 @@ func (d *Detector) read(k *keyState, p *pattern, e *collector.Event) {
 	}
 	k.waiting += e.Weight
 	k.readers |= readerBit(e.Conn)
+}
+
+// overtakesFill reports whether a captured hit may have come ahead of the fill that caused it, as
+// Redis does not reply to clients in the order of their commands. The readers then go on waiting.
+func (d *Detector) overtakesFill(k *keyState) bool {
+	if k.presence == missed {
+		k.presence, k.writtenAt = gone, d.now
+	}
+	return k.presence == gone && d.now.Sub(k.writtenAt) < overtaking
 }
 
 // firstHit handles the hits that tell something new; most do not.
@@ -56,7 +68,7 @@ func (d *Detector) firstHit(k *keyState, p *pattern, e *collector.Event) {
 func (d *Detector) miss(k *keyState, p *pattern, e *collector.Event) bool {
 	p.total.Misses += uint64(e.Weight)
 	sampled := d.source.state.Sampled
-	if k.presence == present && d.now.Sub(k.writtenAt) < overtaking && (sampled || d.source.state.Replica) {
+	if k.presence == present && d.now.Sub(k.writtenAt) < overtaking && (sampled || d.captured || d.source.state.Replica) {
 		// It happened before the fill, or before the fill reached the replica.
 		if k.tracked != 0 && d.tracked.at(k).burst != nil {
 			d.tracked.at(k).burst.misses += uint64(e.Weight)

@@ -3,9 +3,8 @@
 package acceptance
 
 import (
-	"bytes"
-	"net"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -43,22 +42,18 @@ func TestCaptureFindsWhatMonitorDoes(t *testing.T) {
 		wantNear(t, name+": commands", report.Commands, r.Report().Commands, 0.02)
 		s.wantNoSecret()
 	}
-	var topic []byte
-	for _, m := range slices.Concat(b.Messages(eventsTopic), b.Messages(incidentsTopic)) {
-		topic = append(topic, m.Value...)
-	}
-	if !bytes.Contains(topic, []byte("stock:1")) {
+	topic := b.unpacked()
+	if !strings.Contains(topic, "stock:1") {
 		t.Error("the topics hold no key in the clear, so the search for secrets proves nothing")
 	}
-	consumer.wantNoSecret(string(topic))
+	consumer.wantNoSecret(topic)
 }
 
 func TestCaptureBesideASentinelOutlastsAFailover(t *testing.T) {
 	primary, replica, sentinel := testenv.Standalone(t), testenv.Standalone(t), testenv.Sentinel(t)
 	replica.Follow(primary)
-	host, port, _ := net.SplitHostPort(primary.Addr())
-	sentinel.Do("SENTINEL", "MONITOR", "shop", host, port, "1")
-	sentinel.Await("ok", "SENTINEL", "REPLICAS", "shop")
+	sentinel.Monitor("shop", primary)
+	sentinel.Await("slaves=1", "INFO", "sentinel")
 	due := time.Now().Add(10 * time.Minute)
 	primary.Do("SET", "page:front", "a cached page", "PXAT", due.UnixMilli())
 	s := capturing(t, nil, sentinel.Addr())
@@ -76,4 +71,17 @@ func TestAConsumerProbesAClusterThatIsCaptured(t *testing.T) {
 		o.CaptureInterface, o.CapturePorts = "lo", slices.Concat(portOf(nodes[0].Addr()), portOf(nodes[1].Addr()))
 	}).ready()
 	wantForecast(t, b.run(func(o *app.RunOptions) { o.Addrs = []string{nodes[0].Addr()} }).ready(), nodes[1], key, due)
+}
+
+func TestMitigationActsBesideACapture(t *testing.T) {
+	g := newGuarded(t, compileDrover(t))
+	family := slowFamily("display:*", 6*time.Second)
+	g.save(g.rule(family, "refresh: {ttl: 6s}"))
+	d := g.start("--mitigate=on", "--capture.interface=lo")
+	wait := g.begin(shop.OneKey{Pace: shop.Pace{Rate: 80, For: 9 * time.Second}, Family: family, ID: "1"})
+	d.awaitDone(detector.Refresh, 1)
+	wait()
+	if r := d.report(); len(r.Incidents) > 0 || r.Patterns[0].Misses > 0 {
+		t.Errorf("the key was let expire: %+v %+v", r.Incidents, r.Patterns)
+	}
 }

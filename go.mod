@@ -32,6 +32,7 @@ require (
 )
 
 require (
+	github.com/gopacket/gopacket v1.8.0
 	github.com/pierrec/lz4/v4 v4.1.33 // indirect
 	github.com/tidwall/match v1.1.1 // indirect
 	github.com/tidwall/pretty v1.3.0 // indirect

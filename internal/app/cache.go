@@ -1,19 +1,8 @@
 package app
 
 import (
-	"cmp"
-	"slices"
-	"time"
-
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/detector"
-	"github.com/drover/drover/internal/mask"
-)
-
-const (
-	// maxDeparted caches that have gone to another consumer still show their last departedIncidents incidents.
-	maxDeparted       = 16
-	departedIncidents = 100
 )
 
 // cache is all that goes by one --cache.name, or by none.
@@ -72,58 +61,4 @@ func (c *cache) report() *detector.Report {
 		return c.detectors.report()
 	}
 	return detector.Merge(c.past, c.detectors.report())
-}
-
-// departure is what is left of a cache that another consumer has taken over.
-type departure struct {
-	name   string
-	report *detector.Report
-}
-
-// cacheNamed returns a cache, which it makes if need be.
-func (p *pipeline) cacheNamed(name string) *cache {
-	if c := p.findCache(name); c != nil {
-		return c
-	}
-	c := newCache(name, p.config)
-	if i := slices.IndexFunc(p.departed, func(d departure) bool { return d.name == name }); i >= 0 {
-		c.past, p.departed = p.departed[i].report, slices.Delete(p.departed, i, i+1)
-	}
-	p.caches = append(p.caches, c)
-	return c
-}
-
-func (p *pipeline) findCache(name string) *cache {
-	if i := slices.IndexFunc(p.caches, func(c *cache) bool { return c.name == name }); i >= 0 {
-		return p.caches[i]
-	}
-	return nil
-}
-
-// release frees a cache's memory. Its incidents and their counts stay, so that no alert is lost.
-func (p *pipeline) release(c *cache) {
-	p.remote.logger.Info("no longer holding a cache", "cache", mask.Printable(c.name))
-	c.finish()
-	last := c.report()
-	left := &detector.Report{
-		Rolling: last.Rolling, Totals: last.Totals, End: cmp.Or(last.End, time.Now().UTC()),
-		Incidents: slices.Clone(last.Incidents[max(len(last.Incidents)-departedIncidents, 0):]),
-	}
-	p.departed = append(p.departed[max(len(p.departed)+1-maxDeparted, 0):], departure{c.name, left})
-	p.caches = slices.DeleteFunc(p.caches, func(other *cache) bool { return other == c })
-}
-
-// report returns the unmasked report on all caches.
-func (p *pipeline) report() *detector.Report {
-	if p.config.Cache == "" {
-		return p.cacheNamed("").report()
-	}
-	reports := map[string]*detector.Report{}
-	for _, d := range p.departed {
-		reports[d.name] = d.report
-	}
-	for _, c := range p.caches {
-		reports[c.name] = c.report()
-	}
-	return detector.JoinCaches(reports)
 }

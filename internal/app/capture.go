@@ -104,3 +104,10 @@ func (c *liveCapture) Run(ctx context.Context, sink collector.Sink) error {
 		return sink(b)
 	})
 }
+
+func orDefaultPort(ports []uint16) []uint16 {
+	if len(ports) == 0 {
+		return []uint16{capture.DefaultPort}
+	}
+	return ports
+}

@@ -52,7 +52,7 @@ func Start(ctx context.Context, o Options) (*Exporter, error) {
 	config.Window = cmp.Or(config.Window, liveWindow)
 	config.OnIncident = func(i detector.Incident) {
 		logIncident(logger, &i)
-		topics.announce(i)
+		topics.noteIncident(i)
 		if o.Detector.OnIncident != nil {
 			o.Detector.OnIncident(i)
 		}
@@ -82,7 +82,7 @@ func Start(ctx context.Context, o Options) (*Exporter, error) {
 	}
 	group.Go(func() error {
 		return beside(ctx, topics.incidents, func(ctx context.Context) error {
-			defer func() { topics.announceClosed(p.finish(), true) }()
+			defer func() { topics.sendClosed(p.finish(), true) }()
 			return p.watchAndMitigate(ctx, o.Sources)
 		})
 	})

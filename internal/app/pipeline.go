@@ -3,7 +3,6 @@ package app
 
 import (
 	"context"
-	"log/slog"
 	"sync/atomic"
 	"time"
 
@@ -11,7 +10,6 @@ import (
 	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/mask"
 	"github.com/drover/drover/internal/mitigate"
-	"github.com/drover/drover/internal/render"
 )
 
 // The time from one snapshot to the next, by what has happened since.
@@ -168,7 +166,7 @@ func (p *pipeline) publish() *detector.Report {
 	p.takenAt.Store(&now)
 	p.snapshot.Store(r)
 	if p.topics != nil {
-		p.topics.announceClosed(r, false)
+		p.topics.sendClosed(r, false)
 	}
 	if p.pause = afterNothing; p.mitigator != nil {
 		p.updateTargets()
@@ -189,22 +187,4 @@ func (p *pipeline) finish() *detector.Report {
 		c.finish()
 	}
 	return p.publish()
-}
-
-func logIncident(logger *slog.Logger, i *detector.Incident) {
-	level, message := slog.LevelWarn, "incident opened"
-	if !i.Open() {
-		level, message = slog.LevelInfo, "incident closed"
-	}
-	attrs := []slog.Attr{slog.String("id", i.ID), slog.String("kind", string(i.Kind)), slog.String("severity", string(i.Severity))}
-	for _, attr := range []slog.Attr{
-		slog.String("cause", string(i.Cause)), slog.String("cache", i.Cache),
-		slog.String("node", i.Node), slog.String("key", i.Key), slog.String("pattern", i.Pattern),
-	} {
-		if attr.Value.String() != "" {
-			attrs = append(attrs, attr)
-		}
-	}
-	attrs = append(attrs, slog.Uint64("origin_loads", i.OriginLoads), slog.String("story", render.Story(i)))
-	logger.LogAttrs(context.Background(), level, message, attrs...)
 }

@@ -21,6 +21,9 @@ import (
 	"github.com/drover/drover/collector/wire"
 )
 
+// formatShows is how many bytes it takes to tell a file's format.
+const formatShows = 12
+
 // replay reads recordings. A file can wait, so there is no queue: each batch goes to the detector
 // while it is still in the processor's cache.
 type replay struct {
@@ -53,24 +56,17 @@ func (s Settings) replay(ctx context.Context, r replay) error {
 
 // reader returns the source for the format that a file's first bytes show.
 func (r replay) reader(head []byte, content io.Reader, options monitor.Options) collector.Source {
-	if capture.IsCapture(head) {
-		return capture.NewReader(content, capture.Options{Node: options.Node, Ports: orDefaultPort(r.ports), NullMarkers: options.NullMarkers})
+	switch {
+	case capture.IsCapture(head):
+		return capture.NewReader(content, capture.Options{Node: options.Node, Ports: r.ports, NullMarkers: options.NullMarkers})
+	case bytes.HasPrefix(head, []byte(wire.Magic)):
+		saved := wire.NewReader(content)
+		if r.expectKeyspaces != nil {
+			saved.OnHeader = func(h wire.Header) { r.expectKeyspaces(int(h.Keyspaces)) }
+		}
+		return saved
 	}
-	if !bytes.HasPrefix(head, []byte(wire.Magic)) {
-		return monitor.NewReader(content, options)
-	}
-	saved := wire.NewReader(content)
-	if r.expectKeyspaces != nil {
-		saved.OnHeader = func(h wire.Header) { r.expectKeyspaces(int(h.Keyspaces)) }
-	}
-	return saved
-}
-
-func orDefaultPort(ports []uint16) []uint16 {
-	if len(ports) == 0 {
-		return []uint16{capture.DefaultPort}
-	}
-	return ports
+	return monitor.NewReader(content, options)
 }
 
 // read fails if no file holds traffic. An empty one among others, as rotation leaves, is a warning.
@@ -106,7 +102,7 @@ func (r replay) readOne(ctx context.Context, path string) error {
 	if _, size := file.Progress(); size == 0 {
 		ctx = context.WithoutCancel(ctx)
 	}
-	head := bytes.Clone(file.Peek(max(file.Buffered(), len(wire.Magic))))
+	head := bytes.Clone(file.Peek(max(file.Buffered(), formatShows)))
 	hideProgress := showProgress(r.progress, func() string {
 		read, size := file.Progress()
 		if size == 0 {
@@ -115,10 +111,13 @@ func (r replay) readOne(ctx context.Context, path string) error {
 		return fmt.Sprintf("Reading, %d%% of %s", 100*read/size, humanize.IBytes(uint64(size)))
 	})
 	var unparsed, firstUnparsed uint64
+	var read bool
 	options := monitor.Options{Node: file.Name(), NullMarkers: r.nullMarkers, OnUnparsed: func(line uint64) { firstUnparsed = line }}
 	err = r.reader(head, content, options).Run(ctx, func(b *collector.Batch) *collector.Batch {
 		unparsed += b.Unparsed
-		r.flaws.observe(b)
+		if read = read || b.Commands > 0; read { // otherwise the error will name the flaw
+			r.flaws.observe(b)
+		}
 		r.observe(b)
 		b.Reset()
 		return b

@@ -1,12 +1,15 @@
 package app
 
 import (
+	"context"
 	"encoding/json"
+	"log/slog"
 	"slices"
 	"time"
 
 	"github.com/drover/drover/collector/kafka"
 	"github.com/drover/drover/detector"
+	"github.com/drover/drover/internal/render"
 )
 
 // The database's log tells of an incident's query and loads only after the cache has seen it end. So
@@ -22,8 +25,8 @@ type closing struct {
 	since    time.Time
 }
 
-// announce takes a masked incident for the incidents topic.
-func (t *topics) announce(i detector.Incident) {
+// noteIncident takes a masked incident for the incidents topic.
+func (t *topics) noteIncident(i detector.Incident) {
 	switch {
 	case t.incidents == nil:
 	case i.Open() || len(t.closing) == maxClosing:
@@ -33,8 +36,8 @@ func (t *topics) announce(i detector.Incident) {
 	}
 }
 
-// announceClosed sends the closed incidents that need wait no longer, or all, as a masked report has them.
-func (t *topics) announceClosed(r *detector.Report, all bool) {
+// sendClosed sends the closed incidents that need wait no longer, or all, as a masked report has them.
+func (t *topics) sendClosed(r *detector.Report, all bool) {
 	t.closing = slices.DeleteFunc(t.closing, func(c closing) bool {
 		in := c.incident
 		if !all && time.Since(c.since) < longestClosing && slices.ContainsFunc(r.Caches, func(cache detector.Cache) bool {
@@ -61,4 +64,22 @@ func (t *topics) sendIncident(i detector.Incident) {
 	if value, err := json.Marshal(message); err == nil {
 		t.incidents.Send(kafka.Record{Key: []byte(i.ID), Value: value, Weight: 1})
 	}
+}
+
+func logIncident(logger *slog.Logger, i *detector.Incident) {
+	level, message := slog.LevelWarn, "incident opened"
+	if !i.Open() {
+		level, message = slog.LevelInfo, "incident closed"
+	}
+	attrs := []slog.Attr{slog.String("id", i.ID), slog.String("kind", string(i.Kind)), slog.String("severity", string(i.Severity))}
+	for _, attr := range []slog.Attr{
+		slog.String("cause", string(i.Cause)), slog.String("cache", i.Cache),
+		slog.String("node", i.Node), slog.String("key", i.Key), slog.String("pattern", i.Pattern),
+	} {
+		if attr.Value.String() != "" {
+			attrs = append(attrs, attr)
+		}
+	}
+	attrs = append(attrs, slog.Uint64("origin_loads", i.OriginLoads), slog.String("story", render.Story(i)))
+	logger.LogAttrs(context.Background(), level, message, attrs...)
 }

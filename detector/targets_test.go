@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/collector"
+	"github.com/drover/drover/collector/command"
 	"github.com/drover/drover/collector/monitor"
 	"github.com/drover/drover/detector"
 )
@@ -53,7 +54,7 @@ func TestTargetsFollowAPopularKey(t *testing.T) {
 		t.Errorf("once it is no longer read: %+v", k)
 	}
 	l := shop(6 * second)
-	l.send(4*second, 0, monitor.Own("pexpire"), key, "60000", "GT")
+	l.send(4*second, 0, command.Own("pexpire"), key, "60000", "GT")
 	if k := l.target(t, key); k.Deadline.Sub(epoch.Add(64*second)).Abs() > 50*milli {
 		t.Errorf("after drover's own bump: %+v", k)
 	}

@@ -5,7 +5,6 @@ import (
 	"math"
 
 	"github.com/drover/drover/collector/command"
-	"github.com/drover/drover/collector/monitor"
 )
 
 const (
@@ -212,7 +211,7 @@ func (c *conversation) push(arg command.Arg) bool {
 		if !isName(arg.Text) {
 			return false
 		}
-		q.cmd, q.own, q.spilled, q.words, q.wordCount = command.Lookup(arg.Text), monitor.IsOwn(arg.Text), false, [2]word{}, 0
+		q.cmd, q.own, q.spilled, q.words, q.wordCount = command.Lookup(arg.Text), command.IsOwn(arg.Text), false, [2]word{}, 0
 		q.translator.Origin = command.Origin{Time: c.at, Client: c.client, Conn: c.conn, DB: c.db}
 		q.translator.Begin(q.cmd.FromOutside())
 	case q.takesWord():
@@ -233,7 +232,7 @@ func (c *conversation) endCommand() {
 	q, t := c.queue, c.t
 	rule := q.translator.EndAwaiting(&q.batch)
 	if q.own {
-		monitor.KeepOwnWrites(&q.batch, int(q.first))
+		command.KeepOwnWrites(&q.batch, int(q.first))
 	} else if t.commands, t.out.Commands = t.commands+1, t.out.Commands+1; q.cmd.RunsScript() {
 		t.scriptAt = sightingAt(c.at)
 	}

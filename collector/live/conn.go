@@ -14,7 +14,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/drover/drover/collector/monitor"
+	"github.com/drover/drover/collector/command"
 )
 
 const (
@@ -104,9 +104,9 @@ func (c *conn) login(user, password string) error {
 	var err error
 	switch {
 	case user != "":
-		_, err = c.do(monitor.OwnAuth, user, password)
+		_, err = c.do(command.OwnAuth, user, password)
 	case password != "":
-		_, err = c.do(monitor.OwnAuth, password)
+		_, err = c.do(command.OwnAuth, password)
 		if err != nil && strings.Contains(err.Error(), "without any password configured") {
 			return nil
 		}

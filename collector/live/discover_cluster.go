@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/drover/drover/collector/monitor"
+	"github.com/drover/drover/collector/command"
 )
 
 const maxClusterText = 4 << 20
@@ -23,7 +23,7 @@ func (s *seed) readCluster(ctx context.Context) ([]group, error) {
 		text = make([]byte, size+len("\r\n"))
 		_, err := io.ReadFull(c.in, text)
 		return err
-	}, monitor.OwnCluster, "NODES")
+	}, command.OwnCluster, "NODES")
 	if err != nil {
 		return nil, err
 	}

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/collector"
-	"github.com/drover/drover/collector/monitor"
+	"github.com/drover/drover/collector/command"
 )
 
 // examinedLoad is the span over which an examination measures a node's load.
@@ -74,7 +74,7 @@ func (c *control) measureLoad(ctx context.Context, e *Examination) error {
 	if err != nil {
 		return err
 	}
-	first.commands, first.input = first.commands+1, first.input+uint64(len(encode([]string{monitor.OwnInfo}))) // drover's own
+	first.commands, first.input = first.commands+1, first.input+uint64(len(encode([]string{command.OwnInfo}))) // drover's own
 	if !pause(ctx, examinedLoad) {
 		return ctx.Err()
 	}

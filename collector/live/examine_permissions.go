@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/drover/drover/collector/monitor"
+	"github.com/drover/drover/collector/command"
 )
 
 const configSet = "CONFIG SET"
@@ -52,11 +52,11 @@ type trial struct {
 
 func (c *control) tryPermissions(ctx context.Context, e *Examination) error {
 	// The first may have to connect, so the second is timed. A refusal takes a round trip too.
-	if _, err := c.do(ctx, monitor.OwnHello, "2"); err != nil && !refused(err) {
+	if _, err := c.do(ctx, command.OwnHello, "2"); err != nil && !refused(err) {
 		return err
 	}
 	began := time.Now()
-	hello, err := c.do(ctx, monitor.OwnHello, "2")
+	hello, err := c.do(ctx, command.OwnHello, "2")
 	if err != nil && !refused(err) {
 		return err
 	}
@@ -101,16 +101,16 @@ func (e *Examination) trials(opts Options, hello reply) []trial {
 	const noLease = "the server cannot end a watch by itself"
 	return []trial{
 		{"MONITOR", "+monitor", "hits and hot keys go unseen", !opts.NoMonitor, e.Monitor, []string{"MONITOR"}},
-		{"PSUBSCRIBE", subscribe, unseen, true, e.Subscribe, []string{monitor.OwnPSubscribe, channelPattern}},
-		{"PING", "+ping", "the end of a window is not timed exactly", true, e.Ping, []string{monitor.OwnPing}},
+		{"PSUBSCRIBE", subscribe, unseen, true, e.Subscribe, []string{command.OwnPSubscribe, channelPattern}},
+		{"PING", "+ping", "the end of a window is not timed exactly", true, e.Ping, []string{command.OwnPing}},
 		// A replica refuses WAIT to everyone.
-		{"WAIT", "+wait", noLease, !replica, e.Wait, []string{monitor.OwnWait, "0", "1"}},
-		{"RESET", "+reset", noLease, true, e.Reset, []string{monitor.OwnReset}},
-		{"INFO", "+info", "load, memory and role are unknown", true, e.Info.Known, []string{monitor.OwnInfo, "server"}},
+		{"WAIT", "+wait", noLease, !replica, e.Wait, []string{command.OwnWait, "0", "1"}},
+		{"RESET", "+reset", noLease, true, e.Reset, []string{command.OwnReset}},
+		{"INFO", "+info", "load, memory and role are unknown", true, e.Info.Known, []string{command.OwnInfo, "server"}},
 		{"CONFIG GET", "+config|get", "flags and buffer limits cannot be read", true, e.flags.known, []string{"CONFIG", "GET", notifySetting}},
-		{"PTTL", ttl, "a key is forecast only once it has been seen written", true, false, []string{monitor.OwnPTTL, fmt.Sprintf("drover:probe:%016x", rand.Uint64())}},
-		{"SELECT", "+select", "TTLs are asked only in database 0", !cluster, false, []string{monitor.OwnSelect, "0"}},
-		{"CLUSTER NODES", "+cluster|nodes", "the cluster's other nodes go unseen", cluster, false, []string{monitor.OwnCluster, "NODES"}},
+		{"PTTL", ttl, "a key is forecast only once it has been seen written", true, false, []string{command.OwnPTTL, fmt.Sprintf("drover:probe:%016x", rand.Uint64())}},
+		{"SELECT", "+select", "TTLs are asked only in database 0", !cluster, false, []string{command.OwnSelect, "0"}},
+		{"CLUSTER NODES", "+cluster|nodes", "the cluster's other nodes go unseen", cluster, false, []string{command.OwnCluster, "NODES"}},
 		{"HOTKEYS", "+hotkeys", "nothing ranks keys in MONITOR's place", opts.HotKeys, false, []string{"HOTKEYS", "GET"}},
 	}
 }
@@ -122,7 +122,7 @@ func (s *Source) try(ctx context.Context, args []string) (Access, error) {
 		return Untried, err
 	}
 	defer c.close()
-	if err := c.send(args, []string{monitor.OwnQuit}); err != nil {
+	if err := c.send(args, []string{command.OwnQuit}); err != nil {
 		return Untried, err
 	}
 	switch _, err := c.receive(); {

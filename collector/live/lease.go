@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/drover/drover/collector/monitor"
+	"github.com/drover/drover/collector/command"
 )
 
 // channelPattern is the one pattern that the documented ACL grants; Redis matches it literally.
@@ -74,12 +74,12 @@ func monitorExposure(info Info, flow float64) time.Duration {
 // opening returns the commands that start the streams on c.
 func (l lease) opening(c *conn, can Abilities) [][]string {
 	var commands [][]string
-	subscribe, watch := []string{monitor.OwnPSubscribe, channelPattern}, []string{"MONITOR"}
+	subscribe, watch := []string{command.OwnPSubscribe, channelPattern}, []string{"MONITOR"}
 	if can.removalsAlone {
 		subscribe[1] = removalsPattern
 	}
 	if can.RESP3 {
-		hello := []string{monitor.OwnHello, "3"}
+		hello := []string{command.OwnHello, "3"}
 		if c.user != "" || c.password != "" { // RESET logs the connection out
 			hello = append(hello, "AUTH", cmp.Or(c.user, "default"), c.password)
 		}
@@ -99,9 +99,9 @@ func (l lease) opening(c *conn, can Abilities) [][]string {
 // commands returns all of a lease. In MONITOR, the lines of WAIT and PING stamp its start and end.
 func (l lease) commands(c *conn, can Abilities) [][]string {
 	millis := strconv.FormatInt(max(l.span.Milliseconds(), 1), 10)
-	commands := append(l.opening(c, can), []string{monitor.OwnWait, "9999", millis})
+	commands := append(l.opening(c, can), []string{command.OwnWait, "9999", millis})
 	if l.monitor && can.Ping {
-		commands = append(commands, []string{monitor.OwnPing})
+		commands = append(commands, []string{command.OwnPing})
 	}
-	return append(commands, []string{monitor.OwnReset})
+	return append(commands, []string{command.OwnReset})
 }

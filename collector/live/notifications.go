@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/collector"
-	"github.com/drover/drover/collector/monitor"
+	"github.com/drover/drover/collector/command"
 )
 
 const (
@@ -102,7 +102,7 @@ func (n notifications) remedy() string {
 
 // readNotifications asks for the flags. A server that hides them is no error.
 func (c *control) readNotifications(ctx context.Context) (notifications, error) {
-	r, err := c.do(ctx, monitor.Own("CONFIG"), "GET", notifySetting)
+	r, err := c.do(ctx, command.Own("CONFIG"), "GET", notifySetting)
 	if err != nil && (!refused(err) || isAccessError(err)) {
 		return notifications{}, err
 	}
@@ -118,7 +118,7 @@ func (c *control) enableNotifications(ctx context.Context, n notifications) (not
 	if !n.known || n.wanted() == n.flags {
 		return n, nil
 	}
-	switch _, err := c.do(ctx, monitor.Own("CONFIG"), "SET", notifySetting, n.wanted()); {
+	switch _, err := c.do(ctx, command.Own("CONFIG"), "SET", notifySetting, n.wanted()); {
 	case refused(err):
 		n.setRefused = true
 	case err != nil:

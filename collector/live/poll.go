@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/collector"
-	"github.com/drover/drover/collector/monitor"
+	"github.com/drover/drover/collector/command"
 )
 
 // poll follows the node's load, role and flags, and answers probes, until ctx ends. Whether the
@@ -111,7 +111,7 @@ func (s *session) lookForFlush(ctx context.Context, c *control, last *flushCount
 		*last = flushCount{}
 		return
 	}
-	r, err := c.do(ctx, monitor.OwnInfo, "commandstats")
+	r, err := c.do(ctx, command.OwnInfo, "commandstats")
 	if err != nil {
 		return
 	}

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/collector"
-	"github.com/drover/drover/collector/monitor"
+	"github.com/drover/drover/collector/command"
 )
 
 const (
@@ -63,12 +63,12 @@ func (c *control) probe(ctx context.Context, key collector.KeyRef) (answer, bool
 
 func (c *control) askTTL(ctx context.Context, key collector.KeyRef) (millis int64, _ error) {
 	if key.DB != c.db {
-		if _, err := c.do(ctx, monitor.OwnSelect, strconv.FormatUint(uint64(key.DB), 10)); err != nil {
+		if _, err := c.do(ctx, command.OwnSelect, strconv.FormatUint(uint64(key.DB), 10)); err != nil {
 			return 0, err
 		}
 		c.db = key.DB
 	}
-	r, err := c.do(ctx, monitor.OwnPTTL, key.Key)
+	r, err := c.do(ctx, command.OwnPTTL, key.Key)
 	if err != nil {
 		return 0, err
 	}

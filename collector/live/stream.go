@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/collector"
+	"github.com/drover/drover/collector/command"
 	"github.com/drover/drover/collector/monitor"
 )
 
@@ -158,7 +159,7 @@ func (s *stream) renewByHand() error {
 		s.queued, s.unanswered = append(s.queued, l), true
 		s.beginLease()
 		s.pinged = time.Now()
-		return s.conn.send(append(l.opening(s.conn, s.can), []string{monitor.OwnPing})...)
+		return s.conn.send(append(l.opening(s.conn, s.can), []string{command.OwnPing})...)
 	}
 	if time.Since(s.beganAt) >= s.current.span {
 		s.finishLease()
@@ -171,7 +172,7 @@ func (s *stream) renewByHand() error {
 	}
 	if heartbeat := s.source.timing.heartbeat; time.Since(s.heard) >= heartbeat && time.Since(s.pinged) >= heartbeat {
 		s.pinged = time.Now()
-		return s.conn.send([]string{monitor.OwnPing})
+		return s.conn.send([]string{command.OwnPing})
 	}
 	return nil
 }
@@ -197,7 +198,7 @@ func (s *stream) onReply(r monitor.Reply) {
 }
 
 func (s *stream) onOwn(name []byte, at collector.Time) {
-	if s.firstStamp == 0 && string(name) == monitor.OwnWait {
+	if s.firstStamp == 0 && string(name) == command.OwnWait {
 		s.firstStamp = at
 	}
 }

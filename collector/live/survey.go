@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/drover/drover/collector/monitor"
+	"github.com/drover/drover/collector/command"
 )
 
 const (
@@ -68,7 +68,7 @@ func (c *control) survey(ctx context.Context) (Survey, error) {
 		return s, err
 	}
 	if s.flags.removalsOnly = c.source.opts.BesideCapture; s.flags.known {
-		limits, err := c.do(ctx, monitor.Own("CONFIG"), "GET", "client-output-buffer-limit")
+		limits, err := c.do(ctx, command.Own("CONFIG"), "GET", "client-output-buffer-limit")
 		if _, pubsub, ok := strings.Cut(strings.Join(limits.items, " "), "pubsub "); ok && err == nil {
 			hard, _, _ := strings.Cut(pubsub, " ")
 			s.PubSubLimit = int64(number(hard))
@@ -97,7 +97,7 @@ func (c *control) tryCommands(ctx context.Context, s *Survey) error {
 		return err
 	}
 	defer trial.close()
-	hello, err := trial.do(monitor.OwnHello, "3")
+	hello, err := trial.do(command.OwnHello, "3")
 	if err != nil && (!refused(err) || hasCode(err, "DENIED", "NOAUTH")) {
 		return explainRefusal("HELLO", err)
 	}
@@ -108,10 +108,10 @@ func (c *control) tryCommands(ctx context.Context, s *Survey) error {
 
 	watch, watches := []string{"MONITOR"}, &s.Monitor
 	if c.source.opts.BesideCapture {
-		watch, watches = []string{monitor.OwnPSubscribe, removalsPattern}, &s.removalsAlone
+		watch, watches = []string{command.OwnPSubscribe, removalsPattern}, &s.removalsAlone
 	}
-	err = trial.send([]string{monitor.OwnPing}, []string{monitor.OwnWait, "0", "1"}, watch,
-		[]string{monitor.OwnPSubscribe, channelPattern}, []string{monitor.OwnReset}, []string{monitor.OwnQuit})
+	err = trial.send([]string{command.OwnPing}, []string{command.OwnWait, "0", "1"}, watch,
+		[]string{command.OwnPSubscribe, channelPattern}, []string{command.OwnReset}, []string{command.OwnQuit})
 	if err != nil {
 		return err
 	}
@@ -159,16 +159,16 @@ func (c *control) probeMisses(ctx context.Context) (notifications, error) {
 		return notifications{}, err
 	}
 	defer listener.close()
-	if _, err := listener.do(monitor.OwnPSubscribe, channelPattern); err != nil {
+	if _, err := listener.do(command.OwnPSubscribe, channelPattern); err != nil {
 		return notifications{}, err
 	}
 	for range tries {
-		if _, err = c.do(ctx, monitor.OwnPTTL, fmt.Sprintf("drover:probe:%016x", rand.Uint64())); !hasCode(err, "MOVED") {
+		if _, err = c.do(ctx, command.OwnPTTL, fmt.Sprintf("drover:probe:%016x", rand.Uint64())); !hasCode(err, "MOVED") {
 			break
 		}
 	}
 	flags := notifications{probed: err == nil}
-	if err := listener.send([]string{monitor.OwnQuit}); err != nil {
+	if err := listener.send([]string{command.OwnQuit}); err != nil {
 		return flags, err
 	}
 	for range mostFrames {
@@ -186,7 +186,7 @@ func (c *control) probeMisses(ctx context.Context) (notifications, error) {
 
 // readInfo returns the zero Info if the server refuses.
 func (c *control) readInfo(ctx context.Context, last Info) (Info, error) {
-	r, err := c.do(ctx, monitor.OwnInfo)
+	r, err := c.do(ctx, command.OwnInfo)
 	if err != nil {
 		if refused(err) && !isAccessError(err) {
 			err = nil

@@ -44,7 +44,7 @@ func (r *Reader) readCommand(s []byte) (rest []byte, ok bool) {
 	if n == len(s) || s[n] != '"' {
 		return nil, false
 	}
-	cmd, own := command.Lookup(s[:n]), IsOwn(s[:n])
+	cmd, own := command.Lookup(s[:n]), command.IsOwn(s[:n])
 	if own && r.opts.OnOwn != nil {
 		r.opts.OnOwn(s[:n], t.Time)
 	}
@@ -126,7 +126,7 @@ func (r *Reader) labelFrom(first int, cmd *command.Command, own bool) {
 		r.labels.label(&events[i], cmd)
 	}
 	if own {
-		KeepOwnWrites(r.batch, first)
+		command.KeepOwnWrites(r.batch, first)
 	}
 }
 

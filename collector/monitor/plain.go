@@ -109,7 +109,7 @@ func (p *plainCommand) learn(w *window, name uint8) bool {
 	}
 	cmd := command.Lookup(w[name:end])
 	op, ok := cmd.KeyOnly()
-	if !ok || IsOwn(w[name:end]) {
+	if !ok || command.IsOwn(w[name:end]) {
 		return false
 	}
 	// A name too long for one word keeps a text that nothing matches.

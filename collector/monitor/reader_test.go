@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/collector"
+	"github.com/drover/drover/collector/command"
 	"github.com/drover/drover/collector/monitor"
 )
 
@@ -187,7 +188,7 @@ func TestLive(t *testing.T) {
 	get, expired := line("GET", "a"), event("expired", "e")
 	in := &stalling{[]string{
 		"%2\r\n$6\r\nserver\r\n$5\r\nredis\r\n$7\r\nmodules\r\n*1\r\n:3\r\n_\r\n-ERR no\r\n" + miss("early") + "+OK\r\n",
-		get[:20], "", get[20:] + miss("p") + lineAt(0, own, monitor.OwnPTTL, "p") + miss("a"), "",
+		get[:20], "", get[20:] + miss("p") + lineAt(0, own, command.OwnPTTL, "p") + miss("a"), "",
 		get + get + expired[:30], "", expired[30:] + "+RESET\r\n" + event("del", "d") + get[:20],
 	}}
 	var (
@@ -218,7 +219,7 @@ func TestLive(t *testing.T) {
 
 func TestOwnCommandsAreToldBySpellingAlone(t *testing.T) {
 	const rounds, shared = 50, "10.0.0.1:5000"
-	text := strings.Repeat(lineAt(0, shared, "PTTL", "theirs")+lineAt(0, shared, monitor.OwnPTTL, "ours"), rounds)
+	text := strings.Repeat(lineAt(0, shared, "PTTL", "theirs")+lineAt(0, shared, command.OwnPTTL, "ours"), rounds)
 	var got result
 	if err := monitor.NewReader(strings.NewReader(text), monitor.Options{}).Run(t.Context(), got.sink); err != nil {
 		t.Fatal(err)

@@ -11,7 +11,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/zeebo/xxh3"
 
-	"github.com/drover/drover/collector/monitor"
+	"github.com/drover/drover/collector/command"
 	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/origin"
 )
@@ -156,7 +156,7 @@ func (s *scope) bump(ctx context.Context, db store, k *managedKey, e entry, seen
 
 // ownDeadline returns when a key's value would have expired without drover, if that can be known.
 func (s *scope) ownDeadline(ctx context.Context, db store, e entry) (own int64, known bool, _ error) {
-	record, err := db.client.Do(ctx, monitor.Own("get"), ownKey("bump", e.key)).Text()
+	record, err := db.client.Do(ctx, command.Own("get"), ownKey("bump", e.key)).Text()
 	if err != nil && !errors.Is(err, redis.Nil) {
 		return 0, false, err
 	}

@@ -14,11 +14,11 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/drover/drover/collector"
-	"github.com/drover/drover/collector/monitor"
+	"github.com/drover/drover/collector/command"
 )
 
 const (
-	ownPrefix = monitor.OwnKeyPrefix
+	ownPrefix = command.OwnKeyPrefix
 	// headSize is how much of a value is looked at, to tell a marker or a placeholder. It is not kept.
 	headSize = 256
 )
@@ -69,7 +69,7 @@ type store struct{ client redis.UniversalClient }
 
 func (s store) run(ctx context.Context, code script, keys []string, args ...any) *redis.Cmd {
 	send := func(name, text string) *redis.Cmd {
-		all := []any{monitor.Own(name), text, len(keys)}
+		all := []any{command.Own(name), text, len(keys)}
 		for _, key := range keys {
 			all = append(all, key)
 		}
@@ -107,10 +107,10 @@ func (s store) inspect(ctx context.Context, values bool, keys ...string) ([]entr
 	pipe, asked := s.client.Pipeline(), make([]answers, len(keys))
 	for i, key := range keys {
 		// In this order, a rewrite between the commands makes the deadline fail a later check.
-		asked[i].deadline = pipe.Do(ctx, monitor.Own("pexpiretime"), key)
-		asked[i].left = pipe.Do(ctx, monitor.OwnPTTL, key)
+		asked[i].deadline = pipe.Do(ctx, command.Own("pexpiretime"), key)
+		asked[i].left = pipe.Do(ctx, command.OwnPTTL, key)
 		if values {
-			asked[i].head = pipe.Do(ctx, monitor.Own("getrange"), key, 0, headSize)
+			asked[i].head = pipe.Do(ctx, command.Own("getrange"), key, 0, headSize)
 		}
 	}
 	_, _ = pipe.Exec(ctx) // each command has its own error
@@ -217,7 +217,7 @@ func (s store) scan(ctx context.Context, glob string, wait func(context.Context,
 			if err := wait(ctx, pageSize); err != nil {
 				return err
 			}
-			cmd := redis.NewScanCmd(ctx, nil, monitor.Own("scan"), cursor, "match", glob, "count", pageSize)
+			cmd := redis.NewScanCmd(ctx, nil, command.Own("scan"), cursor, "match", glob, "count", pageSize)
 			if err := node.Process(ctx, cmd); err != nil {
 				return err
 			}

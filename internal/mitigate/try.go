@@ -13,7 +13,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"golang.org/x/time/rate"
 
-	"github.com/drover/drover/collector/monitor"
+	"github.com/drover/drover/collector/command"
 	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/origin"
 )
@@ -170,7 +170,7 @@ func (s *scope) tryOrigin(ctx context.Context, db store) []Finding {
 // compareValue says whether the application could read what a refresh would store.
 func compareValue(ctx context.Context, db store, key string, loaded []byte) Finding {
 	const advice = "; if the application cannot read them, let the origin refill the key itself and answer 204"
-	text, err := db.client.Do(ctx, monitor.Own("get"), key).Text()
+	text, err := db.client.Do(ctx, command.Own("get"), key).Text()
 	f, cached := Finding{Name: "value", Verdict: Warn}, []byte(text)
 	switch {
 	case errors.Is(err, redis.Nil):

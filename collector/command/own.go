@@ -1,4 +1,4 @@
-package monitor
+package command
 
 import (
 	"bytes"
@@ -9,7 +9,7 @@ import (
 )
 
 // drover spells its own commands as no client library does. Redis ignores the case of a name and
-// MONITOR keeps it, so a Reader leaves these commands and their misses out wherever they come from:
+// MONITOR keeps it, so every source leaves these commands and their misses out wherever they come from:
 // through NAT, over a unix socket, or from a second drover.
 const (
 	OwnAuth       = "aUtH"

@@ -23,6 +23,9 @@ type benchmark struct {
 func benchmarks() []benchmark {
 	return []benchmark{
 		{"analyze", "drover analyze beside mawk on the standard MONITOR file", benchAnalyze},
+		{"inputs", "drover analyze beside mawk on other traffic, on gzip, on standard input and on a tiny file", benchInputs},
+		{"scale", "memory and CPU from 1 to 10 million distinct keys in thousands of shapes", benchScale},
+		{"socket", "drover run on the fastest MONITOR stream that one Redis can send", benchSocket},
 		{"querylog", "drover analyze beside pgBadger and pt-query-digest on database logs", benchQueryLog},
 		{"kafka", "drover forward and drover run on either side of a broker", benchKafka},
 		{"verdicts", "precision and recall on simulated scenarios, half of them healthy", benchVerdicts},
@@ -45,7 +48,7 @@ type workspace struct {
 	runs      int
 	seed      uint64 // of the first simulated scenario
 	scenarios int
-	span      time.Duration // of one run of cost or capture
+	span      time.Duration // of one run of cost, capture or socket
 	stampedes int
 }
 
@@ -57,16 +60,16 @@ func main() {
 }
 
 func run() error {
-	write := flag.String("write", "", "only write the standard file to `path`, for profiling")
+	write := flag.String("write", "", "only write the MONITOR files into `directory`, for profiling")
 	runs := flag.Int("runs", 5, "how often to run each program")
 	seed := flag.Uint64("seed", 0, "the first scenario of verdicts")
 	scenarios := flag.Int("scenarios", 1000, "how many scenarios verdicts runs")
-	span := flag.Duration("span", 3*time.Second, "how long each run of cost and capture is measured")
+	span := flag.Duration("span", 3*time.Second, "how long each run of cost, capture and socket is measured")
 	stampedes := flag.Int("stampedes", 20, "how many stampedes sampled stages, 15 s apart")
 	flag.Usage = usage
 	flag.Parse()
 	if *write != "" {
-		return writeStandard(*write)
+		return writeInputs(*write)
 	}
 	if *runs < 1 || *scenarios < 1 || *stampedes < 1 || *span <= 0 {
 		return errors.New("-runs, -scenarios, -stampedes and -span must be above zero")

@@ -14,6 +14,7 @@ const mebibyte = 1 << 20
 // samples holds what the runs of one program cost.
 type samples struct {
 	cpu     []time.Duration // user and system time
+	wall    []time.Duration
 	peakRSS int64
 }
 
@@ -21,10 +22,12 @@ type samples struct {
 func (s *samples) measure(ctx context.Context, name string, args ...string) ([]byte, error) {
 	cmd := exec.CommandContext(ctx, name, args...)
 	cmd.Stderr = os.Stderr
+	start := time.Now()
 	out, err := cmd.Output()
 	if err != nil {
 		return nil, fmt.Errorf("run %s: %w", name, err)
 	}
+	s.wall = append(s.wall, time.Since(start))
 	rss, err := peakRSS(cmd.ProcessState)
 	if err != nil {
 		return nil, err

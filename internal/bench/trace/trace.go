@@ -50,36 +50,60 @@ func keyOf(key []byte, rank, keys uint64) (_ []byte, id uint64, _ pattern) {
 
 // Write writes the file as redis-cli prints it. The same Zipf always gives the same bytes.
 func (z Zipf) Write(w io.Writer) error {
-	rng := rand.New(rand.NewPCG(z.Seed, 0))
-	ranks := rand.NewZipf(rng, zipfExponent, 1, z.Keys-1)
-	clients := make([]string, connections)
-	for i := range clients {
-		clients[i] = fmt.Sprintf(" [0 10.0.4.%d:%d] ", 11+i%hosts, 32768+rng.IntN(28000))
-	}
-
-	out := bufio.NewWriterSize(w, 64<<10)
-	now := time.Date(2026, time.May, 7, 12, 0, 0, 0, time.UTC)
-	var line []byte
-	room := make([]byte, 0, 64)
-	for range z.Lines {
-		now = now.Add(time.Duration(rng.ExpFloat64() * float64(time.Second) / commandsPerSecond))
-		key, id, p := keyOf(room, ranks.Uint64(), z.Keys)
+	t := newTape(z.Seed)
+	ranks := rand.NewZipf(t.rng, zipfExponent, 1, z.Keys-1)
+	return t.write(w, z.Lines, func(line []byte) []byte {
+		key, id, p := keyOf(t.room, ranks.Uint64(), z.Keys)
 		if z.OnKey != nil {
 			z.OnKey(key)
 		}
-		line = fmt.Appendf(line[:0], "%d.%06d", now.Unix(), now.Nanosecond()/1000)
-		line = append(line, clients[rng.IntN(connections)]...)
-		if rng.Float64() < setShare {
-			line = fmt.Appendf(line, setFormat, key, id, id, rng.IntN(500), rng.IntN(100), rng.IntN(1000),
-				now.Unix(), p.ttl+rng.IntN(p.ttl/5))
-		} else {
-			line = append(append(append(line, `"GET" "`...), key...), "\"\n"...)
-		}
-		if _, err := out.Write(line); err != nil {
+		return t.getOrSet(t.stamp(line), key, id, p)
+	})
+}
+
+// tape holds what the lines of one file share.
+type tape struct {
+	rng     *rand.Rand
+	now     time.Time
+	clients []string
+	room    []byte // for one key
+}
+
+func newTape(seed uint64) *tape {
+	t := &tape{rng: rand.New(rand.NewPCG(seed, 0)), now: time.Date(2026, time.May, 7, 12, 0, 0, 0, time.UTC), room: make([]byte, 0, 1024)}
+	for i := range connections {
+		t.clients = append(t.clients, fmt.Sprintf(" [0 10.0.4.%d:%d] ", 11+i%hosts, 32768+t.rng.IntN(28000)))
+	}
+	return t
+}
+
+func (t *tape) write(w io.Writer, commands int, appendCommand func([]byte) []byte) error {
+	out := bufio.NewWriterSize(w, 64<<10)
+	var text []byte
+	for range commands {
+		t.now = t.now.Add(time.Duration(t.rng.ExpFloat64() * float64(time.Second) / commandsPerSecond))
+		text = appendCommand(text[:0])
+		if _, err := out.Write(text); err != nil {
 			return err
 		}
 	}
 	return out.Flush()
+}
+
+// stamp appends the time and a client.
+func (t *tape) stamp(line []byte) []byte {
+	return append(fmt.Appendf(line, "%d.%06d", t.now.Unix(), t.now.Nanosecond()/1000), t.clients[t.rng.IntN(connections)]...)
+}
+
+func (t *tape) getOrSet(line, key []byte, id uint64, p pattern) []byte {
+	if t.rng.Float64() < setShare {
+		return t.set(line, key, id, p)
+	}
+	return append(append(append(line, `"GET" "`...), key...), "\"\n"...)
+}
+
+func (t *tape) set(line, key []byte, id uint64, p pattern) []byte {
+	return fmt.Appendf(line, setFormat, key, id, id, t.rng.IntN(500), t.rng.IntN(100), t.rng.IntN(1000), t.now.Unix(), p.ttl+t.rng.IntN(p.ttl/5))
 }
 
 // idScatter is a prime, so multiplying by it gives each rank its own id, unrelated to its popularity.

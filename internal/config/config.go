@@ -56,6 +56,22 @@ func Load(path string) (*Config, error) {
 	return Parse(path, content)
 }
 
+// syntaxHint names what pasting from a page or a chat leaves behind, which the parser's message does not.
+func syntaxHint(content []byte) string {
+	for i, line := range strings.Split(string(content), "\n") {
+		text := strings.TrimLeft(line, " ")
+		switch {
+		case strings.HasPrefix(text, "```"):
+			return fmt.Sprintf("line %d is a Markdown fence: remove it", i+1)
+		case strings.HasPrefix(text, "\t"):
+			return fmt.Sprintf("line %d is indented with a tab: use spaces", i+1)
+		case strings.HasPrefix(text, "\u00a0"), strings.Contains(text, ":\u00a0"):
+			return fmt.Sprintf("line %d holds a no-break space: type a plain one", i+1)
+		}
+	}
+	return "check the indentation, and put quotes around globs"
+}
+
 // Parse reads the content of a file. Errors begin with its name and the line.
 func Parse(name string, content []byte) (*Config, error) {
 	c := &Config{Thresholds: detector.DefaultThresholds()}
@@ -65,8 +81,7 @@ func Parse(name string, content []byte) (*Config, error) {
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return c, nil
 		} else if err != nil {
-			return nil, fmt.Errorf("%s is not valid YAML: %s; check the indentation, and put quotes around globs",
-				name, strings.TrimPrefix(err.Error(), "yaml: "))
+			return nil, fmt.Errorf("%s is not valid YAML: %s; %s", name, strings.TrimPrefix(err.Error(), "yaml: "), syntaxHint(content))
 		}
 		root := value{file: name}.child("", document.Content[0])
 		if root.isNull() {

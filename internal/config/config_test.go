@@ -114,7 +114,7 @@ func TestMistakes(t *testing.T) {
 		"patterns:\n- {match: a, name: (other)}":       `f:2: the name "(other)" is drover's own; choose another`,
 		"null_markers: {values: [!!binary '?']}":       `f:1: null_markers.values[0] must be base64 after !!binary`,
 		"patterns:\n---\nthresholds:":                  `f:3: a second YAML document starts here; merge it into the first`,
-		"thresholds:\n\thot_key:":                      `f is not valid YAML: line 2: found character that cannot start any token; check the indentation, and put quotes around globs`,
+		"thresholds:\n\thot_key:":                      `f is not valid YAML: line 2: found character that cannot start any token; line 2 is indented with a tab: use spaces`,
 	} {
 		if _, err := Parse("f", []byte(file)); err == nil || err.Error() != want {
 			t.Errorf("%q:\n got %v\nwant %s", file, err, want)
@@ -132,5 +132,17 @@ func TestTheManualsExampleIsValid(t *testing.T) {
 	c, err := Parse("the manual", []byte(example))
 	if err != nil || c.Thresholds != detector.DefaultThresholds() || len(c.Patterns) == 0 {
 		t.Errorf("got %+v, %v; want the default thresholds and some patterns", c, err)
+	}
+}
+
+func TestWhatPastingLeavesIsNamed(t *testing.T) {
+	for content, want := range map[string]string{
+		"```yaml\nthresholds: {}\n```\n":                                   "line 1 is a Markdown fence",
+		"thresholds:\n\tpopular_rate: 5\n":                                 "line 2 is indented with a tab",
+		"thresholds:\n  critical_loads: 5\n  popular_rate:\u00a05\n  a: 1": "line 3 holds a no-break space",
+	} {
+		if _, err := Parse("drover.yml", []byte(content)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v, want %s", content, err, want)
+		}
 	}
 }

@@ -22,7 +22,7 @@ const (
 	exitUsage   = 2
 )
 
-const description = `drover watches a Redis cache from outside, and says what is hitting the database and why: hot keys, stampedes, synchronized expiry and penetration.
+const description = `drover watches a Redis cache from outside, and says what is hitting the database and why: hot keys, stampedes, synchronized expiry, penetration and avalanches.
 
 Examples:
 
@@ -34,11 +34,11 @@ Examples:
 
 // cli lists the commands. A command's Run method may ask for a context.Context, which a signal ends.
 type cli struct {
-	Run     runCommand     `cmd:"" help:"Watch Redis, and serve metrics and a report."`
-	Analyze analyzeCommand `cmd:"" help:"Report on recordings, or on a short look at a server."`
-	Forward forwardCommand `cmd:"" help:"Send what is seen of a cache to Kafka, for a drover run elsewhere."`
-	Doctor  doctorCommand  `cmd:"" help:"Check what drover would see and cost, and how to close each gap."`
 	Demo    demoCommand    `cmd:"" help:"See drover at work on a small shop, with no set-up."`
+	Doctor  doctorCommand  `cmd:"" help:"Check what drover would see and cost, and how to close each gap."`
+	Analyze analyzeCommand `cmd:"" help:"Report on recordings, or on a short look at a server."`
+	Run     runCommand     `cmd:"" help:"Watch Redis, and serve metrics and a report."`
+	Forward forwardCommand `cmd:"" help:"Send what is seen of a cache to Kafka, for a drover run elsewhere."`
 
 	Version kong.VersionFlag `env:"-" help:"Show the version."`
 }
@@ -51,18 +51,12 @@ func execute(args []string) int {
 	context.AfterFunc(ctx, stop) // a second signal ends the program at once
 
 	logging.Disable() // go-redis would write to standard error what drover logs itself
-	if version.Version == "" {
-		version.Version = "dev"
-	}
-	parser := kong.Must(&cli{},
-		kong.Name("drover"), kong.Description(description), kong.DefaultEnvars("DROVER"),
-		kong.Vars{"version": version.Print("drover")}, kong.BindTo(ctx, (*context.Context)(nil)),
-		kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: 110}))
+	stampVersion()
 	if len(args) == 0 || len(args) == 1 && args[0] == "help" {
 		args = []string{"--help"}
 	}
 
-	command, err := parser.Parse(args)
+	command, err := newParser(ctx, new(cli)).Parse(args)
 	if err != nil {
 		help := "drover --help"
 		if parseErr, ok := errors.AsType[*kong.ParseError](err); ok && parseErr.Context.Selected() != nil {
@@ -76,6 +70,13 @@ func execute(args []string) int {
 		return exitFailure
 	}
 	return 0
+}
+
+func newParser(ctx context.Context, commands *cli) *kong.Kong {
+	return kong.Must(commands,
+		kong.Name("drover"), kong.Description(description), kong.DefaultEnvars("DROVER"),
+		kong.Vars{"version": version.Print("drover")}, kong.BindTo(ctx, (*context.Context)(nil)),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: 110}), kong.PostBuild(groupFlags))
 }
 
 func printError(err error, args []string) {

@@ -22,8 +22,8 @@ type runCommand struct {
 }
 
 func (*runCommand) Help() string {
-	return `Serves /metrics, /api/v1/report, /-/healthy and /-/ready, and logs each incident.
-SIGHUP reloads the mitigation rules.
+	return `Serves a live page at /, and /metrics, /api/v1/report, /-/healthy and /-/ready. Logs each incident.
+With no flag it watches 127.0.0.1:6379, and changes nothing there. SIGHUP reloads the mitigation rules.
 
 Examples:
 

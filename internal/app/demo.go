@@ -97,7 +97,7 @@ func present(ctx context.Context, o DemoOptions, s show) error {
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(o.Out, "%s\n\n  Metrics  http://%[2]s/metrics\n  Report   http://%[2]s/api/v1/report\n\n"+
+	fmt.Fprintf(o.Out, "%s\n\n  Page     http://%[2]s/\n  Metrics  http://%[2]s/metrics\n  Report   http://%[2]s/api/v1/report\n\n"+
 		"Four things will go wrong in the next 30 s. Times are in UTC. Ctrl-C stops the demo.\n\n", s.about, e.Addr())
 
 	group.Go(e.Wait)

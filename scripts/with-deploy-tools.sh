@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Checks deploy/ with its validators, which it installs from conda-forge into .tools/.
+# Runs a command with helm, docker-compose and goreleaser, which it installs from conda-forge into .tools/.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -18,4 +18,4 @@ if [[ ! -x $prefix/bin/helm || ! -x $prefix/bin/docker-compose || ! -x $prefix/b
 	fi
 fi
 
-PATH=$prefix/bin:$PATH exec "${GO:-go}" test -count=1 -tags deploy ./deploy
+PATH=$prefix/bin:$PATH exec "$@"

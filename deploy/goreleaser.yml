@@ -25,6 +25,8 @@ archives:
     files:
       - LICENSE
       - README.md
+      - CHANGELOG.md
+      - CONTRIBUTING.md
       - docs/*
       - alerts/drover.rules.yml
       - alerts/alertmanager.yml

@@ -1,28 +1,21 @@
-// Package input opens recordings as people save them: plain or gzipped, in UTF-8 or in the
+// Package input opens recordings as people save them: plain or compressed, in UTF-8 or in the
 // UTF-16 that a PowerShell redirect writes, from a path or from standard input.
 package input
 
 import (
 	"bufio"
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"sync/atomic"
 
-	"github.com/klauspost/compress/gzip"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
 
 // MaxPeek is the most that Peek can show.
 const MaxPeek = 32 << 10
-
-// ErrTruncated is what Read gives in place of io.EOF when a gzip stream breaks off. All that came
-// before the cut has been read by then.
-var ErrTruncated = errors.New("the gzip data is cut off; copy the file again to read the rest")
 
 // File is an open recording, which reads as its plain content.
 type File struct {
@@ -63,12 +56,8 @@ func newFile(name string, file *os.File) (*File, error) {
 
 	// Reads larger than a bufio.Reader's buffer bypass it, so plain content is not copied.
 	f.content = bufio.NewReaderSize(&f.raw, MaxPeek)
-	if f.startsWith("\x1f\x8b") {
-		unzipped, err := gzip.NewReader(f.content)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", name, explainGzip(err))
-		}
-		f.content = bufio.NewReaderSize(gunzipper{unzipped}, MaxPeek)
+	if err := f.unpack(); err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	switch {
 	case f.startsWith("\xff\xfe"), f.startsWith("\xfe\xff"):
@@ -80,7 +69,10 @@ func newFile(name string, file *os.File) (*File, error) {
 	return f, nil
 }
 
-func (f *File) startsWith(magic string) bool { return bytes.Equal(f.Peek(len(magic)), []byte(magic)) }
+// startsWith waits for no more bytes than it takes to tell.
+func (f *File) startsWith(magic string) bool {
+	return string(f.Peek(1)) == magic[:1] && string(f.Peek(len(magic))) == magic
+}
 
 // Name returns the path, or "standard input".
 func (f *File) Name() string { return f.name }
@@ -118,21 +110,4 @@ func (c *counter) Read(p []byte) (n int, _ error) {
 		c.n.Add(int64(n))
 	}
 	return n, c.err
-}
-
-type gunzipper struct{ *gzip.Reader }
-
-func (g gunzipper) Read(p []byte) (int, error) {
-	n, err := g.Reader.Read(p)
-	return n, explainGzip(err)
-}
-
-func explainGzip(err error) error {
-	switch {
-	case err == nil, errors.Is(err, io.EOF):
-		return err
-	case errors.Is(err, io.ErrUnexpectedEOF):
-		return ErrTruncated
-	}
-	return fmt.Errorf("cannot unpack the gzip data: %w; check it with gzip -t, and copy it again", err)
 }

@@ -15,6 +15,8 @@ import (
 	"testing"
 	"unicode/utf16"
 
+	"github.com/klauspost/compress/zstd"
+
 	"github.com/drover/drover/collector/input"
 )
 
@@ -32,6 +34,9 @@ func zip(data []byte) []byte {
 	must(0, w.Close())
 	return out.Bytes()
 }
+
+// bzipped is "OK\n". The standard library cannot write bzip2.
+const bzipped = "\x42\x5a\x68\x39\x31\x41\x59\x26\x53\x59\xa3\x11\x26\x89\x00\x00\x01\x44\x00\x00\x10\x00\x08\xa0\x00\x21\x98\x19\x81\x61\x77\x24\x53\x85\x09\x0a\x31\x12\x68\x90"
 
 func save(t *testing.T, data []byte) string {
 	path := filepath.Join(t.TempDir(), "recording")
@@ -66,6 +71,8 @@ func TestEveryFormGivesTheContent(t *testing.T) {
 		"UTF-16LE":       {wide(binary.LittleEndian), text},
 		"UTF-16BE":       {wide(binary.BigEndian), text},
 		"gzip":           {zip(text), text},
+		"zstd":           {must(zstd.NewWriter(nil)).EncodeAll(text, nil), text},
+		"bzip2":          {[]byte(bzipped), []byte("OK\n")},
 		"two gzips":      {slices.Concat(zip(text[:99]), zip(text[99:])), text},
 		"gzipped UTF-16": {zip(wide(binary.LittleEndian)), text},
 	} {
@@ -98,6 +105,28 @@ func TestDamagedGzip(t *testing.T) {
 	zipped[len(zipped)-6]++
 	if _, err := io.ReadAll(open(t, save(t, zipped))); !errors.Is(err, gzip.ErrChecksum) {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestCutZstdIsNamed(t *testing.T) {
+	packed := must(zstd.NewWriter(nil)).EncodeAll(lines(), nil)
+	if _, err := io.ReadAll(open(t, save(t, packed[:len(packed)/2]))); !errors.Is(err, input.ErrTruncated) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestZstdWindowIsBounded(t *testing.T) {
+	const gibibyteWindow = "\x28\xb5\x2f\xfd\x00\xa0\x01\x00\x00"
+	if _, err := io.ReadAll(open(t, save(t, []byte(gibibyteWindow)))); !errors.Is(err, zstd.ErrWindowSizeExceeded) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestOtherPackingsNameTheirTool(t *testing.T) {
+	for head, want := range map[string]string{"\xfd7zXZ\x00\x00\x04": "xz -dc", "PK\x03\x04\x14\x00": "unzip -p"} {
+		if _, err := input.Open(save(t, []byte(head))); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: %v", head, err)
+		}
 	}
 }
 

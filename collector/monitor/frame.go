@@ -29,6 +29,7 @@ func (p Reply) IsError() bool { return p.Type == '-' || p.Type == '!' }
 
 // frame holds the scalars of the RESP frame being read.
 type frame struct {
+	kind  byte
 	items [][]byte
 	sizes []int
 	text  []byte
@@ -84,8 +85,8 @@ func frameLength(s []byte) (length int, ok bool) {
 // readFrame reads the frame that starts on line s. If the frame breaks off, it returns the line
 // that does not belong to it.
 func (r *Reader) readFrame(s []byte) (rest []byte) {
-	f, kind, line := &r.frame, s[0], r.in.line
-	f.items, f.sizes, f.text = f.items[:0], f.sizes[:0], f.text[:0]
+	f, line := &r.frame, r.in.line
+	f.kind, f.items, f.sizes, f.text = s[0], f.items[:0], f.sizes[:0], f.text[:0]
 	for missing := 1; ; {
 		children, ok := r.readElement(s)
 		if missing += children - 1; ok && missing == 0 {
@@ -103,8 +104,8 @@ func (r *Reader) readFrame(s []byte) (rest []byte) {
 	}
 	r.resp = true
 
-	reply := Reply{Type: kind, Items: f.items}
-	switch kind {
+	reply := Reply{Type: f.kind, Items: f.items}
+	switch f.kind {
 	case '*', '>':
 		if r.readMessage() {
 			return nil

@@ -107,7 +107,9 @@ func (r *Reader) readArguments(cmd *command.Command, s []byte, own bool) (rest [
 			}
 		}
 	}
-	if len(s) > 0 {
+	if string(s) == "\r" {
+		s = nil
+	} else if len(s) > 0 {
 		if s = bytes.TrimLeft(s, " \t\r"); len(s) > 0 && !startsCapture(s) {
 			return nil, false
 		}

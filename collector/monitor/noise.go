@@ -54,6 +54,12 @@ func isTerminalText(s []byte, onTop bool) bool {
 		onTop && slices.ContainsFunc([]string{"$ ", "# ", "> ", "% ", "❯ ", "➜ "}, has)
 }
 
+// endsLinesInCR reports whether s, which has no LF, holds MONITOR lines or notifications between CRs.
+func endsLinesInCR(s []byte) bool {
+	_, rest, _ := bytes.Cut(bytes.TrimSpace(s), []byte{'\r'})
+	return bytes.Contains(rest, []byte("\"\r")) || bytes.Contains(rest, []byte("\r__key"))
+}
+
 // startsCapture reports whether s, found after the last argument, is the start of another
 // capture, or the end of this one, rather than damage.
 func startsCapture(s []byte) bool {

@@ -43,6 +43,9 @@ func (r *Reader) readMessage() bool {
 			return true
 		}
 	}
+	if byEvent && string(event) == "keymiss" {
+		r.plainMiss.learn(f, uint32(db))
+	}
 	r.notify(event, uint32(db), key)
 	return true
 }
@@ -53,16 +56,7 @@ func (r *Reader) notify(event []byte, db uint32, key command.Arg) {
 	case !ok:
 		return
 	case op == collector.OpRead:
-		// Nothing in a recording says which flags were on. Whoever asked for misses, which Redis
-		// leaves out even of "all events", is taken to have asked for evictions too.
-		r.labels.on, r.evictions = true, r.evictions || !r.opts.Live
-		if r.labels.full() {
-			r.releaseMisses()
-		}
-		r.labels.hold(db, key)
-		if r.opts.Live && !r.monitoring {
-			r.releaseMisses()
-		}
+		r.holdMiss(db, key)
 		return
 	case op == collector.OpEvicted:
 		r.evictions = true
@@ -73,6 +67,20 @@ func (r *Reader) notify(event []byte, db uint32, key command.Arg) {
 		r.releaseMisses()
 	}
 	r.addNotified(op, db, key)
+}
+
+// holdMiss keeps a miss for the command that follows it.
+func (r *Reader) holdMiss(db uint32, key command.Arg) {
+	// Nothing in a recording says which flags were on. Whoever asked for misses, which Redis
+	// leaves out even of "all events", is taken to have asked for evictions too.
+	r.labels.on, r.evictions = true, r.evictions || !r.opts.Live
+	if r.labels.full() {
+		r.releaseMisses()
+	}
+	r.labels.hold(db, key)
+	if r.opts.Live && !r.monitoring {
+		r.releaseMisses()
+	}
 }
 
 func notifiedOp(event []byte) (op collector.Op, ok bool) {

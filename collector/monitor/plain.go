@@ -1,8 +1,10 @@
 package monitor
 
 import (
+	"bytes"
 	"encoding/binary"
 	"math/bits"
+	"strconv"
 
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/collector/command"
@@ -16,17 +18,19 @@ type window [256 + 8]byte
 //
 //	1798873362.217205 [0 10.0.0.7:34992] "GET" "product:12345"
 //
-// with one key, no escapes and no miss before them. It reads each in a single pass, and stops at
-// the first line that needs readLine, which would give the same events for these.
+// with one key and no escapes, and the misses before them. It reads each in a single pass, and
+// stops at the first line that needs readLine, which would give the same events for these.
 func (r *Reader) readPlainLines() {
-	in, b := &r.in, r.batch
-	if in.partial || !r.traffic || !r.monitoring || r.untimed > 0 || !r.labels.settled() {
+	in := &r.in
+	if in.partial || !r.traffic || !r.monitoring {
 		return
 	}
-	for in.end-in.pos > len(window{}) && !b.Full() {
+	for in.end-in.pos > len(window{}) && r.untimed == 0 && !r.batch.Full() {
 		start := in.pos
 		if r.resp && in.data[start] == '+' {
 			start++
+		} else if !isDigit(in.data[start]) && r.readPlainMiss() {
+			continue
 		}
 		w := (*window)(in.data[start:])
 		now, ok := r.clock.readSameSecond((*[stampWidth]byte)(w[:]))
@@ -47,25 +51,84 @@ func (r *Reader) readPlainLines() {
 				return
 			}
 		}
-		key := name + known.width
-		keyEnd := w.endOfWord(key)
-		length := int(keyEnd) + len("\"\n")
-		if w.has(keyEnd, "\"\r\n") {
-			length++
-		} else if !w.has(keyEnd, "\"\n") {
+		var key []byte
+		switch from, to := name+known.width, w.endOfWord(name+known.width); {
+		case from < name:
 			return
-		}
-		if keyEnd < key {
+		case to == 0:
+			if key, ok = in.takeLongKey(start + int(from)); !ok {
+				return
+			}
+		case w.has(to, "\"\n"):
+			key, in.pos = w[from:to], start+int(to)+len("\"\n")
+		case w.has(to, "\"\r\n"):
+			key, in.pos = w[from:to], start+int(to)+len("\"\r\n")
+		default:
 			return
 		}
 
-		hash, conn := collector.HashKey(db, w[key:keyEnd]), collector.ConnID(w[client:clientEnd])
-		e := b.Add(w[key:keyEnd], w[client:clientEnd])
+		hash, conn := collector.HashKey(db, key), collector.ConnID(w[client:clientEnd])
+		e := r.batch.Add(key, w[client:clientEnd])
 		e.Time, e.Hash, e.Conn, e.DB, e.Op = now, hash, conn, db, known.op
 		r.labels.label(e, known.cmd)
-		b.Commands++
-		r.clock.last, in.pos, in.line = now, start+length, in.line+1
+		r.batch.Commands++
+		r.clock.last, r.labels.unsure, in.line = now, false, in.line+1
+		if !r.labels.settled() {
+			r.settleMisses(known.cmd)
+		}
 	}
+}
+
+// takeLongKey consumes the rest of a line, if all that it holds from position start is a key
+// without escapes and its closing quote.
+func (b *buffer) takeLongKey(start int) (key []byte, ok bool) {
+	rest := b.data[start:min(b.end, start+command.MaxArg)]
+	end := bytes.IndexByte(rest, '\n')
+	if end < 0 {
+		return nil, false
+	}
+	key, ok = bytes.CutSuffix(bytes.TrimSuffix(rest[:end], []byte{'\r'}), []byte{'"'})
+	if !ok || bytes.IndexByte(key, '"') >= 0 || bytes.IndexByte(key, '\\') >= 0 {
+		return nil, false
+	}
+	b.pos = start + end + 1
+	return key, true
+}
+
+// plainMiss remembers how the last keymiss notification began, which the next one usually repeats.
+type plainMiss struct {
+	head  []byte // the frame up to the length of its key
+	lines uint64 // of the whole frame
+	db    uint32
+}
+
+func (p *plainMiss) learn(f *frame, db uint32) {
+	p.db, p.lines = db, uint64(1+2*len(f.items))
+	p.head = append(p.head[:0], f.kind, '0'+byte(len(f.items)), '\r', '\n', '$')
+	for _, item := range f.items[:len(f.items)-1] {
+		p.head = append(strconv.AppendInt(p.head, int64(len(item)), 10), "\r\n"...)
+		p.head = append(append(p.head, item...), "\r\n$"...)
+	}
+}
+
+// readPlainMiss reads a notification that differs from the last keymiss only in its key.
+func (r *Reader) readPlainMiss() bool {
+	in, known := &r.in, &r.plainMiss
+	s, ok := bytes.CutPrefix(in.data[in.pos:in.end], known.head)
+	if !ok || len(known.head) == 0 || r.twin != (notice{}) {
+		return false
+	}
+	size, n := readNumber(s)
+	if n == 0 || size > command.MaxArg {
+		return false
+	}
+	from, to := n+2, n+2+int(size)
+	if len(s) < to+2 || string(s[n:from]) != "\r\n" || string(s[to:to+2]) != "\r\n" || bytes.IndexByte(s[from:to], '\n') >= 0 {
+		return false
+	}
+	in.pos, in.line, r.resp = in.pos+len(known.head)+to+2, in.line+known.lines, true
+	r.holdMiss(known.db, command.Whole(s[from:to]))
+	return true
 }
 
 // readPlainKeys is a short cut for the arguments of MGET and its kin, when the line is short and
@@ -126,7 +189,7 @@ func (w *window) has(at uint8, text string) bool { return string(w[at:int(at)+le
 // endOfWord returns the position of the first space, quote, backslash or control character from
 // position at on, or 0 if there is none nearby.
 func (w *window) endOfWord(at uint8) uint8 {
-	for ; at < 232; at += 8 {
+	for ; at < 128; at += 8 {
 		v := binary.LittleEndian.Uint64(w[at:])
 		if found := (v-('"'+1)*lowBits)&^v&highBits | firstZero(v^'\\'*lowBits); found != 0 {
 			return at + uint8(bits.TrailingZeros64(found)/8)

@@ -39,24 +39,25 @@ func (r *Reader) readArgument(s []byte) (arg command.Arg, rest []byte, ok bool) 
 // unescape adds to arg until a closing quote, a broken escape or the end of s. It keeps only as
 // much text as arg has room for.
 func unescape(arg command.Arg, s []byte) (_ command.Arg, rest []byte) {
-	for {
-		n := indexSpecial(s)
-		arg.Text = append(arg.Text, s[:min(n, cap(arg.Text)-len(arg.Text))]...)
-		arg.Size, s = arg.Size+n, s[n:]
-		if len(s) == 0 || s[0] == '"' {
-			return arg, s
-		}
-		for len(s) > 0 && s[0] == '\\' {
-			c, width := readEscape(s)
-			if width == 0 {
-				return arg, s
+	text, size := arg.Text, arg.Size
+	for len(s) > 0 && s[0] != '"' {
+		c, width := s[0], 1
+		switch {
+		case c == '\\':
+			if c, width = readEscape(s); width == 0 {
+				return command.Arg{Text: text, Size: size}, s
 			}
-			if len(arg.Text) < cap(arg.Text) {
-				arg.Text = append(arg.Text, c)
-			}
-			arg.Size, s = arg.Size+1, s[width:]
+		case len(s) >= 8 && specials(word(s, 0)) == 0: // bytes go one by one only near an escape
+			n := indexSpecial(s)
+			text, size, s = append(text, s[:min(n, cap(text)-len(text))]...), size+n, s[n:]
+			continue
 		}
+		if len(text) < cap(text) {
+			text = append(text, c)
+		}
+		size, s = size+1, s[width:]
 	}
+	return command.Arg{Text: text, Size: size}, s
 }
 
 // unescapeHead is unescape for the first bytes of a value only.
@@ -76,39 +77,27 @@ func unescapeHead(arg command.Arg, s []byte) (_ command.Arg, rest []byte) {
 
 // readEscape decodes the escape that s starts with. The width is 0 if it is broken or cut short.
 func readEscape(s []byte) (c byte, width int) {
-	if len(s) < 2 {
-		return 0, 0
+	if len(s) >= 4 && s[1] == 'x' {
+		high, low := escapes.hex[s[2]], escapes.hex[s[3]]
+		return high<<4 | low&0xf, int(high & low & isHex >> 2)
 	}
-	switch s[1] {
-	case '"', '\\':
-		return s[1], 2
-	case 'x':
-		if len(s) >= 4 && hexValue(s[2])|hexValue(s[3]) < 16 {
-			return hexValue(s[2])<<4 | hexValue(s[3]), 4
-		}
-	case 'n':
-		return '\n', 2
-	case 'r':
-		return '\r', 2
-	case 't':
-		return '\t', 2
-	case 'a':
-		return '\a', 2
-	case 'b':
-		return '\b', 2
+	if len(s) >= 2 && escapes.letter[s[1]] != 0 {
+		return escapes.letter[s[1]], 2
 	}
 	return 0, 0
 }
 
-func hexValue(c byte) byte {
-	switch {
-	case isDigit(c):
-		return c - '0'
-	case c|0x20-'a' < 6:
-		return c | 0x20 - 'a' + 10
+// isHex marks the value of a hexadecimal digit.
+const isHex = 0x10
+
+// escapes is in tables because no processor can predict branches on the bytes of a digest.
+var escapes = func() (t struct{ letter, hex [256]byte }) {
+	t.letter = [256]byte{'"': '"', '\\': '\\', 'n': '\n', 'r': '\r', 't': '\t', 'a': '\a', 'b': '\b'}
+	for i := range byte(16) {
+		t.hex["0123456789abcdef"[i]], t.hex["0123456789ABCDEF"[i]] = isHex|i, isHex|i
 	}
-	return 0xff
-}
+	return t
+}()
 
 // guessClosingQuote finds the end of a value without walking its escapes: a quote inside it always
 // follows a backslash, so a space and a quote start the next argument. It returns -1 if the
@@ -148,11 +137,13 @@ func word(s []byte, i int) uint64 { return binary.LittleEndian.Uint64(s[i : i+8]
 // firstZero marks the lowest zero byte of w with its top bit; marks above that may be false.
 func firstZero(w uint64) uint64 { return (w - lowBits) &^ w & highBits }
 
+// specials marks the first quote or backslash in w.
+func specials(w uint64) uint64 { return firstZero(w^'"'*lowBits) | firstZero(w^'\\'*lowBits) }
+
 // indexSpecial returns the position of the first quote or backslash, or len(s).
 func indexSpecial(s []byte) int {
 	for i := 0; i < len(s); i += 8 {
-		w := word(s, i)
-		if found := firstZero(w^'"'*lowBits) | firstZero(w^'\\'*lowBits); found != 0 {
+		if found := specials(word(s, i)); found != 0 {
 			return min(i+bits.TrailingZeros64(found)/8, len(s))
 		}
 	}

@@ -16,6 +16,10 @@ import (
 var ErrNoTraffic = errors.New("no MONITOR lines or keyspace notifications found; " +
 	"record some with: redis-cli monitor > monitor.txt")
 
+// ErrCarriageReturns says that a file's lines end in CR alone.
+var ErrCarriageReturns = errors.New("its lines end in a carriage return alone, which Redis never writes; " +
+	`convert a copy with: tr '\r' '\n'`)
+
 const remedy = "A recording shows misses and evictions only if it holds keyspace notifications. " +
 	"Give drover the server's redis:// URL with --redis.enable-notifications."
 
@@ -53,6 +57,7 @@ type Reader struct {
 	translator *command.Translator
 	clock      lineClock
 	plain      plainCommand
+	plainMiss  plainMiss
 	caller     scriptCaller
 	client     []byte // a copy of the current client, for a line that outgrows the buffer
 	scratch    []byte // the current argument, unescaped
@@ -103,6 +108,9 @@ func (r *Reader) Run(ctx context.Context, sink collector.Sink) error {
 	r.in.needsNewline = r.opts.Live
 
 	for line, ok := r.in.next(); ok; line, ok = r.in.next() {
+		if r.in.line == 1 && !r.opts.Live && endsLinesInCR(line) {
+			return ErrCarriageReturns
+		}
 		r.readLine(line)
 		r.readPlainLines()
 		if r.batch.Full() {

@@ -105,6 +105,22 @@ func TestLongKeysAreToldApart(t *testing.T) {
 	}
 }
 
+func TestShortCutsChangeNothing(t *testing.T) {
+	long := strings.Repeat("long key ", 40)[1:]
+	var stream string
+	for _, key := range []string{"a", "", "b\r\nc", strings.ReplaceAll(long, " ", "/"), strings.Repeat("k", 200) + long, strings.Repeat("k", 200) + `"`, strings.Repeat("k", 20_000)} {
+		get := line("GET", key)
+		stream += miss(key) + get + get + miss(key) + miss("stray") + get + line("HGET", key, "f") + event("expired", key) + miss(key) + get +
+			message("__keyspace@0__:"+key, "keymiss") + miss(key) + get + message("__keyevent@3__:keymiss", key) + get
+	}
+	stream += "damage\n" + strings.Repeat(line("PING"), 10)
+	var lines [2]uint64
+	want := readFrom(t, iotest.OneByteReader(strings.NewReader(stream)), monitor.Options{OnUnparsed: func(n uint64) { lines[0] = n }})
+	same(t, want, readFrom(t, strings.NewReader(stream), monitor.Options{OnUnparsed: func(n uint64) { lines[1] = n }}))
+	damaged := uint64(strings.Count(stream, "\n") - 10)
+	same(t, [2]uint64{damaged, damaged}, lines)
+}
+
 func TestVeryManyArguments(t *testing.T) {
 	const n = 100_000
 	mset, mget := []string{"MSET"}, []string{"MGET"}

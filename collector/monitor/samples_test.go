@@ -141,11 +141,21 @@ func TestFilesWithoutTraffic(t *testing.T) {
 	}
 }
 
+func TestCarriageReturnsAloneAreNamed(t *testing.T) {
+	for _, path := range []string{"monitor/redis-8.8.0.cli.txt", "monitor/redis-8.8.0.resp", "keyspace/redis-8.8.0.resp2.resp"} {
+		data := strings.NewReplacer("\r\n", "\r", "\n", "\r").Replace(sample(t, path))
+		if err := monitor.NewReader(strings.NewReader(data), monitor.Options{}).Run(t.Context(), new(result).sink); !errors.Is(err, monitor.ErrCarriageReturns) {
+			t.Errorf("%s: %v", path, err)
+		}
+	}
+}
+
 func TestFilesAsPeopleSaveThem(t *testing.T) {
 	clean := sample(t, "monitor/redis-8.8.0.cli.txt")
 	want := read(t, clean)
 	for name, data := range map[string]string{
 		"CRLF":            strings.ReplaceAll(clean, "\n", "\r\n"),
+		"CRLF twice":      strings.ReplaceAll(clean[3:], "\n", "\r\r\n"),
 		"blank lines":     strings.ReplaceAll(clean, "\n", "\n \n\n"),
 		"padded":          strings.ReplaceAll(clean, "\n", "  \n\t"),
 		"no OK":           strings.TrimPrefix(clean, "OK\n"),

@@ -22,7 +22,7 @@ func (f portFlags) needInterface(name string) error {
 }
 
 type interfaceFlags struct {
-	Interface string `name:"capture.interface" placeholder:"NAME" help:"Read packets from this network interface, or from any, in place of MONITOR. Needs Linux and CAP_NET_RAW."`
+	Interface string `name:"capture.interface" placeholder:"NAME" help:"Read packets from this network interface, such as eth0, lo or any, in place of MONITOR. Needs Linux and CAP_NET_RAW."`
 }
 
 // ports gathers every list that the flag is given.

@@ -10,7 +10,7 @@ import (
 
 type demoCommand struct {
 	ListenAddress string    `name:"web.listen-address" default:"127.0.0.1:10073" help:"Address to serve HTTP on."`
-	Keys          mask.Mode `enum:"masked,full,patterns" default:"masked" help:"How keys show: ${enum}."`
+	Keys          mask.Mode `enum:"masked,full,patterns" default:"masked" help:"How keys show: masked, full or patterns."`
 }
 
 func (*demoCommand) Help() string {

@@ -13,8 +13,8 @@ import (
 )
 
 type logFlags struct {
-	LogLevel  string `name:"log.level" enum:"debug,info,warn,error" default:"${log_level=info}" help:"Least severe messages to log: ${enum}."`
-	LogFormat string `name:"log.format" enum:"logfmt,json" default:"logfmt" help:"Format of the log: ${enum}."`
+	LogLevel  string `name:"log.level" enum:"debug,info,warn,error" default:"${log_level=info}" help:"Least severe messages to log: debug, info, warn or error."`
+	LogFormat string `name:"log.format" enum:"logfmt,json" default:"logfmt" help:"Format of the log: logfmt or json."`
 }
 
 func (f logFlags) logger() (logger *slog.Logger, flush func()) {
@@ -66,7 +66,7 @@ type redisFlags struct {
 	HotKeys             bool       `name:"redis.hotkeys" help:"Where MONITOR is off, rank hot keys with HOTKEYS (Redis 8.6 and later)."`
 	NoDiscovery         bool       `name:"redis.no-discovery" help:"Watch only the nodes given, not the rest of their cluster: for a forwarder beside each node."`
 	User                string     `name:"redis.user" placeholder:"NAME" help:"ACL user, if the address names none."`
-	PasswordFile        string     `name:"redis.password-file" placeholder:"FILE" help:"File that holds the password, read for each new connection. Or set DROVER_REDIS_PASSWORD."`
+	PasswordFile        string     `name:"redis.password-file" placeholder:"FILE" help:"File that holds the password, read for each new connection ($$${env}). Or put the password itself in DROVER_REDIS_PASSWORD."`
 	TLSCAFile           string     `name:"redis.tls-ca-file" placeholder:"FILE" help:"Certificates of the authorities to trust. Any TLS flag turns TLS on for host:port."`
 	TLSCertFile         string     `name:"redis.tls-cert-file" placeholder:"FILE" help:"Client certificate."`
 	TLSKeyFile          string     `name:"redis.tls-key-file" placeholder:"FILE" help:"Key of the client certificate."`

@@ -23,10 +23,10 @@ type kafkaFlags struct {
 	Brokers            brokers   `name:"kafka.brokers" placeholder:"HOST:PORT" help:"Kafka brokers, separated by commas."`
 	EventsTopic        string    `name:"kafka.events-topic" placeholder:"TOPIC" help:"Topic that forward writes events to, and run reads them from."`
 	LogsTopic          string    `name:"kafka.logs-topic" placeholder:"TOPIC" help:"Topic of raw query-log lines, as Vector, Fluent Bit or Filebeat ship them."`
-	SecretFile         string    `name:"kafka.secret-file" placeholder:"FILE" help:"File of the secret that keys the hashes of SQL literals; share it to match one drover's logs with another's keys. Or set DROVER_KAFKA_SECRET."`
+	SecretFile         string    `name:"kafka.secret-file" placeholder:"FILE" help:"File of the secret that keys the hashes of SQL literals; share it to match one drover's logs with another's keys ($$${env}). Or put the secret itself in DROVER_KAFKA_SECRET."`
 	Mechanism          mechanism `name:"kafka.sasl-mechanism" placeholder:"NAME" help:"SASL mechanism: plain, scram-sha-256 or scram-sha-512."`
 	KafkaUser          string    `name:"kafka.user" placeholder:"NAME" help:"SASL user."`
-	KafkaPasswordFile  string    `name:"kafka.password-file" placeholder:"FILE" help:"File that holds the SASL password, read for each new connection. Or set DROVER_KAFKA_PASSWORD."`
+	KafkaPasswordFile  string    `name:"kafka.password-file" placeholder:"FILE" help:"File that holds the SASL password, read for each new connection ($$${env}). Or put the password itself in DROVER_KAFKA_PASSWORD."`
 	KafkaTLS           bool      `name:"kafka.tls" help:"Reach the brokers over TLS. Any other TLS flag implies it."`
 	KafkaTLSCAFile     string    `name:"kafka.tls-ca-file" placeholder:"FILE" help:"Certificates of the authorities to trust."`
 	KafkaTLSCertFile   string    `name:"kafka.tls-cert-file" placeholder:"FILE" help:"Client certificate."`
@@ -70,10 +70,11 @@ func (m *mechanism) UnmarshalText(text []byte) error {
 
 type cacheName string
 
-var plainName = regexp.MustCompile(`^[\pL\pN\pM_.:/@ -]{0,63}$`)
+// A repeat count in this expression would add milliseconds to every start.
+var oddInName = regexp.MustCompile(`[^\pL\pN\pM_.:/@ -]`)
 
 func (c *cacheName) UnmarshalText(text []byte) error {
-	if *c = cacheName(strings.TrimSpace(string(text))); !plainName.MatchString(string(*c)) {
+	if *c = cacheName(strings.TrimSpace(string(text))); oddInName.MatchString(string(*c)) || len([]rune(*c)) > 63 {
 		return errors.New("write up to 63 letters, digits, spaces and signs from _ . : / @ -")
 	}
 	return nil

@@ -2,7 +2,7 @@ version: "2"
 
 run:
   tests: true
-  build-tags: [full, deploy]
+  build-tags: [full, soak, deploy]
 
 linters:
   default: standard

@@ -3,13 +3,8 @@
 package acceptance
 
 import (
-	"bufio"
 	"fmt"
-	"io"
 	"net"
-	"regexp"
-	"strconv"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -204,7 +199,7 @@ func frozenNode(t *testing.T) {
 func skewedClock(t *testing.T, skew time.Duration) {
 	primary, replica := testenv.Standalone(t), testenv.Standalone(t)
 	replica.Follow(primary)
-	r := watchFleet(t, primary.Addr(), shiftStamps(t, replica.Addr(), skew))
+	r := watchFleet(t, primary.Addr(), testenv.StartProxy(t, replica.Addr(), testenv.ShiftStamps(func() time.Duration { return skew })).Addr())
 	r.await("both nodes", func(report *detector.Report) bool {
 		return len(report.Sources) == 2 && report.Sources[0].Up && report.Sources[1].Up
 	})
@@ -218,49 +213,4 @@ func skewedClock(t *testing.T, skew time.Duration) {
 	if report := r.Report(); report.Dropped.Events > 0 || time.Since(report.End).Abs() > time.Minute {
 		t.Errorf("dropped %d events, and ends at %v", report.Dropped.Events, report.End)
 	}
-}
-
-// shiftStamps returns the address of a proxy that moves the stamps of MONITOR lines.
-func shiftStamps(t *testing.T, target string, skew time.Duration) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	stamp := regexp.MustCompile(`^\+(\d{10})\.`)
-	var running sync.WaitGroup
-	t.Cleanup(func() {
-		listener.Close()
-		running.Wait()
-	})
-	running.Go(func() {
-		for {
-			client, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			server, err := net.Dial("tcp", target)
-			if err != nil {
-				client.Close()
-				continue
-			}
-			running.Go(func() {
-				defer server.Close()
-				_, _ = io.Copy(server, client)
-			})
-			running.Go(func() {
-				defer client.Close()
-				for in := bufio.NewReader(server); ; {
-					line, err := in.ReadString('\n')
-					if m := stamp.FindStringSubmatch(line); m != nil {
-						seconds, _ := strconv.Atoi(m[1])
-						line = fmt.Sprintf("+%d.%s", seconds+int(skew.Seconds()), line[len(m[0]):])
-					}
-					if _, failed := io.WriteString(client, line); err != nil || failed != nil {
-						return
-					}
-				}
-			})
-		}
-	})
-	return listener.Addr().String()
 }

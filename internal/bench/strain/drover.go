@@ -61,6 +61,9 @@ func Run(ctx context.Context, binary string, flags ...string) (*Drover, error) {
 	return nil, errors.New("drover did not attach:\n" + d.Stop())
 }
 
+// Addr returns the host:port on which it serves HTTP.
+func (d *Drover) Addr() string { return d.addr }
+
 // Signal sends a signal to the process.
 func (d *Drover) Signal(signal os.Signal) error { return d.cmd.Process.Signal(signal) }
 

@@ -81,6 +81,8 @@ type SourceState struct {
 	Shard   string `json:"shard,omitempty"`
 	Replica bool   `json:"replica,omitempty"`
 	Cluster bool   `json:"cluster,omitempty"`
+	// Replicas counts those that follow the node, watched or not.
+	Replicas int `json:"replicas,omitempty"`
 }
 
 // KeyRef names a key on a node.

@@ -19,6 +19,8 @@ const (
 type clockOffset struct {
 	least, before time.Duration
 	epoch         time.Time
+	// corrected is when the last batch arrived.
+	corrected time.Time
 }
 
 func (c *clockOffset) observe(stamp collector.Time, now time.Time) {
@@ -39,4 +41,20 @@ func (c *clockOffset) shift() time.Duration {
 		return lag
 	}
 	return 0
+}
+
+// correct moves the events of a batch that has just arrived onto drover's clock. One shift cannot
+// fit a batch with a jump or a wild stamp in it, so a time that cannot be true gives way to the present.
+func (c *clockOffset) correct(events []collector.Event, now time.Time) {
+	since := c.corrected
+	if c.corrected = now; since.IsZero() {
+		since = now
+	}
+	shift, earliest, latest := c.shift(), collector.TimeOf(since).Add(-2*clockStep), collector.TimeOf(now)
+	for i := range events {
+		e := &events[i]
+		if e.Time = e.Time.Add(shift); e.Time < earliest || e.Time > latest {
+			e.Time = latest
+		}
+	}
 }

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -32,6 +33,8 @@ type conn struct {
 	in      *bufio.Reader
 	timeout time.Duration
 	release func() bool
+	// sent counts the commands of all the source's connections.
+	sent *atomic.Uint64
 	// user and password are those that it logged in with.
 	user, password string
 }
@@ -86,7 +89,7 @@ func (s *Source) dial(ctx context.Context) (*conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &conn{Conn: socket, in: bufio.NewReader(socket), timeout: s.timing.answer, user: server.Username, password: server.Password}
+	c := &conn{Conn: socket, in: bufio.NewReader(socket), timeout: s.timing.answer, sent: &s.sent, user: server.Username, password: server.Password}
 	c.release = context.AfterFunc(ctx, func() { _ = socket.Close() })
 	if err := c.login(c.user, c.password); err != nil {
 		c.close()
@@ -130,6 +133,7 @@ func (c *conn) send(commands ...[]string) error {
 	if err := c.SetDeadline(time.Now().Add(c.timeout)); err != nil {
 		return err
 	}
+	c.sent.Add(uint64(len(commands)))
 	_, err := c.Write(encode(commands...))
 	return err
 }

@@ -74,7 +74,7 @@ func (c *control) measureLoad(ctx context.Context, e *Examination) error {
 	if err != nil {
 		return err
 	}
-	first.commands, first.input = first.commands+1, first.input+uint64(len(encode([]string{command.OwnInfo}))) // drover's own
+	first.input += uint64(len(encode([]string{command.OwnInfo}))) // drover's own
 	if !pause(ctx, examinedLoad) {
 		return ctx.Err()
 	}

@@ -31,6 +31,7 @@ type seen struct {
 	state    collector.SourceState
 	events   []event
 	commands uint64
+	dropped  uint64
 	until    collector.Time
 	log      string
 }
@@ -99,6 +100,7 @@ func (w *watcher) take(b *collector.Batch) {
 	if b.State != nil {
 		s.state, s.states = *b.State, append(s.states, *b.State)
 	}
+	s.dropped += b.Dropped
 	s.commands, s.until = s.commands+b.Commands, max(s.until, b.Until)
 }
 

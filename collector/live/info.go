@@ -23,21 +23,24 @@ type Info struct {
 	RunID         string
 	Keys          uint64
 	Clients       int
+	// Replicas counts those that are connected.
+	Replicas int
 	// MaxMemory is zero when there is no limit.
 	UsedMemory, MaxMemory int64
 	Evicts                bool
 	// CommandRate and InputRate are the commands and request bytes a second.
 	CommandRate, InputRate float64
 
-	major           int
-	commands, input uint64
-	at              time.Time
+	major                int
+	commands, own, input uint64
+	at                   time.Time
 }
 
-// parseInfo reads a reply to INFO. Rates are measured since last, if that is of the same process.
-func parseInfo(text string, at time.Time, last Info) Info {
+// parseInfo reads a reply to INFO. Rates are measured since last, if that is of the same process,
+// and leave out drover's own commands, of which own is the count so far.
+func parseInfo(text string, at time.Time, own uint64, last Info) Info {
 	fields := map[string]string{}
-	info := Info{Known: true, at: at}
+	info := Info{Known: true, at: at, own: own}
 	for line := range strings.Lines(text) {
 		name, value, _ := strings.Cut(strings.TrimSpace(line), ":")
 		fields[name] = value
@@ -57,7 +60,7 @@ func parseInfo(text string, at time.Time, last Info) Info {
 	if info.Replica = fields["role"] == "slave" || fields["role"] == "replica"; info.Replica {
 		info.Primary = net.JoinHostPort(fields["master_host"], fields["master_port"])
 	}
-	info.Clients = int(number(fields["connected_clients"]))
+	info.Clients, info.Replicas = int(number(fields["connected_clients"])), int(number(fields["connected_slaves"]))
 	info.UsedMemory, info.MaxMemory = int64(number(fields["used_memory"])), int64(number(fields["maxmemory"]))
 	info.Evicts = fields["maxmemory_policy"] != "noeviction"
 
@@ -65,7 +68,8 @@ func parseInfo(text string, at time.Time, last Info) Info {
 	info.CommandRate, info.InputRate = number(fields["instantaneous_ops_per_sec"]), 1024*number(fields["instantaneous_input_kbps"])
 	if seconds := at.Sub(last.at).Seconds(); last.Known && last.RunID == info.RunID && seconds > 0 &&
 		info.commands >= last.commands && info.input >= last.input {
-		info.CommandRate, info.InputRate = float64(info.commands-last.commands)/seconds, float64(info.input-last.input)/seconds
+		theirs := max(float64(info.commands-last.commands)-float64(own-last.own), 0)
+		info.CommandRate, info.InputRate = theirs/seconds, float64(info.input-last.input)/seconds
 	}
 	return info
 }

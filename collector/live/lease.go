@@ -36,7 +36,12 @@ type lease struct {
 	weight float64
 	// focus is true for a window that something asked for. It is paid from the reserve.
 	focus bool
+	// asked is when it was sent to the server.
+	asked time.Time
 }
+
+// couldSpan reports whether the server can have measured d since l was asked for. If not, its clock has jumped.
+func (l lease) couldSpan(d time.Duration) bool { return d >= 0 && d <= time.Since(l.asked)+l.span }
 
 // exposure returns how long the node may go on sending to a reader that has stopped, at twice the
 // given flow in bytes a second.

@@ -34,7 +34,7 @@ func TestProbesAreAnsweredAndAreNotTraffic(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			args := append(watcherACL(probeACL), "--"+notifySetting, "Emxe")
+			args := append(watcherACL("+info "+probeACL), "--"+notifySetting, "Emxe")
 			if addr("") == socket {
 				args = append(args, "--unixsocket", socket)
 			}
@@ -136,7 +136,7 @@ func TestOnlyANewProcessIsARestart(t *testing.T) {
 
 func TestHiddenFlagsAreKnownByTheirEvents(t *testing.T) {
 	t.Parallel()
-	server := testenv.Redis(t, append(watcherACL(""), "--"+notifySetting, "Emxe", "--maxmemory-policy", "allkeys-lru")...)
+	server := testenv.Redis(t, append(watcherACL(leastACL), "--"+notifySetting, "Emxe", "--maxmemory-policy", "allkeys-lru")...)
 	client := testenv.Client(t, server.Addr())
 	w := watch(t, Options{Addr: asWatcher(server.Addr())})
 	w.up()

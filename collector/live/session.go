@@ -136,10 +136,7 @@ const leaseLines = 6
 
 // forward puts a batch on drover's clock, leaves out what another node reports, and sends it on.
 func (s *session) forward(b *collector.Batch, now time.Time) *collector.Batch {
-	shift, latest := s.offset.shift(), collector.TimeOf(now)
-	for i := range b.Events {
-		b.Events[i].Time = min(b.Events[i].Time.Add(shift), latest)
-	}
+	s.offset.correct(b.Events, now)
 	if s.survey.Info.Replica && s.source.place().PrimaryWatched {
 		b.KeepOnlyReads()
 	}

@@ -84,6 +84,9 @@ type timing struct {
 
 // Source is one Redis server as a collector.Source.
 type Source struct {
+	// sent counts drover's own commands, which are no part of the node's load.
+	sent atomic.Uint64
+
 	opts   Options
 	server *redis.Options
 	log    *slog.Logger

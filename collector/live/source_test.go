@@ -47,9 +47,9 @@ func TestReadsAreLabelledAndOwnCommandsLeftOut(t *testing.T) {
 		"RESP2":             {[]string{"--rename-command", "HELLO", ""}, plain},
 		"unix socket":       {[]string{"--unixsocket", socket}, func(string) string { return "unix://" + socket }},
 		"least ACL":         {watcherACL(leastACL), asWatcher},
-		"no WAIT":           {watcherACL(""), asWatcher},
+		"no WAIT":           {watcherACL("+info"), asWatcher},
 		"leases, no PING":   {watcherACL(leastACL + " -ping"), asWatcher},
-		"no PING":           {watcherACL("-ping"), asWatcher},
+		"no PING":           {watcherACL("+info -ping"), asWatcher},
 		"needless password": {nil, func(addr string) string { return "redis://:" + password + "@" + addr }},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -161,7 +161,7 @@ func TestEnableNotificationsWithoutPermission(t *testing.T) {
 	for _, rule := range []string{"+config|get", "+config|set"} {
 		t.Run(rule, func(t *testing.T) {
 			t.Parallel()
-			server := testenv.Redis(t, append(watcherACL(rule), "--"+notifySetting, "gK")...)
+			server := testenv.Redis(t, append(watcherACL("+info "+rule), "--"+notifySetting, "gK")...)
 			w := watch(t, Options{Addr: asWatcher(server.Addr()), EnableNotifications: true})
 			s := w.after(200 * time.Millisecond)
 			flags := testenv.Client(t, server.Addr()).ConfigGet(t.Context(), notifySetting).Val()[notifySetting]

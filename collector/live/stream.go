@@ -47,6 +47,7 @@ type stream struct {
 	// queued holds the leases in flight, the current one first.
 	queued  []lease
 	current lease
+	ended   lease
 	// beganAt is by drover's clock. firstStamp and lastEnd are by the server's, and zero without MONITOR.
 	beganAt             time.Time
 	firstStamp, lastEnd collector.Time
@@ -137,6 +138,7 @@ func (s *stream) nextLease() (l lease, ok bool, err error) {
 	for {
 		l, wait := s.plan.next(len(s.queued))
 		if wait == 0 || len(s.queued) > 0 {
+			l.asked = time.Now()
 			return l, wait == 0, nil
 		}
 		select {
@@ -222,10 +224,14 @@ func (s *stream) finishLease() {
 		if !s.can.Ping {
 			end = max(end, s.firstStamp.Add(s.current.span))
 		}
-		if lasted = end.Sub(s.firstStamp); s.lastEnd != 0 {
-			gap = s.firstStamp.Sub(s.lastEnd)
+		if stamped := end.Sub(s.firstStamp); s.current.couldSpan(stamped) {
+			lasted = stamped
+		}
+		if stamped := s.firstStamp.Sub(s.lastEnd); s.lastEnd != 0 && s.ended.couldSpan(stamped) {
+			gap = stamped
 		}
 	}
+	s.ended = s.current
 	s.queued, s.beganAt, s.lastEnd = append(s.queued[:0], s.queued[1:]...), time.Time{}, end
 	s.observeClock()
 	s.plan.ended(s.current, lasted, gap)

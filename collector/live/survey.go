@@ -43,10 +43,11 @@ type Survey struct {
 	connID uint64
 }
 
-// Guarded reports whether a reader that stops can do the node no harm.
+// Guarded reports whether a reader that stops can do the node no harm. Without INFO, nothing shows
+// that the buffer limit fits in the node's memory.
 func (s *Survey) Guarded() bool {
 	headroom, limited := s.Info.Headroom()
-	return s.Leases() || s.Subscribe && s.PubSubLimit > 0 && (!limited || s.PubSubLimit <= headroom)
+	return s.Leases() || s.Subscribe && s.Info.Known && s.PubSubLimit > 0 && (!limited || s.PubSubLimit <= headroom)
 }
 
 // replaces reports whether the node is certainly a newer process than old. Without run ids, it
@@ -193,5 +194,5 @@ func (c *control) readInfo(ctx context.Context, last Info) (Info, error) {
 		}
 		return Info{}, err
 	}
-	return parseInfo(strings.Join(r.items, ""), time.Now(), last), nil
+	return parseInfo(strings.Join(r.items, ""), time.Now(), c.source.sent.Load(), last), nil
 }

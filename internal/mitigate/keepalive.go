@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -77,12 +78,7 @@ func (s *scope) keepAlive(ctx context.Context, k *managedKey, seen detector.Busy
 	return e.due.Add(retry)
 }
 
-func earliest(a, b time.Time) time.Time {
-	if a.Before(b) {
-		return a
-	}
-	return b
-}
+func earliest(times ...time.Time) time.Time { return slices.MinFunc(times, time.Time.Compare) }
 
 // sayOnce reports whether this expiry of the key has not been reported on yet.
 func (k *managedKey) sayOnce(e entry) bool {

@@ -6,7 +6,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -23,8 +25,10 @@ const (
 	planEvery = 50 * time.Millisecond
 	// staleTargets is the age at which a snapshot is no longer acted on.
 	staleTargets = 3 * time.Second
-	maxJobs      = 32
-	maxRecent    = 100
+	// findServers is how long the servers may take to be found.
+	findServers = 10 * time.Second
+	maxJobs     = 32
+	maxRecent   = 100
 	// scanRate is the number of keys a second that all SCANs together may walk.
 	scanRate = 20_000
 )
@@ -67,6 +71,10 @@ type plan struct {
 	rules      []*rule
 	actions    *rate.Limiter
 	classifier command.Classifier
+	// began is when it first had servers to act on, and serversChecked is true once its rules have been
+	// held to them. Both belong to the planning goroutine.
+	began          time.Time
+	serversChecked bool
 }
 
 // rule is a Rule at work.
@@ -197,6 +205,27 @@ func (m *Mitigator) planAll(ctx context.Context, p *plan, now time.Time) {
 				r.scopes[targets.Keyspace] = s
 			}
 			s.planOnce(ctx, targets, now, len(snapshot.keyspaces) == 1 || r.Server != "")
+		}
+	}
+	m.checkServers(p, snapshot.keyspaces, now)
+}
+
+// checkServers tells, once, of the rules that name a server which is not watched.
+func (m *Mitigator) checkServers(p *plan, keyspaces []*detector.Targets, now time.Time) {
+	if p.began.IsZero() || len(keyspaces) == 0 {
+		p.began = now
+	}
+	if p.serversChecked || now.Sub(p.began) < findServers || m.opts.OnAlarm == nil {
+		return
+	}
+	p.serversChecked = true
+	var names []string
+	for _, targets := range keyspaces {
+		names = append(names, targets.Keyspace)
+	}
+	for _, r := range p.rules {
+		if len(r.scopes) == 0 {
+			m.opts.OnAlarm(r.Match.String(), fmt.Sprintf("it does nothing, as its server %s is not watched; name one of: %s", r.Server, strings.Join(names, ", ")))
 		}
 	}
 }

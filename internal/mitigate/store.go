@@ -64,6 +64,12 @@ type script struct{ source, hash string }
 
 func newScript(source string) script { return script{source, redis.NewScript(source).Hash()} }
 
+// sentOnce keeps a cluster's client from repeating a script whose reply was lost: it may have run,
+// and the repeat would then say that it had not. Redirections are still followed.
+type sentOnce struct{ *redis.Cmd }
+
+func (sentOnce) NoRetry() bool { return true }
+
 // store is one database of one keyspace.
 type store struct{ client redis.UniversalClient }
 
@@ -73,7 +79,9 @@ func (s store) run(ctx context.Context, code script, keys []string, args ...any)
 		for _, key := range keys {
 			all = append(all, key)
 		}
-		return s.client.Do(ctx, append(all, args...)...)
+		cmd := redis.NewCmd(ctx, append(all, args...)...)
+		cmd.SetErr(s.client.Process(ctx, sentOnce{cmd}))
+		return cmd
 	}
 	if cmd := send("evalsha", code.hash); !redis.HasErrorPrefix(cmd.Err(), "NOSCRIPT") {
 		return cmd

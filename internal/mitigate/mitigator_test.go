@@ -1,0 +1,29 @@
+package mitigate
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/drover/drover/detector"
+)
+
+func TestARuleForAnUnknownServerIsToldOfOnce(t *testing.T) {
+	var alarms []string
+	m := &Mitigator{opts: Options{OnAlarm: func(_, text string) { alarms = append(alarms, text) }}}
+	p := &plan{rules: []*rule{{Rule: Rule{Server: "typo:6379"}}}}
+	start := time.Now()
+	for _, step := range []struct {
+		after time.Duration
+		want  int
+	}{{0, 0}, {findServers / 2, 0}, {findServers, 1}, {2 * findServers, 1}} {
+		now := start.Add(step.after)
+		m.targets.Store(&snapshot{[]*detector.Targets{{Keyspace: "cache:6379"}}, now})
+		if m.planAll(t.Context(), p, now); len(alarms) != step.want {
+			t.Fatalf("after %v: %q", step.after, alarms)
+		}
+	}
+	if !strings.Contains(alarms[0], "typo:6379") || !strings.Contains(alarms[0], "cache:6379") {
+		t.Error(alarms[0])
+	}
+}

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
+	"strings"
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
@@ -20,21 +22,21 @@ var ErrTruncated = errors.New("the compressed data is cut off; copy the file aga
 
 // packing is a kind of compressed file, and the command that unpacks it.
 type packing struct {
-	name, magic, command string
+	name, suffix, magic, command string
 	// open is nil for a kind that is only recognised.
 	open func(io.Reader) (io.Reader, error)
 }
 
 func packings() []packing {
 	return []packing{
-		{"gzip", "\x1f\x8b", "gzip -dc", func(r io.Reader) (io.Reader, error) { return gzip.NewReader(r) }},
-		{"bzip2", "BZh", "bzip2 -dc", func(r io.Reader) (io.Reader, error) { return bzip2.NewReader(r), nil }},
-		{"zstd", "\x28\xb5\x2f\xfd", "zstd -dc", func(r io.Reader) (io.Reader, error) {
+		{"gzip", ".gz", "\x1f\x8b", "gzip -dc", func(r io.Reader) (io.Reader, error) { return gzip.NewReader(r) }},
+		{"bzip2", ".bz2", "BZh", "bzip2 -dc", func(r io.Reader) (io.Reader, error) { return bzip2.NewReader(r), nil }},
+		{"zstd", ".zst", "\x28\xb5\x2f\xfd", "zstd -dc", func(r io.Reader) (io.Reader, error) {
 			// With a concurrency of 1 the decoder starts no goroutine, so it needs no Close.
 			return zstd.NewReader(r, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxZstdWindow))
 		}},
-		{"xz", "\xfd7zXZ\x00", "xz -dc", nil},
-		{"zip", "PK\x03\x04", "unzip -p", nil},
+		{"xz", ".xz", "\xfd7zXZ\x00", "xz -dc", nil},
+		{"zip", ".zip", "PK\x03\x04", "unzip -p", nil},
 	}
 }
 
@@ -74,4 +76,9 @@ func (p packing) explain(err error) error {
 		return ErrTruncated
 	}
 	return fmt.Errorf("cannot unpack the %s data: %w; pipe it in with %s, and if that fails too, copy it again", p.name, err, p.command)
+}
+
+// IsPacked reports whether a path is named as a compressed file, which can only be read from its start.
+func IsPacked(path string) bool {
+	return slices.ContainsFunc(packings(), func(p packing) bool { return strings.HasSuffix(path, p.suffix) })
 }

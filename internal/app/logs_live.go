@@ -27,7 +27,7 @@ const (
 type liveLog struct {
 	options LogOptions
 	pattern string
-	// follower is nil for what can only be read from start to end: a pipe, or a gzip file.
+	// follower is nil for what can only be read from start to end: a pipe, or a compressed file.
 	follower *follow.Follower
 	remedies remedies
 
@@ -54,7 +54,7 @@ func (o LogOptions) Sources(logger *slog.Logger) ([]collector.Source, error) {
 }
 
 func readsOnce(pattern string) bool {
-	return isPipe(pattern) || strings.HasSuffix(pattern, ".gz") && !follow.IsSet(pattern)
+	return isPipe(pattern) || input.IsPacked(pattern) && !follow.IsSet(pattern)
 }
 
 func closeLogs(sources []collector.Source) {
@@ -177,7 +177,7 @@ func (l *liveLog) consume(path string, stream io.Reader) error {
 	return nil
 }
 
-// readThrough reads a pipe or a gzip file to its end, and keeps the time until ctx ends.
+// readThrough reads a pipe or a compressed file to its end, and keeps the time until ctx ends.
 func (l *liveLog) readThrough(ctx context.Context, polls <-chan time.Time) error {
 	l.setProblem("")
 	done := make(chan error, 1)

@@ -109,7 +109,7 @@ type logTail struct {
 
 func readTail(ctx context.Context, entry follow.Entry, zone *time.Location) (*logTail, error) {
 	var content io.Reader
-	if size := entry.Info.Size(); size > tailSize && !strings.HasSuffix(entry.Path, ".gz") {
+	if size := entry.Info.Size(); size > tailSize && !input.IsPacked(entry.Path) {
 		file, err := os.Open(entry.Path)
 		if err != nil {
 			return nil, err

@@ -6,8 +6,6 @@ import (
 	"log/slog"
 	"net/http"
 
-	"github.com/prometheus/client_golang/prometheus"
-
 	"github.com/drover/drover/detector"
 )
 
@@ -29,7 +27,7 @@ func NewForwarderHandler(o ForwarderOptions) (http.Handler, error) {
 		return nil, err
 	}
 	metricsPath := cmp.Or(o.TelemetryPath, defaultMetricsPath)
-	mux := newMux(metricsPath, newForwarderMetrics(o.Status), o.Logger)
+	mux := newMux(metricsPath, newForwarderMetrics(o.Status).collect, o.Logger)
 	mux.Handle("GET "+readyPath, readiness(o.Ready, "drover is not attached to its sources and to Kafka yet; its log says why."))
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
 		_, _ = fmt.Fprintf(w, "drover forward sends events to Kafka. Its metrics are at %s; incidents are with the drover run that reads them.\n", metricsPath)
@@ -57,12 +55,8 @@ func newForwarderMetrics(status func() *detector.Report) *forwarderMetrics {
 	}
 }
 
-// Describe implements prometheus.Collector. It sends nothing, because the label cache comes and goes.
-func (*forwarderMetrics) Describe(chan<- *prometheus.Desc) {}
-
-// Collect implements prometheus.Collector.
-func (m *forwarderMetrics) Collect(ch chan<- prometheus.Metric) {
-	r, s := m.status(), scrape{ch: ch}
+func (m *forwarderMetrics) collect(into families) {
+	r, s := m.status(), scrape{into: into}
 	if len(r.Caches) > 0 {
 		s.cache = r.Caches[0].Name
 	}

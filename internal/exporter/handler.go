@@ -2,17 +2,24 @@ package exporter
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"net/http"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/klauspost/compress/gzhttp"
+	"github.com/klauspost/compress/gzip"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/collectors/version"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	dto "github.com/prometheus/client_model/go"
 
 	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/render"
@@ -55,7 +62,7 @@ func NewHandler(o Options) (http.Handler, error) {
 		return nil, err
 	}
 	metricsPath := cmp.Or(o.TelemetryPath, defaultMetricsPath)
-	mux := newMux(metricsPath, newMetrics(o.Report, o.Age), o.Logger)
+	mux := newMux(metricsPath, newMetrics(o.Report, o.Age).collect, o.Logger)
 	mux.Handle("GET "+readyPath, readiness(o.Ready, "drover is not attached to its sources yet; "+reportPath+" says why."))
 	mux.HandleFunc("GET "+reportPath, func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
@@ -75,16 +82,24 @@ func NewHandler(o Options) (http.Handler, error) {
 
 // newMux serves metrics and health. Here and in all handlers, a failed write means that the client
 // has gone, and there is nobody to tell.
-func newMux(metricsPath string, own prometheus.Collector, logger *slog.Logger) *http.ServeMux {
+func newMux(metricsPath string, collect func(families), logger *slog.Logger) *http.ServeMux {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(own, version.NewCollector("drover"),
+	registry.MustRegister(version.NewCollector("drover"),
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	gather := prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) {
+		own := families{}
+		collect(own)
+		process, err := registry.Gather()
+		return own.sorted(process), err
+	})
+	// This takes a fraction of the time of promhttp's own gzip. It fails only for a level out of range.
+	compressed, _ := gzhttp.NewWrapper(gzhttp.CompressionLevel(gzip.BestSpeed))
 
 	mux := http.NewServeMux()
-	mux.Handle("GET "+metricsPath, promhttp.HandlerFor(registry, promhttp.HandlerOpts{
-		ErrorLog:      slog.NewLogLogger(logger.Handler(), slog.LevelError),
-		ErrorHandling: promhttp.ContinueOnError,
-	}))
+	mux.Handle("GET "+metricsPath, compressed(promhttp.HandlerFor(gather, promhttp.HandlerOpts{
+		ErrorLog:      scrapeLog{logger},
+		ErrorHandling: promhttp.ContinueOnError, DisableCompression: true,
+	})))
 	mux.HandleFunc("GET "+healthyPath, func(w http.ResponseWriter, _ *http.Request) {
 		_, _ = fmt.Fprintln(w, "drover is healthy.")
 	})
@@ -107,4 +122,16 @@ func uncached(h http.Handler) http.HandlerFunc {
 		w.Header().Set("Cache-Control", "no-store")
 		h.ServeHTTP(w, r)
 	}
+}
+
+// scrapeLog keeps a scraper that has stalled or left from filling the log: promhttp reports the
+// failed write once for each metric.
+type scrapeLog struct{ logger *slog.Logger }
+
+func (l scrapeLog) Println(v ...any) {
+	level := slog.LevelError
+	if err, ok := v[len(v)-1].(error); ok && errors.As(err, new(*net.OpError)) {
+		level = slog.LevelDebug
+	}
+	l.logger.Log(context.Background(), level, strings.TrimSpace(fmt.Sprintln(v...)))
 }

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/prometheus/client_golang/prometheus"
-
 	"github.com/drover/drover/detector"
 )
 
@@ -32,9 +30,9 @@ func newKafkaMetrics() kafkaMetrics {
 	}
 }
 
-func (m *kafkaMetrics) collect(ch chan<- prometheus.Metric, r *detector.KafkaReport) {
-	m.collectTopics(scrape{ch: ch}, r.Topics)
-	m.collectForwarders(ch, r.Forwarders)
+func (m *kafkaMetrics) collect(into families, r *detector.KafkaReport) {
+	m.collectTopics(scrape{into: into}, r.Topics)
+	m.collectForwarders(into, r.Forwarders)
 }
 
 func (m *kafkaMetrics) collectTopics(s scrape, topics []detector.Topic) {
@@ -52,20 +50,20 @@ func (m *kafkaMetrics) collectTopics(s scrape, topics []detector.Topic) {
 }
 
 // collectForwarders counts all forwarders. Past the cap, those that are down keep their own series.
-func (m *kafkaMetrics) collectForwarders(ch chan<- prometheus.Metric, forwarders []detector.Forwarder) {
+func (m *kafkaMetrics) collectForwarders(into families, forwarders []detector.Forwarder) {
 	type states struct{ up, down float64 }
 	caches, seen := map[string]states{}, labelSet{limit: maxForwarders}
 	for _, f := range slices.SortedStableFunc(slices.Values(forwarders), func(a, b detector.Forwarder) int {
 		return cmp.Or(cmp.Compare(oneIf(a.Up), oneIf(b.Up)), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Cache, b.Cache))
 	}) {
 		caches[f.Cache] = states{caches[f.Cache].up + oneIf(f.Up), caches[f.Cache].down + oneIf(!f.Up)}
-		if s := (scrape{ch: ch, cache: f.Cache}); seen.admit(f.Cache + "\n" + f.Name) {
+		if s := (scrape{into: into, cache: f.Cache}); seen.admit(f.Cache + "\n" + f.Name) {
 			s.put(m.forwarderUp, oneIf(f.Up), f.Name)
 			s.put(m.forwarderLag, f.LagSeconds, f.Name)
 		}
 	}
 	for cache, count := range caches {
-		s := scrape{ch: ch, cache: cache}
+		s := scrape{into: into, cache: cache}
 		s.put(m.forwarders, count.up, "up")
 		s.put(m.forwarders, count.down, "down")
 	}

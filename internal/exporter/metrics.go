@@ -7,8 +7,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-
 	"github.com/drover/drover/detector"
 )
 
@@ -121,14 +119,10 @@ func newMetrics(report func() *detector.Report, age func() time.Duration) *metri
 	return m
 }
 
-// Describe implements prometheus.Collector. It sends nothing, because the label cache comes and goes.
-func (*metrics) Describe(chan<- *prometheus.Desc) {}
-
-// Collect implements prometheus.Collector.
-func (m *metrics) Collect(ch chan<- prometheus.Metric) {
-	r, process := m.report(), scrape{ch: ch}
+func (m *metrics) collect(into families) {
+	r, process := m.report(), scrape{into: into}
 	m.collectMitigation(process, &r.Mitigation)
-	m.kafka.collect(ch, &r.Kafka)
+	m.kafka.collect(into, &r.Kafka)
 	if r.Caches == nil {
 		m.collectIncidents(process, r)
 		m.collectTraffic(process, r)
@@ -136,7 +130,7 @@ func (m *metrics) Collect(ch chan<- prometheus.Metric) {
 	}
 	parts := r.ByCache()
 	for _, cache := range r.Caches {
-		s, part := scrape{ch, cache.Name, len(r.Caches)}, parts[cache.Name]
+		s, part := scrape{into, cache.Name, len(r.Caches)}, parts[cache.Name]
 		m.collectIncidents(s, part)
 		// A cache without sources has moved to another process, which speaks for its health.
 		if len(part.Sources) > 0 {
@@ -211,7 +205,7 @@ func (m *metrics) collectLastIncidents(s scrape, r *detector.Report) {
 			if severalNodes {
 				node = i.Node
 			}
-			if i.Kind == kind && seen.admit(node+"\n"+i.Pattern) {
+			if i.Kind == kind && !seen.full() && seen.admit(node+"\n"+i.Pattern) {
 				s.put(m.lastInfo, 1, string(kind), i.Pattern, i.Key, string(i.Severity), string(i.Cause), node, queryLabel(i.Query))
 				s.put(m.lastLoads, float64(i.OriginLoads), string(kind), i.Pattern, node)
 				s.put(m.lastStart, float64(i.Start.UnixMilli())/1000, string(kind), i.Pattern, node)

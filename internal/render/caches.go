@@ -32,7 +32,8 @@ func cachesOf(r *detector.Report) caches {
 	}
 	c := caches{whole: describe(r), named: map[string]cache{}}
 	if len(r.Caches) > 0 {
-		for name, part := range r.ByCache() {
+		// The other lists are long, and dear to take apart.
+		for name, part := range (&detector.Report{Caches: r.Caches, Sources: r.Sources}).ByCache() {
 			c.named[name] = describe(part)
 		}
 	}

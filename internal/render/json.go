@@ -4,13 +4,20 @@ package render
 import (
 	"encoding/json"
 	"io"
+	"math"
+
+	"github.com/tidwall/pretty"
 
 	"github.com/drover/drover/detector"
 )
 
 // JSON writes the document of /api/v1/report and of analyze --format json.
 func JSON(w io.Writer, r *detector.Report) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(r)
+	compact, err := json.Marshal(r)
+	if err != nil {
+		return err
+	}
+	// This is several times as fast as the standard library's indenting, and keeps a timeline on one line.
+	_, err = w.Write(pretty.PrettyOptions(compact, &pretty.Options{Indent: "  ", Width: math.MaxInt32}))
+	return err
 }

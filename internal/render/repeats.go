@@ -26,8 +26,9 @@ func foldRepeats(incidents []detector.Incident) []repeats {
 		db                               uint32
 		cache, node, key, pattern, query string
 	}
-	var groups []repeats
-	index, byID := map[subject]int{}, map[string]int{}
+	type id struct{ cache, id string }
+	groups := make([]repeats, 0, len(incidents))
+	index, byID := make(map[subject]int, len(incidents)), make(map[id]int, len(incidents))
 	for n := range incidents {
 		i := &incidents[n]
 		s := subject{kind: i.Kind, db: i.DB, cache: i.Cache, node: i.Node, key: i.Key}
@@ -40,15 +41,18 @@ func foldRepeats(incidents []detector.Incident) []repeats {
 		if i.Kind == detector.Avalanche {
 			s.pattern, s.cause = "", i.Cause
 		}
-		if previous, ok := byID[i.Cache+i.Repeat.PreviousID]; ok && i.Repeat.Count > 0 && i.Cause == detector.CauseSlotRollover {
-			index[s] = previous // a time-slot key has a new name each time
+		place, seen := index[s]
+		if i.Repeat.Count > 0 && i.Cause == detector.CauseSlotRollover {
+			if previous, ok := byID[id{i.Cache, i.Repeat.PreviousID}]; ok {
+				place, seen, index[s] = previous, true, previous // a time-slot key has a new name each time
+			}
 		}
-		if _, seen := index[s]; !seen {
-			index[s] = len(groups)
+		if !seen {
+			place, index[s] = len(groups), len(groups)
 			groups = append(groups, repeats{first: i, worst: i})
 		}
-		byID[i.Cache+i.ID] = index[s]
-		g := &groups[index[s]]
+		byID[id{i.Cache, i.ID}] = place
+		g := &groups[place]
 		g.all = append(g.all, i)
 		g.loads += i.OriginLoads
 		g.latest = i

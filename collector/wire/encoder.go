@@ -76,6 +76,7 @@ func NewEncoder(opts Options) *Encoder {
 // Add appends a batch to the message. It keeps no reference to it.
 func (c *Encoder) Add(b *collector.Batch) {
 	n := c.noteState(b)
+	c.warm(b.Events)
 	events, statements := b.Events, b.Statements
 	for part := *b; ; part.Commands, part.Unparsed, part.Dropped = 0, 0, 0 {
 		unit, eventCount, statementCount := timeUnit(events, c.time), 0, 0

@@ -16,6 +16,8 @@ type events struct {
 	keyCount, clientCount, lastClient uint32
 	hidden                            []byte
 	ids                               []uint64
+	// warmed only keeps the compiler from dropping the reads of warm.
+	warmed uint64
 }
 
 type knownKey struct {
@@ -42,6 +44,15 @@ func timeUnit(events []collector.Event, from collector.Time) collector.Time {
 		}
 	}
 	return microsecond
+}
+
+// warm reads the events' places in the table of keys, so that the waits for memory overlap.
+func (c *Encoder) warm(events []collector.Event) {
+	var sum uint64
+	for i := range events {
+		sum += c.keys[events[i].Hash%uint64(len(c.keys))].hash
+	}
+	c.warmed = sum
 }
 
 func (c *Encoder) addEvent(b *collector.Batch, e *collector.Event, unit collector.Time, cluster bool) {

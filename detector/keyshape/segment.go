@@ -59,10 +59,11 @@ type segment struct {
 
 // cut splits the first segment off key.
 func cut(key []byte) (s segment, rest []byte) {
-	end := 0
+	end, all := 0, traits(0) // unlike a field of s, all stays in a register
 	for ; end < len(key) && byteTraits[key[end]] != separator; end++ {
-		s.traits |= byteTraits[key[end]]
+		all |= byteTraits[key[end]]
 	}
+	s.traits = all
 	next := end
 	for next < len(key) && byteTraits[key[next]] == separator {
 		next++

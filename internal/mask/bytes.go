@@ -3,13 +3,15 @@ package mask
 import "iter"
 
 // class is a set of kinds of byte.
-type class uint16
+type class uint32
 
 const (
 	digit class = 1 << iota
 	lower
 	upper
 	hexLetter
+	beyondHex // the other letters
+	rareLetter
 	vowel
 	dash
 	underscore
@@ -37,7 +39,8 @@ var classOf = func() (table [256]class) {
 	}
 	for kind, members := range map[class]string{
 		digit: "0123456789", lower: "abcdefghijklmnopqrstuvwxyz", upper: "ABCDEFGHIJKLMNOPQRSTUVWXYZ", hexLetter: "abcdefABCDEF",
-		vowel: "aeiouyAEIOUY", groupGap: "-. ",
+		beyondHex:  "ghijklmnopqrstuvwxyzGHIJKLMNOPQRSTUVWXYZ",
+		rareLetter: "jkqvwxyzJKQVWXYZ", vowel: "aeiouyAEIOUY", groupGap: "-. ",
 		dash: "-", underscore: "_", plus: "+", slash: "/", atSign: "@", percent: "%",
 		inSegment: ":/|&?={} ,;", inWord: "_-.*", // these two are taken away
 	} {

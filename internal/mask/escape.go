@@ -1,6 +1,7 @@
 package mask
 
 import (
+	"encoding/binary"
 	"fmt"
 	"strconv"
 	"strings"
@@ -16,11 +17,7 @@ func Escape(s string) string { return Printable(strings.ReplaceAll(s, `\`, `\\`)
 func Printable(s string) string {
 	var out strings.Builder
 	done := 0
-	for i := 0; i < len(s); {
-		if ' ' <= s[i] && s[i] <= '~' {
-			i++
-			continue
-		}
+	for i := skipPlain(s, 0); i < len(s); i = skipPlain(s, i) {
 		r, size := utf8.DecodeRuneInString(s[i:])
 		switch {
 		case r == utf8.RuneError && size == 1:
@@ -32,5 +29,23 @@ func Printable(s string) string {
 		}
 		i += size
 	}
+	if done == 0 {
+		return s
+	}
 	return out.String() + s[done:]
+}
+
+// skipPlain returns the index of the first byte from i on that is not printable ASCII, or len(s). Every
+// snapshot holds megabytes of advice, so it tests eight bytes at a time.
+func skipPlain(s string, i int) int {
+	const ones = 0x0101010101010101
+	for ; i+8 <= len(s); i += 8 {
+		if c := binary.LittleEndian.Uint64([]byte(s[i : i+8])); (c|(c-' '*ones)|(c+ones))&(0x80*ones) != 0 {
+			break
+		}
+	}
+	for i < len(s) && ' ' <= s[i] && s[i] <= '~' {
+		i++
+	}
+	return i
 }

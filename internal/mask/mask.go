@@ -156,7 +156,7 @@ func edited[T any](list []T, edit func(*T)) []T {
 // hide escapes s and replaces each of its secrets by a few characters and a digest.
 func hide(s string) string {
 	out, done := "", 0
-	for _, hidden := range apart(findSecrets(s), standIns(s)) {
+	for _, hidden := range apart(appendSecrets(make([]span, 0, usualSecrets), s), standIns(s)) {
 		secret := s[hidden.start:hidden.end]
 		out, done = out+show(s[done:hidden.start])+hint(secret)+digestMark+digest(secret), hidden.end
 	}

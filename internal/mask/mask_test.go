@@ -24,7 +24,7 @@ func TestOrdinaryKeysStayWhole(t *testing.T) {
 		"com.shop.ProductCatalogServiceImpl::findById", "GetProductV2ByCategoryId:7", "productdescriptionhtml:9", "sku:TSHIRT-XL-RED-2027-0042",
 		"views/products/42-20270102071800123456/en-US", "cache:api/v2/products/page/3", "author:tolstoy", "ratelimit:10.0.0.12:29453760",
 		"internationalizationmessages:en", "session:*", "spring:session:sessions:expires:*", "sess_*", "session:*:preferences", "auth:config",
-		"token_bucket:user:42", "laravel_database_laravel_cache_:product:42", "family:👨‍👩‍👧",
+		"CmdTypeKeyValueSlice:7", "lockWithRankMayAcquire", "token_bucket:user:42", "laravel_database_laravel_cache_:product:42", "family:👨‍👩‍👧",
 	} {
 		if got := New(Masked, nil).Key(key); got != key {
 			t.Errorf("%q shows as %q", key, got)
@@ -58,15 +58,34 @@ func TestRandomTokensAreHiddenWithNoLabel(t *testing.T) {
 		"base32": func(b []byte) string { return strings.ToLower(base32.StdEncoding.EncodeToString(b)) },
 	} {
 		random, shown := rand.NewChaCha8([32]byte{}), 0
-		for range 2000 {
+		for range 8000 {
 			raw := make([]byte, 20)
 			_, _ = random.Read(raw)
 			if token := encode(raw); strings.Contains(hide("x:"+token), token[4:len(token)-4]) {
 				shown++
 			}
 		}
-		if shown > 4 { // chance spells words now and then; the manual gives this rate
-			t.Errorf("%s: %d of 2,000 tokens show", name, shown)
+		if shown > 6 { // chance spells words now and then; the manual gives this rate
+			t.Errorf("%s: %d of 8,000 tokens show", name, shown)
+		}
+	}
+}
+
+func TestTokensThatSpellWordsAreHidden(t *testing.T) {
+	for _, token := range []string{"Okq5kyzdrye_NkyX7wzeZEYOixg", "aDHOW_kbd5yjh22Q_4sd9A_Ho8E"} {
+		if got := hide("x:" + token); strings.Contains(got, token[4:12]) {
+			t.Errorf("%q shows as %q", token, got)
+		}
+	}
+}
+
+func TestEachByteIsEscapedWhereverItStands(t *testing.T) {
+	for c := range 256 {
+		for at := range 17 {
+			s := strings.Repeat(" ~", 9)[:at] + string([]byte{byte(c)}) + strings.Repeat("~ ", 5)
+			if plain := c >= ' ' && c <= '~'; (Printable(s) == s) != plain {
+				t.Fatalf("%q shows as %q", s, Printable(s))
+			}
 		}
 	}
 }

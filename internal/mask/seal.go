@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unsafe"
 
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/detector/keyshape"
@@ -40,9 +41,12 @@ func (m *Masker) Seal(dst, key []byte, at collector.Time) []byte {
 	if m.mode == Full {
 		return append(dst, key...)
 	}
-	s := string(key)
+	s := unsafe.String(unsafe.SliceData(key), len(key)) //nolint:gosec // nothing keeps s, and a copy of each key is dear
 	var secrets []span
-	spans := findSecrets(s)
+	spans := appendSecrets(make([]span, 0, usualSecrets), s)
+	if len(spans) == 0 && m.mode != Patterns {
+		return append(dst, key...)
+	}
 	if m.mode == Patterns {
 		secrets = slices.Clone(spans)
 		for start, end := range keyshape.Variables(key) {
@@ -78,6 +82,9 @@ func (m *Masker) Seal(dst, key []byte, at collector.Time) []byte {
 
 // apart joins the spans that touch, and cuts the stand-ins out of them, since those are hidden already.
 func apart(spans []span, standIns [][]int) []span {
+	if len(spans) == 1 && len(standIns) == 0 && spans[0].start < spans[0].end {
+		return spans
+	}
 	spans = slices.DeleteFunc(spans, func(s span) bool { return s.start == s.end })
 	slices.SortFunc(spans, func(a, b span) int { return a.start - b.start })
 	joined := spans[:0]

@@ -13,28 +13,37 @@ const (
 	minBase64         = 20
 )
 
-// findSecrets returns the parts of s that look like a secret or a person. They may overlap.
+// usualSecrets is room for the secrets of nearly any key, which then need no allocation.
+const usualSecrets = 8
+
+// appendSecrets finds the parts of s that look like a secret or a person. They may overlap.
 //
 // It runs on every key that is forwarded, so each search is made only if s has what it needs.
-func findSecrets(s string) []span {
+func appendSecrets(spans []span, s string) []span {
 	var present class
 	digits := 0
 	for i := range len(s) {
 		present |= classOf[s[i]]
 		digits += int(classOf[s[i]] & digit)
 	}
-	var room [8]span
-	spans := appendShapes(room[:0], s, present, digits)
+	spans = appendShapes(spans, s, present, digits)
 
 	afterLabel, afterAPI := len(s), false
-	for at, run := range runs(s, alnum) {
-		if len(run) >= minPersonalNumber && (isPersonalNumber(run) || isRandom(run)) {
-			spans = append(spans, span{at, at + len(run)})
+	for at, end := 0, 0; at < len(s); at = end + 1 {
+		var kinds class
+		for end = at; end < len(s) && isAlnum(s[end]); end++ {
+			kinds |= classOf[s[end]]
 		}
-		if afterLabel == len(s) {
+		run := s[at:end]
+		if len(run) >= minPersonalNumber && kinds&letter == 0 && isPersonalNumber(run) || len(run) >= minRandom && isRandom(run) {
+			spans = append(spans, span{at, end})
+		}
+		if kinds&beyondHex == 0 { // no label is spelt in hex
+			afterAPI = afterAPI && run == ""
+		} else if afterLabel == len(s) {
 			var label bool
-			if label, afterAPI = readWord(run, afterAPI, present&upper != 0); label {
-				afterLabel = at + len(run)
+			if label, afterAPI = readWord(run, afterAPI, kinds&upper != 0); label {
+				afterLabel = end
 			}
 		}
 	}
@@ -45,7 +54,7 @@ func findSecrets(s string) []span {
 			}
 		}
 	}
-	return append([]span(nil), appendLabelled(spans, s, afterLabel)...)
+	return appendLabelled(spans, s, afterLabel)
 }
 
 // appendShapes finds the secrets that have a syntax.
@@ -58,11 +67,12 @@ func appendShapes(spans []span, s string, present class, digits int) []span {
 		spans = appendJWTs(spans, s)
 	}
 	if present&dash != 0 && digits >= 1 || present&underscore != 0 && digits >= 6 {
-		before := len(spans)
-		spans = appendUUIDs(spans, s)
+		before, done := len(spans), 0
+		spans, digitsApart = appendUUIDs(spans, s), 0
 		for _, uuid := range spans[before:] {
-			digitsApart -= count(s[uuid.start:uuid.end], digit)
+			digitsApart, done = digitsApart+count(s[done:uuid.start], digit), uuid.end
 		}
+		digitsApart += count(s[done:], digit)
 	}
 	if present&plus != 0 && digits >= 8 || present&percent != 0 && digits >= 9 {
 		spans = appendMatches(spans, s, phone, 0)
@@ -151,7 +161,21 @@ func base64Token(s string) (token span, ok bool) {
 		}
 	}
 	capitals := float64(count(s, upper)) / float64(len(s))
-	return span{0, len(s)}, humps >= 2 && (capitals >= 0.3 || capitals >= 0.15 && isNoisy(s, 0.3))
+	return span{0, len(s)}, humps >= 2 && (capitals >= 0.3 || capitals >= 0.15 && isNoisy(s, 0.3)) || capitals >= 0.15 && isJumbled(s)
+}
+
+// isJumbled reports whether s changes between capitals, small letters and digits, or has a letter that
+// names seldom do, at every other byte.
+func isJumbled(s string) bool {
+	changes := 0
+	for i := 1; i < len(s); i++ {
+		a, b := s[i-1], s[i]
+		if lower.has(a) && upper.has(b) || isAlnum(a) && isAlnum(b) && digit.has(a) != digit.has(b) ||
+			i > 1 && upper.has(s[i-2]) && upper.has(a) && lower.has(b) {
+			changes++
+		}
+	}
+	return changes >= 3 && 5*count(s, lower) >= len(s) && 2*(changes+count(s, rareLetter)) >= len(s)
 }
 
 // isNoisy reports whether some of s, and at least the given share, is neither a word nor a number.

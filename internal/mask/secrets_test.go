@@ -23,7 +23,7 @@ func TestShapesBeginAndEndInTheRightPlace(t *testing.T) {
 		"f00000000_0000_0000_0000_00000000000ff": {"00000000_0000_0000_0000_00000000000f"},
 	} {
 		var got []string
-		for _, found := range findSecrets(key) {
+		for _, found := range appendSecrets(nil, key) {
 			got = append(got, key[found.start:found.end])
 		}
 		if !slices.Equal(got, want) {
@@ -34,7 +34,7 @@ func TestShapesBeginAndEndInTheRightPlace(t *testing.T) {
 
 func TestOrdinaryKeysCostNoAllocation(t *testing.T) {
 	for _, key := range ordinaryKeys {
-		if n := testing.AllocsPerRun(10, func() { findSecrets(key) }); n != 0 {
+		if n := testing.AllocsPerRun(10, func() { appendSecrets(nil, key) }); n != 0 {
 			t.Errorf("%q takes %v", key, n)
 		}
 	}
@@ -45,7 +45,7 @@ func BenchmarkFindSecrets(b *testing.B) {
 		b.Run(key, func(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
-				if found := len(findSecrets(key)) > 0; found != (i >= len(ordinaryKeys)) {
+				if found := len(appendSecrets(nil, key)) > 0; found != (i >= len(ordinaryKeys)) {
 					b.Fatalf("found a secret: %v", found)
 				}
 			}

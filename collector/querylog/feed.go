@@ -51,5 +51,5 @@ func (f *Feed) Flush(quiet time.Duration) {
 // lines of a statement.
 func StartsRecord(text []byte) bool {
 	line, _, _ := bytes.Cut(text, []byte("\n"))
-	return startsCSV(line) || isPostgresJSON(line) || isPostgresText(line) || new(mysqlLog).isHeader(line)
+	return startsCSV(line, false) || isPostgresJSON(line) || isPostgresText(line) || new(mysqlLog).isHeader(line)
 }

@@ -266,14 +266,10 @@ func (r *mysqlRecord) terminated() bool {
 }
 
 func isMySQLBanner(text []byte) bool {
-	return bytes.HasSuffix(text, []byte("started with:")) && bytes.Contains(text, []byte(", Version: "))
+	return bytes.HasSuffix(bytes.TrimRight(text, " "), []byte("started with:")) && bytes.Contains(text, []byte(", Version: "))
 }
 
 func isMySQLBannerRest(text []byte) bool {
-	return opensWith(text, "Tcp port: ") || opensWith(text, "TCP Port: ") ||
-		opensWith(text, "Time") && bytes.Contains(text, []byte("Id Command"))
-}
-
-func opensWith(text []byte, prefix string) bool {
-	return len(text) >= len(prefix) && string(text[:len(prefix)]) == prefix
+	return hasPrefix(text, "Tcp port: ") || hasPrefix(text, "TCP Port: ") ||
+		hasPrefix(text, "Time") && bytes.Contains(text, []byte("Id Command"))
 }

@@ -22,7 +22,7 @@ func parseGeneralHeader(text []byte) (h generalHeader, ok bool) {
 		for n < len(text) && text[n] > ' ' {
 			n++
 		}
-	case opensWith(text, "\t\t"):
+	case hasPrefix(text, "\t\t"):
 	default:
 		if n = mysqlStampLen(text); n == 0 {
 			return h, false
@@ -35,7 +35,7 @@ func parseGeneralHeader(text []byte) (h generalHeader, ok bool) {
 		return h, false
 	}
 	h.thread, rest = decimal(rest[:digits]), rest[digits+1:]
-	if opensWith(rest, "Query\t") || opensWith(rest, "Execute\t") { // nearly every record
+	if hasPrefix(rest, "Query\t") || hasPrefix(rest, "Execute\t") { // nearly every record
 		if n = len("Query"); rest[0] == 'E' {
 			n = len("Execute")
 		}
@@ -44,7 +44,7 @@ func parseGeneralHeader(text []byte) (h generalHeader, ok bool) {
 	}
 	// Old servers pad the command with spaces.
 	n = 0
-	for n < len(rest) && rest[n] != '\t' && !opensWith(rest[n:], "  ") {
+	for n < len(rest) && rest[n] != '\t' && !hasPrefix(rest[n:], "  ") {
 		n++
 	}
 	h.command, h.argument = bytes.TrimSuffix(rest[:n], []byte(" ")), skipBlanks(rest[n:])

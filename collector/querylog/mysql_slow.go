@@ -41,7 +41,7 @@ type slowState struct {
 func isSlowHeader(text []byte) bool {
 	stamp, timed := bytes.CutPrefix(text, []byte("# Time: "))
 	return timed && (startsWithStamp(stamp) || mysqlStampLen(stamp) > 0) ||
-		opensWith(text, "# User@Host: ") || opensWith(text, "# Thread_id: ") || opensWith(text, "# Query_time: ")
+		hasPrefix(text, "# User@Host: ") || hasPrefix(text, "# Thread_id: ") || hasPrefix(text, "# Query_time: ")
 }
 
 // takeSlow reads a line that is not within quotes, and reports whether it was the server's own.
@@ -51,9 +51,9 @@ func (m *mysqlLog) takeSlow(text []byte) bool {
 	switch {
 	case len(text) == 0 || text[0] != '#':
 		return beforeSQL && m.takePrelude(text)
-	case isSlowHeader(text) && (!beforeSQL || !opensWith(text, "# Thread_id: ")):
+	case isSlowHeader(text) && (!beforeSQL || !hasPrefix(text, "# Thread_id: ")):
 		return m.takeSlowHeader(text)
-	case beforeSQL && opensWith(text, "# administrator command: "):
+	case beforeSQL && hasPrefix(text, "# administrator command: "):
 		r.reset()
 	case beforeSQL && !s.sawSet:
 		r.facts.readFields(text)
@@ -67,7 +67,7 @@ func (m *mysqlLog) takeSlow(text []byte) bool {
 
 func (m *mysqlLog) takeSlowHeader(text []byte) bool {
 	r, s := &m.record, &m.slow
-	last := opensWith(text, "# Query_time: ")
+	last := hasPrefix(text, "# Query_time: ")
 	// In unfinished SQL, these lines are comments unless they add up to a header.
 	if r.cut || len(r.sql) == 0 || r.terminated() || r.quotes.open() || last && s.next.line != 0 {
 		m.finish()
@@ -75,7 +75,7 @@ func (m *mysqlLog) takeSlowHeader(text []byte) bool {
 		return false
 	}
 	stamp, stamped := bytes.CutPrefix(text, []byte("# Time: "))
-	user := opensWith(text, "# User@Host: ")
+	user := hasPrefix(text, "# User@Host: ")
 	if stamped || user && s.next.user {
 		m.dropSlowHeader()
 	}
@@ -137,11 +137,11 @@ func (m *mysqlLog) timeSlow(t collector.Time, wholeSeconds bool) {
 func (m *mysqlLog) takePrelude(text []byte) bool {
 	s := &m.slow
 	if !s.sawSet && bytes.HasSuffix(text, []byte(";")) {
-		if !s.sawUse && opensWith(text, "use ") {
+		if !s.sawUse && hasPrefix(text, "use ") {
 			s.sawUse = true
 			return true
 		}
-		if opensWith(text, "SET timestamp=") || opensWith(text, "SET insert_id=") || opensWith(text, "SET last_insert_id=") {
+		if hasPrefix(text, "SET timestamp=") || hasPrefix(text, "SET insert_id=") || hasPrefix(text, "SET last_insert_id=") {
 			_, value, found := bytes.Cut(text, []byte("timestamp="))
 			s.sawSet = found
 			if epoch, whole := mysqlSeconds(value); epoch > 0 && !s.timed {
@@ -159,7 +159,7 @@ func (m *mysqlLog) takePrelude(text []byte) bool {
 
 // readFields reads a line of "Name: value" pairs.
 func (f *mysqlFacts) readFields(text []byte) {
-	if opensWith(text, "# explain: ") {
+	if hasPrefix(text, "# explain: ") {
 		return
 	}
 	for {
@@ -177,7 +177,7 @@ func (f *mysqlFacts) readFields(text []byte) {
 		case "Thread_id":
 			f.thread = decimal(text[:countDigits(text)])
 		case "Errno", "Last_errno", "Killed":
-			f.failed = f.failed || !opensWith(text, "0")
+			f.failed = f.failed || !hasPrefix(text, "0")
 		case "Log_slow_rate_limit":
 			f.oneIn = decimal(text[:countDigits(text)])
 		}

@@ -52,7 +52,7 @@ type postgres struct {
 
 // recognisePostgres returns a format if only PostgreSQL would write line.
 func recognisePostgres(line []byte, out *output) format {
-	if !startsCSV(line) && !isPostgresJSON(line) && !isPostgresText(line) {
+	if !startsCSV(line, !out.opts.Live) && !isPostgresJSON(line) && !isPostgresText(line) {
 		return nil
 	}
 	p := &postgres{out: out, sql: fingerprint.New(fingerprint.PostgreSQL), queue: pgQueue{out: out}}

@@ -14,8 +14,9 @@ const (
 // csvHead is a record up to its message.
 type csvHead struct {
 	time, pid, severity []byte
-	// rest begins after the quote that opens the message.
-	rest []byte
+	// rest begins with the message.
+	rest      []byte
+	separator byte
 }
 
 // pgCSV reads csvlog, in which a record goes on until its quotes pair up.
@@ -25,36 +26,27 @@ type pgCSV struct {
 	open, skipping bool
 	record         pgRecord
 	wanted         bool
+	separator      byte
 	// rest is the record from its message on, and quotes counts those in it.
 	rest   []byte
 	quotes int
 }
 
-func startsCSV(line []byte) bool {
-	_, ok := readCSVHead(line)
+// startsCSV reports whether line begins a record. See readCSVHead for resaved.
+func startsCSV(line []byte, resaved bool) bool {
+	_, ok := readCSVHead(line, resaved)
 	return ok
 }
 
 // readCSVHead never succeeds within a quoted field, where the quote before the message is doubled.
-func readCSVHead(line []byte) (h csvHead, ok bool) {
-	if !startsLikeCSV(line) {
+// A spreadsheet leaves that quote out where it can, which only resaved allows.
+func readCSVHead(line []byte, resaved bool) (h csvHead, ok bool) {
+	if h.separator = csvSeparator(line); h.separator == 0 {
 		return h, false
 	}
 	for column := range csvMessage {
-		end := 0
 		var field []byte
-		if hasPrefix(line, `"`) {
-			if end = closingQuote(line[1:], '"') + 2; end < 2 {
-				return h, false
-			}
-			field = line[1 : end-1]
-		} else {
-			for end < len(line) && line[end] != ',' {
-				end++
-			}
-			field = line[:end]
-		}
-		if line, ok = cutPrefix(line[end:], ","); !ok {
+		if field, line, ok = cutCSVField(line, h.separator); !ok {
 			return h, false
 		}
 		switch column {
@@ -66,19 +58,47 @@ func readCSVHead(line []byte) (h csvHead, ok bool) {
 			h.severity = field
 		}
 	}
-	h.rest, ok = cutPrefix(line, `"`)
-	return h, ok && !hasPrefix(h.rest, `"`) && len(h.severity) > 0 && isUpper(h.severity[0]) && decimal(h.pid) >= 0
+	h.rest = line
+	ok = hasPrefix(line, `"`) && !hasPrefix(line, `""`) || resaved && len(line) > 0 && line[0] != '"'
+	return h, ok && len(h.severity) > 0 && isUpper(h.severity[0]) && decimal(h.pid) >= 0
 }
 
-// startsLikeCSV looks for a time that is followed by a comma.
-func startsLikeCSV(line []byte) bool {
-	line, _ = cutPrefix(line, `"`)
-	return startsWithStamp(line) && bytes.IndexByte(line[stampLen:min(len(line), stampLen+len(`.000000 +0530",`))], ',') >= 0
+// cutCSVField returns the first field, whose quotes are still doubled, and whether a separator follows it.
+func cutCSVField(b []byte, separator byte) (field, rest []byte, ok bool) {
+	end := 0
+	if hasPrefix(b, `"`) {
+		if end = closingQuote(b[1:], '"') + 2; end < 2 {
+			return b[1:], nil, false
+		}
+		field = b[1 : end-1]
+	} else {
+		for end < len(b) && b[end] != separator {
+			end++
+		}
+		field = b[:end]
+	}
+	if end == len(b) || b[end] != separator {
+		return field, nil, false
+	}
+	return field, b[end+1:], true
+}
+
+// csvSeparator returns the separator after the time that line starts with, or zero. Only a
+// spreadsheet writes another than the comma.
+func csvSeparator(line []byte) byte {
+	if line, _ = cutPrefix(line, `"`); startsWithStamp(line) {
+		for _, c := range line[stampLen:min(len(line), stampLen+len(`.000000 +0530",`))] {
+			if c == ',' || c == ';' || c == '\t' {
+				return c
+			}
+		}
+	}
+	return 0
 }
 
 // take reports whether the line is its own.
 func (c *pgCSV) take(line []byte, cut bool) bool {
-	head, starts := readCSVHead(line)
+	head, starts := readCSVHead(line, !c.open && !c.skipping && !c.pg.out.opts.Live)
 	switch {
 	case starts:
 		c.abandon()
@@ -86,7 +106,8 @@ func (c *pgCSV) take(line []byte, cut bool) bool {
 		c.record = pgRecord{pid: uint32(decimal(head.pid)), line: out.line, failure: string(head.severity) == "ERROR"}
 		c.record.time, c.record.wholeSeconds, _ = out.clock.parse(head.time)
 		c.wanted = c.record.failure || string(head.severity) == "LOG"
-		c.open, c.skipping, c.rest, c.quotes, line = true, false, c.rest[:0], 1, head.rest
+		c.open, c.skipping, c.rest, c.quotes, line = true, false, c.rest[:0], 0, head.rest
+		c.separator = head.separator
 	case c.open:
 		c.rest = append(c.rest, '\n')
 	default:
@@ -105,25 +126,16 @@ func (c *pgCSV) take(line []byte, cut bool) bool {
 
 func (c *pgCSV) finish(cut bool) {
 	r := &c.record
-	end := closingQuote(c.rest, '"')
-	if r.cut = end < 0; r.cut {
-		end = len(c.rest)
-	}
-	tail := c.rest[min(end+1, len(c.rest)):]
-	if !cut && (!hasPrefix(tail, ",") || bytes.Count(tail, []byte(",")) < csvColumns-csvMessage-1) {
+	message, tail, whole := cutCSVField(c.rest, c.separator)
+	if !cut && bytes.Count(tail, []byte{c.separator}) < csvColumns-csvMessage-2 {
 		c.pg.out.unparsed(r.line)
 		return
 	}
 	if !c.wanted {
 		return
 	}
-	r.message = undouble(c.rest[:end], '"')
-	if detail, ok := cutPrefix(tail, `,"`); ok {
-		if end = closingQuote(detail, '"'); end >= 0 {
-			detail = detail[:end]
-		}
-		r.detail = undouble(detail, '"')
-	}
+	detail, _, _ := cutCSVField(tail, c.separator)
+	r.message, r.detail, r.cut = undouble(message, '"'), undouble(detail, '"'), !whole
 	c.pg.record(r)
 }
 

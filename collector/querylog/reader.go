@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/drover/drover/collector"
@@ -36,6 +37,8 @@ const (
 var ErrUnknownFormat = errors.New("not a known query log: give a PostgreSQL log (stderr, syslog, csvlog or jsonlog, " +
 	"with lc_messages in English), or a MySQL or MariaDB general or slow log, as plain text or gzip")
 
+var errBareCR = errors.New(`its lines end in CR alone; convert it with tr '\r' '\n'`)
+
 // Options says how to read a log.
 type Options struct {
 	// Node names the log in batches.
@@ -59,6 +62,8 @@ type Reader struct {
 	buf []byte
 	// overlong is true while the rest of a line that was cut is passed over.
 	overlong bool
+	// bareCR is true for a file that is one line, with records after its CRs.
+	bareCR bool
 	// strays holds the numbers of the first lines before the first record, and strayCount counts all.
 	strays                 []uint64
 	strayCount, strayBytes uint64
@@ -74,16 +79,18 @@ func (r *Reader) Run(ctx context.Context, sink collector.Sink) error {
 	out := &r.out
 	out.sink, out.batch = sink, collector.NewBatch()
 	out.handOver()
-	r.buf = make([]byte, 0, MaxRecord+readSize)
 	lastRead := time.Now()
 	for ctx.Err() == nil {
 		held := len(r.buf)
+		r.buf = slices.Grow(r.buf, readSize)
 		n, err := r.in.Read(r.buf[held : held+readSize])
 		if n > 0 {
 			r.buf, lastRead = r.buf[:held+n], time.Now()
 			r.takeLines(held)
 		}
 		switch {
+		case r.bareCR:
+			return errBareCR
 		case out.format == nil && !out.opts.Live && r.strayBytes > maxPreamble:
 			return ErrUnknownFormat
 		case err == nil:
@@ -145,6 +152,9 @@ func (r *Reader) take(line []byte) {
 		line = line[:MaxRecord]
 	}
 	if out.format == nil {
+		if out.line == 1 && !out.opts.Live && (cut || out.unended) && slices.ContainsFunc(bytes.SplitN(line, []byte("\r"), maxStrayLines)[1:], StartsRecord) {
+			r.bareCR = true
+		}
 		if line = bytes.TrimPrefix(line, []byte("\ufeff")); !r.start(line) {
 			return
 		}
@@ -185,6 +195,9 @@ func (r *Reader) finish() error {
 	} else if len(r.buf) > 0 {
 		out.unended = true
 		r.take(r.buf)
+	}
+	if r.bareCR {
+		return errBareCR
 	}
 	if out.format == nil && !out.opts.Live {
 		if r.strayCount > 0 {

@@ -1,12 +1,62 @@
 package querylog
 
 import (
+	"bytes"
+	"encoding/csv"
+	"errors"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/google/go-cmp/cmp"
+
 	"github.com/drover/drover/collector"
 )
+
+func TestACSVLogThatWasSavedAgainReadsAsTheOriginal(t *testing.T) {
+	original := pgSample(t, "pg18.csvlog.edge.extended.csv")
+	want := readPG(t, bytes.NewReader(original), Options{})
+	rows, err := csv.NewReader(bytes.NewReader(original)).ReadAll()
+	if err != nil || len(want.statements) == 0 {
+		t.Fatal(err, want)
+	}
+	for _, separator := range ",;\t" {
+		var saved bytes.Buffer
+		w := csv.NewWriter(&saved)
+		if w.Comma = separator; w.WriteAll(rows) != nil {
+			t.Fatal(w.Error())
+		}
+		got := readPG(t, &saved, Options{})
+		if diff := cmp.Diff(want, got, cmp.AllowUnexported(pgLog{}, collector.Statement{})); diff != "" {
+			t.Errorf("with %q:\n%s", separator, diff)
+		}
+	}
+}
+
+func TestARecordWithinALiteralStaysALiteral(t *testing.T) {
+	const head, tail = "2027-01-02 07:00:00.500 UTC,app,shop,7,,s,1,,,,0,LOG,00000,", ",,,,,,,,,web"
+	log := readPG(t, strings.NewReader(head+"\"statement: SELECT '\n"+head+"statement: SELECT secret"+tail+"\n'\""+tail+"\n"), Options{})
+	if len(log.statements) != 1 || log.statements[0].Query.Text != "SELECT ?" || log.unparsed != 0 {
+		t.Errorf("%+v", log)
+	}
+}
+
+func TestLinesThatEndInCRAloneAreNamedAsTheCause(t *testing.T) {
+	for _, line := range []string{"2027-01-02 07:00:00.000 UTC [7] LOG:  statement: SELECT 1\r", "2027-01-02T07:00:00.000118Z\t   38 Query\tSELECT 1\r"} {
+		for _, lines := range []int{2, MaxRecord / 20} {
+			if err := NewReader(strings.NewReader(strings.Repeat(line, lines)), Options{}).Run(t.Context(), new(pgLog).sink); !errors.Is(err, errBareCR) {
+				t.Errorf("%d times %q: %v", lines, line, err)
+			}
+		}
+	}
+}
+
+func TestABannerMayEndInSpaces(t *testing.T) {
+	log := readPG(t, strings.NewReader("mysqld, Version: 8.4.3 (MySQL). started with: \nTcp port: 3306 \n2027-01-02T07:00:00.000118Z\t   38 Query\tSELECT 1 \n"), Options{})
+	if len(log.statements) != 1 || log.unparsed != 0 {
+		t.Errorf("%+v", log)
+	}
+}
 
 func TestALiveLogGetsTimeForItsFirstStatement(t *testing.T) {
 	for _, line := range []string{

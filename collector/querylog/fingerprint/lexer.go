@@ -81,7 +81,11 @@ func (l *lexer) run(sql []byte, params []Param) {
 		case c == '$' && !l.mysql:
 			i = l.dollar(i)
 		case wordBytes[c]:
-			i = l.word(i)
+			if next := l.plainWords(i); next > i {
+				i = next
+			} else {
+				i = l.word(i)
+			}
 		default:
 			stray = stray || c == '\\'
 			i = l.punctuation(i)
@@ -120,7 +124,7 @@ func (l *lexer) word(start int) int {
 			return after
 		}
 	}
-	t := wordToken(sql[start:], len(word))
+	t := chunkToken(firstChunk(sql[start:]), len(word))
 	switch {
 	case t == wordConstant && l.last != wordIs:
 		l.placeholder()

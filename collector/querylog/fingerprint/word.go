@@ -51,9 +51,9 @@ func firstChunk(b []byte) uint64 {
 	return binary.LittleEndian.Uint64(padded[:])
 }
 
-// wordToken returns the token of the word that is the first n bytes of sql.
-func wordToken(sql []byte, n int) token {
-	lower := (firstChunk(sql) | 0x20*ones) & (1<<(8*uint(n)) - 1)
+// chunkToken returns the token of the word of n bytes whose first chunk is given.
+func chunkToken(first uint64, n int) token {
+	lower := (first | 0x20*ones) & (1<<(8*uint(n)) - 1)
 	if slot := &keywordSlots[lower*slotFactor>>56]; slot.word == lower && n <= chunk {
 		return slot.token
 	}
@@ -63,13 +63,46 @@ func wordToken(sql []byte, n int) token {
 // wordEnd returns the index of the first byte from i on that is not among wordBytes.
 func wordEnd(sql []byte, i int) int {
 	for ; ; i += chunk {
-		c := firstChunk(sql[i:])
-		low := c & (0x7f * ones)
-		inWord := c | within(low|0x20*ones, 'a', 'z') | within(low, '0', '9') | within(low, '_', '_') | within(low, '$', '$')
-		if others := ^inWord & (0x80 * ones); others != 0 {
-			return i + bits.TrailingZeros64(others)/8
+		if n := wordLen(firstChunk(sql[i:])); n < chunk {
+			return i + n
 		}
 	}
+}
+
+// wordLen returns how many of eight bytes, from the first on, are among wordBytes.
+func wordLen(c uint64) int {
+	low := c & (0x7f * ones)
+	inWord := c | within(low|0x20*ones, 'a', 'z') | within(low, '0', '9') | within(low, '_', '_') | within(low, '$', '$')
+	return bits.TrailingZeros64(^inWord&(0x80*ones)) / 8
+}
+
+// plainWords is a shortcut for word. It copies a row of short names and keywords, with the spaces, commas
+// and points between them, and returns where it stopped.
+func (l *lexer) plainWords(start int) int {
+	sql, last := l.sql, l.last
+	end := start
+	for i := start; i+2*chunk+2 <= len(sql) && (sql[i]|0x20)-'a' < 26; {
+		ahead := (*[2*chunk + 2]byte)(sql[i:])
+		first := binary.LittleEndian.Uint64(ahead[:])
+		n := wordLen(first)
+		if n == chunk {
+			n += wordLen(binary.LittleEndian.Uint64(ahead[chunk:]))
+		}
+		t, next := chunkToken(first, n), ahead[n]
+		if t >= wordStdin || next != ' ' && next != ',' && next != '.' {
+			break
+		}
+		last, end, i = t, i+n, i+n+1
+		if next == ',' && ahead[n+1] == ' ' {
+			i++
+		}
+	}
+	if end > start {
+		l.begin(last)
+		l.text = append(l.text, sql[start:end]...)
+		l.groups[min(l.depth, maxDepth-1)].rowEnd = 0
+	}
+	return end
 }
 
 // within sets the top bit of each of eight ASCII bytes if it lies in a range.

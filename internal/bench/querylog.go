@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/drover/drover/internal/bench/sqllog"
 	"github.com/drover/drover/internal/bench/strain"
@@ -20,6 +21,8 @@ import (
 const (
 	minTimesPeer   = 50
 	maxQueryLogRSS = 64 * mebibyte
+	maxTinyLogCPU  = 50 * time.Millisecond
+	tinyLogBytes   = 20e3
 	comparedBytes  = 10e6
 	largeLogBytes  = 1e9
 )
@@ -28,7 +31,7 @@ const (
 type logContest struct {
 	name   string
 	format sqllog.Format
-	peer   []string       // its command, without the file
+	peer   []string       // its command, without the file; nil where drover is timed alone
 	count  *regexp.Regexp // finds the number of statements in its output
 }
 
@@ -40,10 +43,13 @@ func logContests() []logContest {
 	digestCount := regexp.MustCompile(`(?s)"global".*?"query_count"\s*:\s*(\d+)`)
 	return []logContest{
 		{
-			"PostgreSQL", sqllog.Postgres(),
+			"PostgreSQL stderr", sqllog.Postgres(),
 			[]string{"pgbadger", "--quiet", "--format", "stderr", "--prefix", sqllog.PostgresPrefix, "--extension", "text", "--outfile", "-"},
 			regexp.MustCompile(`Number of queries: ([\d,]+)`),
 		},
+		{name: "PostgreSQL syslog", format: sqllog.PostgresSyslog()},
+		{name: "PostgreSQL csvlog", format: sqllog.PostgresCSV()},
+		{name: "PostgreSQL jsonlog", format: sqllog.PostgresJSON()},
 		{"MySQL general", sqllog.MySQLGeneral(), digest("genlog"), digestCount},
 		{"MySQL slow", sqllog.MySQLSlow(), digest("slowlog"), digestCount},
 	}
@@ -51,6 +57,9 @@ func logContests() []logContest {
 
 func benchQueryLog(ctx context.Context, ws *workspace) ([]target, error) {
 	for _, c := range logContests() {
+		if c.peer == nil {
+			continue
+		}
 		if _, err := exec.LookPath(c.peer[0]); err != nil {
 			return nil, fmt.Errorf("install the peers with scripts/install-tools.sh bench: %w", err)
 		}
@@ -61,17 +70,35 @@ func benchQueryLog(ctx context.Context, ws *workspace) ([]target, error) {
 	path := filepath.Join(filepath.Dir(ws.drover), "query.log")
 	var targets []target
 	for _, c := range logContests() {
-		speed, err := c.compare(ctx, ws, path)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", c.name, err)
+		fmt.Printf("  %s; medians of %d runs\n", c.name, ws.runs)
+		trials := []func(context.Context, *workspace, string) (target, error){c.readTiny, c.compare, c.readLarge}
+		if c.peer == nil {
+			trials = slices.Delete(trials, 1, 2)
 		}
-		memory, err := c.readLarge(ctx, ws, path)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", c.name, err)
+		for _, trial := range trials {
+			t, err := trial(ctx, ws, path)
+			if err != nil {
+				return nil, fmt.Errorf("%s: %w", c.name, err)
+			}
+			targets = append(targets, t)
 		}
-		targets = append(targets, speed, memory)
 	}
 	return targets, os.Remove(path)
+}
+
+func (c logContest) readTiny(ctx context.Context, ws *workspace, path string) (target, error) {
+	statements, err := c.write(path, tinyLogBytes)
+	if err != nil {
+		return target{}, err
+	}
+	var drover samples
+	for range ws.runs {
+		if err := analyzeLog(ctx, &drover, ws.drover, path, statements); err != nil {
+			return target{}, err
+		}
+	}
+	text := fmt.Sprintf("%s: %d statements take %.0f ms of CPU (under %v)", c.name, statements, drover.medianCPU().Seconds()*1000, maxTinyLogCPU)
+	return target{text, drover.medianCPU() < maxTinyLogCPU}, nil
 }
 
 func (c logContest) compare(ctx context.Context, ws *workspace, path string) (target, error) {
@@ -79,7 +106,6 @@ func (c logContest) compare(ctx context.Context, ws *workspace, path string) (ta
 	if err != nil {
 		return target{}, err
 	}
-	fmt.Printf("  %s: %d statements, %.0f MB; median of %d interleaved runs\n", c.name, statements, comparedBytes/1e6, ws.runs)
 	var drover, peer samples
 	for range ws.runs {
 		if err := analyzeLog(ctx, &drover, ws.drover, path, statements); err != nil {
@@ -89,7 +115,7 @@ func (c logContest) compare(ctx context.Context, ws *workspace, path string) (ta
 			return target{}, err
 		}
 	}
-	if err := printRate(ctx, "drover", &drover, comparedBytes); err != nil {
+	if err := printRate(ctx, "drover on 10 MB", &drover, comparedBytes); err != nil {
 		return target{}, err
 	}
 	if err := printRate(ctx, c.peer[0], &peer, comparedBytes); err != nil {

@@ -5,14 +5,8 @@ import (
 	"bytes"
 	"fmt"
 	"io"
-	"strconv"
 	"strings"
-
-	"github.com/zeebo/xxh3"
 )
-
-// PostgresPrefix is the log_line_prefix of the Postgres format: Debian's default.
-const PostgresPrefix = "%m [%p] %q%u@%d "
 
 const (
 	mysqlBanner = "/usr/sbin/mysqld, Version: 8.4.3 (MySQL Community Server - GPL). started with:\n" +
@@ -27,10 +21,6 @@ type Format struct {
 	banner string
 	record func(*bytes.Buffer, *workload, execution)
 }
-
-// Postgres is PostgreSQL's stderr log with log_min_duration_statement=0, from clients that use
-// the extended protocol and keep their prepared statements.
-func Postgres() Format { return Format{record: postgresRecord} }
 
 // MySQLGeneral is MySQL's general log.
 func MySQLGeneral() Format { return Format{mysqlBanner, generalRecord} }
@@ -54,26 +44,6 @@ func (f Format) Write(out io.Writer, size int64) (statements int, err error) {
 		size -= n
 	}
 	return statements, nil
-}
-
-func postgresRecord(buf *bytes.Buffer, w *workload, e execution) {
-	var parameters []string
-	sql := w.fill(e.shape, func(value string, _ bool) string {
-		name := "$" + strconv.Itoa(len(parameters)+1)
-		parameters = append(parameters, name+" = '"+strings.ReplaceAll(value, "'", "''")+"'")
-		return name
-	})
-	sql = strings.ReplaceAll(sql, "\n", "\n\t")
-	prefix := fmt.Sprintf("%s [%d] app@shop ", e.start.Add(e.duration).Format("2006-01-02 15:04:05.000 MST"), e.conn)
-	ms := e.duration.Seconds() * 1000
-	if len(parameters) == 0 {
-		fmt.Fprintf(buf, "%sLOG:  duration: %.3f ms  statement: %s\n", prefix, ms, sql)
-		return
-	}
-	name, detail := xxh3.HashString(sql), strings.Join(parameters, ", ")
-	const step = "%sLOG:  duration: %.3f ms  %s stmtcache_%016x: %s\n%[1]sDETAIL:  parameters: %[6]s\n"
-	fmt.Fprintf(buf, step, prefix, ms/4, "bind", name, sql, detail)
-	fmt.Fprintf(buf, step, prefix, ms, "execute", name, sql, detail)
 }
 
 func mysqlLiteral(value string, text bool) string {

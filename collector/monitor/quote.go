@@ -11,7 +11,11 @@ import (
 // readArgument reads from after an opening quote to after the closing one. The argument is valid
 // until the next is read.
 func (r *Reader) readArgument(s []byte) (arg command.Arg, rest []byte, ok bool) {
-	if n := indexSpecial(s); n < len(s) && s[n] == '"' {
+	n := indexSpecial(s[:min(len(s), stride)])
+	if n == stride {
+		n = indexFarSpecial(s)
+	}
+	if n < len(s) && s[n] == '"' {
 		return command.Whole(s[:n]), s[n+1:], true
 	}
 	arg.Text = r.scratch
@@ -119,7 +123,7 @@ func estimateSize(s []byte) int {
 	escapes := bytes.Count(s, []byte{'\\'})
 	size := len(s) - escapes
 	if escapes != bytes.Count(s, []byte{'"'}) {
-		size -= 2 * countPairs(s, '\\', 'x')
+		size -= 2 * countHexEscapes(s)
 	}
 	return max(size, 1)
 }
@@ -130,6 +134,8 @@ func estimateSize(s []byte) int {
 const (
 	lowBits  = 0x0101010101010101
 	highBits = 0x8080808080808080
+	// stride is about the distance from which a call of bytes.IndexByte beats a loop over words.
+	stride = 64
 )
 
 func word(s []byte, i int) uint64 { return binary.LittleEndian.Uint64(s[i : i+8]) }
@@ -150,6 +156,16 @@ func indexSpecial(s []byte) int {
 	return len(s)
 }
 
+// indexFarSpecial is indexSpecial for a long stretch.
+func indexFarSpecial(s []byte) int {
+	for _, c := range [...]byte{'"', '\\'} {
+		if n := bytes.IndexByte(s, c); n >= 0 {
+			s = s[:n]
+		}
+	}
+	return len(s)
+}
+
 // pairsAt has a zero byte wherever a is followed by b.
 func pairsAt(s []byte, i int, a, b uint64) uint64 {
 	nine := (*[9]byte)(s[i : i+9])
@@ -158,26 +174,31 @@ func pairsAt(s []byte, i int, a, b uint64) uint64 {
 
 // indexPair returns the position of the first a that is followed by b, or len(s).
 func indexPair(s []byte, a, b uint64) int {
-	for i := 0; i < len(s); i += 8 {
-		if found := firstZero(pairsAt(s, i, a, b)); found != 0 {
-			if at := i + bits.TrailingZeros64(found)/8; at+1 < len(s) {
-				return at
+	for i := 0; ; {
+		n := bytes.IndexByte(s[min(i, len(s)):], byte(a))
+		if n < 0 {
+			return len(s)
+		}
+		i += n
+		for end := min(i+stride, len(s)); i < end; i += 8 {
+			if found := firstZero(pairsAt(s, i, a, b)); found != 0 {
+				if at := i + bits.TrailingZeros64(found)/8; at+1 < len(s) {
+					return at
+				}
+				return len(s)
 			}
-			break
 		}
 	}
-	return len(s)
 }
 
-// countPairs counts the places where a is followed by b.
-func countPairs(s []byte, a, b uint64) (n int) {
-	for i := 0; i < len(s)-1; i += 8 {
-		w := pairsAt(s, i, a, b)
-		zeros := ^(w&^highBits + (highBits - lowBits) | w) & highBits
-		if left := len(s) - 1 - i; left < 8 {
-			zeros &= 1<<(8*left) - 1
-		}
-		n += bits.OnesCount64(zeros)
+// allZeros marks each zero byte of w with its top bit.
+func allZeros(w uint64) uint64 { return ^(w&^highBits + (highBits - lowBits) | w) & highBits }
+
+// countHexEscapes counts the places where a backslash is followed by an x.
+func countHexEscapes(s []byte) (n int) {
+	for ; len(s) > 32; s = s[32:] {
+		n += bits.OnesCount64(allZeros(pairsAt(s, 0, '\\', 'x')) | allZeros(pairsAt(s, 8, '\\', 'x'))>>1 |
+			allZeros(pairsAt(s, 16, '\\', 'x'))>>2 | allZeros(pairsAt(s, 24, '\\', 'x'))>>3)
 	}
-	return n
+	return n + bytes.Count(s, []byte(`\x`))
 }

@@ -97,6 +97,21 @@ func TestValues(t *testing.T) {
 	}
 }
 
+func TestValueSizesAtEveryAlignment(t *testing.T) {
+	for _, unit := range []string{"v", "\xff", "a b", "\x00x\n", `{"a": "b", "c":1}`} {
+		var stream string
+		var want, got []int
+		for n := range 200 {
+			value := "{" + strings.Repeat("v", n) + strings.Repeat(unit, 200-n)
+			stream, want = stream+line("MSET", "a", value, "b", value), append(want, len(value), len(value))
+		}
+		for _, e := range read(t, stream).Events {
+			got = append(got, int(e.Size))
+		}
+		same(t, want, got)
+	}
+}
+
 func TestLongKeysAreToldApart(t *testing.T) {
 	for _, size := range []int{2000, 100_000} {
 		a := strings.Repeat("\xff", size)

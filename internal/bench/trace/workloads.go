@@ -1,6 +1,7 @@
 package trace
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -127,10 +128,10 @@ func appendEscaped(text []byte, c byte) []byte {
 	return append(text, c)
 }
 
-// largeValues writes 10 KB in each SET, by turns as JSON and as compressed bytes.
+// largeValues writes 10 KB in each SET, as JSON, as compressed bytes or as base64.
 func largeValues(t *tape) command {
 	const size, item = 10_000, `{"id":4711,"name":"Merino wool blanket","tags":["home","wool"]},`
-	var values [2][]byte
+	values := [3][]byte{2: bytes.Repeat([]byte("QmFzZTY0"), size/8)}
 	for i := range size {
 		values[0], values[1] = appendEscaped(values[0], item[i%len(item)]), appendEscaped(values[1], byte(t.rng.Uint32()))
 	}
@@ -138,7 +139,7 @@ func largeValues(t *tape) command {
 	return func(line []byte) []byte {
 		key, id, p := keyOf(t.room, rank.Uint64(), workloadKeys)
 		if t.rng.Float64() < setShare {
-			return fmt.Appendf(t.stamp(line), `"SET" "%s" "%s" "EX" "%d"`+"\n", key, values[id%2], p.ttl)
+			return fmt.Appendf(t.stamp(line), `"SET" "%s" "%s" "EX" "%d"`+"\n", key, values[id%3], p.ttl)
 		}
 		return fmt.Appendf(t.stamp(line), `"GET" "%s"`+"\n", key)
 	}

@@ -14,6 +14,7 @@ func TestClockLeapsOverYearsWhateverIsPending(t *testing.T) {
 	d.Observe(&collector.Batch{Until: now, State: &collector.SourceState{Up: true}})
 	d.avalanche.at = now.Add(60 * year)
 
+	d.Observe(&collector.Batch{Until: now.Add(50*year - time.Second)})
 	d.Observe(&collector.Batch{Until: now.Add(50 * year)})
 	if want := now.Add(50 * year); d.now != want {
 		t.Errorf("the clock says %v, want %v", d.now.UTC(), want.UTC())

@@ -42,6 +42,9 @@ type Detector struct {
 	avalancheEnd instant
 	lastNode     string
 
+	// ranked holds the top keys as last reported, until the next batch.
+	ranked []TopKey
+
 	// batch is the one being observed; it holds the events' keys and clients.
 	batch  *collector.Batch
 	source *source
@@ -55,8 +58,6 @@ type Detector struct {
 	dropped                    Dropped
 	// lostAt is when events were last lost. A fill may have been among them.
 	lostAt instant
-	// warmth keeps the loads in warm from being optimised away.
-	warmth uint64
 }
 
 // New returns a detector that has seen nothing.
@@ -69,7 +70,7 @@ func New(config Config) *Detector {
 
 // Observe takes in a batch. It keeps no reference to it.
 func (d *Detector) Observe(batch *collector.Batch) {
-	d.batch = batch
+	d.batch, d.ranked = batch, nil
 	d.commands += batch.Commands
 	d.unparsed += batch.Unparsed
 	d.events += uint64(len(batch.Events))
@@ -90,37 +91,49 @@ func (d *Detector) Observe(batch *collector.Batch) {
 		d.sampledAt = d.now
 	}
 
-	d.warm(batch.Events)
-	for i := range batch.Events {
-		e := &batch.Events[i]
-		if e.Time >= d.now && e.Time < d.nextTick {
-			d.now = e.Time
-		} else if e.Op != collector.OpTTL {
-			d.followEvent(e.Time, batch.Events[i+1:])
-		}
-		d.observe(e)
-	}
+	d.growKeys()
+	d.observeEvents(batch.Events)
 	if len(batch.Statements) > 0 {
 		d.observeStatements(batch)
 	}
 	// A log has no say in the time of a cache that is watched beside it.
-	if batch.Until > d.now && (!d.source.state.Log || !d.sources.some(func(s *collector.SourceState) bool { return !s.Log })) {
-		d.advance(batch.Until)
+	if batch.Until > d.now && (!d.source.state.Log || d.sources.onlyLogs()) {
+		d.follow(batch.Until, nil)
 	}
 	d.batch = nil
 }
 
-// warm touches the memory that the events will need, so that the cache misses overlap.
-func (d *Detector) warm(events []collector.Event) {
-	counts, sum := (*d.top.Window()).Counts(), uint64(0)
+// lookahead is how many events ahead memory is asked for, so that it has come when it is needed.
+const lookahead = 8
+
+func (d *Detector) observeEvents(events []collector.Event) {
 	for i := range events {
-		sum += d.keys.warm(events[i].Hash) + uint64(counts.Warm(events[i].Hash))
+		if ahead := i + lookahead; ahead < len(events) && d.keys.pairs != nil {
+			hash := events[ahead].Hash
+			pair := &d.keys.pairs[d.keys.pairOf(hash)]
+			prefetch(&pair[0], &pair[1], (*d.top.Window()).Counts().Place(hash))
+		}
+		e := &events[i]
+		if e.Time >= d.now && e.Time < d.nextTick {
+			d.now, d.doubted = e.Time, 0
+		} else if e.Op != collector.OpTTL {
+			d.follow(e.Time, events[i+1:])
+		}
+		d.observe(e)
 	}
-	d.warmth = sum
 }
 
 // Finish judges what is pending at the end of the input, and ends every incident.
 func (d *Detector) Finish() {
+	d.ranked = nil
+	// Nothing can bear out a last leap, so it is believed if it is short.
+	if leap := d.doubted.Sub(d.now); leap > 0 && leap <= maxSilence {
+		d.advance(d.doubted)
+	}
+	d.judgePending()
+}
+
+func (d *Detector) judgePending() {
 	d.ending = true
 	d.tick(d.nextTick)
 	d.reviewClaims()

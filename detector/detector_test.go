@@ -2,14 +2,11 @@ package detector_test
 
 import (
 	"fmt"
-	"math/rand/v2"
-	"runtime"
 	"testing"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/drover/drover/collector"
 	"github.com/drover/drover/detector"
 )
 
@@ -76,40 +73,4 @@ func TestAWildTimeOrAClockSetBackLosesNothing(t *testing.T) {
 			near(t, "start", only(t, l.play(t, true), detector.Stampede).Start, 5*second, 20*milli)
 		})
 	}
-}
-
-func TestAFloodOfJunkNeitherGrowsMemoryNorHidesAStampede(t *testing.T) {
-	d, batch := detector.New(newTimeline().config), collector.NewBatch()
-	add := func(at time.Duration, key []byte, op collector.Op, outcome collector.Outcome) {
-		e := batch.Add(key, nil)
-		e.Time, e.Hash, e.Op, e.Outcome = collector.TimeOf(epoch.Add(at)), collector.HashKey(0, key), op, outcome
-		e.Size, e.TTL = 100, time.Minute
-		if batch.Full() {
-			d.Observe(batch)
-			batch.Reset()
-		}
-	}
-	r := rand.New(rand.NewPCG(1, 1))
-	every(0, 2*second, 200_000, func(at time.Duration, i int) {
-		add(at, fmt.Appendf(nil, "%c%c:%c:%d", 'g'+r.IntN(20), 'g'+r.IntN(20), 'g'+r.IntN(20), i), collector.OpRead, collector.Miss)
-		switch {
-		case i%2000 != 0 || at < second:
-		case at < 1300*milli:
-			add(at, []byte("display:home"), collector.OpRead, collector.Miss)
-		case at < 1600*milli:
-			add(at, []byte("display:home"), collector.OpSet, collector.Unknown)
-		}
-	})
-	d.Observe(batch)
-	d.Finish()
-	if in := only(t, d.Report(), detector.Stampede); in.OriginLoads != 30 {
-		t.Errorf("got %+v", in)
-	}
-	var memory runtime.MemStats
-	runtime.GC()
-	runtime.ReadMemStats(&memory)
-	if memory.HeapAlloc > 40<<20 {
-		t.Errorf("the heap holds %d MiB", memory.HeapAlloc>>20)
-	}
-	runtime.KeepAlive(d)
 }

@@ -77,11 +77,11 @@ func (b *burst) failingLock() Defence {
 		return ShortLock
 	case b.locked || b.loads < 2 || b.sampled:
 		return ""
-	case b.sure && b.owed >= 2*b.loads && b.last.Sub(b.first) < took:
+	case b.sure() && b.owed >= 2*b.loads && b.last.Sub(b.first) < took:
 		return ProcessLock // the rest waited, and each process loaded at its first miss
 	case b.loads <= uint64(b.clients.hosts()) && float64(b.before.waiting) <= float64(b.loads) && b.expected >= 3*float64(b.loads):
 		return ProcessLock // the rest waited without asking Redis
-	case !b.sure && b.before.presence == present && b.loads <= max(uint64(b.clients.hosts())+1, 9):
+	case !b.sure() && b.before.presence == present && b.loads <= max(uint64(b.clients.hosts())+1, 9):
 		return ProcessLock // readers of a live key rewrote it, about one on each host
 	}
 	return ""

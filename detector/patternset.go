@@ -12,6 +12,8 @@ import (
 
 const (
 	maxLearnedPatterns = 384
+	// keptForBusyKeys of them are not given to keys that are seen once, so that junk cannot take all.
+	keptForBusyKeys = 32
 	// idlePattern is how long a pattern may go unused before it gives way to a new one.
 	idlePattern = time.Minute
 	maxFlushes  = 16
@@ -27,6 +29,8 @@ type patternSet struct {
 	tree     keyshape.Tree[pattern]
 	free     []uint16
 	active   []*pattern
+	// limit is the number of learned patterns from which no more are made.
+	limit int
 	// crowded is true when a pattern has been refused since room was last made.
 	crowded    bool
 	roomMadeAt instant
@@ -48,7 +52,7 @@ type flush struct {
 }
 
 func (s *patternSet) init(config *Config, now *instant) {
-	s.config, s.now = config, now
+	s.config, s.now, s.limit = config, now, maxLearnedPatterns-keptForBusyKeys
 	s.vacant = &pattern{validFrom: math.MaxInt64}
 	s.all = []*pattern{s.vacant}
 	s.overflow = s.add(OverflowPattern, &config.Thresholds)
@@ -81,7 +85,7 @@ func (s *patternSet) learn(glob string) *pattern {
 	if i := slices.IndexFunc(s.named, func(p *pattern) bool { return p.name == glob }); i >= 0 {
 		return s.named[i]
 	}
-	if len(s.all)-len(s.free)-len(s.named)-2 >= maxLearnedPatterns {
+	if len(s.all)-len(s.free)-len(s.named)-2 >= s.limit {
 		return nil
 	}
 	return s.add(glob, &s.config.Thresholds)
@@ -129,6 +133,16 @@ func (s *patternSet) match(key []byte) *pattern {
 	}
 	s.crowded = true
 	return s.overflow
+}
+
+// matchBusy is match for a key that could have a stampede. In the overflow bucket it would be judged
+// by the habits of strangers.
+func (s *patternSet) matchBusy(key []byte) *pattern {
+	s.limit += keptForBusyKeys
+	s.tree.Reopen()
+	p := s.match(key)
+	s.limit -= keptForBusyKeys
+	return p
 }
 
 // nameOf returns the narrowest pattern that key matches. It learns nothing, so that taking a

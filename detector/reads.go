@@ -37,6 +37,11 @@ func (d *Detector) read(k *keyState, p *pattern, e *collector.Event) {
 	}
 	k.waiting += e.Weight
 	k.readers |= readerBit(e.Conn)
+	if p == d.patterns.overflow {
+		if enough := uint32(p.thresholds.StampedeLoads); k.waiting >= enough && k.waiting-e.Weight < enough {
+			k.pattern = d.patterns.matchBusy(d.batch.Key(e)).index
+		}
+	}
 }
 
 // overtakesFill reports whether a captured hit may have come ahead of the fill that caused it, as
@@ -116,6 +121,8 @@ func (d *Detector) unseenLoss(k *keyState) loss {
 		return k.loss
 	case d.captured && k.presence == unknown && k.writtenAt != 0:
 		return deleted // no read has found it since a script had it
+	case k.deadline > d.now.Add(time.Second) && k.seenAt < d.resumedAt:
+		return neverSeen // this may be another recording, and of another cache
 	case k.deadline > d.now.Add(time.Second):
 		return evicted
 	}

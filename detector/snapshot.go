@@ -52,7 +52,15 @@ func (l *incidentLog) report() []Incident {
 	return all
 }
 
+// reportTopKeys ranks the keys once for all the snapshots that are taken between two batches.
 func (d *Detector) reportTopKeys() []TopKey {
+	if d.ranked == nil {
+		d.ranked = d.rankTopKeys()
+	}
+	return slices.Clone(d.ranked)
+}
+
+func (d *Detector) rankTopKeys() []TopKey {
 	d.rankTracked()
 	items := (*d.top.Window()).Top()
 	seconds := max(d.now.Sub(d.windowStart), time.Second).Seconds()

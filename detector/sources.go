@@ -51,6 +51,11 @@ func (l *sourceList) some(holds func(*collector.SourceState) bool) bool {
 	return slices.ContainsFunc(l.all, func(s *source) bool { return holds(&s.state) })
 }
 
+// onlyLogs reports whether no source shows Redis's side.
+func (l *sourceList) onlyLogs() bool {
+	return !l.some(func(s *collector.SourceState) bool { return !s.Log })
+}
+
 func (l *sourceList) seeMisses() bool {
 	return l.some(func(s *collector.SourceState) bool { return s.Misses })
 }

@@ -18,13 +18,9 @@ type burst struct {
 	owed, misses uint64
 	loads        uint64
 	// gap is the pause in the writes that ends the burst.
-	gap  time.Duration
-	part uint16
-	// sure is true when the key is known to have been absent, so each write is a fill. Otherwise
-	// the burst is judged by its shape, once it is over.
-	sure bool
-	// judged is true when it became sure by its shape.
-	judged bool
+	gap   time.Duration
+	part  uint16
+	proof proof
 	// sampled is true when only some of the fills are seen. fillsSeen counts those.
 	sampled   bool
 	fillsSeen int
@@ -46,12 +42,23 @@ type burst struct {
 	incident *incident
 }
 
+// proof is what shows that a burst's writes are fills.
+type proof uint8
+
+const (
+	inDoubt   proof = iota // the burst will be judged by its shape, once it is over
+	byAbsence              // the key is known to have been absent
+	byShape
+)
+
+func (b *burst) sure() bool { return b.proof != inDoubt }
+
 // longestDoubt is how long the verdict on a burst that is judged by its shape waits for its end.
 const longestDoubt = 1500 * time.Millisecond
 
 func (b *burst) over(now instant) bool {
 	gap := b.gap
-	if !b.sure && b.loads < 5 { // the quickest loads of a slow origin lie far apart
+	if !b.sure() && b.loads < 5 { // the quickest loads of a slow origin lie far apart
 		gap = max(gap, min(b.first.Sub(b.before.waitingSince)/3, longestDoubt))
 	}
 	return now.Sub(b.last) > gap
@@ -71,7 +78,7 @@ func (d *Detector) startBurst(k *keyState, p *pattern, e *collector.Event) {
 		return
 	}
 	b := &burst{
-		before: *k, first: d.now, last: d.now, part: e.Part, sure: sure,
+		before: *k, first: d.now, last: d.now, part: e.Part,
 		loads: uint64(e.Weight), owed: uint64(k.waiting - min(e.Weight, k.waiting)),
 	}
 	b.lockTTL, b.locked = d.lockOn(k, p, e)
@@ -80,6 +87,7 @@ func (d *Detector) startBurst(k *keyState, p *pattern, e *collector.Event) {
 		b.misses = uint64(k.waiting)
 	}
 	if sure {
+		b.proof = byAbsence
 		b.gap = min(max(500*time.Millisecond, waited*5/2), maxLoadTime)
 		if k.presence != missed {
 			b.gap = min(b.gap, noAnswer)
@@ -125,7 +133,7 @@ func (d *Detector) continuesBurst(k *keyState, p *pattern, e *collector.Event) b
 		return true // more of a value that is already counted
 	case b.owed == 0:
 		b.overrun = b.overrun || d.now.Sub(b.last) > 0
-		return b.sure
+		return b.sure()
 	default:
 		b.laterReads, k.waiting = b.laterReads+uint64(k.waiting), 0
 	}
@@ -133,7 +141,7 @@ func (d *Detector) continuesBurst(k *keyState, p *pattern, e *collector.Event) b
 	b.loads += weight
 	b.last = d.now
 	b.clients.add(d.hostOf(e), weight)
-	if !b.sure {
+	if !b.sure() {
 		if b.writers |= readerBit(e.Conn); b.before.readers&readerBit(e.Conn) == 0 {
 			b.strangers += weight
 		}
@@ -212,7 +220,7 @@ func (b *burst) looksLikeStampede(p *pattern) bool {
 // refreshedByFew reports whether a few of a live key's readers rewrote it at the same moment, as
 // processes do that each have a lock of their own and keep the expiry inside the value.
 func (b *burst) refreshedByFew(p *pattern) bool {
-	return !b.sure && !b.overrun && b.strangers == 0 && b.loads >= 3 && b.loads < uint64(p.thresholds.StampedeLoads) &&
+	return !b.sure() && !b.overrun && b.strangers == 0 && b.loads >= 3 && b.loads < uint64(p.thresholds.StampedeLoads) &&
 		b.first.Sub(b.before.waitingSince) >= 100*b.last.Sub(b.first) && !p.habits.oftenRewritten()
 }
 
@@ -231,9 +239,9 @@ func (d *Detector) acceptBurst(t *trackedKey, p *pattern) {
 		}
 	}
 	defence := b.failingLock()
-	b.sure = true
+	b.proof = byShape
 	d.openStampede(t, p, start)
-	b.incident.Defence, b.judged = defence, true
+	b.incident.Defence = defence
 }
 
 func (d *Detector) endBurst(t *trackedKey) {
@@ -244,22 +252,22 @@ func (d *Detector) endBurst(t *trackedKey) {
 			d.estimateBurst(t, p) // with the misses that were overtaken
 			b.last = max(b.last, min(b.first.Add(b.first.Sub(b.before.waitingSince)), d.now))
 		}
-	case !b.sure && b.looksLikeStampede(p):
+	case !b.sure() && b.looksLikeStampede(p):
 		d.acceptBurst(t, p)
-	case b.sure && b.incident == nil && b.owed >= 3*b.loads, b.refreshedByFew(p):
+	case b.sure() && b.incident == nil && b.owed >= 3*b.loads, b.refreshedByFew(p):
 		t.state.marks |= singleFlight
 	}
-	if b.incident == nil && !b.sampled && (b.sure || b.refreshedByFew(p)) {
+	if b.incident == nil && !b.sampled && (b.sure() || b.refreshedByFew(p)) {
 		d.noteFailingLock(t, p)
 	}
 	if b.incident != nil {
-		if !b.judged {
+		if b.proof != byShape {
 			b.incident.Defence = b.failingLock()
 		}
 		if b.incident.Unconfirmed && 2*b.loads >= b.misses {
 			b.incident.Unconfirmed = false
 		}
-		if took := b.last.Sub(b.first); b.judged && !b.before.absent() && b.before.loss == expired && took.Seconds() > b.incident.LoadSeconds {
+		if took := b.last.Sub(b.first); b.proof == byShape && !b.before.absent() && b.before.loss == expired && took.Seconds() > b.incident.LoadSeconds {
 			b.incident.LoadSeconds, t.state.loadTime = took.Seconds(), coarsen(took) // the verdict came before the end
 		}
 		if b.incident.Defence == ShortLock {
@@ -273,7 +281,7 @@ func (d *Detector) endBurst(t *trackedKey) {
 // reviewBursts ends the bursts that have died down, and looks at the keys that no fill comes for.
 func (d *Detector) reviewBursts() {
 	d.tracked.bursting = slices.DeleteFunc(d.tracked.bursting, func(t *trackedKey) bool {
-		if b := t.burst; b != nil && (b.over(d.now) || b.sure && b.owed == 0 && !b.unstored && d.now.Sub(b.last) > step || d.ending) {
+		if b := t.burst; b != nil && (b.over(d.now) || b.sure() && b.owed == 0 && !b.unstored && d.now.Sub(b.last) > step || d.ending) {
 			d.endBurst(t)
 		}
 		if t.pileUp != nil {

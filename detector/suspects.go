@@ -33,15 +33,14 @@ type suspect struct {
 	sampled bool
 }
 
-// suspectQueue is a ring of suspects. As it fills it takes an
-// ever smaller sample, with weights to match.
+// suspectQueue holds the suspects, oldest first. As it fills it takes an ever smaller sample, with
+// weights to match.
 type suspectQueue struct {
-	ring       []suspect
-	head, tail uint32
-	skipped    uint32
+	waiting []suspect
+	skipped uint32
 }
 
-func (q *suspectQueue) len() int { return int(q.tail - q.head) }
+func (q *suspectQueue) len() int { return len(q.waiting) }
 
 // sample returns the weight to give to the next suspect, or 0 to leave it out.
 func (q *suspectQueue) sample() uint32 {
@@ -53,14 +52,6 @@ func (q *suspectQueue) sample() uint32 {
 	weight := q.skipped
 	q.skipped = 0
 	return weight
-}
-
-func (q *suspectQueue) push(s *suspect) {
-	if q.ring == nil {
-		q.ring = make([]suspect, maxSuspects)
-	}
-	q.ring[q.tail%maxSuspects] = *s
-	q.tail++
 }
 
 func (d *Detector) suspectMiss(k *keyState, p *pattern, e *collector.Event) {
@@ -105,21 +96,24 @@ func (d *Detector) suspect(k *keyState, p *pattern, e *collector.Event, nullFill
 		}
 	}
 	k.marks |= suspected
-	d.suspects.push(&s)
+	d.suspects.waiting = append(d.suspects.waiting, s)
 }
 
 // settleSuspects judges the suspects that have waited long enough.
 func (d *Detector) settleSuspects() {
-	q := &d.suspects
-	for range q.len() {
-		s := q.ring[q.head%maxSuspects]
-		q.head++
-		if d.ending {
-			d.settle(&s)
-		} else if d.now.Sub(s.at) < leastPatience || !d.settle(&s) {
-			q.push(&s)
+	all, kept := d.suspects.waiting, 0
+	for i := range all {
+		s := &all[i]
+		ripe := d.ending || d.now.Sub(s.at) >= leastPatience
+		if ahead := i + lookahead; ripe && ahead < len(all) {
+			prefetch(all[ahead].key, all[ahead].key, &all[ahead].weight)
+		}
+		if !ripe || !d.settle(s) && !d.ending {
+			all[kept] = *s
+			kept++
 		}
 	}
+	d.suspects.waiting = all[:kept]
 }
 
 // settle judges one suspect, or reports that it is too early to.
@@ -164,4 +158,4 @@ func (d *Detector) settle(s *suspect) (done bool) {
 	return true
 }
 
-func (d *Detector) forgetSuspects() { d.suspects.head = d.suspects.tail }
+func (d *Detector) forgetSuspects() { d.suspects.waiting = d.suspects.waiting[:0] }

@@ -39,9 +39,8 @@ func (c *CountMin) Add(hash uint64, n uint32) uint32 {
 	return estimate
 }
 
-// Warm loads the memory that Add will need for hash. Doing so for a whole batch first lets the
-// cache misses overlap. The result means nothing; it keeps the load from being optimised away.
-func (c *CountMin) Warm(hash uint64) uint32 { return c.block(hash)[0] }
+// Place returns the memory that Add will need for hash, for the caller to prefetch.
+func (c *CountMin) Place(hash uint64) *uint32 { return &c.block(hash)[0] }
 
 // Estimate returns an upper bound of the count of hash.
 func (c *CountMin) Estimate(hash uint64) uint32 {
@@ -57,6 +56,3 @@ func (c *CountMin) noise(hash uint64) uint32 {
 	}
 	return lowest
 }
-
-// Reset forgets everything.
-func (c *CountMin) Reset() { clear(c.blocks) }

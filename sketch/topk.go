@@ -96,10 +96,3 @@ func (t *TopK[T]) Top() []Item[T] {
 	})
 	return top[:min(len(top), t.k)]
 }
-
-// Reset forgets everything.
-func (t *TopK[T]) Reset() {
-	t.counts.Reset()
-	t.items, t.bar = t.items[:0], 0
-	clear(t.index)
-}

@@ -2,7 +2,6 @@ package keyshape
 
 import (
 	"bytes"
-	"slices"
 	"strings"
 
 	"github.com/zeebo/xxh3"
@@ -45,18 +44,6 @@ type Tree[T any] struct {
 	// settled is true if the latest key found all its nodes in place.
 	settled   bool
 	shortcuts [2048]shortcut[T]
-}
-
-type node[T any] struct {
-	label    string
-	children []*node[T]
-	keys     uint32 // that have passed through
-	doubt    doubt
-	wild     bool    // the label has a *
-	varies   [2]bool // by doubt: new words count as ids
-	value    *T
-	glob     string
-	example  []byte
 }
 
 // candidate counts a word that was taken for an id, in case it keeps coming back.
@@ -117,7 +104,7 @@ func (t *Tree[T]) find(key []byte) (*T, *node[T]) {
 				if fork == nil {
 					fork, branch = n, child
 				} else {
-					n.children = append(n.children, child)
+					n.adopt(child)
 				}
 			}
 		}
@@ -138,7 +125,7 @@ func (t *Tree[T]) find(key []byte) (*T, *node[T]) {
 		n.example = bytes.Clone(key)
 	}
 	if fork != nil {
-		fork.children = append(fork.children, branch)
+		fork.adopt(branch)
 	}
 	return n.value, n
 }
@@ -205,7 +192,7 @@ func (t *Tree[T]) widen(n *node[T], s *segment, rest []byte, first bool) doubt {
 	}
 	if !n.varies[doubt] && n.count(doubt) >= fanOut[doubt] {
 		n.varies[doubt] = true
-		n.children = slices.DeleteFunc(n.children, func(child *node[T]) bool {
+		n.disown(func(child *node[T]) bool {
 			if child.doubt != doubt || child.keys >= established {
 				return false
 			}
@@ -236,38 +223,12 @@ func (t *Tree[T]) keepsComing(n *node[T]) bool {
 	return c.tag == tag && c.keys >= established
 }
 
-func (n *node[T]) child(label []byte) *node[T] {
-	for i, child := range n.children {
-		if child.label == string(label) {
-			if i > 0 { // busy children drift to the front
-				n.children[i-1], n.children[i] = child, n.children[i-1]
-			}
-			return child
-		}
-	}
-	return nil
-}
-
-func (n *node[T]) count(d doubt) (children int) {
-	for _, child := range n.children {
-		if child.doubt == d {
-			children++
-		}
-	}
-	return children
-}
+// Reopen makes the tree ask Create again after a refusal.
+func (t *Tree[T]) Reopen() { t.full = false }
 
 // Forget removes the patterns for which drop returns true.
 func (t *Tree[T]) Forget(drop func(*T) bool) {
 	t.root.forget(drop)
-	t.full = false
+	t.Reopen()
 	clear(t.shortcuts[:])
-}
-
-func (n *node[T]) forget(drop func(*T) bool) (empty bool) {
-	if n.value != nil && drop(n.value) {
-		n.value, n.example = nil, nil
-	}
-	n.children = slices.DeleteFunc(n.children, func(child *node[T]) bool { return child.forget(drop) })
-	return n.value == nil && len(n.children) == 0
 }

@@ -4,7 +4,6 @@ package render
 import (
 	"encoding/json"
 	"io"
-	"math"
 
 	"github.com/tidwall/pretty"
 
@@ -17,7 +16,7 @@ func JSON(w io.Writer, r *detector.Report) error {
 	if err != nil {
 		return err
 	}
-	// This is several times as fast as the standard library's indenting, and keeps a timeline on one line.
-	_, err = w.Write(pretty.PrettyOptions(compact, &pretty.Options{Indent: "  ", Width: math.MaxInt32}))
+	// This gives the same text as the standard library's indenting, which takes longer than the encoding.
+	_, err = w.Write(pretty.PrettyOptions(compact, &pretty.Options{Indent: "  "}))
 	return err
 }

@@ -7,6 +7,9 @@ import (
 	"github.com/drover/drover/collector"
 )
 
+// maxWords is how many words of a shape decide its kind. Lists have been folded by then.
+const maxWords = 1 << 16
+
 // classify says what a shape does. Of several statements, a write decides, and otherwise the
 // widest read.
 func classify(shape string, mysql bool) collector.QueryKind {
@@ -28,7 +31,7 @@ func classify(shape string, mysql bool) collector.QueryKind {
 func split(shape string) []string {
 	const operators = "<>=!~@-|&#"
 	var words []string
-	for i := 0; i < len(shape); {
+	for i := 0; i < len(shape) && len(words) < maxWords; {
 		start := i
 		for i < len(shape) && (wordBytes[shape[i]] || strings.IndexByte(".\"`", shape[i]) >= 0) {
 			if c := shape[i]; c == '"' || c == '`' {
@@ -116,7 +119,7 @@ func classifySelect(words []string) collector.QueryKind {
 			filtered = true
 		case "=", "<=>", "in":
 			operand := i + 1
-			for isWrapper(word(operand), word(operand+1)) {
+			for operand < i+maxDepth && isWrapper(word(operand), word(operand+1)) {
 				operand++
 			}
 			equal = equal || filtered && (word(operand) == "?" || word(i-1) == "?") && word(i-1) != "not" &&

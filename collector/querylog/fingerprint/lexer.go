@@ -42,11 +42,12 @@ type lexer struct {
 	groups [maxDepth]group
 	depth  int
 
-	params   []Param
-	literals []uint64
-	args     uint64
-	scratch  []byte
-	element  []byte
+	params     []Param
+	paramBytes int
+	literals   []uint64
+	args       uint64
+	scratch    []byte
+	element    []byte
 
 	incomplete   bool // a parameter is missing or cut
 	unclosed     bool // the end came within quotes or a comment
@@ -69,7 +70,7 @@ func isDigit(c byte) bool { return c-'0' < 10 }
 func (l *lexer) run(sql []byte, params []Param) {
 	l.sql, l.params, l.text, l.literals = sql, params, l.text[:0], l.literals[:0]
 	l.last, l.space, l.depth, l.groups[0], l.args, l.trusted = operator, false, 0, group{}, 0, 0
-	l.incomplete, l.unclosed, l.escapedQuote = false, false, false
+	l.incomplete, l.unclosed, l.escapedQuote, l.paramBytes = false, false, false, 0
 	stray := false
 	for i := 0; i < len(sql); {
 		switch c := sql[i]; {

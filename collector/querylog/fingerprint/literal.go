@@ -9,6 +9,10 @@ import (
 	"github.com/drover/drover/collector"
 )
 
+// maxParamBytes bounds the work on a statement that names a long parameter again and again. Further
+// ones count as missing.
+const maxParamBytes = 4 << 20
+
 func (l *lexer) placeholder() {
 	l.begin(operand)
 	l.text = append(l.text, '?')
@@ -84,13 +88,14 @@ func (l *lexer) dollar(start int) int {
 			index = min(index*10+int(sql[end]-'0'), 1<<20)
 		}
 		switch {
-		case index < 1 || index > len(l.params) || l.params[index-1].Cut:
+		case index < 1 || index > len(l.params) || l.params[index-1].Cut || l.paramBytes > maxParamBytes:
 			l.placeholder()
 			l.incomplete = true
 		case l.params[index-1].Null:
 			l.placeholder()
 			l.mix('n')
 		default:
+			l.paramBytes += len(l.params[index-1].Value)
 			l.value(l.params[index-1].Value)
 		}
 		return end

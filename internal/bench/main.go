@@ -28,6 +28,7 @@ func benchmarks() []benchmark {
 		{"socket", "drover run on the fastest MONITOR stream that one Redis can send", benchSocket},
 		{"querylog", "drover analyze beside pgBadger and pt-query-digest on database logs", benchQueryLog},
 		{"kafka", "drover forward and drover run on either side of a broker", benchKafka},
+		{"outputs", "a scrape, the JSON, the page and the reports, tiny and at full load, and an idle run", benchOutputs},
 		{"verdicts", "precision and recall on simulated scenarios, half of them healthy", benchVerdicts},
 		{"cost", "what drover costs a saturated Redis, by default settings with notifications", benchCost},
 		{"capture", "drover analyze on packets, and a live capture of a saturated Redis beside MONITOR", benchCapture},

@@ -36,12 +36,16 @@ func (d *Detector) blindSpots() []BlindSpot {
 			!d.sources.some(func(other *collector.SourceState) bool { return !other.Up }) {
 			spots.add(s.name+" is a replica, and the reads that its primary serves are not seen.", "Watch the primary as well.", Kinds()...)
 		}
+		if s.state.Up && !s.state.Cluster && s.state.Replicas > d.watchedReplicas() {
+			spots.add(s.name+" has replicas that are not watched, and the reads that they serve are not seen.",
+				"If the application reads from them, watch them as well.", HotKey, Penetration)
+		}
 	}
 	if at := d.gaps.heavyAt; at != 0 && at >= d.windowStart {
 		spots.add("So many requests were lost that a miss with no fill proves nothing.",
 			"Give whatever captures the packets more CPU or a larger buffer.", Penetration)
 	}
-	if d.log.present && !d.sources.some(func(s *collector.SourceState) bool { return !s.Log }) {
+	if d.log.present && d.sources.onlyLogs() {
 		const remedy = "Watch Redis as well."
 		spots.add("A database's log shows nothing of the cache itself.", remedy, HotKey, SynchronizedExpiry, Avalanche)
 		if !d.log.countsRows && d.log.statements > 0 {
@@ -53,6 +57,15 @@ func (d *Detector) blindSpots() []BlindSpot {
 			"Name the patterns that matter in the configuration file.", SynchronizedExpiry, Penetration)
 	}
 	return spots
+}
+
+func (d *Detector) watchedReplicas() (n int) {
+	for _, s := range d.sources.all {
+		if s.state.Replica {
+			n++
+		}
+	}
+	return n
 }
 
 // BlindSpotsOf lists the blind spots that a source in the given state would have.

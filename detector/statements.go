@@ -71,7 +71,7 @@ type queryLog struct {
 func (d *Detector) observeStatements(batch *collector.Batch) {
 	l := &d.log
 	l.present, l.echoed = true, batch.Echo
-	l.alone = !d.sources.some(func(s *collector.SourceState) bool { return !s.Log })
+	l.alone = d.sources.onlyLogs()
 	for i := range batch.Statements {
 		from := &batch.Statements[i]
 		q := l.queries.of(from.Query)
@@ -80,6 +80,10 @@ func (d *Detector) observeStatements(batch *collector.Batch) {
 			q.count(from)
 		}
 		if l.countsRows = l.countsRows || from.Rows >= 0; from.Time == 0 {
+			continue
+		}
+		// It would hold up all that follow until its time came, long after the log's clock has been set right.
+		if !l.alone && d.first != 0 && from.Time.Sub(d.now) > maxSkew+time.Minute {
 			continue
 		}
 		// A time that neither neighbour is near is wild.
@@ -107,9 +111,7 @@ func (d *Detector) followLog(t instant) {
 	if d.first != 0 && d.now.Sub(t) > time.Hour {
 		d.restartClock(t)
 	}
-	if t > d.now {
-		d.advance(t)
-	}
+	d.advance(t)
 }
 
 func (d *Detector) keepStatement(from *collector.Statement, q *query, literals []uint64) {

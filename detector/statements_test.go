@@ -42,6 +42,9 @@ func (l *timeline) playWithLog(t *testing.T, stream io.Reader) *detector.Report 
 		b := &collector.Batch{Node: "log"}
 		for ; len(rest) > 0 && rest[0].at+l.lateness <= now; rest = rest[1:] {
 			id, at := collector.HashLiteral([]byte(rest[0].id)), epoch.Add(rest[0].at+l.skew)
+			if l.skewUntil != 0 && rest[0].at >= l.skewUntil {
+				at = epoch.Add(rest[0].at)
+			}
 			if l.wholeSeconds {
 				at = at.Truncate(second)
 			}
@@ -108,6 +111,19 @@ func TestAStampedeNamesItsQueryWhateverTheLogsClock(t *testing.T) {
 				}
 			})
 		}
+	}
+}
+
+func TestALogWhoseClockWasFarAheadRecovers(t *testing.T) {
+	l := newTimeline()
+	l.loggedCatalogue(8 * second)
+	l.skewUntil, l.skew = 2*second, time.Hour
+	l.stampede("display:home")
+	every(5*second, 5200*milli, 300, func(at time.Duration, i int) { l.query(at+milli, i, pageQuery, "home", 1) })
+	// The end of the input must not be what frees the statements.
+	every(10*second, 12*time.Minute, 1, func(at time.Duration, _ int) { l.miss(at, 2, "flag:off") })
+	if in := only(t, l.play(t, true), detector.Stampede); in.Query != pageQuery || in.DatabaseLoads != 60 {
+		t.Errorf("got %+v", in)
 	}
 }
 

@@ -31,6 +31,8 @@ type timeline struct {
 	log            []logged
 	skew, lateness time.Duration
 	wholeSeconds   bool
+	// skewUntil, if set, is when its clock is set right.
+	skewUntil time.Duration
 	// config is the default one unless the test changes it.
 	config detector.Config
 }

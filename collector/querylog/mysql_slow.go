@@ -136,7 +136,7 @@ func (m *mysqlLog) timeSlow(t collector.Time, wholeSeconds bool) {
 // A second of either is the client's own statement.
 func (m *mysqlLog) takePrelude(text []byte) bool {
 	s := &m.slow
-	if !s.sawSet && bytes.HasSuffix(text, []byte(";")) {
+	if !s.sawSet && bytes.HasSuffix(bytes.TrimRight(text, " "), []byte(";")) {
 		if !s.sawUse && hasPrefix(text, "use ") {
 			s.sawUse = true
 			return true

@@ -62,7 +62,7 @@ type Reader struct {
 	buf []byte
 	// overlong is true while the rest of a line that was cut is passed over.
 	overlong bool
-	// bareCR is true for a file that is one line, with records after its CRs.
+	// bareCR is true for a file whose first line has records after its CRs.
 	bareCR bool
 	// strays holds the numbers of the first lines before the first record, and strayCount counts all.
 	strays                 []uint64
@@ -152,14 +152,18 @@ func (r *Reader) take(line []byte) {
 		line = line[:MaxRecord]
 	}
 	if out.format == nil {
-		if out.line == 1 && !out.opts.Live && (cut || out.unended) && slices.ContainsFunc(bytes.SplitN(line, []byte("\r"), maxStrayLines)[1:], StartsRecord) {
-			r.bareCR = true
-		}
+		r.bareCR = r.bareCR || out.line == 1 && !out.opts.Live && hasRecordAfterCR(line)
 		if line = bytes.TrimPrefix(line, []byte("\ufeff")); !r.start(line) {
 			return
 		}
 	}
 	out.format.line(line, cut)
+}
+
+func hasRecordAfterCR(line []byte) bool {
+	return slices.ContainsFunc(bytes.SplitN(line, []byte("\r"), maxStrayLines)[1:], func(rest []byte) bool {
+		return StartsRecord(rest) || startsCSV(rest, true)
+	})
 }
 
 // start reports whether line tells the format.

@@ -51,10 +51,16 @@ func TestLinesThatEndInCRAloneAreNamedAsTheCause(t *testing.T) {
 	}
 }
 
-func TestABannerMayEndInSpaces(t *testing.T) {
-	log := readPG(t, strings.NewReader("mysqld, Version: 8.4.3 (MySQL). started with: \nTcp port: 3306 \n2027-01-02T07:00:00.000118Z\t   38 Query\tSELECT 1 \n"), Options{})
-	if len(log.statements) != 1 || log.unparsed != 0 {
-		t.Errorf("%+v", log)
+func TestTheServersOwnLinesMayEndInSpaces(t *testing.T) {
+	const banner = "mariadbd, Version: 10.11.19-MariaDB (Debian 12). started with: \nTcp port: 3306 \n"
+	for _, record := range []string{
+		"2027-01-02T07:00:00.000000Z\t   38 Query\tSELECT 1 \n",
+		"# Time: 270102 16:00:00 \n# User@Host: a[a] @ h [] \n# Query_time: 0.1 \nuse shop; \nSET timestamp=1798873200; \nSELECT 1; \n",
+	} {
+		log := readPG(t, strings.NewReader(banner+record), Options{})
+		if s := log.statements; len(s) != 1 || log.unparsed != 0 || s[0].Query.Text != "SELECT ?" || s[0].Time.UTC().Hour() != 7 {
+			t.Errorf("%q: %+v", record, log)
+		}
 	}
 }
 

@@ -13,7 +13,7 @@ import (
 )
 
 type analyzeCommand struct {
-	Inputs   []string      `arg:"" optional:"" name:"input" help:"A recording (MONITOR output, pcap, pcapng or from --save; plain or gzip), - for standard input, or a Redis URL."`
+	Inputs   []string      `arg:"" optional:"" name:"input" help:"A recording (MONITOR output, pcap, pcapng or from --save; plain or compressed), - for standard input, or a Redis URL."`
 	Format   string        `enum:"text,json,markdown,html" default:"text" help:"Format of the report: text, json, markdown or html."`
 	Duration time.Duration `default:"30s" help:"How long to watch a URL; 0 means until Ctrl-C."`
 	Save     string        `placeholder:"FILE" help:"Also write what is read as a recording, masked as --keys says and free of values."`

@@ -97,6 +97,11 @@ func filledRedis(ctx context.Context, load strain.Load) (*redisserver.Server, er
 	return server, nil
 }
 
+func redisCPU(ctx context.Context, client *redis.Client) (seconds float64, _ error) {
+	stats, err := strain.Stats(ctx, client)
+	return stats["used_cpu_sys"] + stats["used_cpu_user"], err
+}
+
 // costs holds, for each run, Redis's CPU per command, its share of a core, and the p99 latency.
 type costs struct{ micros, busy, p99Millis []float64 }
 
@@ -107,8 +112,8 @@ func (c *costs) measure(ctx context.Context, client *redis.Client, load strain.L
 		if result, err = load.Run(limited, client.Options().Addr); err != nil {
 			return result, 0, err
 		}
-		stats, err := strain.Stats(ctx, client)
-		return result, stats["used_cpu_sys"] + stats["used_cpu_user"], err
+		cpu, err = redisCPU(ctx, client)
+		return result, cpu, err
 	}
 	// The warm-up uses up the budget that drover starts with, which is spent once and not per second.
 	_, before, err := runFor(time.Second)

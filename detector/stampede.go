@@ -118,6 +118,11 @@ func (d *Detector) continuesBurst(k *keyState, p *pattern, e *collector.Event) b
 	t := d.tracked.at(k)
 	b, weight := t.burst, uint64(e.Weight)
 	missedAgain := k.missing()
+	// A write that comes later than any load takes answers none of the misses before the first.
+	if b.incident == nil && !missedAgain && d.now.Sub(b.first) > maxLoadTime {
+		d.endBurst(t)
+		return false
+	}
 	// Losing the key again in mid-stampede prolongs the stampede. Any other time, it starts anew.
 	if b.over(d.now) || missedAgain && !b.unstored && (b.incident == nil || b.owed == 0 || k.loss == expired && k.deadline <= d.now) {
 		d.endBurst(t)

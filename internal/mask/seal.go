@@ -41,7 +41,7 @@ func (m *Masker) Seal(dst, key []byte, at collector.Time) []byte {
 	if m.mode == Full {
 		return append(dst, key...)
 	}
-	s := unsafe.String(unsafe.SliceData(key), len(key)) //nolint:gosec // nothing keeps s, and a copy of each key is dear
+	s := unsafe.String(unsafe.SliceData(key), len(key)) // nothing keeps s, and a copy of each key is dear
 	var secrets []span
 	spans := appendSecrets(make([]span, 0, usualSecrets), s)
 	if len(spans) == 0 && m.mode != Patterns {

@@ -29,9 +29,9 @@ func appendSecrets(spans []span, s string) []span {
 	spans = appendShapes(spans, s, present, digits)
 
 	afterLabel, afterAPI := len(s), false
-	for at, end := 0, 0; at < len(s); at = end + 1 {
-		var kinds class
-		for end = at; end < len(s) && isAlnum(s[end]); end++ {
+	for end := 0; end < len(s); end++ {
+		at, kinds := end, class(0)
+		for ; end < len(s) && isAlnum(s[end]); end++ {
 			kinds |= classOf[s[end]]
 		}
 		run := s[at:end]

@@ -17,16 +17,16 @@ const (
 	// Shapes is more than a detector keeps patterns of.
 	Shapes = 400
 	// Stampedes is enough to fill both the history and the room for incidents that last.
-	Stampedes = 3400
+	Stampedes = 2400
 
-	together = 100
+	together = Stampedes / 2
 	loads    = 12
 	nodes    = 1024
 	queries  = 1024
 	rules    = 100
 )
 
-// Watch returns a live detector that has seen so many stampedes, of which the second half still last,
+// Watch returns a live detector that has seen so many stampedes, of which the latest still last,
 // among so many shapes of key. Every other key has a part to mask.
 func Watch(ctx context.Context, stampedes, shapes int) (*detector.Detector, error) {
 	var lines bytes.Buffer
@@ -49,9 +49,7 @@ func Watch(ctx context.Context, stampedes, shapes int) (*detector.Detector, erro
 		send(1, set, keyOf(stampedes+n))
 	}
 	for first := 0; first < stampedes; first += together {
-		if first == 0 || first == stampedes/2 {
-			now = now.Add(5 * time.Second)
-		}
+		now = now.Add(5 * time.Second)
 		for _, command := range []string{get, set} {
 			for n := first; n < min(first+together, stampedes); n++ {
 				for host := range loads {

@@ -40,6 +40,8 @@ type incident struct {
 type incidentLog struct {
 	open  []*incident
 	ended []Incident
+	// endedKeys holds the keys of those that have ended, to spare most new ones a search among them.
+	endedKeys map[string]bool
 	// settling holds those that have ended, and whose timeline is not complete.
 	settling []*incident
 	totals   map[Kind]*KindTotal
@@ -92,7 +94,7 @@ func (d *Detector) incidentID(kind Kind, subject uint64, start instant) string {
 // open announces an incident.
 func (d *Detector) open(in *incident) {
 	l := &d.incidents
-	if d.replayed && slices.ContainsFunc(l.ended, func(past Incident) bool { return past.ID == in.ID }) {
+	if d.replayed && l.endedKeys[in.Key] && slices.ContainsFunc(l.ended, func(past Incident) bool { return past.ID == in.ID }) {
 		return
 	}
 	d.claimStatements(in)
@@ -180,12 +182,23 @@ func (d *Detector) end(in *incident, at instant) {
 		l.settling = append(l.settling, in)
 	}
 	ended := in.snapshot()
+	l.noteEndedKey(ended.Key)
 	if l.ended = append(l.ended, ended); len(l.ended) > maxTimelines {
 		l.ended[len(l.ended)-1-maxTimelines].Timeline = nil
 	}
 	if d.config.OnIncident != nil {
 		d.config.OnIncident(ended)
 	}
+}
+
+func (l *incidentLog) noteEndedKey(key string) {
+	if l.endedKeys == nil || len(l.endedKeys) == 2*maxEndedIncidents {
+		l.endedKeys = map[string]bool{}
+		for i := range l.ended {
+			l.endedKeys[l.ended[i].Key] = true
+		}
+	}
+	l.endedKeys[key] = true
 }
 
 // withdraw takes back ended incidents that later evidence has explained away. It does so only in a

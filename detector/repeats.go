@@ -2,7 +2,6 @@ package detector
 
 import (
 	"math"
-	"slices"
 	"time"
 )
 
@@ -35,7 +34,12 @@ func sameButForOneNumber(a, b string) bool {
 
 // linkRepeat connects an incident to the last one like it.
 func (d *Detector) linkRepeat(in *incident) {
-	for _, before := range slices.Backward(d.incidents.ended) {
+	l := &d.incidents
+	if in.Cause != CauseSlotRollover && !l.endedKeys[in.Key] {
+		return
+	}
+	for i := len(l.ended) - 1; i >= 0; i-- {
+		before := &l.ended[i]
 		if !before.sameSubject(in.Kind, in.Cause, in.DB, in.Key, in.Pattern) || in.Pattern == "" && in.Query != before.Query ||
 			in.Start.Sub(before.Start) < time.Second/2 {
 			continue

@@ -110,7 +110,7 @@ func binaryKeys(t *tape) command {
 	rank := ranks()
 	return func(line []byte) []byte {
 		id := rank.Uint64()
-		key, digest := append(t.room, "blob:"...), rand.NewPCG(id, 0)
+		key, digest := fmt.Append(t.room, "blob:"), rand.NewPCG(id, 0)
 		for range 16 {
 			key = appendEscaped(key, byte(digest.Uint64()))
 		}

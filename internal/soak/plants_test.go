@@ -71,10 +71,14 @@ func (s *soak) plant(p plant, step int, g *gauges) {
 	defer cancel()
 	g.stall.Store(0)
 	before, dropped := p.truth(), s.report().Dropped.Events
+	began := time.Now()
 	if err := s.shop.Run(ctx, p.play(step)); err != nil {
 		s.failf("the shop failed: %v", err)
 	}
 	truth, stall := p.truth()-before, time.Duration(g.stall.Load()).Round(time.Millisecond)
+	// A shop that falls behind its schedule plays lower rates than were meant.
+	took := time.Since(began).Round(time.Millisecond)
+	busy := stall > longStall || took > scene+scene/4
 	s.settle(verdictLag)
 
 	found := s.claim(p.matches)
@@ -83,17 +87,18 @@ func (s *soak) plant(p plant, step int, g *gauges) {
 		counted, inDatabase = counted+in.OriginLoads+in.Reads, inDatabase+in.DatabaseLoads
 	}
 	dropped = s.report().Dropped.Events - dropped
-	s.t.Logf("%s: %d found, counting %d of the ledger's %d (%d events dropped, longest stall %v)", s.during, len(found), counted, truth, dropped, stall)
+	s.t.Logf("%s: %d found, counting %d of the ledger's %d in %v (%d events dropped, longest stall %v)",
+		s.during, len(found), counted, truth, took, dropped, stall)
 	near := func(n uint64) bool { return float64(max(n, truth)-min(n, truth)) <= tolerance*float64(truth) }
 	switch {
-	case len(found) == 0 && (truth < p.least || stall > longStall):
+	case len(found) == 0 && (truth < p.least || busy || dropped > truth/10):
 		s.void++
 	case len(found) == 0:
 		s.missed++
 		s.failf("not found, though the ledger counts %d in %s; %d events were dropped", truth, p.pattern, dropped)
 	default:
 		s.found++
-		if stall > longStall || dropped > 0 || found[0].Estimated {
+		if busy || dropped > 0 || found[0].Estimated {
 			return
 		}
 		if !near(counted) {

@@ -13,6 +13,8 @@ const (
 	maxOpenIncidents  = 1000
 	maxEndedIncidents = 1000
 	maxNotes          = 50
+	// keyCountAge is how old a pattern's count of keys may be in an incident of one key. Counting is dear.
+	keyCountAge = 2 * time.Second
 	// criticalSpan is the span within which loads add up to a critical incident.
 	criticalSpan = 10 * time.Second
 )
@@ -63,7 +65,12 @@ func (d *Detector) newIncident(kind Kind, p *pattern, t *trackedKey, start insta
 	in := &incident{start: start, pattern: p, criticalLoads: uint64(p.thresholds.CriticalLoads)}
 	in.Incident = Incident{Kind: kind, Severity: Warning, Node: p.node, DB: p.db, Pattern: p.name, Start: start.UTC()}
 	in.ReadRate, _ = p.usualRate(&p.history.reads, start)
-	in.PatternKeys = p.window.Window().distinct.Count()
+	distinct := &p.window.Window().distinct
+	if t == nil || d.now.Sub(p.countedAt).Abs() >= keyCountAge {
+		distinct.Count()
+		p.countedAt = d.now
+	}
+	in.PatternKeys = distinct.LastCount()
 	if _, period, ok := p.slots.nextTurn(d.now); ok {
 		in.SlotSeconds = period.Seconds()
 	}

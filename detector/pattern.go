@@ -23,6 +23,8 @@ type pattern struct {
 	db         uint32
 	firstSeen  instant
 	lastActive instant
+	// countedAt is when its distinct keys were last counted for an incident.
+	countedAt instant
 
 	window    sketch.Rolling[patternWindow]
 	habits    habits

@@ -58,6 +58,8 @@ type Detector struct {
 	dropped                    Dropped
 	// lostAt is when events were last lost. A fill may have been among them.
 	lostAt instant
+	// warmth keeps the reads in warm from being optimised away.
+	warmth uint64
 }
 
 // New returns a detector that has seen nothing.
@@ -103,16 +105,22 @@ func (d *Detector) Observe(batch *collector.Batch) {
 	d.batch = nil
 }
 
-// lookahead is how many events ahead memory is asked for, so that it has come when it is needed.
-const lookahead = 8
+// warm reads the memory that events will need, in a loop so short that the cache misses overlap.
+func (d *Detector) warm(events []collector.Event) {
+	if d.keys.pairs == nil {
+		return
+	}
+	counts, sum := (*d.top.Window()).Counts(), uint64(0)
+	for i := range events {
+		pair := &d.keys.pairs[d.keys.pairOf(events[i].Hash)]
+		sum += pair[0].hash + pair[1].hash + uint64(counts.Warm(events[i].Hash))
+	}
+	d.warmth = sum
+}
 
 func (d *Detector) observeEvents(events []collector.Event) {
+	d.warm(events)
 	for i := range events {
-		if ahead := i + lookahead; ahead < len(events) && d.keys.pairs != nil {
-			hash := events[ahead].Hash
-			pair := &d.keys.pairs[d.keys.pairOf(hash)]
-			prefetch(&pair[0], &pair[1], (*d.top.Window()).Counts().Place(hash))
-		}
 		e := &events[i]
 		if e.Time >= d.now && e.Time < d.nextTick {
 			d.now, d.doubted = e.Time, 0

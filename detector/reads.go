@@ -84,6 +84,9 @@ func (d *Detector) miss(k *keyState, p *pattern, e *collector.Event) bool {
 	if sampled && k.missing() && k.has(wasCached) && d.now.Sub(k.seenAt) > max(time.Second, p.patience()) {
 		k.waiting, k.loss = 0, deleted // it was filled and removed again, both unseen
 	}
+	if state := &d.source.state; k.presence == unknown && !sampled && (state.Live || state.Capture) {
+		k.waiting = 0 // its reads so far came without an outcome, and may have missed as well
+	}
 	if !k.absent() {
 		how := d.unseenLoss(k)
 		if sampled && how != neverSeen && how != rolledOver {

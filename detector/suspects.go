@@ -105,9 +105,6 @@ func (d *Detector) settleSuspects() {
 	for i := range all {
 		s := &all[i]
 		ripe := d.ending || d.now.Sub(s.at) >= leastPatience
-		if ahead := i + lookahead; ripe && ahead < len(all) {
-			prefetch(all[ahead].key, all[ahead].key, &all[ahead].weight)
-		}
 		if !ripe || !d.settle(s) && !d.ending {
 			all[kept] = *s
 			kept++

@@ -39,8 +39,8 @@ func (c *CountMin) Add(hash uint64, n uint32) uint32 {
 	return estimate
 }
 
-// Place returns the memory that Add will need for hash, for the caller to prefetch.
-func (c *CountMin) Place(hash uint64) *uint32 { return &c.block(hash)[0] }
+// Warm reads the memory that Add will need for hash, so that it is in the processor's cache by then.
+func (c *CountMin) Warm(hash uint64) uint32 { return c.block(hash)[0] }
 
 // Estimate returns an upper bound of the count of hash.
 func (c *CountMin) Estimate(hash uint64) uint32 {

@@ -123,7 +123,7 @@ func (d *Detector) open(in *incident) {
 	}
 	l.open, in.listed = append(l.open, in), true
 	if d.config.OnIncident != nil {
-		d.config.OnIncident(in.snapshot())
+		d.config.OnIncident(advised(in.snapshot()))
 	}
 }
 
@@ -194,7 +194,7 @@ func (d *Detector) end(in *incident, at instant) {
 		l.ended[len(l.ended)-1-maxTimelines].Timeline = nil
 	}
 	if d.config.OnIncident != nil {
-		d.config.OnIncident(ended)
+		d.config.OnIncident(advised(ended))
 	}
 }
 
@@ -249,8 +249,13 @@ func (in *incident) snapshot() Incident {
 			in.clients.scale(out.Clients, in.OriginLoads)
 		}
 	}
-	out.Advice = advise(&out)
 	return out
+}
+
+// advised returns a snapshot with its advice, which is put into words only for those that are shown.
+func advised(in Incident) Incident {
+	in.Advice = advise(&in)
+	return in
 }
 
 // addNote records an observation, in place of an earlier one about the same key or pattern.

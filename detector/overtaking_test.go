@@ -30,3 +30,12 @@ func TestRepliesOutOfOrderHideNoStampede(t *testing.T) {
 		})
 	}
 }
+
+func TestReadsWithoutAnOutcomeAreNotTakenForHits(t *testing.T) {
+	var p packets
+	p.steady(0, 3*second, 100, "product:1", event{})
+	p.steady(3*second, 9*second, 100, "product:1", getMiss)
+	if incidents := p.play().Incidents; len(incidents) > 0 {
+		t.Errorf("a key that never existed gives %+v", incidents)
+	}
+}

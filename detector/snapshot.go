@@ -44,9 +44,14 @@ func (d *Detector) Report() *Report {
 func (d *Detector) estimated() bool { return d.sampledAt != 0 && d.sampledAt >= d.windowStart }
 
 func (l *incidentLog) report() []Incident {
+	for i := range l.ended {
+		if l.ended[i].Advice == nil {
+			l.ended[i] = advised(l.ended[i])
+		}
+	}
 	all := append(make([]Incident, 0, len(l.ended)+len(l.open)), l.ended...)
 	for _, in := range l.open {
-		all = append(all, in.snapshot())
+		all = append(all, advised(in.snapshot()))
 	}
 	slices.SortStableFunc(all, byStart)
 	return all

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"strings"
 	"syscall"
 
@@ -21,6 +22,9 @@ const (
 	exitFailure = 1
 	exitUsage   = 2
 )
+
+// gcPercent is low because the heap is mostly tables without pointers, which cost a collection next to nothing.
+const gcPercent = 40
 
 const description = `drover watches a Redis cache from outside, and says what is hitting the database and why: hot keys, stampedes, synchronized expiry, penetration and avalanches.
 
@@ -50,6 +54,9 @@ func execute(args []string) int {
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal ends the program at once
 
+	if _, isSet := os.LookupEnv("GOGC"); !isSet {
+		debug.SetGCPercent(gcPercent)
+	}
 	logging.Disable() // go-redis would write to standard error what drover logs itself
 	stampVersion()
 	if len(args) == 0 || len(args) == 1 && args[0] == "help" {

@@ -51,10 +51,9 @@ func newPipeline(config detector.Config, keys mask.Mode) *pipeline {
 	if config.Thresholds == (detector.Thresholds{}) {
 		config.Thresholds = detector.DefaultThresholds()
 	}
-	notify := config.OnIncident
-	config.OnIncident = func(i detector.Incident) {
-		p.pause = afterNews
-		if notify != nil {
+	if notify := config.OnIncident; notify != nil {
+		config.OnIncident = func(i detector.Incident) {
+			p.pause = afterNews
 			notify(p.masker.Incident(i))
 		}
 	}

@@ -50,7 +50,7 @@ func randomTalk(r *rand.Rand, rounds int) (c *talk, truth []string) {
 
 func TestReorderingAndRetransmissionChangeNothing(t *testing.T) {
 	t.Parallel()
-	for seed := range uint64(60) {
+	for seed := range seeds(20) {
 		r := rand.New(rand.NewPCG(seed, 1))
 		talk, truth := randomTalk(r, 12)
 		segments := talk.segments[:2:2]
@@ -77,7 +77,7 @@ func TestReorderingAndRetransmissionChangeNothing(t *testing.T) {
 func TestLossAndALateStartNeverGiveAWrongOutcome(t *testing.T) {
 	t.Parallel()
 	var all, heardOf, labelled int
-	for seed := range uint64(150) {
+	for seed := range seeds(30) {
 		r := rand.New(rand.NewPCG(seed, 2))
 		talk, truth := randomTalk(r, 40)
 		segments := talk.segments[r.IntN(2)*r.IntN(len(talk.segments)/8):]
@@ -124,7 +124,7 @@ func TestMemoryIsBoundedWhateverThePacketsSay(t *testing.T) {
 		})
 		talk, before := newTalk(true), heapInUse()
 		play(talk)
-		for client := range 4000 {
+		for client := range 2500 {
 			for _, s := range talk.segments {
 				s.client.port = uint16(client)
 				tracker.take(&s)

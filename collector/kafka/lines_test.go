@@ -155,7 +155,14 @@ func ship(wrap shipper, host, text string, lines int) (messages []string) {
 
 func sameStatements(t *testing.T, what string, want, got []logged) {
 	t.Helper()
-	if len(want) == 0 || !slices.Equal(want, got) {
+	// A live statement with no time of its own is dated by the clock, which moves on between two readings.
+	same := func(a, b logged) bool {
+		if time.Since(a.Time.UTC()).Abs() < 10*time.Minute && time.Since(b.Time.UTC()).Abs() < 10*time.Minute {
+			a.Time = b.Time
+		}
+		return a == b
+	}
+	if len(want) == 0 || !slices.EqualFunc(want, got, same) {
 		t.Errorf("%s, of %d statements: %s", what, len(want), cmp.Diff(want, got))
 	}
 }

@@ -14,6 +14,7 @@ import (
 
 // Proxy stands on loopback in front of a Redis, and may rewrite its replies.
 type Proxy struct {
+	lifetime context.Context //nolint:containedctx // Each era ends with it.
 	listener net.Listener
 	rewrite  func(line string) string
 
@@ -31,8 +32,9 @@ func StartProxy(t testing.TB, target string, rewrite func(line string) string) *
 	if err != nil {
 		t.Fatal(err)
 	}
-	p := &Proxy{listener: listener, rewrite: rewrite, target: target}
-	p.era, p.cut = context.WithCancel(context.Background())
+	lifetime, end := context.WithCancel(context.Background())
+	p := &Proxy{lifetime: lifetime, listener: listener, rewrite: rewrite, target: target}
+	p.era, p.cut = context.WithCancel(lifetime)
 	var accepting, serving sync.WaitGroup
 	accepting.Go(func() {
 		for {
@@ -46,7 +48,7 @@ func StartProxy(t testing.TB, target string, rewrite func(line string) string) *
 	t.Cleanup(func() {
 		_ = listener.Close()
 		accepting.Wait()
-		p.cut()
+		end()
 		serving.Wait()
 	})
 	return p
@@ -61,7 +63,7 @@ func (p *Proxy) Reset(target string) {
 	defer p.mu.Unlock()
 	p.cut()
 	p.target = target
-	p.era, p.cut = context.WithCancel(context.Background())
+	p.era, p.cut = context.WithCancel(p.lifetime)
 }
 
 func (p *Proxy) serve(client net.Conn) {

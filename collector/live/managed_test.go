@@ -127,15 +127,6 @@ func TestReplicaNeedsAGuard(t *testing.T) {
 	}
 }
 
-func TestWithoutWaitAndInfoMonitorStaysOff(t *testing.T) {
-	t.Parallel()
-	server := testenv.Redis(t, append(watcherACL("+@all ~* -wait -info"), "--maxmemory", "16mb")...)
-	state := watch(t, Options{Addr: asWatcher(server.Addr())}).after(0).state
-	if state.Commands || !strings.Contains(state.MonitorRemedy, "+info") {
-		t.Errorf("state %+v", state)
-	}
-}
-
 func TestOwnCommandsAreNoLoad(t *testing.T) {
 	t.Parallel()
 	w := watch(t, Options{Addr: testenv.Redis(t).Addr()}, func(t *timing) { t.recheck = 500 * time.Millisecond })

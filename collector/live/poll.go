@@ -194,8 +194,6 @@ func (s *session) monitorRemedy() string {
 	limit := "a pubsub limit in client-output-buffer-limit"
 	if headroom, limited := s.survey.Info.Headroom(); limited {
 		limit = fmt.Sprintf("%s that fits in the node's %d MiB of spare memory", limit, headroom>>20)
-	} else if !s.survey.Info.Known {
-		limit += " and grant +info, to show that it fits"
 	}
 	return "MONITOR stays off, because nothing would keep a stalled reader from filling the node's memory. " +
 		"On a primary, grant +wait. Otherwise set " + limit + ", or accept the risk with --redis.monitor-unguarded."

@@ -47,9 +47,9 @@ func TestReadsAreLabelledAndOwnCommandsLeftOut(t *testing.T) {
 		"RESP2":             {[]string{"--rename-command", "HELLO", ""}, plain},
 		"unix socket":       {[]string{"--unixsocket", socket}, func(string) string { return "unix://" + socket }},
 		"least ACL":         {watcherACL(leastACL), asWatcher},
-		"no WAIT":           {watcherACL("+info"), asWatcher},
+		"no WAIT":           {watcherACL(""), asWatcher},
 		"leases, no PING":   {watcherACL(leastACL + " -ping"), asWatcher},
-		"no PING":           {watcherACL("+info -ping"), asWatcher},
+		"no PING":           {watcherACL("-ping"), asWatcher},
 		"needless password": {nil, func(addr string) string { return "redis://:" + password + "@" + addr }},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -43,11 +43,11 @@ type Survey struct {
 	connID uint64
 }
 
-// Guarded reports whether a reader that stops can do the node no harm. Without INFO, nothing shows
-// that the buffer limit fits in the node's memory.
+// Guarded reports whether a reader that stops can do the node no harm. Without INFO the buffer limit
+// is taken to fit: notifications alone could fill the same buffer, so giving up MONITOR would not lower the bound.
 func (s *Survey) Guarded() bool {
 	headroom, limited := s.Info.Headroom()
-	return s.Leases() || s.Subscribe && s.Info.Known && s.PubSubLimit > 0 && (!limited || s.PubSubLimit <= headroom)
+	return s.Leases() || s.Subscribe && s.PubSubLimit > 0 && (!limited || s.PubSubLimit <= headroom)
 }
 
 // replaces reports whether the node is certainly a newer process than old. Without run ids, it

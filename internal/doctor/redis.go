@@ -218,8 +218,6 @@ func guard(e *live.Examination) Check {
 		c.Finding += " Granting WAIT, as above, mends that."
 	case !e.Subscribe:
 		c.Finding += " The buffer limit applies only with PSUBSCRIBE."
-	case !e.Info.Known:
-		c.Finding += " Without INFO, nothing shows that the buffer limit fits."
 	case limit < mebibyte:
 		c.Finding += " No buffer limit fits in its spare memory. Raise maxmemory, or accept the risk with --redis.monitor-unguarded."
 	default:

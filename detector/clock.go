@@ -25,6 +25,8 @@ type clock struct {
 	// first is the first time seen, and since is when the clock last jumped back.
 	first, since           instant
 	windowStart, rotatedAt instant
+	// furthest is how far the clock had come before it jumped back.
+	furthest instant
 	// doubted is a time far from now that waits for the next one to bear it out.
 	doubted instant
 	// resumedAt is when the latest long silence ended. Anything may have happened in it unseen.
@@ -136,6 +138,9 @@ func (d *Detector) restartClock(at instant) {
 	d.log.forgetTimes()
 	d.markers, d.history, d.avalancheEnd = markerIndex{}, cacheHistory{}, 0
 	d.hashes, d.gaps = hashTable{}, gapHistory{}
+	if d.now > d.since { // otherwise the first time was wild
+		d.furthest = max(d.furthest, d.now)
+	}
 	d.first, d.lostAt, d.resumedAt, d.replayed = min(d.first, at), 0, 0, true
 	d.startClock(at)
 	d.patterns.forgetTimes()

@@ -34,6 +34,9 @@ func (d *Detector) Report() *Report {
 	linkForecasts(r.Incidents, r.Forecasts)
 	if d.first != 0 {
 		r.Start, r.End, r.WindowStart = d.first.UTC(), d.now.UTC(), d.windowStart.UTC()
+		if !r.Rolling { // recordings may have been joined newest first
+			r.End = max(d.now, d.furthest).UTC()
+		}
 	}
 	for _, kind := range Kinds() {
 		r.Totals = append(r.Totals, *d.incidents.total(kind))

@@ -101,3 +101,15 @@ func TestJoinedRecordingsAreNoLossOfTheCache(t *testing.T) {
 	}
 	l.inBothViews(t, quiet)
 }
+
+func TestRecordingsJoinedNewestFirstSpanBoth(t *testing.T) {
+	f := newFeed()
+	for _, from := range []time.Duration{time.Hour, 0} {
+		for i := range 10 {
+			f.add(from+time.Duration(i)*second, 0, []byte("product:1"), collector.OpRead, collector.Hit)
+		}
+	}
+	r := f.finish()
+	near(t, "the report's start", r.Start, 0, 0)
+	near(t, "the report's end", r.End, time.Hour+9*second, 0)
+}

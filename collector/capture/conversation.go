@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/drover/drover/collector"
-	"github.com/drover/drover/collector/command"
 )
 
 // Where a connection was not followed from its start, requests may be outstanding that were never
@@ -62,15 +61,6 @@ const (
 	oneWay          // its replies are not captured
 	encrypted
 	ignored // a replica's, a monitor's, or not Redis's at all
-)
-
-// replyMode is what CLIENT REPLY has set.
-type replyMode uint8
-
-const (
-	repliesOn replyMode = iota
-	repliesOff
-	skipNextReply
 )
 
 // begin is told of a handshake.
@@ -154,152 +144,6 @@ func (c *conversation) losePairing() {
 		q.cursor = len(q.requests)
 	}
 	c.certain, c.rounds, c.slack, c.hasAnswer, c.replies.answering = false, 0, 0, false, false
-}
-
-// request takes in a command whose events have been added to the queue.
-func (c *conversation) request(r request, words *[2]word) {
-	q := c.queue
-	r.at, r.seq, r.db = c.at, c.seq, c.db
-	answered := c.replyMode == repliesOn
-	if c.replyMode == skipNextReply {
-		c.replyMode = repliesOn
-	}
-	if c.mode == subscribed && r.effect != command.Subscribes && r.effect != command.Pings {
-		c.mode = paired
-	}
-	switch r.effect {
-	case command.Selects:
-		if db, ok := words[0].number(); ok {
-			c.db = db
-		}
-	case command.Resets:
-		c.db, answered = 0, true
-		c.turnRepliesOn()
-	case command.Configures:
-		answered = c.configure(words, answered)
-	case command.Streams:
-		c.losePairing()
-		c.mode = ignored
-	default:
-	}
-	if !answered || c.mode != paired {
-		r.state = settled
-	}
-	q.requests = append(q.requests, r)
-}
-
-// configure follows CLIENT REPLY, and reports whether the command itself is answered.
-func (c *conversation) configure(words *[2]word, answered bool) bool {
-	switch {
-	case !words[0].is("reply"):
-		return answered
-	case words[1].is("on"):
-		c.turnRepliesOn()
-		return true
-	case words[1].is("off"):
-		c.replyMode = repliesOff
-	case !words[1].is("skip"):
-		return answered
-	case c.replyMode != repliesOff:
-		c.replyMode = skipNextReply
-	}
-	return false
-}
-
-func (c *conversation) turnRepliesOn() {
-	if !c.fromStart && c.replyMode == repliesOn && c.queue.next() != nil {
-		c.losePairing() // they may have been off since before the capture
-	}
-	c.replyMode = repliesOn
-}
-
-// awaited returns the request that the next reply belongs to, if it can be to any that was seen.
-func (c *conversation) awaited() *request {
-	if c.queue == nil {
-		return nil
-	}
-	if r := c.queue.next(); r != nil && after(c.ack, r.seq) {
-		return r
-	}
-	return nil
-}
-
-// pushed is told of a RESP3 push, which is all the reply that a subscription gets.
-func (c *conversation) pushed() {
-	if r := c.awaited(); r != nil && r.effect == command.Subscribes {
-		r.state = settled
-	}
-}
-
-// beginReply pairs a reply with its request, and reports whether its items and its end matter.
-func (c *conversation) beginReply(reply token) bool {
-	r := c.awaited()
-	for ; r != nil && r.effect == command.Subscribes && reply.Kind != command.Error; r = c.awaited() {
-		if reply.Kind == command.List && !c.replies.resp3 {
-			c.loseReplies()
-			c.mode = subscribed
-			return false
-		}
-		r.state = settled
-	}
-	q := c.queue
-	switch {
-	case r == nil:
-		c.replyMode = repliesOn // if it was off, the server has refused that
-	case reply.word == wordQueued && r.effect != command.Executes:
-		r.state, q.cursor = inTransaction, q.cursor+1
-		return false
-	case r.effect == command.Executes && reply.Kind == command.List:
-		if q.execute(reply.N) {
-			c.replies.items = 0 // each is now a reply of its own
-			return false
-		}
-	case r.rule.Fits(reply.Reply, int(r.end-r.first)):
-		r.labelled = true
-		return true
-	}
-	c.losePairing()
-	return false
-}
-
-// endReply labels the events of the request at the cursor.
-func (c *conversation) endReply(reply token, size int64) {
-	q := c.queue
-	r := &q.requests[q.cursor]
-	r.state, r.at, c.hasAnswer = settled, c.at, true
-	r.rule.Label(q.eventsOf(r), reply.Reply, size)
-	r.void = reply.word == wordElsewhere
-	failed := reply.Kind == command.Error
-	switch {
-	case r.effect == command.Selects && failed:
-		c.unselect(q.cursor)
-	case r.endsTransaction():
-		for i, first := q.cursor, q.transactionStart(); i >= first; i-- {
-			if dropped := &q.requests[i]; dropped.state == inTransaction {
-				if dropped.state, dropped.void = settled, true; dropped.effect == command.Selects {
-					c.unselect(i)
-				}
-			}
-		}
-	}
-}
-
-// unselect moves the requests that followed a SELECT which did not happen back to the database before it.
-func (c *conversation) unselect(at int) {
-	q := c.queue
-	db := q.requests[at].db
-	for i := at + 1; i < len(q.requests); i++ {
-		r := &q.requests[i]
-		for j, events := 0, q.eventsOf(r); j < len(events); j++ {
-			if e := &events[j]; e.DB == r.db {
-				e.Hash, e.DB = collector.HashKey(db, q.batch.Key(e)), db
-			}
-		}
-		if r.db = db; r.effect == command.Selects || r.effect == command.Resets {
-			return
-		}
-	}
-	c.db = db
 }
 
 // drained reports whether every request that was seen has had its whole reply.

@@ -35,6 +35,7 @@ func SingleKey() []Workload {
 		workload("binary-keys", 1e6, 1, binaryKeys),
 		workload("large-values", 2e5, 1, largeValues),
 		workload("shapes", 1e6, 1, shapes),
+		workload("incidents", 1e6, 1, incidents),
 	}
 }
 
@@ -93,6 +94,24 @@ func writes(t *tape) command {
 	return func(line []byte) []byte {
 		key, id, p := t.anyKey()
 		return t.set(t.stamp(line), key, id, p)
+	}
+}
+
+// incidents has a stampede on a new key in every 333 commands.
+func incidents(t *tape) command {
+	const period, herd = 333, 15
+	rank, n := ranks(), uint64(0)
+	return func(line []byte) []byte {
+		at, page := n%period, n/period
+		if n++; at >= herd && at < period-herd {
+			key, id, p := keyOf(t.room, rank.Uint64(), workloadKeys)
+			return t.getOrSet(t.stamp(line), key, id, p)
+		}
+		key := fmt.Appendf(t.room, "page:%d", page)
+		if at < herd {
+			return fmt.Appendf(t.stamp(line), "\"GET\" \"%s\"\n", key)
+		}
+		return t.set(t.stamp(line), key, page, pattern{ttl: 300})
 	}
 }
 

@@ -53,27 +53,30 @@ func (d *Detector) reconsider(c *claim) {
 	}
 	for ; first < l.judged; first++ {
 		s := &l.ring[first%maxKeptStatements]
-		c.consider(s, l.missOf(s), l.skew)
+		if q := l.queries.get(s.query); q != nil {
+			missed, _ := d.missOf(s)
+			c.consider(s, q, missed, l.skew)
+		}
 	}
 }
 
-func (c *claim) consider(s *statement, missed *missedID, skew logSkew) {
+func (c *claim) consider(s *statement, q *query, missed *missedID, skew logSkew) {
 	in, at := c.incident, s.at.Add(-skew.offset)
 	if at < in.start.Add(-clockPlay-s.slack()-skew.doubt()) || in.end != 0 && at > in.end.Add(clockPlay+skew.doubt()) {
 		return
 	}
 	var args uint64
-	matched := missed != nil && (missed.pattern == in.pattern || in.Kind == Avalanche)
+	matched := missed != nil && (missed.pattern == in.pattern.id || in.Kind == Avalanche)
 	switch in.Kind {
 	case Stampede:
 		args, matched = s.args, slices.ContainsFunc(s.literals[:], func(id uint64) bool { return slices.Contains(in.ids, id) })
 	case Penetration:
 		matched = matched && s.rows <= 0 && !missed.filled
 	}
-	i := slices.IndexFunc(c.shares, func(sh share) bool { return sh.query == s.query && sh.args == args })
+	i := slices.IndexFunc(c.shares, func(sh share) bool { return sh.query == q && sh.args == args })
 	if i < 0 {
 		from := in.start.Add(skew.offset - clockPlay - time.Second)
-		fresh := share{query: s.query, args: args, usual: float64(s.query.recent.Sum(from.Add(-5*time.Second), from)) / 5}
+		fresh := share{query: q, args: args, usual: float64(q.recent.Sum(from.Add(-5*time.Second), from)) / 5}
 		if len(c.shares) == maxShares { // the least likely gives way
 			slices.Reverse(c.shares)
 			slices.SortStableFunc(c.shares, func(a, b share) int { return cmp.Compare(b.count+4*b.matched, a.count+4*a.matched) })
@@ -146,14 +149,14 @@ func (d *Detector) settleClaim(c *claim) {
 		d.withdrawTwin(in, sh.query)
 	}
 	in.query = sh.query
-	if in.end != 0 && in.pattern.link.query == nil && sh.query.loads == nil && in.Kind != Avalanche {
+	if in.end != 0 && d.patterns.get(in.pattern.id) != nil && in.pattern.link.query == nil && sh.query.loads == nil && in.Kind != Avalanche {
 		in.pattern.linkTo(sh.query)
 	}
 	if byID && 2*loads >= in.seenLoads {
 		in.Unconfirmed = false
 	}
 	// A load that both sides saw counts once. The log only ever adds to what Redis showed.
-	if byID && loads > in.OriginLoads && (in.end != 0 || in.Kind == Stampede) && !d.log.sampled {
+	if byID && loads > in.OriginLoads && (in.end != 0 || in.Kind == Stampede) && !d.log.sampled() {
 		d.addLoggedLoads(in, loads-in.OriginLoads)
 	}
 }
@@ -183,21 +186,4 @@ func (d *Detector) endClaim(in *incident) {
 		}
 		d.settleClaim(c)
 	}
-}
-
-// claimed reports whether an incident in the cache accounts for a query's statements at the given time.
-func (l *queryLog) claimed(q *query, at instant) bool {
-	return slices.ContainsFunc(l.claims, func(c *claim) bool {
-		in, at := c.incident, at.Add(-l.skew.offset)
-		return in.query == q && at >= in.start.Add(-2*time.Second) && (in.end == 0 || at <= in.end.Add(2*time.Second))
-	})
-}
-
-// withdrawTwin takes back an incident that was found in the log alone, before a recording whose
-// clock is ahead showed the cache's side of it.
-func (d *Detector) withdrawTwin(in *incident, q *query) {
-	d.withdraw(func(twin *Incident) bool {
-		return twin.Pattern == "" && twin.Kind == in.Kind && twin.Query == q.Text &&
-			min(twin.Start.Sub(in.Start).Abs(), twin.Start.Sub(in.Start.Add(d.log.skew.offset)).Abs()) <= 2*time.Second
-	})
 }

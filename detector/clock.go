@@ -142,6 +142,7 @@ func (d *Detector) restartClock(at instant) {
 		d.furthest = max(d.furthest, d.now)
 	}
 	d.first, d.lostAt, d.resumedAt, d.replayed = min(d.first, at), 0, 0, true
+	d.sampledAt, d.looks = 0, nil
 	d.startClock(at)
 	d.patterns.forgetTimes()
 }

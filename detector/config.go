@@ -16,6 +16,8 @@ type Config struct {
 	// memory one would get alone.
 	Keyspace  string
 	Keyspaces int
+	// Siblings, if set, returns the detectors of all the cache's keyspaces. One goroutine must own them all.
+	Siblings func() []*Detector
 	// OnIncident, if set, is called when an incident opens and again when it ends.
 	OnIncident func(Incident)
 }

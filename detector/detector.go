@@ -52,6 +52,8 @@ type Detector struct {
 	captured bool
 	// sampledAt is when a node was last seen only in windows.
 	sampledAt instant
+	// sampledIn is true if one was within the report's window.
+	sampledIn sketch.Rolling[bool]
 	looks     []collector.Look
 
 	commands, unparsed, events uint64
@@ -90,7 +92,7 @@ func (d *Detector) Observe(batch *collector.Batch) {
 		d.log.idSpace = batch.IDSpace
 	}
 	if d.source.state.Sampled {
-		d.sampledAt = d.now
+		d.noteSampling()
 	}
 
 	d.growKeys()
@@ -110,10 +112,10 @@ func (d *Detector) warm(events []collector.Event) {
 	if d.keys.pairs == nil {
 		return
 	}
-	counts, sum := (*d.top.Window()).Counts(), uint64(0)
+	top, sum := *d.top.Window(), uint64(0)
 	for i := range events {
 		pair := &d.keys.pairs[d.keys.pairOf(events[i].Hash)]
-		sum += pair[0].hash + pair[1].hash + uint64(counts.Warm(events[i].Hash))
+		sum += pair[0].hash + pair[1].hash + uint64(top.Warm(events[i].Hash))
 	}
 	d.warmth = sum
 }
@@ -233,6 +235,7 @@ func (d *Detector) tick(at instant) {
 		d.windowStart, d.rotatedAt = d.rotatedAt, at
 		d.rankTracked()
 		d.top.rotate()
+		d.sampledIn.Rotate(false)
 		if d.bandwidth.started() {
 			d.bandwidth.rotate()
 		}
@@ -254,3 +257,10 @@ func (d *Detector) loseEvents() {
 
 // sampling reports whether some node is now seen only in windows.
 func (d *Detector) sampling() bool { return d.sampledAt != 0 && d.now.Sub(d.sampledAt) < 2*time.Second }
+
+func (d *Detector) noteSampling() {
+	d.sampledAt = d.now
+	for i := range d.sampledIn.All() {
+		d.sampledIn.All()[i] = true
+	}
+}

@@ -99,7 +99,7 @@ func (d *Detector) fieldOf(k *keyState, p *pattern, e *collector.Event) *keyStat
 			*k, f = kept, &keyState{hash: hash}
 		}
 	}
-	f.pattern = p.index
+	f.pattern = p.id.place()
 	return f
 }
 

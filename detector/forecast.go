@@ -131,7 +131,7 @@ func (d *Detector) forecastWaves(p *pattern, readRate float64) {
 			keys += uint64(e.weight)
 		}
 	}
-	keys = max(keys, p.window.Window().distinct.LastCount(), 1)
+	keys = max(keys, p.window.Window().reportedKeys(), 1)
 	for range wavesPerPattern {
 		c, found := findCohort(all, d.now, d.now.Add(forecastHorizon), d.now.Sub(d.since), minKeys)
 		if !found {

@@ -18,12 +18,12 @@ type idIndex struct {
 type missedID struct {
 	id            uint64
 	first, last   instant
-	pattern       *pattern
+	pattern       handle[pattern]
 	key           uint64
 	misses, votes uint32
 	votedOn       instant
 	// answeredBy is the last query that was matched with it.
-	answeredBy *query
+	answeredBy handle[query]
 	// filled is true once the key has been filled with data.
 	filled bool
 	// explained is true once a statement has come by the time that the known skew gives for it.
@@ -33,7 +33,7 @@ type missedID struct {
 type readID struct {
 	id           uint64
 	first, last  instant
-	query        *query
+	query        handle[query]
 	slack        time.Duration
 	reads, votes uint32
 	foundRows    bool

@@ -89,7 +89,7 @@ func (d *Detector) newLogIncident(kind Kind, q *query, subject uint64, start ins
 	start = start.Add(-d.log.skew.offset)
 	in := &incident{start: start, query: q, criticalLoads: uint64(d.config.Thresholds.CriticalLoads)}
 	in.Incident = Incident{
-		ID: d.incidentID(kind, subject, start), Kind: kind, Severity: Warning, Start: start.UTC(), Query: q.Text, Estimated: d.log.sampled,
+		ID: d.incidentID(kind, subject, start), Kind: kind, Severity: Warning, Start: start.UTC(), Query: q.Text, Estimated: d.log.sampled(),
 	}
 	return in
 }

@@ -45,7 +45,8 @@ const (
 type keyState struct {
 	hash   uint64
 	seenAt instant
-	// waitingSince is the time of the first of the reads counted in waiting.
+	// waitingSince is the time of the first of the reads counted in waiting. With none, it is when
+	// the key was lost.
 	waitingSince instant
 	writtenAt    instant
 	// deadline is when the key expires, or expired; zero if unknown.

@@ -22,7 +22,7 @@ type link struct {
 	stated string
 	// lookups counts the misses that were indexed, and candidates the statements that shared their ids.
 	lookups    uint64
-	candidates map[*query]uint64
+	candidates map[handle[query]]uint64
 	// loggedFills counts the filled misses that query answered. whole is true if that is nearly all of
 	// them, and judged once there have been enough to tell.
 	loggedFills   series
@@ -67,7 +67,7 @@ func (d *Detector) indexMiss(k *keyState, p *pattern, e *collector.Event, since 
 	for _, id := range ids {
 		m := ix.miss(id)
 		if m.id != id || m.key != k.hash || since.Sub(m.last) >= time.Second || m.filled && !filled {
-			*m = missedID{id: id, first: since, pattern: p, key: k.hash}
+			*m = missedID{id: id, first: since, pattern: p.id, key: k.hash}
 		}
 		if m.last, m.filled = max(m.last, since), filled; e.Op.IsRead() || k.presence != missed {
 			m.misses++
@@ -78,12 +78,12 @@ func (d *Detector) indexMiss(k *keyState, p *pattern, e *collector.Event, since 
 	}
 }
 
-func (d *Detector) indexStatement(s *statement, literals []uint64) {
+func (d *Detector) indexStatement(s *statement, q *query, literals []uint64) {
 	ix := &d.log.ids
 	if ix.reads == nil {
 		ix.reads = new([idSlots]readID)
 	}
-	s.query.indexed++
+	q.indexed++
 	for i, id := range literals {
 		r, m := ix.read(id), ix.knownMiss(id)
 		// Reads that earlier misses account for are not part of the next burst.
@@ -103,53 +103,57 @@ func (d *Detector) indexStatement(s *statement, literals []uint64) {
 }
 
 // matchStatement returns the miss that s answered, if they share an id, and learns from that.
-func (d *Detector) matchStatement(s *statement) *missedID {
-	q := s.query
-	m := d.log.missOf(s)
+func (d *Detector) matchStatement(s *statement, q *query) *missedID {
+	m, p := d.missOf(s)
 	if m == nil {
 		s.ofCache = q.loads != nil
 		return nil
 	}
 	s.ofCache = true
-	l := &m.pattern.link
+	l := &p.link
 	if l.candidates == nil {
-		l.candidates = map[*query]uint64{}
+		l.candidates = map[handle[query]]uint64{}
 	}
-	if _, known := l.candidates[q]; !known && len(l.candidates) == maxCandidates {
+	if _, known := l.candidates[q.id]; !known && len(l.candidates) == maxCandidates {
 		for other := range l.candidates {
 			l.candidates[other]--
 		}
-		maps.DeleteFunc(l.candidates, func(_ *query, n uint64) bool { return n == 0 })
+		maps.DeleteFunc(l.candidates, func(_ handle[query], n uint64) bool { return n == 0 })
 		return m
 	}
-	if m.answeredBy == q && m.misses == 1 {
+	if m.answeredBy == q.id && m.misses == 1 {
 		return m
 	}
-	if m.answeredBy != q && m.filled && q == l.query {
+	if m.answeredBy != q.id && m.filled && q == l.query {
 		l.loggedFills.Add(m.first, 1)
 	}
-	m.answeredBy = q
-	l.candidates[q]++
+	m.answeredBy = q.id
+	l.candidates[q.id]++
 	// Small ids match by chance. The true query shares many of both the misses and its own executions.
 	fit := func(q *query) float64 {
-		shared := float64(l.candidates[q])
+		shared := float64(l.candidates[q.id])
 		return min(shared/float64(l.lookups), 1) * min(shared/float64(q.judged), 1)
 	}
-	sure := l.candidates[q] >= 3 && (fit(q) >= 0.25 || 10*l.candidates[q] >= 8*q.judged)
+	sure := l.candidates[q.id] >= 3 && (fit(q) >= 0.25 || 10*l.candidates[q.id] >= 8*q.judged)
 	if sure && l.stated == "" && q != l.query && (l.query == nil || fit(q) > fit(l.query)) {
-		m.pattern.linkTo(q)
+		p.linkTo(q)
 		if l.loggedFills = (series{}); m.filled {
-			l.loggedFills.Add(m.first, min(l.candidates[q], m.pattern.total.Fills))
+			l.loggedFills.Add(m.first, min(l.candidates[q.id], p.total.Fills))
 		}
 	}
 	return m
 }
 
 func (p *pattern) linkTo(q *query) {
-	if old := p.link.query; old != nil && old.loads == p {
-		old.loads = nil
-	}
+	p.unlink()
 	p.link.query, q.loads = q, p
+}
+
+func (p *pattern) unlink() {
+	if q := p.link.query; q != nil && q.loads == p {
+		q.loads = nil
+	}
+	p.link.query = nil
 }
 
 func (d *Detector) applyStatedLinks(q *query) {
@@ -165,15 +169,20 @@ var layoutRemover = strings.NewReplacer(" ", "", `"`, "", "`", "")
 // bareSQL leaves out what varies between ways of writing one query: case, spaces and quotes around names.
 func bareSQL(text string) string { return layoutRemover.Replace(strings.ToLower(text)) }
 
-func (l *queryLog) missOf(s *statement) *missedID {
+// missOf returns the miss, and its pattern, that shares an id with s and came at the right time.
+func (d *Detector) missOf(s *statement) (*missedID, *pattern) {
+	l := &d.log
 	at := s.at.Add(-l.skew.offset)
 	for _, id := range s.literals {
 		m := l.ids.knownMiss(id)
-		if m != nil && at >= m.first.Add(-clockPlay-s.slack()-l.skew.doubt()) && at <= m.last.Add(m.pattern.patience()+l.skew.doubt()) {
-			return m
+		if m == nil || at < m.first.Add(-clockPlay-s.slack()-l.skew.doubt()) {
+			continue
+		}
+		if p := d.patterns.get(m.pattern); p != nil && at <= m.last.Add(p.patience()+l.skew.doubt()) {
+			return m, p
 		}
 	}
-	return nil
+	return nil, nil
 }
 
 // readAfter returns what the log shows of a read of id that followed a miss at the given time.
@@ -202,8 +211,8 @@ func (d *Detector) reviewLink(p *pattern) {
 	// A query that mostly runs with no miss before it may share ids by chance, and proves nothing.
 	share := 0.0
 	if q := l.query; q != nil {
-		share = float64(l.candidates[q]) / float64(max(q.judged, 1))
-		if l.stated == "" && l.candidates[q] > 0 && share < 0.15 {
+		share = float64(l.candidates[q.id]) / float64(max(q.judged, 1))
+		if l.stated == "" && l.candidates[q.id] > 0 && share < 0.15 {
 			l.query, q.loads = nil, nil
 		}
 	}
@@ -240,9 +249,9 @@ func (d *Detector) clearedByLog(s *suspect) bool {
 	l.unfilled, l.loggedUnfilled = l.unfilled*logMemory+1, l.loggedUnfilled*logMemory
 	r := d.log.readAfter(s.literal, s.at, s.pattern.patience())
 	if r == nil {
-		return l.whole && !l.provesLoads() && !d.log.sampled && !d.sources.some(func(s *collector.SourceState) bool { return s.Log && !s.Up })
+		return l.whole && !l.provesLoads() && !d.log.sampled() && !d.sources.some(func(s *collector.SourceState) bool { return s.Log && !s.Up })
 	}
-	if !r.foundRows && (r.query.loads == nil || r.query.loads == s.pattern || !r.query.loads.isCache()) {
+	if q := d.log.queries.get(r.query); q != nil && !r.foundRows && (q.loads == nil || q.loads == s.pattern || !q.loads.isCache()) {
 		l.loggedUnfilled++
 	}
 	return false

@@ -20,7 +20,7 @@ const maxLockChecks = 32
 func (d *Detector) noteLock(p *pattern, e *collector.Event) {
 	lock := d.batch.Key(e)
 	id := keyshape.ID(lock)
-	note(&d.markers.locks, sighting{id: id, at: d.now, pattern: p, ttl: e.TTL})
+	note(&d.markers.locks, sighting{id: id, at: d.now, pattern: p.id, ttl: e.TTL})
 	d.markers.lastLock = d.now
 
 	var guess *pileUp
@@ -48,11 +48,12 @@ func (d *Detector) lockOn(k *keyState, p *pattern, e *collector.Event) (ttl time
 	}
 	key := d.batch.Key(e)
 	id := keyshape.ID(key)
-	if !seen(d.markers.locks, id, nil, since) {
+	if !seen(d.markers.locks, id, 0, since) {
 		return 0, false
 	}
 	lock := &d.markers.locks[id%markerSlots]
-	return lock.ttl, strings.Contains(lock.pattern.name, p.name) || namesNothingElse(lock.pattern.name, string(key))
+	of := d.patterns.get(lock.pattern)
+	return lock.ttl, of != nil && (strings.Contains(of.name, p.name) || namesNothingElse(of.name, string(key)))
 }
 
 var lockWords = [...]string{"lock", "mutex", "lease", "flight", "build", "load", "refresh", "guard", "sync", "semaphore"}

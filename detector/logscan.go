@@ -18,13 +18,15 @@ type emptyLookups struct {
 	incident    *incident
 }
 
-func (d *Detector) watchEmptyLookups(s *statement) {
-	q := s.query
+func (d *Detector) watchEmptyLookups(s *statement, q *query) {
 	if s.rows != 0 || q.Kind != collector.QueryLookup || s.literals[0] == 0 || s.ofCache {
 		return
 	}
 	e, weight := &q.empty, uint64(s.weight)
 	if e.first == 0 {
+		if len(d.log.queries.scanned) == maxQueries {
+			return
+		}
 		e.first = s.at
 		d.log.queries.scanned = append(d.log.queries.scanned, q)
 	}
@@ -48,7 +50,7 @@ func (d *Detector) reviewEmptyLookups(logTime instant) {
 		lately := float64(e.counts.Sum(to.Add(-2*time.Second), to.Add(time.Second))) / 2
 		// Polling for work also finds nothing, but asks the same each time.
 		if e.incident == nil && rate >= thresholds.ScanRate && e.last.Sub(e.first) >= span-time.Second &&
-			float64(e.distinct.Count()) >= thresholds.ScanRate*span.Seconds()/2 && !d.log.claimed(q, e.last) && q.lookupsStandOut(to, span) {
+			float64(e.distinct.Count()) >= thresholds.ScanRate*span.Seconds()/2 && !d.claimed(q, e.last) && q.lookupsStandOut(to, span) {
 			e.incident = d.newLogIncident(Penetration, q, q.Hash, e.first)
 			earlier := e.total
 			for at := max(e.first, to.Add(-baselineSpan)); at < to.Add(maxDisorder); at = at.Add(step) {

@@ -23,6 +23,10 @@ type skewVote struct {
 
 func (d *Detector) voteSkew(m *missedID, r *readID) {
 	const fewestVotes, mostVotes = 8, 128
+	q := d.log.queries.get(r.query)
+	if q == nil {
+		return
+	}
 	ahead := r.first.Add(r.slack / 2).Sub(m.first)
 	// By whole seconds, or a clock that is behind, a load comes before its miss. It must not be taken
 	// for a late answer to the key's previous miss.
@@ -38,7 +42,7 @@ func (d *Detector) voteSkew(m *missedID, r *readID) {
 	r.votes++
 	play := clockPlay + r.slack/2
 	m.explained = m.explained || ahead <= play && (ahead-d.log.skew.offset).Abs() <= play
-	v := &r.query.skew
+	v := &q.skew
 	switch {
 	case v.lead == 0:
 		*v = skewVote{ahead, 1}
@@ -49,7 +53,7 @@ func (d *Detector) voteSkew(m *missedID, r *readID) {
 		v.lead--
 	}
 	l := &d.log
-	if v.lead < min(max(r.query.indexed/4, fewestVotes), mostVotes/4) || (v.ahead-l.skew.offset).Abs() <= play {
+	if v.lead < min(max(q.indexed/4, fewestVotes), mostVotes/4) || (v.ahead-l.skew.offset).Abs() <= play {
 		return
 	}
 	if l.skew.offset, l.lag = v.ahead.Round(step/2), 0; v.ahead.Abs() <= play {

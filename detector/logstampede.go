@@ -34,7 +34,7 @@ type repeat struct {
 	count, ofCache uint64
 	conns          uint64 // a Bloom filter
 	spent          time.Duration
-	query          *query
+	query          handle[query]
 	surging        bool
 	// bare is true when it has no literal, as is usual for the statements that set up a connection.
 	bare bool
@@ -52,22 +52,23 @@ type repeatTable struct {
 	surging []*repeat
 }
 
-func (d *Detector) watchRepeats(s *statement) {
+func (d *Detector) watchRepeats(s *statement, q *query) {
 	t := &d.log.bursts
-	if s.args == 0 || s.query.Hash == 0 {
+	if s.args == 0 || q.Hash == 0 {
 		return
 	}
 	if t.slots == nil {
 		t.slots = new([repeatSlots]repeat)
 	}
-	hash := s.args ^ s.query.Hash
+	hash := s.args ^ q.Hash
 	r := &t.slots[hash%repeatSlots]
 	if r.hash != hash {
 		if r.surging || s.at.Sub(r.last) < surgeOnset && r.count > 2 {
 			return
 		}
-		*r = repeat{hash: hash, since: s.at, query: s.query, bare: s.literals[0] == 0}
+		*r = repeat{hash: hash, since: s.at, bare: s.literals[0] == 0}
 	}
+	r.query = q.id // it may have left the table and come back
 	if r.surging && d.surgeIsOver(r, s.at) {
 		d.endSurge(r)
 	}
@@ -119,8 +120,8 @@ func (d *Detector) endSurge(r *repeat) {
 	if r.steady {
 		return
 	}
-	count := r.count
-	if r.count = 0; 2*r.ofCache >= count || l.claimed(r.query, r.first) {
+	count, q := r.count, l.queries.get(r.query)
+	if r.count = 0; q == nil || 2*r.ofCache >= count || d.claimed(q, r.first) {
 		return
 	}
 	before := r.before
@@ -136,7 +137,7 @@ func (d *Detector) endSurge(r *repeat) {
 			return
 		}
 	}
-	in := d.newLogIncident(Stampede, r.query, r.hash, r.first)
+	in := d.newLogIncident(Stampede, q, r.hash, r.first)
 	in.DistinctKeys, in.Connections = 1, bits.OnesCount64(r.conns)
 	in.DatabaseLoads, in.DatabaseSeconds, in.LoadSeconds = count, r.spent.Seconds(), r.spent.Seconds()/float64(count)
 	d.addLoads(in, in.start, count)

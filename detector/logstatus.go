@@ -8,7 +8,7 @@ func (d *Detector) logStatus() LogStatus {
 	if !l.present {
 		return LogStatus{}
 	}
-	status := LogStatus{Read: true, Partial: l.sampled, SkewSeconds: l.skew.offset.Seconds()}
+	status := LogStatus{Read: true, Partial: l.sampled(), SkewSeconds: l.skew.offset.Seconds()}
 	d.patterns.each(func(p *pattern) {
 		// Keys that hide their ids match no statement, though the log may be whole.
 		hidesIDs := p.link.query != nil && len(p.link.candidates) == 0

@@ -42,7 +42,7 @@ type markerIndex struct {
 type sighting struct {
 	id      uint64
 	at      instant
-	pattern *pattern
+	pattern handle[pattern]
 	ttl     time.Duration
 }
 
@@ -54,7 +54,7 @@ func note(table **[markerSlots]sighting, s sighting) {
 }
 
 // seen reports whether id was seen in a pattern other than p, at or after since.
-func seen(table *[markerSlots]sighting, id uint64, p *pattern, since instant) bool {
+func seen(table *[markerSlots]sighting, id uint64, p handle[pattern], since instant) bool {
 	if table == nil {
 		return false
 	}
@@ -63,27 +63,27 @@ func seen(table *[markerSlots]sighting, id uint64, p *pattern, since instant) bo
 }
 
 func (m *markerIndex) noteMiss(id uint64, p *pattern, now instant) {
-	note(&m.misses, sighting{id: id, at: now, pattern: p})
+	note(&m.misses, sighting{id: id, at: now, pattern: p.id})
 }
 
 func (m *markerIndex) noteHit(key []byte, p *pattern, now instant) {
-	note(&m.hits, sighting{id: keyshape.ID(key), at: now, pattern: p})
+	note(&m.hits, sighting{id: keyshape.ID(key), at: now, pattern: p.id})
 }
 
 // missedBeside returns the pattern in which the id of a marker has just missed, if any.
-func (m *markerIndex) missedBeside(key []byte, p *pattern, now instant) *pattern {
+func (m *markerIndex) missedBeside(key []byte, p *pattern, now instant) handle[pattern] {
 	if !p.isMarker {
-		return nil
+		return 0
 	}
-	if id := keyshape.ID(key); seen(m.misses, id, p, now.Add(-time.Second)) {
+	if id := keyshape.ID(key); seen(m.misses, id, p.id, now.Add(-time.Second)) {
 		return m.misses[id%markerSlots].pattern
 	}
-	return nil
+	return 0
 }
 
 // covers reports whether a marker answered the lookup that s was part of.
 func (m *markerIndex) covers(s *suspect) bool {
-	return seen(m.hits, s.id, s.pattern, s.at.Add(-sameLookup))
+	return seen(m.hits, s.id, s.pattern.id, s.at.Add(-sameLookup))
 }
 
 // noteTinyWrite learns whether p holds markers, from what its writes follow.
@@ -96,7 +96,7 @@ func (d *Detector) noteTinyWrite(p *pattern, e *collector.Event) {
 			h.tinyWrites++
 		}
 		if d.markers.misses != nil && h.dataFills <= h.markings+8 && e.Flags&collector.IfPresent == 0 &&
-			seen(d.markers.misses, keyshape.ID(d.batch.Key(e)), p, d.now.Add(-maxLoadTime/6)) {
+			seen(d.markers.misses, keyshape.ID(d.batch.Key(e)), p.id, d.now.Add(-maxLoadTime/6)) {
 			h.markings++
 		}
 	}

@@ -34,13 +34,6 @@ func Merge(reports ...*Report) *Report {
 			}
 		}
 	}
-	// One keyspace reads the log for all, and cannot know of the incidents in the others.
-	all := slices.Clone(m.Incidents)
-	m.Incidents = slices.DeleteFunc(m.Incidents, func(in Incident) bool {
-		return in.Pattern == "" && slices.ContainsFunc(all, func(other Incident) bool {
-			return other.Pattern != "" && other.Query == in.Query && other.Start.Sub(in.Start).Abs() < 2*time.Second
-		})
-	})
 	slices.SortStableFunc(m.Queries, byExecutions)
 	slices.SortStableFunc(m.Incidents, byStart)
 	slices.SortStableFunc(m.Forecasts, byDueTime)
@@ -49,6 +42,42 @@ func Merge(reports ...*Report) *Report {
 	m.TopKeys = m.TopKeys[:min(len(m.TopKeys), reportedTopKeys)]
 	slices.SortStableFunc(m.TopBandwidth, byBytes)
 	m.TopBandwidth = m.TopBandwidth[:min(len(m.TopBandwidth), reportedTopKeys)]
+	return m
+}
+
+// Merger reports on the same detectors time after time. Unlike Merge, it keeps a pattern's totals from
+// falling when one keyspace gives the pattern up and another has it still.
+type Merger struct {
+	last map[*Detector]map[string]Traffic
+	// left holds what the keyspaces had counted when they gave a pattern up.
+	left map[string]Traffic
+}
+
+// Report returns the detectors' reports as one.
+func (g *Merger) Report(detectors []*Detector) *Report {
+	if len(detectors) == 1 && len(g.last) == 0 {
+		return detectors[0].Report()
+	}
+	reports, now := make([]*Report, len(detectors)), map[*Detector]map[string]Traffic{}
+	for i, d := range detectors {
+		reports[i] = d.Report()
+		now[d] = make(map[string]Traffic, len(reports[i].Patterns))
+		for _, p := range reports[i].Patterns {
+			now[d][p.Pattern] = p.Total
+		}
+	}
+	m, left := Merge(reports...), map[string]Traffic{}
+	for i := range m.Patterns {
+		p := &m.Patterns[i]
+		gone := g.left[p.Pattern]
+		for d, patterns := range g.last {
+			if before := patterns[p.Pattern]; now[d][p.Pattern].below(before) {
+				gone = gone.plus(before)
+			}
+		}
+		p.Total, left[p.Pattern] = p.Total.plus(gone), gone
+	}
+	g.last, g.left = now, left
 	return m
 }
 

@@ -14,7 +14,7 @@ type pattern struct {
 	active    bool
 	// isMarker is true when the keys are null markers for the keys of another pattern.
 	isMarker bool
-	index    uint16
+	id       handle[pattern]
 	total    Traffic
 
 	name, glob string
@@ -43,8 +43,12 @@ type pattern struct {
 type patternWindow struct {
 	before   Traffic // the totals at that point
 	distinct sketch.Distinct
+	// reported is the count of distinct that reports show.
+	reported sketch.Reading
 	ttls     ttlSummary
 }
+
+func (w *patternWindow) reportedKeys() uint64 { return max(w.reported.Count, w.distinct.LastCount()) }
 
 // history is a pattern's last minute.
 type history struct {
@@ -138,4 +142,9 @@ func (t Traffic) minus(u Traffic) Traffic {
 		t.Reads - u.Reads, t.Misses - u.Misses, t.Writes - u.Writes, t.Fills - u.Fills, t.OriginLoads - u.OriginLoads,
 		t.FieldMisses - u.FieldMisses, t.RefusedWrites - u.RefusedWrites, t.Errors - u.Errors, t.BytesRead - u.BytesRead, t.BytesWritten - u.BytesWritten,
 	}
+}
+
+// below reports whether t must have started afresh since it was u.
+func (t Traffic) below(u Traffic) bool {
+	return t.Reads < u.Reads || t.Misses < u.Misses || t.Writes < u.Writes || t.Fills < u.Fills || t.OriginLoads < u.OriginLoads
 }

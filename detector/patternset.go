@@ -21,13 +21,11 @@ const (
 
 // patternSet holds the named patterns, the learned ones and the overflow bucket.
 type patternSet struct {
-	// all is indexed by keyState.pattern. Free places hold vacant, which no key is valid for.
-	all      []*pattern
-	vacant   *pattern
+	// The table's places are what keyState.pattern holds. No key is valid for its vacant entry.
+	table[pattern]
 	overflow *pattern
 	named    []*pattern
 	tree     keyshape.Tree[pattern]
-	free     []uint16
 	active   []*pattern
 	// limit is the number of learned patterns from which no more are made.
 	limit int
@@ -53,8 +51,7 @@ type flush struct {
 
 func (s *patternSet) init(config *Config, now *instant) {
 	s.config, s.now, s.limit = config, now, maxLearnedPatterns-keptForBusyKeys
-	s.vacant = &pattern{validFrom: math.MaxInt64}
-	s.all = []*pattern{s.vacant}
+	s.table = newTable(&pattern{validFrom: math.MaxInt64})
 	s.overflow = s.add(OverflowPattern, &config.Thresholds)
 	for i := range config.Patterns {
 		named := &config.Patterns[i]
@@ -71,12 +68,7 @@ func (s *patternSet) add(name string, thresholds *Thresholds) *pattern {
 	p := &pattern{name: name, glob: name, thresholds: thresholds, validFrom: *s.now, lastActive: *s.now}
 	p.habits.markerName = namesAMarker(name)
 	p.isMarker = p.habits.markerName
-	if last := len(s.free) - 1; last >= 0 {
-		p.index, s.free = s.free[last], s.free[:last]
-	} else {
-		p.index, s.all = uint16(len(s.all)), append(s.all, nil)
-	}
-	s.all[p.index] = p
+	p.id = s.put(p)
 	return p
 }
 
@@ -85,18 +77,19 @@ func (s *patternSet) learn(glob string) *pattern {
 	if i := slices.IndexFunc(s.named, func(p *pattern) bool { return p.name == glob }); i >= 0 {
 		return s.named[i]
 	}
-	if len(s.all)-len(s.free)-len(s.named)-2 >= s.limit {
+	if s.len()-len(s.named)-1 >= s.limit {
 		return nil
 	}
 	return s.add(glob, &s.config.Thresholds)
 }
 
 func (s *patternSet) retire(from, into *pattern) {
-	if s.all[from.index] != from || slices.Contains(s.named, from) {
+	if s.get(from.id) != from || slices.Contains(s.named, from) {
 		return
 	}
 	cmp.Or(into, s.overflow).absorb(from)
-	s.all[from.index], s.free = s.vacant, append(s.free, from.index)
+	from.unlink()
+	s.remove(from.id)
 }
 
 // makeRoom retires idle patterns, if others are waiting for their place.
@@ -171,7 +164,7 @@ func (d *Detector) classify(k *keyState, e *collector.Event) *pattern {
 	if p.firstSeen == 0 {
 		p.firstSeen = d.now
 	}
-	k.pattern, p.db, p.node = p.index, e.DB, d.batch.Node
+	k.pattern, p.db, p.node = p.id.place(), e.DB, d.batch.Node
 	windows := p.window.All()
 	for i := range windows {
 		windows[i].distinct.Add(e.Hash)
@@ -233,5 +226,6 @@ func (s *patternSet) forgetTimes() {
 		p.validFrom, p.firstSeen, p.lastActive = *s.now, 0, *s.now
 		p.history = history{recorded: p.total}
 		p.deadlines, p.scan, p.wave, p.slots = deadlineSet{}, scanState{}, waveState{}, slotState{}
+		p.sample, p.link.loggedFills = fillSample{}, series{}
 	})
 }

@@ -16,6 +16,7 @@ const (
 // query is what is known of one shape of statement.
 type query struct {
 	*collector.Query
+	id                 handle[query]
 	executions, noRows uint64
 	spent              time.Duration
 	// recent counts its executions by the log's clock, and judged counts all that were.
@@ -40,6 +41,7 @@ func (q *query) count(s *collector.Statement) {
 
 // queryTable holds the queries that are run most. The rest are counted together.
 type queryTable struct {
+	table[query]
 	byHash   map[uint64]*query
 	overflow *query
 	// scanned lists those whose lookups have lately found nothing.
@@ -53,27 +55,36 @@ func (t *queryTable) of(shape *collector.Query) *query {
 		return q
 	}
 	if t.byHash == nil {
-		t.byHash, t.overflow = map[uint64]*query{}, &query{Query: &collector.Query{Text: OverflowQuery}}
+		t.table, t.byHash = newTable[query](nil), map[uint64]*query{}
+		t.overflow = t.add(&collector.Query{Text: OverflowQuery})
 	}
-	if len(t.byHash) == maxQueries {
+	if len(t.byHash) >= maxQueries {
 		if t.turnedAway++; t.turnedAway < maxQueries/8 {
 			return t.overflow
 		}
 		t.makeRoom()
 	}
-	q := &query{Query: shape}
+	q := t.add(shape)
 	t.byHash[shape.Hash] = q
 	return q
 }
 
-// makeRoom drops the quarter of the queries that have been run least.
+func (t *queryTable) add(shape *collector.Query) *query {
+	q := &query{Query: shape}
+	q.id = t.put(q)
+	return q
+}
+
+// makeRoom drops the quarter of the queries that have been run least, and load no pattern.
 func (t *queryTable) makeRoom() {
 	t.turnedAway = 0
-	for _, q := range t.sorted()[maxQueries*3/4:] {
+	unlinked := slices.DeleteFunc(t.sorted(), func(q *query) bool { return q.loads != nil })
+	for _, q := range unlinked[max(len(unlinked)-maxQueries/4, 0):] {
 		t.overflow.executions += q.executions
 		t.overflow.noRows += q.noRows
 		t.overflow.spent += q.spent
 		delete(t.byHash, q.Hash)
+		t.remove(q.id)
 	}
 }
 

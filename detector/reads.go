@@ -39,7 +39,7 @@ func (d *Detector) read(k *keyState, p *pattern, e *collector.Event) {
 	k.readers |= readerBit(e.Conn)
 	if p == d.patterns.overflow {
 		if enough := uint32(p.thresholds.StampedeLoads); k.waiting >= enough && k.waiting-e.Weight < enough {
-			k.pattern = d.patterns.matchBusy(d.batch.Key(e)).index
+			k.pattern = d.patterns.matchBusy(d.batch.Key(e)).id.place()
 		}
 	}
 }
@@ -144,7 +144,10 @@ func (d *Detector) vanish(k *keyState, p *pattern, how loss) {
 			p.deadlines.remove(k.hash, d.now)
 		}
 	}
-	k.presence, k.loss, k.waiting, k.readers = gone, how, 0, 0
+	if how != expired {
+		k.deadline = 0
+	}
+	k.presence, k.loss, k.waiting, k.waitingSince, k.readers = gone, how, 0, d.now, 0
 }
 
 // serverRemoved handles the notification of an expiry or an eviction.

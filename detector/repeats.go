@@ -67,7 +67,8 @@ func linkForecasts(incidents []Incident, forecasts []Forecast) {
 	for _, f := range forecasts {
 		for i := len(incidents) - 1; i >= 0; i-- {
 			if in := &incidents[i]; in.sameSubject(f.Kind, f.Cause, f.DB, f.Key, f.Pattern) {
-				if in.NextDueAt.IsZero() {
+				// A TTL says nothing of when the key will next be deleted or evicted.
+				if in.NextDueAt.IsZero() && in.Cause != CauseInvalidation && in.Cause != CauseEviction {
 					in.NextDueAt = f.DueAt
 				}
 				break

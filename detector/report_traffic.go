@@ -7,8 +7,9 @@ type TopKey struct {
 	Key     string `json:"key"`
 	Pattern string `json:"pattern"`
 	// Keyspace tells the keys of separate servers apart.
-	Keyspace  string `json:"keyspace,omitempty"`
-	Estimated bool   `json:"estimated,omitempty"`
+	Keyspace string `json:"keyspace,omitempty"`
+	// Estimated is true when Count rests on samples, or may be too low by up to half.
+	Estimated bool `json:"estimated,omitempty"`
 	// Count is the number of commands on the key in the window.
 	Count uint64 `json:"count"`
 	// Rate is its commands a second: lately for a server, on average for a recording.
@@ -22,6 +23,8 @@ type BandwidthKey struct {
 	Key      string `json:"key"`
 	Pattern  string `json:"pattern"`
 	Keyspace string `json:"keyspace,omitempty"`
+	// Estimated is true when Bytes may be too low, by up to half.
+	Estimated bool `json:"estimated,omitempty"`
 	// Bytes counts those of the values read and written, and Rate is their mean for a second.
 	Bytes uint64  `json:"bytes"`
 	Rate  float64 `json:"bytes_per_second"`

@@ -1,6 +1,7 @@
 package detector
 
 import (
+	"cmp"
 	"math"
 	"time"
 
@@ -53,7 +54,7 @@ func (s *fillSample) unfilledShare(now instant) float64 {
 
 // observeSample handles a command that was seen in a window.
 func (d *Detector) observeSample(k *keyState, p *pattern, e *collector.Event) {
-	d.sampledAt = d.now
+	d.noteSampling()
 	p.sample.age(d.now)
 	switch {
 	case e.Op.IsRead():
@@ -86,9 +87,13 @@ func (d *Detector) sampledRead(k *keyState, p *pattern, e *collector.Event) {
 	case e.Outcome == collector.Unknown:
 		if k.deadline != 0 && d.now >= k.deadline && !k.absent() {
 			d.vanish(k, p, expired)
+			k.waitingSince = k.deadline
 		}
 		if k.absent() {
 			return
+		}
+		if k.tracked != 0 && d.tracked.at(k).burst != nil {
+			d.tracked.at(k).burst.laterReads++
 		}
 	case k.missing() && e.Time < k.waitingSince.Add(time.Millisecond):
 		return // from before the key went missing
@@ -97,7 +102,7 @@ func (d *Detector) sampledRead(k *keyState, p *pattern, e *collector.Event) {
 			d.sawFilled(k, p, e)
 		}
 		d.firstHit(k, p, e)
-		if missed := d.markers.missedBeside(d.batch.Key(e), p, d.now); missed != nil {
+		if missed := d.patterns.get(d.markers.missedBeside(d.batch.Key(e), p, d.now)); missed != nil {
 			missed.sample.fills++
 		}
 	}
@@ -108,11 +113,10 @@ func (d *Detector) sampledRead(k *keyState, p *pattern, e *collector.Event) {
 func (k *keyState) mayNotExist() bool { return !k.has(wasCached | markerUsed) }
 
 func (d *Detector) sampledWrite(k *keyState, p *pattern, e *collector.Event) {
-	if k.presence == gone && k.tracked != 0 && !d.source.state.Misses && d.now.Sub(k.deadline) < maxLoadTime {
+	if absence := d.now.Sub(k.waitingSince); k.presence == gone && k.tracked != 0 && !d.source.state.Misses && absence < maxLoadTime {
 		// With no word of the misses, they are taken to have come at the key's usual rate.
-		t := d.tracked.at(k)
-		if t.writeRate < t.meanReads/10 {
-			k.waiting, k.waitingSince = uint32(t.meanReads*d.now.Sub(k.deadline).Seconds()), k.deadline
+		if t := d.tracked.at(k); t.writeRate < t.meanReads/10 {
+			k.waiting = uint32(t.meanReads * absence.Seconds())
 		}
 	}
 	switch {
@@ -169,7 +173,7 @@ func (d *Detector) sawFilled(k *keyState, p *pattern, e *collector.Event) {
 				d.endBurst(t)
 			}
 			t.burst = &burst{
-				before: *k, first: d.now, last: d.now, sampled: true, misses: uint64(k.waiting),
+				before: *k, first: d.now, last: d.now, sampled: true, misses: uint64(k.waiting), guessed: k.presence == gone,
 				gap: min(max(time.Second, d.now.Sub(k.waitingSince)), maxLoadTime),
 			}
 			d.tracked.watch(t)
@@ -193,6 +197,8 @@ func (d *Detector) sampleBurst(k *keyState, p *pattern, e *collector.Event) {
 		return
 	}
 	b.fillsSeen++
+	// A window that was asked for has no weight, and stands for any number.
+	b.fillsWeighed += cmp.Or(uint64(e.Weight), b.misses)
 	b.last = d.now
 	b.clients.add(d.hostOf(e), 1)
 	if b.fillsSeen >= min(sampledFills, p.thresholds.StampedeLoads) || b.incident != nil {
@@ -200,10 +206,17 @@ func (d *Detector) sampleBurst(k *keyState, p *pattern, e *collector.Event) {
 	}
 }
 
-// estimateBurst takes all of a burst's misses for loads.
+// estimateBurst takes all of a burst's misses for loads. Where those are only guessed, the key may have been
+// filled unseen long before, so the fills must bear the guess out.
 func (d *Detector) estimateBurst(t *trackedKey, p *pattern) {
-	b := t.burst
-	more := b.misses - min(b.loads, b.misses)
+	b, loads := t.burst, t.burst.misses
+	if b.guessed {
+		loads = min(loads, b.fillsWeighed)
+		if b.incident == nil && (b.laterReads > 3*uint64(b.fillsSeen) || loads < uint64(p.thresholds.StampedeLoads)) {
+			return
+		}
+	}
+	more := loads - min(b.loads, loads)
 	b.loads += more
 	p.total.Fills += more
 	p.total.OriginLoads += more

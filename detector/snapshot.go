@@ -1,8 +1,11 @@
 package detector
 
 import (
+	"cmp"
 	"slices"
 	"time"
+
+	"github.com/drover/drover/sketch"
 )
 
 // freshCounts is the number of distinct-key counts that one report of a window brings up to date.
@@ -44,7 +47,7 @@ func (d *Detector) Report() *Report {
 	return r
 }
 
-func (d *Detector) estimated() bool { return d.sampledAt != 0 && d.sampledAt >= d.windowStart }
+func (d *Detector) estimated() bool { return *d.sampledIn.Window() }
 
 func (l *incidentLog) report() []Incident {
 	for i := range l.ended {
@@ -69,13 +72,18 @@ func (d *Detector) reportTopKeys() []TopKey {
 }
 
 func (d *Detector) rankTopKeys() []TopKey {
-	d.rankTracked()
 	items := (*d.top.Window()).Top()
+	for i := range items {
+		if k := d.keys.find(items[i].Hash); k != nil && k.tracked != 0 {
+			items[i].Count += uint64(d.tracked.at(k).unranked)
+		}
+	}
+	slices.SortStableFunc(items, func(a, b sketch.Item[keyName]) int { return cmp.Compare(b.Count, a.Count) })
 	seconds := max(d.now.Sub(d.windowStart), time.Second).Seconds()
 	top := make([]TopKey, min(len(items), reportedTopKeys))
 	for i, item := range items[:len(top)] {
 		top[i] = TopKey{DB: item.Value.db, Key: string(item.Value.key), Count: item.Count, Rate: float64(item.Count) / seconds}
-		if top[i].Estimated = d.estimated(); d.config.Keyspaces > 1 {
+		if top[i].Estimated = d.estimated() || !item.Exact(); d.config.Keyspaces > 1 {
 			top[i].Keyspace = d.config.Keyspace
 		}
 		top[i].Pattern = d.patternName(item.Hash, item.Value.key)
@@ -108,7 +116,7 @@ func (d *Detector) reportPatterns() []PatternStats {
 		w := p.window.Window()
 		stats = append(stats, PatternStats{
 			Pattern: p.name, Traffic: p.total.minus(w.before), Total: p.total,
-			DistinctKeys: w.distinct.LastCount(), TTL: w.ttls.report(), Estimated: d.estimated(),
+			DistinctKeys: w.reportedKeys(), TTL: w.ttls.report(), Estimated: d.estimated(),
 		})
 	})
 	slices.SortFunc(stats, byTraffic)
@@ -121,9 +129,7 @@ func (s *patternSet) refreshDistinct() {
 	refreshed := 0
 	for range s.all {
 		s.refreshNext = (s.refreshNext + 1) % len(s.all)
-		distinct := &s.all[s.refreshNext].window.Window().distinct
-		if distinct.Stale() {
-			distinct.Count()
+		if w := s.all[s.refreshNext].window.Window(); w.reported.Update(&w.distinct) {
 			if refreshed++; refreshed == freshCounts && s.config.Window > 0 {
 				return
 			}

@@ -24,6 +24,9 @@ type burst struct {
 	// sampled is true when only some of the fills are seen. fillsSeen counts those.
 	sampled   bool
 	fillsSeen int
+	// fillsWeighed is the number that those stand for. guessed is true when no miss was seen.
+	fillsWeighed uint64
+	guessed      bool
 	// unstored is true when a fill has failed, so that the key goes on missing.
 	unstored bool
 	// overrun is true when there were more writes than reads to explain them.

@@ -12,12 +12,15 @@ const (
 	keptLiterals = 3
 	// logDelay is how long after its time a statement is judged, so that its miss has been seen.
 	logDelay = 1250 * time.Millisecond
+	// Weights are whole numbers, so in a log that is sampled lightly most are 1. It passes for whole only
+	// after sampledMemory such statements in a row.
+	sampledMemory = 10_000
 )
 
 // statement is an execution in the database's log, by the log's own clock.
 type statement struct {
 	at           instant
-	query        *query
+	query        handle[query]
 	args         uint64
 	literals     [keptLiterals]uint64
 	duration     time.Duration
@@ -52,8 +55,10 @@ type queryLog struct {
 	// latest is the time of the newest statement, and arrived is when by the detector's clock it came.
 	latest, arrived instant
 	// lag is how late statements have lately come.
-	lag                 time.Duration
-	sampled, countsRows bool
+	lag        time.Duration
+	countsRows bool
+	// sampledFor is the number of statements for which it still counts as sampled.
+	sampledFor int
 	// echoed is true when another keyspace gives the verdicts that rest on the log alone.
 	echoed bool
 
@@ -66,6 +71,8 @@ type queryLog struct {
 	claims []*claim
 	bursts repeatTable
 }
+
+func (l *queryLog) sampled() bool { return l.sampledFor > 0 }
 
 // observeStatements takes in the statements of a batch.
 func (d *Detector) observeStatements(batch *collector.Batch) {
@@ -97,7 +104,10 @@ func (d *Detector) observeStatements(batch *collector.Batch) {
 		if l.alone && !d.source.state.Live {
 			d.followLog(from.Time)
 		}
-		l.arrived, l.sampled = d.now, from.Weight > 1
+		l.arrived, l.sampledFor = d.now, max(l.sampledFor-1, 0)
+		if from.Weight > 1 {
+			l.sampledFor = sampledMemory
+		}
 		l.lag = max(l.lag-l.lag/64, d.now.Sub(from.Time.Add(-l.skew.offset))-from.Duration)
 		if from.Query.Kind >= collector.QueryRead {
 			d.keepStatement(from, q, batch.Literals(from))
@@ -117,7 +127,7 @@ func (d *Detector) followLog(t instant) {
 func (d *Detector) keepStatement(from *collector.Statement, q *query, literals []uint64) {
 	l := &d.log
 	s := statement{
-		at: from.Time, query: q, args: from.Args, duration: from.Duration, conn: from.Conn,
+		at: from.Time, query: q.id, args: from.Args, duration: from.Duration, conn: from.Conn,
 		weight: from.Weight, rows: from.Rows, wholeSeconds: from.WholeSeconds,
 	}
 	copy(s.literals[:], literals)
@@ -132,7 +142,7 @@ func (d *Detector) keepStatement(from *collector.Statement, q *query, literals [
 		d.judgeStatement(&l.ring[l.judged%maxKeptStatements])
 		l.judged++
 	}
-	d.indexStatement(&s, literals)
+	d.indexStatement(&s, q, literals)
 	l.ring[l.added%maxKeptStatements] = s
 	l.added++
 }
@@ -150,20 +160,24 @@ func (d *Detector) judgeStatements() {
 }
 
 func (d *Detector) judgeStatement(s *statement) {
-	again := s.judged
+	q, again := d.log.queries.get(s.query), s.judged
+	if q == nil {
+		return
+	}
 	if s.judged = true; !again {
-		s.query.recent.Add(s.at, uint64(s.weight))
-		if s.query.judged++; s.query.judged == 1 {
-			d.applyStatedLinks(s.query)
+		q.recent.Add(s.at, uint64(s.weight))
+		if q.judged++; q.judged == 1 {
+			d.applyStatedLinks(q)
 		}
 	}
-	missed := d.matchStatement(s)
+	missed := d.matchStatement(s, q)
 	for _, c := range d.log.claims {
-		c.consider(s, missed, d.log.skew)
+		c.consider(s, q, missed, d.log.skew)
 	}
 	if !d.log.echoed && !again {
-		d.watchRepeats(s)
-		d.watchEmptyLookups(s)
+		s.ofCache = s.ofCache || d.siblingExplains(s, q)
+		d.watchRepeats(s, q)
+		d.watchEmptyLookups(s, q)
 	}
 }
 
@@ -193,6 +207,6 @@ func (l *queryLog) forgetTimes() {
 	l.judged, l.added, l.latest, l.lag = 0, 0, 0, 0
 	l.ids, l.skew, l.claims, l.bursts = idIndex{}, logSkew{}, nil, repeatTable{}
 	for _, q := range l.queries.byHash {
-		q.recent, q.empty = series{}, emptyLookups{}
+		q.recent, q.empty, q.lastEmptyRun = series{}, emptyLookups{}, 0
 	}
 }

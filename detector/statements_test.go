@@ -51,7 +51,9 @@ func (l *timeline) playWithLog(t *testing.T, stream io.Reader) *detector.Report 
 			s := b.AddStatement([]uint64{id})
 			s.Query = &collector.Query{Text: rest[0].query, Hash: collector.HashLiteral([]byte(rest[0].query)), Kind: collector.QueryLookup}
 			s.Time, s.Args, s.Rows, s.Duration, s.WholeSeconds = collector.TimeOf(at), id, rest[0].rows, 10*milli, l.wholeSeconds
-			s.Conn = collector.ConnID(fmt.Append(nil, rest[0].conn))
+			if s.Conn = collector.ConnID(fmt.Append(nil, rest[0].conn)); l.heavyEvery != 0 && len(rest)%l.heavyEvery == 0 {
+				s.Weight = 2
+			}
 		}
 		d.Observe(b)
 	}

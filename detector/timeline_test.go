@@ -33,6 +33,8 @@ type timeline struct {
 	wholeSeconds   bool
 	// skewUntil, if set, is when its clock is set right.
 	skewUntil time.Duration
+	// heavyEvery, if set, gives one statement in so many a weight of 2, as in a log that is sampled lightly.
+	heavyEvery int
 	// config is the default one unless the test changes it.
 	config detector.Config
 }

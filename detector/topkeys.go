@@ -11,7 +11,7 @@ import (
 const (
 	reportedTopKeys = 50
 	keptTopKeys     = 128
-	topKeysWidth    = 1 << 15 // 512 KiB
+	topKeysBytes    = 512 << 10
 )
 
 type keyName struct {
@@ -25,7 +25,7 @@ type topKeys struct {
 }
 
 func newTopKeys() (t topKeys) {
-	*t.Window() = sketch.NewTopK[keyName](keptTopKeys, topKeysWidth)
+	*t.Window() = sketch.NewTopK[keyName](keptTopKeys, topKeysBytes)
 	return t
 }
 
@@ -47,7 +47,7 @@ func (d *Detector) rankTracked() {
 	}
 }
 
-func (t *topKeys) rotate() { t.Rotate(sketch.NewTopK[keyName](keptTopKeys, topKeysWidth)) }
+func (t *topKeys) rotate() { t.Rotate(sketch.NewTopK[keyName](keptTopKeys, topKeysBytes)) }
 
 func (t *topKeys) started() bool { return *t.Window() != nil }
 
@@ -68,7 +68,7 @@ func (d *Detector) reportBandwidth() (top []BandwidthKey) {
 	for _, item := range items[:min(len(items), reportedTopKeys)] {
 		key := BandwidthKey{
 			DB: item.Value.db, Key: string(item.Value.key), Pattern: d.patternName(item.Hash, item.Value.key),
-			Bytes: item.Count, Rate: float64(item.Count) / seconds,
+			Bytes: item.Count, Rate: float64(item.Count) / seconds, Estimated: !item.Exact(),
 		}
 		if d.config.Keyspaces > 1 {
 			key.Keyspace = d.config.Keyspace

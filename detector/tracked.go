@@ -37,7 +37,7 @@ type trackedKey struct {
 	// meanReads and writeRate are moving averages over the seconds that it has been tracked.
 	meanReads, writeRate float64
 	seconds              int
-	// refreshes counts its rewrites since it last had to be loaded after a miss.
+	// refreshes counts the times in a row that it was rewritten or deleted before it could expire.
 	refreshes           int
 	probedAt, retimedAt instant
 	estimate            rateEstimate

@@ -125,7 +125,11 @@ func (d *Detector) firstFill(k *keyState, p *pattern, e *collector.Event) {
 		k.loss = expired // with no word of the miss, all that is known is that earlier reads led to no fill
 	}
 	if k.tracked != 0 {
-		d.tracked.at(k).refreshes = 0
+		if t := d.tracked.at(k); k.loss == deleted {
+			t.refreshes++
+		} else {
+			t.refreshes = 0
+		}
 	}
 	if d.log.present {
 		missedAt := k.waitingSince

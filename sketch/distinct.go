@@ -15,10 +15,10 @@ const (
 // Distinct counts distinct hashes: exactly while they are few, then in a dense HyperLogLog.
 // The zero value is ready to use.
 type Distinct struct {
-	few      []uint64
-	many     *hyperloglog.Sketch
-	estimate uint64
-	added    uint64 // since estimate was taken
+	few   []uint64
+	many  *hyperloglog.Sketch
+	added uint64 // to many
+	last  Reading
 }
 
 // Add counts hash, unless it has been added before.
@@ -43,7 +43,7 @@ func (d *Distinct) grow() {
 	for _, hash := range d.few {
 		d.many.InsertHash(hash)
 	}
-	d.estimate, d.few = uint64(len(d.few)), nil
+	d.added, d.few = uint64(len(d.few)), nil
 }
 
 // Merge adds all that other has counted.
@@ -58,22 +58,41 @@ func (d *Distinct) Merge(other *Distinct) {
 		d.grow()
 	}
 	_ = d.many.Merge(other.many) // fails only for unequal precisions
-	d.added += other.estimate + other.added
+	d.added += other.added
 }
-
-// Stale reports whether Count would have to do its work again, which takes some 200 µs.
-func (d *Distinct) Stale() bool { return d.added > d.estimate/500 }
 
 // Count returns the number of distinct hashes.
 func (d *Distinct) Count() uint64 {
-	if d.Stale() {
-		d.estimate, d.added = d.many.Estimate(), 0
-	}
-	return d.LastCount()
+	d.last.Update(d)
+	return d.last.Count
 }
 
 // LastCount returns what Count last returned, or a better figure if that is free.
-func (d *Distinct) LastCount() uint64 { return d.estimate + uint64(len(d.few)) }
+func (d *Distinct) LastCount() uint64 {
+	if d.many == nil {
+		return uint64(len(d.few))
+	}
+	return max(d.last.Count, exactDistinct)
+}
+
+// Reading is a count that is kept while it holds, as counting many hashes takes some 200 µs. Whoever
+// keeps one can look at a Distinct without changing what Count returns later.
+type Reading struct {
+	Count uint64
+	of    *hyperloglog.Sketch
+	added uint64
+}
+
+// Update brings r up to date with d, and reports whether that was slow.
+func (r *Reading) Update(d *Distinct) (slow bool) {
+	switch {
+	case d.many == nil:
+		*r = Reading{Count: uint64(len(d.few))}
+	case d.many != r.of || d.added-r.added > r.Count/500:
+		*r, slow = Reading{Count: d.many.Estimate(), of: d.many, added: d.added}, true
+	}
+	return slow
+}
 
 // Reset forgets everything.
 func (d *Distinct) Reset() { *d = Distinct{few: d.few[:0]} }

@@ -36,38 +36,35 @@ func zipfStream(r *rand.Rand, n int, add func(hash uint64)) map[uint64]uint64 {
 	return exact
 }
 
-func TestCountMinKeepsItsErrorBound(t *testing.T) {
+func TestCountersBoundTheTrueCount(t *testing.T) {
 	forSeeds(t, 10, func(t *testing.T, seed uint64, r *rand.Rand) {
-		const n, k = 50_000, 8
-		counts := NewCountMin(64 << r.IntN(6))
-		exact := zipfStream(r, n, func(hash uint64) { counts.Add(hash, 1) })
-		beyond := 0
+		const n = 50_000
+		counts := newCounters(16 << r.IntN(6))
+		exact := zipfStream(r, n, func(hash uint64) { counts.add(hash, 1) })
+		wrong := 0
 		for hash, want := range exact {
-			got := uint64(counts.Estimate(hash))
-			if got < want {
-				t.Fatalf("seed %d: estimate %d is below the count %d", seed, got, want)
-			}
-			if got-want > uint64(k*n/counts.Width()) {
-				beyond++
+			most, doubt := counts.add(hash, 0)
+			if uint64(most) < want || uint64(most-doubt) > want {
+				wrong++
 			}
 		}
-		if beyond*k > len(exact) {
-			t.Errorf("seed %d: %d of %d estimates are beyond the bound", seed, beyond, len(exact))
+		if wrong > 0 {
+			t.Errorf("seed %d: %d of %d counts lie outside their bounds", seed, wrong, len(exact))
 		}
 	})
 }
 
-func TestCountMinSaturates(t *testing.T) {
-	counts := NewCountMin(4)
-	counts.Add(1, math.MaxUint32-1)
-	if got := counts.Add(1, 5); got != math.MaxUint32 {
-		t.Errorf("estimate = %d, want the maximum", got)
+func TestCountersSaturate(t *testing.T) {
+	counts := newCounters(1)
+	counts.add(1, math.MaxUint32-1)
+	if got, _ := counts.add(1, 5); got != math.MaxUint32 {
+		t.Errorf("count = %d, want the maximum", got)
 	}
 }
 
 func TestTopKFindsTheHeaviestWithinOnePercent(t *testing.T) {
 	forSeeds(t, 8, func(t *testing.T, seed uint64, r *rand.Rand) {
-		top := NewTopK[uint64](64, 1<<14)
+		top := NewTopK[uint64](64, 256<<10)
 		exact := zipfStream(r, 100_000, func(hash uint64) {
 			if value := top.Add(hash, 1); value != nil {
 				*value = hash
@@ -88,7 +85,7 @@ func TestTopKFindsTheHeaviestWithinOnePercent(t *testing.T) {
 }
 
 func TestTopKDoesNotCreditALatecomerWithNoise(t *testing.T) {
-	top := NewTopK[struct{}](16, 256)
+	top := NewTopK[struct{}](16, 4<<10)
 	for i := range uint64(200_000) {
 		top.Add(mix(i), 1)
 	}
@@ -160,11 +157,26 @@ func TestRollingCoversOneToTwoPeriods(t *testing.T) {
 	}
 }
 
-func TestTopKDoesNotCreditATwinOfAHeavyHash(t *testing.T) {
-	top := NewTopK[struct{}](16, 256)
-	top.Add(7, 1000)
-	top.Add(7|1<<60, 1) // shares all four counters
-	if got := top.Top(); got[0].Count != 1000 || got[1].Count != 1 {
-		t.Errorf("top = %+v", got)
-	}
+func TestTopKOnFlatTrafficIsRightOrSaysSo(t *testing.T) {
+	forSeeds(t, 12, func(t *testing.T, seed uint64, r *rand.Rand) {
+		const width = 1 << 11
+		times := 1 << (seed % 6)
+		stream := make([]uint64, times*width/8<<r.IntN(9-int(seed%6)))
+		for i := range stream {
+			stream[i] = mix(uint64(i/times) + seed<<32)
+		}
+		r.Shuffle(len(stream), func(i, j int) { stream[i], stream[j] = stream[j], stream[i] })
+		top := NewTopK[struct{}](32, 16*width)
+		for _, hash := range stream {
+			top.Add(hash, 1)
+		}
+		if len(stream)/times <= width/4 && len(top.Top()) < 32 {
+			t.Errorf("seed %d: only %d of %d hashes are listed", seed, len(top.Top()), len(stream)/times)
+		}
+		for _, item := range top.Top() {
+			if off := math.Abs(float64(item.Count)/float64(times) - 1); off > 0.5 || item.Exact() && off > 0.02 {
+				t.Errorf("seed %d: %+v, for one of %d hashes that each came %d times", seed, item, len(stream)/times, times)
+			}
+		}
+	})
 }

@@ -13,6 +13,7 @@ type detectors struct {
 	config     detector.Config
 	all        []*detector.Detector
 	byKeyspace map[string]*detector.Detector
+	merger     detector.Merger
 }
 
 func (s *detectors) of(keyspace string) *detector.Detector {
@@ -23,6 +24,7 @@ func (s *detectors) of(keyspace string) *detector.Detector {
 			// A Sentinel's masters come after the addresses were counted, and take ever smaller shares.
 			config.Keyspaces = max(config.Keyspaces, len(s.all)+1)
 		}
+		config.Siblings = func() []*detector.Detector { return s.all }
 		d = detector.New(config)
 		s.all, s.byKeyspace[keyspace] = append(s.all, d), d
 	}
@@ -36,10 +38,4 @@ func (s *detectors) dropIfUnused(d *detector.Detector) {
 	}
 }
 
-func (s *detectors) report() *detector.Report {
-	reports := make([]*detector.Report, len(s.all))
-	for i, d := range s.all {
-		reports[i] = d.Report()
-	}
-	return detector.Merge(reports...)
-}
+func (s *detectors) report() *detector.Report { return s.merger.Report(s.all) }

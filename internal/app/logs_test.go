@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -81,5 +82,33 @@ func TestALogAloneIsAwaitedAndShowsAStampede(t *testing.T) {
 	await(func(r *detector.Report) bool { return r.Statements == 40 && r.Sources[0].Up && len(r.Incidents) == 1 })
 	if cancel(); e.Wait() != nil {
 		t.Error(e.Wait())
+	}
+}
+
+func TestAStampedeInAnotherKeyspaceHasNoTwinInTheLog(t *testing.T) {
+	announced := 0
+	p := newPipeline(detector.Config{Window: time.Minute, OnIncident: func(detector.Incident) { announced++ }}, "full")
+	up, start := &collector.SourceState{Up: true, Commands: true, Misses: true}, collector.TimeOf(time.Unix(1e9, 0))
+	query := &collector.Query{Text: "select * from t where id = ?", Hash: 2, Kind: collector.QueryLookup}
+	p.observe(&collector.Batch{Node: "a", Keyspace: "a", State: up}, &collector.Batch{Node: "b", Keyspace: "b", State: up},
+		&collector.Batch{Node: "db.log", State: &collector.SourceState{Up: true, Log: true}}, statementBatch())
+	for i := range uint32(800) {
+		at := start.Add(time.Duration(i) * 10 * time.Millisecond)
+		cache, log := &collector.Batch{Node: "b", Keyspace: "b", Until: at}, &collector.Batch{Node: "db.log"}
+		if i >= 100 && i < 160 {
+			e := cache.Add([]byte("product:42"), nil)
+			e.Time, e.Hash, e.Conn, e.Op, e.Size = at, 42, i%30<<27|1, collector.OpSet, 100
+			if i < 130 {
+				e.Op, e.Outcome = collector.OpRead, collector.Miss
+				s := log.AddStatement([]uint64{collector.HashLiteral([]byte("42"))})
+				s.Time, s.Query, s.Args, s.Conn, s.Duration = at, query, 42, i, 300*time.Millisecond
+			}
+		}
+		p.observe(&collector.Batch{Node: "a", Keyspace: "a", Until: at}, cache, log)
+	}
+	r := p.finish()
+	want := detector.KindTotal{Kind: detector.Stampede, Incidents: 1, OriginLoads: 30}
+	if len(r.Incidents) != 1 || r.Incidents[0].Query != query.Text || !slices.Contains(r.Totals, want) || announced != 2 {
+		t.Errorf("%d announcements of %+v, with the totals %+v", announced, r.Incidents, r.Totals)
 	}
 }

@@ -35,7 +35,7 @@ func whatWasLost(r *detector.Report) (said string) {
 func (d *document) bandwidth(keys []detector.BandwidthKey) {
 	cacheOf := func(k detector.BandwidthKey) string { return k.Cache }
 	fairTable(d, "Bandwidth", "read and written\taverage a second\tkey", keys, maxBandwidthKeys, cacheOf, func(k detector.BandwidthKey) string {
-		return fmt.Sprintf("%s\t%s\t%s%s", humanize.Bytes(k.Bytes), humanize.Bytes(uint64(k.Rate)), bare(shortened(k.Key)), database(k.DB)+on(k.Keyspace))
+		return fmt.Sprintf("%s\t%s\t%s%s", about(k.Estimated)+humanize.Bytes(k.Bytes), humanize.Bytes(uint64(k.Rate)), bare(shortened(k.Key)), database(k.DB)+on(k.Keyspace))
 	})
 }
 

@@ -161,7 +161,7 @@ func (d *document) topKeys(r *detector.Report) {
 	}
 	cacheOf := func(k detector.TopKey) string { return k.Cache }
 	fairTable(d, "Top keys"+fromSamples(r.Estimated), "commands\t"+rate+"\tkey", r.TopKeys, maxTopKeys, cacheOf, func(k detector.TopKey) string {
-		return fmt.Sprintf("%s\t%s\t%s%s", units.Number(k.Count), units.Rounded(k.Rate), bare(shortened(k.Key)), database(k.DB)+on(k.Keyspace))
+		return fmt.Sprintf("%s\t%s\t%s%s", about(k.Estimated && !r.Estimated)+units.Number(k.Count), units.Rounded(k.Rate), bare(shortened(k.Key)), database(k.DB)+on(k.Keyspace))
 	})
 }
 

@@ -54,10 +54,13 @@ func (c *analyzeCommand) Run(ctx context.Context) error {
 		options.Progress = os.Stderr
 	}
 	report, err := app.Analyze(ctx, options)
-	flush()
-	if err != nil {
+	if flush(); report == nil {
 		return err
 	}
+	return errors.Join(err, c.write(report))
+}
+
+func (c *analyzeCommand) write(report *app.Report) error {
 	switch c.Format {
 	case "json":
 		return render.JSON(os.Stdout, report)

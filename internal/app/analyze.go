@@ -31,10 +31,13 @@ type AnalyzeOptions struct {
 	Save string
 }
 
+// Report is what Analyze finds.
+type Report = detector.Report
+
 // Analyze returns one masked report on all inputs: files in turn, then servers together, with the
 // query logs beside both. Cancelling ctx ends a pipe or a server's stream, and the report
-// covers what came until then.
-func Analyze(ctx context.Context, o AnalyzeOptions) (*detector.Report, error) {
+// covers what came until then. If only saving fails, it returns both the report and the error.
+func Analyze(ctx context.Context, o AnalyzeOptions) (*Report, error) {
 	file, err := config.Load(o.ConfigFile)
 	if err != nil {
 		return nil, err
@@ -68,15 +71,14 @@ func Analyze(ctx context.Context, o AnalyzeOptions) (*detector.Report, error) {
 	if err == nil && len(servers) > 0 && ctx.Err() == nil {
 		err = o.watch(ctx, p, servers)
 	}
+	var notSaved error
 	if p.saver != nil {
-		if err := p.saver.close(err == nil); err != nil {
-			o.Logger.Error(err.Error()) // the report is still worth having
-		}
+		notSaved = p.saver.close(err == nil)
 	}
 	if err != nil {
-		return nil, err
+		return nil, errors.Join(err, notSaved)
 	}
-	return p.finish(), nil
+	return p.finish(), notSaved
 }
 
 func (o AnalyzeOptions) watch(ctx context.Context, p *pipeline, servers []collector.Source) error {

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -29,74 +29,93 @@ func (s Settings) sealing(file *config.Config, o wire.Options, withIDs bool) wir
 
 // saver writes the recording of analyze --save: each batch as the detector gets it.
 type saver struct {
-	file    *os.File
-	options wire.Options
-	encoder *wire.Encoder
-	savedAt time.Time
-	// begun is true once the file's old content has been given up.
-	begun bool
-	err   error
+	file *os.File
+	// replaces is the earlier recording, if any, whose place file takes once it is whole.
+	replaces string
+	options  wire.Options
+	encoder  *wire.Encoder
+	savedAt  time.Time
+	err      error
 }
 
-// newSaver refuses to replace anything but an earlier recording, and keeps that until there is a new one.
+// newSaver refuses to replace anything but an earlier recording.
 func newSaver(path string, inputs []string, o wire.Options) (*saver, error) {
 	if path == "-" {
 		return nil, errors.New("--save needs the name of a file, because standard output takes the report")
 	}
 	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
-		return nil, fmt.Errorf("--save: %w", err)
+		return nil, fmt.Errorf("--save: %w; choose a place that drover can write to", err)
 	}
+	s := &saver{file: file, options: o, savedAt: time.Now()}
 	info, err := file.Stat()
+	if err == nil && info.Size() == 0 {
+		return s, nil
+	}
+	defer file.Close()
 	isInput := func(input string) bool {
 		other, err := os.Stat(input)
 		return err == nil && os.SameFile(info, other)
 	}
 	var head [len(wire.Magic)]byte
-	if err == nil && info.Size() > 0 {
-		if _, _ = file.ReadAt(head[:], 0); string(head[:]) != wire.Magic || slices.ContainsFunc(inputs, isInput) {
-			err = fmt.Errorf("%s exists, and is an input or no recording of drover's; choose another name", path)
-		}
+	if _, _ = file.ReadAt(head[:], 0); err != nil || string(head[:]) != wire.Magic || slices.ContainsFunc(inputs, isInput) {
+		return nil, fmt.Errorf("--save: %s exists, and is an input or no recording of drover's; choose another name", path)
+	}
+	if s.replaces, err = filepath.EvalSymlinks(path); err == nil {
+		s.file, err = os.CreateTemp(filepath.Dir(s.replaces), filepath.Base(s.replaces)+".*.partial")
 	}
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("--save: %w", err), file.Close())
+		return nil, fmt.Errorf("--save: cannot write beside the earlier recording: %w; choose a folder that drover can write to", err)
 	}
-	return &saver{file: file, options: o, savedAt: time.Now(), begun: info.Size() == 0}, nil
+	_ = s.file.Chmod(info.Mode().Perm()) // otherwise it is only more private
+	return s, nil
 }
 
 func (s *saver) observe(b *collector.Batch, keyspaces int) {
+	if s.err != nil {
+		return
+	}
 	if s.encoder == nil {
 		s.options.Keyspaces, s.options.OnFull = keyspaces, func() { s.write(false) }
 		s.encoder = wire.NewEncoder(s.options)
 	}
-	if s.encoder.Add(b); time.Since(s.savedAt) >= saveEvery && (s.begun || len(b.Events) > 0) {
+	if s.encoder.Add(b); time.Since(s.savedAt) >= saveEvery {
 		s.write(false)
 	}
 }
 
 func (s *saver) write(last bool) {
 	s.savedAt = time.Now()
-	message, _ := s.encoder.Close(s.savedAt, last)
-	if !s.begun {
-		s.begun, s.err = true, s.file.Truncate(0)
-	}
-	if s.err == nil {
+	if message, _ := s.encoder.Close(s.savedAt, last); s.err == nil {
 		_, s.err = s.file.Write(message)
 	}
 }
 
-// close ends the recording if the input was read to its end, and otherwise leaves it cut off.
+// close ends the recording if the input was read to its end. Otherwise an earlier recording stays as
+// it was, and a first one is left cut off.
 func (s *saver) close(whole bool) error {
-	if whole && s.encoder != nil {
+	if whole = whole && s.encoder != nil; whole {
 		s.write(true)
 	}
-	written, _ := s.file.Seek(0, io.SeekCurrent)
-	info, statErr := s.file.Stat()
-	if err := cmp.Or(s.err, s.file.Close()); err != nil {
-		return fmt.Errorf("--save: the recording is incomplete: %w", err)
+	info, err := s.file.Stat()
+	isFile := err == nil && info.Mode().IsRegular()
+	if isFile && s.err == nil {
+		s.err = s.file.Sync() // a full disk may show only now
 	}
-	if statErr == nil && written == 0 && info.Size() == 0 && info.Mode().IsRegular() {
-		return os.Remove(s.file.Name())
+	err = cmp.Or(s.err, s.file.Close())
+	left := "the recording is cut off"
+	if s.replaces != "" {
+		if left = s.replaces + " is as it was"; whole && err == nil {
+			if err = os.Rename(s.file.Name(), s.replaces); err == nil {
+				return nil
+			}
+		}
+	}
+	if s.replaces != "" || isFile && info.Size() == 0 {
+		_ = os.Remove(s.file.Name()) // it is of no use, and does no harm
+	}
+	if err != nil {
+		return fmt.Errorf("--save failed, and %s: %w; make room, or save to another place", left, err)
 	}
 	return nil
 }

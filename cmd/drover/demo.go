@@ -11,6 +11,7 @@ import (
 type demoCommand struct {
 	ListenAddress string    `name:"web.listen-address" default:"127.0.0.1:10073" help:"Address to serve HTTP on."`
 	Keys          mask.Mode `enum:"masked,full,patterns" default:"masked" help:"How keys show: masked, full or patterns."`
+	pageFlags
 }
 
 func (*demoCommand) Help() string {
@@ -23,5 +24,6 @@ Examples:
 }
 
 func (c *demoCommand) Run(ctx context.Context) error {
-	return app.Demo(ctx, app.DemoOptions{ListenAddress: c.ListenAddress, Keys: c.Keys, Out: os.Stdout})
+	outliveReaders()
+	return app.Demo(ctx, app.DemoOptions{Web: app.WebOptions{ListenAddress: c.ListenAddress, ExternalURL: c.ExternalURL}, Keys: c.Keys, Out: os.Stdout})
 }

@@ -34,6 +34,11 @@ func (f serviceFlags) webOptions() app.WebOptions {
 	return app.WebOptions{ListenAddress: f.ListenAddress, ConfigFile: f.WebConfigFile, TelemetryPath: f.TelemetryPath}
 }
 
+// pageFlags belong to the commands that serve the page.
+type pageFlags struct {
+	ExternalURL string `name:"web.external-url" placeholder:"URL" help:"Address of a proxy in front of drover. On loopback with no login, the page answers only to its host and to localhost."`
+}
+
 // checked passes on how a command ended, and says so if it was a check that passed.
 func (f serviceFlags) checked(err error) error {
 	if err == nil && f.ConfigCheck {

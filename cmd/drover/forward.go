@@ -39,6 +39,7 @@ func (c *forwardCommand) Validate() error {
 }
 
 func (c *forwardCommand) Run(ctx context.Context) error {
+	outliveReaders()
 	addrs, err := c.addrs(c.hasLogs() || c.Interface != "" || c.LogsTopic != "" || len(c.Inputs) > 0)
 	if err != nil {
 		return err

@@ -79,6 +79,10 @@ func execute(args []string) int {
 	return 0
 }
 
+// outliveReaders is for the commands that keep running. Go would end the program at a write to a
+// standard output or error that has lost its reader.
+func outliveReaders() { signal.Ignore(syscall.SIGPIPE) }
+
 func newParser(ctx context.Context, commands *cli) *kong.Kong {
 	return kong.Must(commands,
 		kong.Name("drover"), kong.Description(description), kong.DefaultEnvars("DROVER"),

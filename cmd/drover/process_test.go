@@ -3,6 +3,7 @@
 package main
 
 import (
+	"errors"
 	"io"
 	"net/http"
 	"os"
@@ -25,6 +26,10 @@ type process struct {
 	log   string
 }
 
+func processEnv(t *testing.T) []string {
+	return []string{"GORACE=atexit_sleep_ms=0", "XDG_STATE_HOME=" + t.TempDir()}
+}
+
 func startProcess(t *testing.T, args ...string) *process {
 	t.Helper()
 	p := &process{t: t, cmd: exec.CommandContext(t.Context(), "drover", args...), log: filepath.Join(t.TempDir(), "output")}
@@ -33,7 +38,7 @@ func startProcess(t *testing.T, args ...string) *process {
 		t.Fatal(err)
 	}
 	defer log.Close()
-	p.cmd.Stdout, p.cmd.Stderr, p.cmd.Env = log, log, []string{"GORACE=atexit_sleep_ms=0"}
+	p.cmd.Stdout, p.cmd.Stderr, p.cmd.Env = log, log, processEnv(t)
 	if p.stdin, err = p.cmd.StdinPipe(); err != nil {
 		t.Fatal(err)
 	}
@@ -157,4 +162,79 @@ func TestInterruptedAnalyzeStillReports(t *testing.T) {
 			t.Error(out)
 		}
 	})
+}
+
+// withoutReader returns a pipe whose reader has gone.
+func withoutReader(t *testing.T) *os.File {
+	t.Helper()
+	r, w, err := os.Pipe()
+	if err != nil || r.Close() != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = w.Close() })
+	return w
+}
+
+func TestServicesOutliveTheReaderOfTheirOutput(t *testing.T) {
+	t.Parallel()
+	broker := testenv.Kafka(t, testenv.KafkaOptions{Topics: map[string]int32{"events": 1}})
+	for command, flags := range map[string][]string{"run": nil, "forward": {"--kafka.brokers", broker.Addr(), "--kafka.events-topic", "events"}} {
+		server := testenv.Redis(t)
+		cmd := exec.CommandContext(t.Context(), "drover", append([]string{command, "--redis.addr", server.Addr(), "--web.listen-address", "127.0.0.1:0"}, flags...)...)
+		cmd.Stderr, cmd.Env = withoutReader(t), processEnv(t)
+		if err := cmd.Start(); err != nil {
+			t.Fatal(err)
+		}
+		client := testenv.Client(t, server.Addr())
+		testenv.Eventually(t, 20*time.Second, command+" to attach", func() bool {
+			return strings.Contains(client.ClientList(t.Context()).Val(), "flags=O")
+		})
+		if err := errors.Join(cmd.Process.Signal(syscall.SIGTERM), cmd.Wait()); err != nil {
+			t.Errorf("%s: %v", command, err)
+		}
+	}
+}
+
+func TestAnalyzeEndsQuietlyWithoutAReader(t *testing.T) {
+	t.Parallel()
+	var stderr strings.Builder
+	cmd := exec.CommandContext(t.Context(), "drover", "analyze", root+"/collector/wire/testdata/v1.drover")
+	cmd.Stdout, cmd.Stderr, cmd.Env = withoutReader(t), &stderr, processEnv(t)
+	if _ = cmd.Run(); cmd.ProcessState.Sys().(syscall.WaitStatus).Signal() != syscall.SIGPIPE || stderr.Len() > 0 {
+		t.Errorf("%v, with the message %q", cmd.ProcessState, &stderr)
+	}
+}
+
+func TestOnLoopbackAForeignHostIsRefused(t *testing.T) {
+	t.Parallel()
+	flags := []string{"run", "--redis.addr", testenv.Redis(t).Addr(), "--web.listen-address", "127.0.0.1:0"}
+	open := startProcess(t, append(flags, "--web.external-url", "https://Drover.example/cache/")...)
+	locked := startProcess(t, append(flags, "--web.config.file", "testdata/web.yml")...)
+	for _, c := range []struct {
+		server     *process
+		host, path string
+		browser    bool
+		want       int
+	}{
+		{open, "localhost:8080", "/", true, 200}, {open, "[::1]:10073", "/api/v1/report", true, 200}, {open, "drover.example", "/", true, 200},
+		{open, "foreign.example", "/", false, 403}, {open, "foreign.example:10073", "/api/v1/report", false, 403},
+		{open, "localhost.foreign.example", "/", false, 403}, {open, "127.0.0.1.foreign.example", "/", false, 403},
+		{open, "foreign.example", "/metrics", true, 403}, {open, "cache-1", "/metrics", false, 200}, {open, "cache-1", "/-/healthy", false, 200},
+		{locked, "foreign.example", "/", true, 200},
+	} {
+		request := must(http.NewRequestWithContext(t.Context(), http.MethodGet, c.server.url()+c.path, nil))(t)
+		request.SetBasicAuth("ann", "sesame") // which proves nothing where none is asked for
+		if request.Host = c.host; c.browser {
+			request.Header.Set("Accept-Language", "en")
+		}
+		response, err := http.DefaultClient.Do(request)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if _ = response.Body.Close(); response.StatusCode != c.want {
+			t.Errorf("%s%s: %d, want %d", c.host, c.path, response.StatusCode, c.want)
+		}
+	}
+	open.stop(os.Interrupt)
+	locked.stop(os.Interrupt)
 }

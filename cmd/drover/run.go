@@ -18,6 +18,7 @@ type runCommand struct {
 	Group          string `name:"kafka.group" default:"drover" placeholder:"NAME" help:"Consumer group. Its members share out the caches of the events topic."`
 	IncidentsTopic string `name:"kafka.incidents-topic" placeholder:"TOPIC" help:"Topic that gets each incident as JSON, when it opens and when it closes."`
 	serviceFlags   `set:"listen_address=127.0.0.1:10073"`
+	pageFlags
 	logFlags
 }
 
@@ -39,6 +40,7 @@ Examples:
 func (c *runCommand) Validate() error { return c.needInterface(c.Interface) }
 
 func (c *runCommand) Run(ctx context.Context) error {
+	outliveReaders()
 	addrs, err := c.addrs(c.hasLogs() || c.Interface != "" || c.EventsTopic != "" || c.LogsTopic != "")
 	if err != nil {
 		return err
@@ -52,8 +54,10 @@ func (c *runCommand) Run(ctx context.Context) error {
 	defer flush()
 	settings := c.settings(logger)
 	settings.CaptureInterface = c.Interface
+	web := c.webOptions()
+	web.ExternalURL = c.ExternalURL
 	return c.checked(app.Run(ctx, app.RunOptions{
 		Settings: settings, Addrs: addrs, CheckOnly: c.ConfigCheck, Mitigate: c.Mitigate, Reload: hangups,
-		Web: c.webOptions(), Cache: string(c.Cache), Kafka: kafka,
+		Web: web, Cache: string(c.Cache), Kafka: kafka,
 	}))
 }

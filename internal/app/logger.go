@@ -27,8 +27,9 @@ func NewLogger(w io.Writer, level slog.Level, format string) (logger *slog.Logge
 	backlog := &lineBacklog{lines: make(chan []byte, logBacklog)}
 	stop, done := make(chan struct{}), make(chan struct{})
 	write := func(line []byte) {
-		_, _ = w.Write(line) // there is nowhere to report a broken log
-		if n := backlog.dropped.Swap(0); n > 0 {
+		if _, err := w.Write(line); err != nil {
+			backlog.dropped.Add(1) // a named pipe may get a new reader
+		} else if n := backlog.dropped.Swap(0); n > 0 {
 			newLogger(w).Warn("the log's reader fell behind, and lines were dropped", "lines", n)
 		}
 	}

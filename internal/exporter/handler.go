@@ -28,7 +28,8 @@ import (
 const (
 	defaultMetricsPath = "/metrics"
 
-	reportPath  = "/api/v1/report"
+	apiPrefix   = "/api/"
+	reportPath  = apiPrefix + "v1/report"
 	healthyPath = "/-/healthy"
 	readyPath   = "/-/ready"
 )

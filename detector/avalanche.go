@@ -69,7 +69,7 @@ func (d *Detector) loseCache(e *collector.Event) {
 		}
 	}
 	d.losses++
-	inUse := false
+	inUse := d.source.hidesHits()
 	d.patterns.each(func(p *pattern) {
 		inUse = inUse || (everything || p.db == e.DB) && (p.total.Reads > p.total.Misses || p.total.Writes > 0)
 	})
@@ -178,7 +178,7 @@ func (d *Detector) lookForReloads(at instant) {
 	fills, reads := float64(h.firstFills.Sum(a.at, at)), float64(h.reads.Sum(a.at, at))
 	reloads, usual := float64(h.reloads.Sum(a.at, at)), a.usual.firstFills*seconds
 	// More traffic brings more fills too, so their share must have grown.
-	surged := fills >= 2*usual+needed && fills*a.usual.reads >= 2*a.usual.firstFills*reads
+	surged := fills >= 2*usual+needed && (fills*a.usual.reads >= 2*a.usual.firstFills*reads || d.sources.hideHits())
 	confirmed := surged && (reloads >= needed || a.presumed)
 	if a.cause != CauseEviction {
 		confirmed = surged || reloads >= needed

@@ -34,6 +34,8 @@ type habits struct {
 
 	// hitsUnseen is true when only notifications are seen.
 	hitsUnseen bool
+	// readsMarkers is true once a miss has been followed by a look at its marker.
+	readsMarkers bool
 	// reloads counts the fills of keys that had expired, which then stand in for hits as evidence.
 	reloads uint64
 

@@ -40,6 +40,16 @@ func (d *Detector) noteLock(p *pattern, e *collector.Event) {
 	}
 }
 
+// namesALock reports whether a key is named as the lock of one that is missing now. A notification
+// has nothing else to tell it by.
+func (d *Detector) namesALock(e *collector.Event) bool {
+	name, watched := d.batch.Key(e), d.tracked.bursting
+	return slices.ContainsFunc(watched[max(len(watched)-maxLockChecks, 0):], func(t *trackedKey) bool {
+		before, after, found := bytes.Cut(name, []byte(t.key))
+		return found && saysLock(string(before)+string(after))
+	})
+}
+
 // lockOn returns the TTL of a lock on the key's id that was asked for since the key first missed.
 func (d *Detector) lockOn(k *keyState, p *pattern, e *collector.Event) (ttl time.Duration, locked bool) {
 	since := k.waitingSince.Add(-maxClaimDelay) // the miss may be the check that follows the lock
@@ -58,12 +68,15 @@ func (d *Detector) lockOn(k *keyState, p *pattern, e *collector.Event) (ttl time
 
 var lockWords = [...]string{"lock", "mutex", "lease", "flight", "build", "load", "refresh", "guard", "sync", "semaphore"}
 
+func saysLock(text string) bool {
+	return slices.ContainsFunc(lockWords[:], func(word string) bool { return strings.Contains(strings.ToLower(text), word) })
+}
+
 // namesNothingElse reports whether each word of a lock's pattern is in key, or says that it is a
 // lock. So lock:order:7 is no lock on product:7.
 func namesNothingElse(lockPattern, key string) bool {
 	for word := range strings.FieldsFuncSeq(lockPattern, func(r rune) bool { return !unicode.IsLetter(r) }) {
-		saysLock := func(lockWord string) bool { return strings.Contains(strings.ToLower(word), lockWord) }
-		if !strings.Contains(key, word) && !slices.ContainsFunc(lockWords[:], saysLock) {
+		if !strings.Contains(key, word) && !saysLock(word) {
 			return false
 		}
 	}

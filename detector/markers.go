@@ -30,13 +30,13 @@ func (h *habits) holdsMarkers() bool {
 	if h.stated != UseLearned {
 		return h.stated == UseMarkers
 	}
-	return h.markerName && h.dataFills < 8 || h.marksOthers()
+	return h.markerName && (h.dataFills < 8 || h.hitsUnseen) || h.marksOthers()
 }
 
-// markerIndex remembers, by id, recent misses in caches, hits on markers and claims of locks.
+// markerIndex remembers, by id, recent misses in caches, hits on markers, markers that were absent, and claims of locks.
 type markerIndex struct {
-	misses, hits, locks *[markerSlots]sighting
-	lastLock            instant
+	misses, hits, absent, locks *[markerSlots]sighting
+	lastLock                    instant
 }
 
 type sighting struct {
@@ -81,15 +81,27 @@ func (m *markerIndex) missedBeside(key []byte, p *pattern, now instant) handle[p
 	return 0
 }
 
+// noteMarkerMiss stands in for noteHit where hits are not seen: a marker that was looked for, and did not miss, was there.
+func (d *Detector) noteMarkerMiss(key []byte, p *pattern) {
+	if marked := d.patterns.get(d.markers.missedBeside(key, p, d.now)); marked != nil {
+		marked.habits.readsMarkers = true
+	}
+	note(&d.markers.absent, sighting{id: keyshape.ID(key), at: d.now, pattern: p.id})
+}
+
 // covers reports whether a marker answered the lookup that s was part of.
 func (m *markerIndex) covers(s *suspect) bool {
-	return seen(m.hits, s.id, s.pattern.id, s.at.Add(-sameLookup))
+	since := s.at.Add(-sameLookup)
+	if h := &s.pattern.habits; h.hitsUnseen {
+		return h.readsMarkers && !seen(m.absent, s.id, s.pattern.id, since)
+	}
+	return seen(m.hits, s.id, s.pattern.id, since)
 }
 
 // noteTinyWrite learns whether p holds markers, from what its writes follow.
 func (d *Detector) noteTinyWrite(p *pattern, e *collector.Event) {
 	h := &p.habits
-	if e.Class == collector.ClassData && e.Size > maxMarkerSize {
+	if e.Class == collector.ClassData && e.Size > maxMarkerSize || e.Flags&collector.Notified != 0 {
 		h.markings -= min(h.markings, 1)
 	} else {
 		if e.Class != collector.ClassData || d.markers.misses != nil && !h.proven {

@@ -162,8 +162,11 @@ func (d *Detector) classify(k *keyState, e *collector.Event) *pattern {
 		d.dropped.Patterns++
 	}
 	if p.firstSeen == 0 {
-		p.firstSeen = d.now
+		if p.firstSeen = d.now; d.source.hidesHits() {
+			p.firstSeen = d.since // until now it may have had nothing but hits
+		}
 	}
+	p.habits.hitsUnseen = d.source.hidesHits()
 	k.pattern, p.db, p.node = p.id.place(), e.DB, d.batch.Node
 	windows := p.window.All()
 	for i := range windows {

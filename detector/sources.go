@@ -56,6 +56,11 @@ func (l *sourceList) onlyLogs() bool {
 	return !l.some(func(s *collector.SourceState) bool { return !s.Log })
 }
 
+// hidesHits reports whether only notifications are seen, so that a key which is there leaves no trace of its readers.
+func (s *source) hidesHits() bool { return s.state.Writes && !s.state.Commands }
+
+func (l *sourceList) hideHits() bool { return slices.ContainsFunc(l.all, (*source).hidesHits) }
+
 func (l *sourceList) seeMisses() bool {
 	return l.some(func(s *collector.SourceState) bool { return s.Misses })
 }

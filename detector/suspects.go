@@ -55,6 +55,9 @@ func (q *suspectQueue) sample() uint32 {
 }
 
 func (d *Detector) suspectMiss(k *keyState, p *pattern, e *collector.Event) {
+	if p.isMarker && p.habits.hitsUnseen {
+		d.noteMarkerMiss(d.batch.Key(e), p)
+	}
 	if p.isMarker || p == d.patterns.overflow {
 		return
 	}
@@ -86,7 +89,7 @@ func (d *Detector) suspect(k *keyState, p *pattern, e *collector.Event, nullFill
 	if k.hash != e.Hash {
 		s.whole = e.Hash
 	}
-	if !nullFill && (p.habits.proven || p.habits.allHit || d.log.present) {
+	if !nullFill && (p.habits.proven || p.habits.allHit || p.habits.hitsUnseen || d.log.present) {
 		s.id = keyshape.ID(d.batch.Key(e))
 		d.markers.noteMiss(s.id, p, d.now)
 		if s.literal = s.id; d.log.idSpace != 0 {

@@ -116,12 +116,19 @@ func (p *pattern) surgesWithoutJitter(start, at instant) bool {
 	if !known || reloads < 4*usualFills*at.Sub(start).Seconds() {
 		return false
 	}
-	if reloads*usualReads < 3*usualFills*reads {
+	if reloads*usualReads < 3*usualFills*reads && !p.habits.hitsUnseen {
 		return false // more traffic, with the same share of misses
 	}
 	// A wave begins at full height. Keys that expire unread and pile up give a slow ramp.
-	if 2*w.reloads.Sum(start, min(start.Add(time.Second+p.loadTimes.typical()), at)) < w.reloads.Peak(start, at, time.Second) ||
-		4*w.reloads.Sum(start.Add(-time.Second), start) > w.reloads.Sum(start, start.Add(time.Second)) {
+	rise := time.Second
+	if p.habits.hitsUnseen {
+		// No TTL is ever seen, so a wave with a little jitter must pass here too. That takes a longer calm before it.
+		if rise *= 2; start.Sub(p.firstSeen) < rise+time.Second {
+			return false
+		}
+	}
+	if 2*w.reloads.Sum(start, min(start.Add(rise+p.loadTimes.typical()), at)) < w.reloads.Peak(start, at, time.Second) ||
+		4*w.reloads.Sum(start.Add(-rise), start) > w.reloads.Sum(start, start.Add(rise)) {
 		return false
 	}
 	// Jitter gives a plateau. If the reloads have jitter, so had the keys, unless the surge is brief.

@@ -57,6 +57,9 @@ func (d *Detector) isClaim(k *keyState, e *collector.Event) bool {
 	if e.Flags&collector.Scripted != 0 && k.presence != present && k.waiting > 0 && d.now.Sub(k.waitingSince) < time.Millisecond {
 		return true // the script checked and then wrote, with no origin in between
 	}
+	if e.Flags&collector.Notified != 0 {
+		return e.Op == collector.OpSet && d.namesALock(e)
+	}
 	if e.Flags&collector.IfAbsent == 0 || e.Op != collector.OpSet || e.Size > maxTokenSize {
 		return false
 	}
@@ -148,7 +151,7 @@ func (d *Detector) firstFill(k *keyState, p *pattern, e *collector.Event) {
 		}
 		p.wave.sizes.add(float64(e.Size))
 		p.habits.filled(e.Class, k.has(bookedAbsent))
-		p.habits.hitsUnseen = !d.source.state.Commands && e.Flags&collector.Notified != 0
+		p.habits.hitsUnseen = d.source.hidesHits()
 		p.history.firstFills.Add(d.now, uint64(e.Weight))
 		d.history.firstFills.Add(d.now, uint64(e.Weight))
 		if k.loss.due() {

@@ -9,7 +9,7 @@ import (
 )
 
 func benchVerdicts(_ context.Context, ws *workspace) ([]target, error) {
-	score, failed := sim.RunMany(ws.seed, ws.scenarios)
+	score, failed := sim.RunMany(ws.seed, ws.scenarios, sim.Views()...)
 	for _, result := range failed {
 		fmt.Println(result)
 	}
@@ -17,7 +17,7 @@ func benchVerdicts(_ context.Context, ws *workspace) ([]target, error) {
 	var targets []target
 	for _, kind := range detector.Kinds() {
 		text := fmt.Sprintf("%s: precision, recall, details and forecasts of at least %v", kind, sim.Goal)
-		targets = append(targets, target{text, score[kind].Met()})
+		targets = append(targets, target{text, score.Sum(kind, sim.Stream, sim.Monitor).Met()})
 	}
 	return targets, nil
 }

@@ -29,16 +29,15 @@ func (g grader) clock(t collector.Time) string {
 	return fmt.Sprintf("%.2fs", t.Sub(g.world.wire[0].time).Seconds())
 }
 
-// blind reports whether a kind is excused. With all in view, none is.
-func (g grader) blind(report *detector.Report, kind detector.Kind) bool {
-	return g.view == Monitor && slices.ContainsFunc(report.BlindSpots, func(b detector.BlindSpot) bool { return b.Kind == kind })
+func declaresBlind(report *detector.Report, kind detector.Kind) bool {
+	return slices.ContainsFunc(report.BlindSpots, func(b detector.BlindSpot) bool { return b.Kind == kind })
 }
 
 func (g grader) incidents(report *detector.Report) {
 	taken := make([]bool, len(report.Incidents))
 	for _, ep := range g.world.episodes {
-		tally := g.result.Score.of(ep.kind)
-		excused := g.blind(report, ep.kind) || g.view == Monitor && ep.unfilled
+		tally := g.result.Score.of(g.view, ep.kind)
+		excused := g.view.hides(ep, declaresBlind(report, ep.kind))
 		var match *detector.Incident
 		for i := range report.Incidents {
 			if !taken[i] && ep.matches(&report.Incidents[i]) {
@@ -72,7 +71,7 @@ func (g grader) incidents(report *detector.Report) {
 		if slices.ContainsFunc(g.world.episodes, func(ep *episode) bool { return ep.matches(in) }) {
 			verdict = "second incident for one episode"
 		}
-		tally := g.result.Score.of(in.Kind)
+		tally := g.result.Score.of(g.view, in.Kind)
 		tally.Reported++
 		tally.False++
 		g.fault("%s: %s of %s at %s (%d loads, cause %q)",
@@ -105,7 +104,7 @@ func (g grader) flaws(ep *episode, in *detector.Incident) (flaws []string) {
 	if late := collector.TimeOf(in.DetectedAt).Sub(ep.seenBy); late > 0 {
 		add("seen %v too late", late.Round(ms))
 	}
-	if ep.cause != "" && in.Cause != ep.cause && (g.view == Stream || !ep.obscure) {
+	if ep.cause != "" && in.Cause != ep.cause && (g.view.seesRemovals() || !ep.obscure) {
 		add("cause %q, not %q", in.Cause, ep.cause)
 	}
 	if ep.kind == detector.Stampede {
@@ -116,17 +115,17 @@ func (g grader) flaws(ep *episode, in *detector.Incident) (flaws []string) {
 			add("unconfirmed is %t", in.Unconfirmed)
 		}
 	}
-	if len(ep.clients) > 0 && (len(in.Clients) == 0 || !slices.Contains(ep.clients, in.Clients[0].Host)) {
+	if len(ep.clients) > 0 && g.view != Notifications && (len(in.Clients) == 0 || !slices.Contains(ep.clients, in.Clients[0].Host)) {
 		add("names the clients %v, not %v", in.Clients, ep.clients)
 	}
 	return flaws
 }
 
 func (g grader) forecast(o outlook, report *detector.Report) {
-	if g.blind(report, o.kind) {
+	if g.view == Notifications || g.view == Monitor && declaresBlind(report, o.kind) {
 		return
 	}
-	tally := g.result.Score.of(o.kind)
+	tally := g.result.Score.of(g.view, o.kind)
 	tally.Outlooks++
 	if flaw := g.forecastFlaw(o, report.Forecasts); flaw != "" {
 		g.fault("forecast of the %s of %s, taken at %s: %s", o.kind, o.key.name, g.clock(o.at), flaw)

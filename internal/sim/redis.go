@@ -44,7 +44,16 @@ type record struct {
 	key     *entry
 	conn    *conn
 	outcome collector.Outcome
+	// refused is true for a write that changed nothing.
+	refused bool
 	command
+}
+
+func (r record) notified() bool { return r.flags&collector.Notified != 0 }
+
+// notification returns what a subscriber hears of the record.
+func (r record) notification(op collector.Op) record {
+	return record{time: r.time, key: r.key, outcome: r.outcome, command: command{op: op, flags: collector.Notified}}
 }
 
 // command is what a client asks of a key.
@@ -81,6 +90,8 @@ func (w *world) do(c *conn, e *entry, cmd command) bool {
 		e.reads = append(e.reads, w.now)
 	} else {
 		e.writes, e.written = append(e.writes, w.now), true
+		seen.refused = cmd.op == collector.OpSet && found && cmd.flags&collector.IfAbsent != 0 ||
+			(cmd.op == collector.OpExpire || cmd.op == collector.OpDelete) && !found
 	}
 	w.wire = append(w.wire, seen)
 

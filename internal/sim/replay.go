@@ -5,53 +5,53 @@ import (
 	"github.com/drover/drover/detector"
 )
 
-// View is how much of the server a source sees.
-type View string
-
-// The views.
-const (
-	Stream  View = "stream"  // commands with their outcomes, and expired and evicted keys
-	Monitor View = "monitor" // commands alone
-)
-
 // feed hands batches to a detector as a source would.
 type feed struct {
 	detector *detector.Detector
 	batch    *collector.Batch
-	view     View
+	tap      tap
 	sent     collector.Time // how far the detector's time has been moved
 }
 
 // replay shows the wire to a new detector, and returns its last report. At each outlook, it hands
 // the report of that moment to look.
 func (w *world) replay(view View, look func(outlook, *detector.Report)) *detector.Report {
-	f := feed{detector.New(detector.Config{Thresholds: detector.DefaultThresholds()}), collector.NewBatch(), view, w.wire[0].time}
-	f.setUp(true)
+	f := &feed{detector.New(detector.Config{Thresholds: detector.DefaultThresholds()}), collector.NewBatch(), view.tap(), w.wire[0].time}
+	f.setState(f.tap.state())
+	if f.tap.state().Live { // its time runs before the first event
+		f.advance(f.sent)
+	}
 	outlooks := w.outlooks
-	for i := range w.wire {
-		r := &w.wire[i]
+	for _, r := range w.wire {
 		for ; len(outlooks) > 0 && outlooks[0].at < r.time; outlooks = outlooks[1:] {
 			f.advance(outlooks[0].at)
 			look(outlooks[0], f.detector.Report())
 		}
-		if view == Monitor && r.flags&collector.Notified != 0 {
+		if r.notified() && !view.seesRemovals() {
 			continue
 		}
 		if r.op == collector.OpRestart {
-			f.setUp(false)
-			f.setUp(true)
+			f.setState(collector.SourceState{})
+			f.setState(f.tap.state())
 		}
 		if f.batch.Full() || r.time.Sub(f.sent) > 100*ms {
 			f.advance(r.time)
 		}
-		f.add(r)
+		f.tap.show(f, r)
 	}
 	f.advance(w.now)
 	f.detector.Finish()
 	return f.detector.Report()
 }
 
-func (f *feed) add(r *record) {
+func (f *feed) add(r record) {
+	if r.conn != nil {
+		f.batch.Commands++
+	}
+	r.addTo(f.batch)
+}
+
+func (r record) addTo(batch *collector.Batch) {
 	var (
 		key  entry
 		from conn
@@ -61,14 +61,10 @@ func (f *feed) add(r *record) {
 	}
 	if r.conn != nil {
 		from = *r.conn
-		f.batch.Commands++
 	}
-	e := f.batch.Add(key.name, from.addr)
-	e.Time, e.Hash, e.Conn = r.time, key.hash, from.id
+	e := batch.Add(key.name, from.addr)
+	e.Time, e.Hash, e.Conn, e.Outcome = r.time, key.hash, from.id, r.outcome
 	e.Op, e.Flags, e.Class, e.Part, e.Size, e.TTL = r.op, r.flags, r.class, r.part, uint32(r.size), r.ttl
-	if f.view == Stream {
-		e.Outcome = r.outcome
-	}
 }
 
 // advance moves the detector's time to t: through the first seconds of a silence in steps, as a live
@@ -83,10 +79,9 @@ func (f *feed) advance(t collector.Time) {
 	f.send()
 }
 
-func (f *feed) setUp(up bool) {
+func (f *feed) setState(state collector.SourceState) {
 	f.send()
-	notified := up && f.view == Stream
-	f.batch.State = &collector.SourceState{Up: up, Commands: up, Misses: notified, Evictions: notified}
+	f.batch.State = &state
 	f.send()
 }
 

@@ -12,11 +12,11 @@ import (
 // Goal is the least that each share of a Tally may be.
 const Goal = 0.99
 
-// Tally counts verdicts of one kind, over both views.
+// Tally counts verdicts of one kind.
 type Tally struct {
 	// Episodes had to be reported. Of them, Found were; Exact also in time, with the right cause and loads.
 	Episodes, Found, Exact int
-	// Excused episodes could not be seen in the monitor view.
+	// Excused episodes could not be seen in their view.
 	Excused int
 	// False counts the Reported incidents that had no episode of their own.
 	Reported, False int
@@ -42,38 +42,62 @@ func share(part, whole int) float64 {
 	return float64(part) / float64(whole)
 }
 
-// Score holds a Tally for each kind.
-type Score map[detector.Kind]*Tally
-
-func (s Score) of(kind detector.Kind) *Tally {
-	if s[kind] == nil {
-		s[kind] = &Tally{}
+func (t *Tally) add(u *Tally) {
+	*t = Tally{
+		Episodes: t.Episodes + u.Episodes, Found: t.Found + u.Found, Exact: t.Exact + u.Exact, Excused: t.Excused + u.Excused,
+		Reported: t.Reported + u.Reported, False: t.False + u.False, Outlooks: t.Outlooks + u.Outlooks, Foreseen: t.Foreseen + u.Foreseen,
 	}
-	return s[kind]
 }
 
-// String is a table with a row for each kind.
+type subject struct {
+	view View
+	kind detector.Kind
+}
+
+// Score holds a Tally for each view and kind.
+type Score map[subject]*Tally
+
+func (s Score) of(view View, kind detector.Kind) *Tally {
+	if s[subject{view, kind}] == nil {
+		s[subject{view, kind}] = &Tally{}
+	}
+	return s[subject{view, kind}]
+}
+
+// Sum adds up a kind's tallies in some views.
+func (s Score) Sum(kind detector.Kind, views ...View) *Tally {
+	sum := &Tally{}
+	for _, view := range views {
+		sum.add(s.of(view, kind))
+	}
+	return sum
+}
+
+// String is a table with a row for each view and kind.
 func (s Score) String() string {
 	var table strings.Builder
-	fmt.Fprintf(&table, "%-20s %8s %8s %9s %7s %9s %9s\n", "kind", "episodes", "excused", "precision", "recall", "exact", "forecasts")
-	for _, kind := range detector.Kinds() {
-		t := s.of(kind)
-		fmt.Fprintf(&table, "%-20s %8d %8d %9.3f %7.3f %9s %9s\n", kind, t.Episodes, t.Excused, t.Precision(), t.Recall(),
-			fmt.Sprintf("%d/%d", t.Exact, t.Found), fmt.Sprintf("%d/%d", t.Foreseen, t.Outlooks))
+	const row = "%-14s %-20s %8v %8v %9.9v %7.7v %9s %9s\n"
+	fmt.Fprintf(&table, row, "view", "kind", "episodes", "excused", "precision", "recall", "exact", "forecasts")
+	for _, view := range Views() {
+		for _, kind := range detector.Kinds() {
+			if t := s.of(view, kind); *t != (Tally{}) {
+				fmt.Fprintf(&table, row, view, kind, t.Episodes, t.Excused, fmt.Sprintf("%.3f", t.Precision()), fmt.Sprintf("%.3f", t.Recall()),
+					fmt.Sprintf("%d/%d", t.Exact, t.Found), fmt.Sprintf("%d/%d", t.Foreseen, t.Outlooks))
+			}
+		}
 	}
 	return table.String()
 }
 
-// RunMany runs n seeds from first on, on every core. It returns their total, with an entry for
-// every kind, and the results that have faults.
-func RunMany(first uint64, n int) (total Score, failed []Result) {
+// RunMany runs n seeds from first on, on every core. It returns their total, and the results that have faults.
+func RunMany(first uint64, n int, views ...View) (total Score, failed []Result) {
 	results, workers := make([]Result, n), runtime.GOMAXPROCS(0)
 	next := make(chan int)
 	var running sync.WaitGroup
 	for range workers {
 		running.Go(func() {
 			for i := range next {
-				results[i] = Run(first + uint64(i))
+				results[i] = Run(first+uint64(i), views...)
 			}
 		})
 	}
@@ -85,13 +109,8 @@ func RunMany(first uint64, n int) (total Score, failed []Result) {
 
 	total = Score{}
 	for _, r := range results {
-		for _, kind := range detector.Kinds() {
-			sum, t := total.of(kind), r.Score.of(kind)
-			*sum = Tally{
-				Episodes: sum.Episodes + t.Episodes, Found: sum.Found + t.Found, Exact: sum.Exact + t.Exact, Excused: sum.Excused + t.Excused,
-				Reported: sum.Reported + t.Reported, False: sum.False + t.False,
-				Outlooks: sum.Outlooks + t.Outlooks, Foreseen: sum.Foreseen + t.Foreseen,
-			}
+		for of, tally := range r.Score {
+			total.of(of.view, of.kind).add(tally)
 		}
 		if len(r.Faults) > 0 {
 			failed = append(failed, r)

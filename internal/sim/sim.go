@@ -39,6 +39,7 @@ func troubledFamilies() []family {
 		{"hot/writes", writeHotKey},
 		{"wave/equal-ttls", expiryWave(false)},
 		{"wave/narrow-jitter", expiryWave(true)},
+		{"wave/older-keys", olderWave},
 		{"wave/slot", slotWave},
 		{"scan/fast", fastScan},
 		{"scan/slow-uuids", slowUUIDScan},
@@ -110,12 +111,12 @@ func (r Result) String() string {
 }
 
 // Run plays the scenario of a seed to the detector, in each view. Even seeds are healthy.
-func Run(seed uint64) Result {
+func Run(seed uint64, views ...View) Result {
 	f, w := simulate(seed)
 	result := Result{
 		Seed: seed, Family: f.name, Healthy: healthy(seed), Parameters: strings.Join(w.params, " "), Events: len(w.wire), Score: Score{},
 	}
-	for _, view := range []View{Stream, Monitor} {
+	for _, view := range views {
 		g := grader{world: w, view: view, result: &result}
 		g.incidents(w.replay(view, g.forecast))
 	}

@@ -12,14 +12,17 @@ import (
 
 func requireGoal(t *testing.T, scenarios int) {
 	t.Helper()
-	score, failed := RunMany(0, scenarios)
+	score, failed := RunMany(0, scenarios, Views()...)
 	for _, result := range failed {
 		t.Log(result)
 	}
 	t.Logf("\n%s", score)
 	for _, kind := range detector.Kinds() {
-		if !score[kind].Met() {
-			t.Errorf("%s is below %v: %+v", kind, Goal, *score[kind])
+		if tally := score.Sum(kind, Stream, Monitor); !tally.Met() {
+			t.Errorf("%s is below %v: %+v", kind, Goal, *tally)
+		}
+		if tally := score.Sum(kind, Notifications); tally.Episodes == 0 || min(tally.Precision(), tally.Recall()) < Goal {
+			t.Errorf("from notifications alone, %s is below %v: %+v", kind, Goal, *tally)
 		}
 	}
 }
@@ -37,7 +40,7 @@ func seedOf(t *testing.T, name string) uint64 {
 
 func TestASeedGivesOneResult(t *testing.T) {
 	seed := seedOf(t, "avalanche/flush")
-	if a, b := Run(seed), Run(seed); !reflect.DeepEqual(a, b) {
+	if a, b := Run(seed, Views()...), Run(seed, Views()...); !reflect.DeepEqual(a, b) {
 		t.Errorf("%v\n%v", a, b)
 	}
 }

@@ -33,6 +33,8 @@ type load struct {
 	start, end collector.Time
 	absent     bool
 	cause      detector.Cause
+	// refused is true if it is stored by SET NX, and marked if it leaves a null marker.
+	refused, marked bool
 }
 
 // gap is one absence of a key, with the loads that it caused.
@@ -54,7 +56,9 @@ type episode struct {
 	cause      detector.Cause
 	obscure    bool
 	unfilled   bool
-	clients    []string // the hosts of a scan
+	// needsCommands is true if notifications cannot show it: they have no hit, value or refused write.
+	needsCommands bool
+	clients       []string // the hosts of a scan
 }
 
 // outlook is a moment at which the forecasts are graded.
@@ -96,6 +100,7 @@ func (t *truth) findStampedes() {
 		}
 		ep := span(detector.Stampede, g.loads)
 		ep.key, ep.cause, ep.obscure = string(g.loads[0].key.name), g.loads[0].cause, g.obscure
+		ep.needsCommands = g.loads[0].refused
 		firstFill := slices.MinFunc(g.loads, func(a, b load) int { return cmp.Compare(a.end, b.end) }).end
 		if ep.unfilled = firstFill == 0; ep.unfilled {
 			firstFill = ep.start.Add(hungAfter)
@@ -110,7 +115,7 @@ func (w *world) findHotKeys() {
 	limits := detector.DefaultThresholds()
 	var found []*episode
 	for name, e := range w.keys {
-		for _, times := range [][]collector.Time{e.reads, e.writes} {
+		for i, times := range [][]collector.Time{e.reads, e.writes} {
 			for _, run := range busyRuns(times, int(0.7*limits.HotKeyRate)) {
 				start, end := run[0], run[len(run)-1]
 				lasted := end.Sub(start)
@@ -119,7 +124,7 @@ func (w *world) findHotKeys() {
 				case lasted < limits.HotKeyFor*3/2 || float64(len(run)) < 1.3*limits.HotKeyRate*lasted.Seconds():
 					w.marginal = true
 				default:
-					found = append(found, &episode{kind: detector.HotKey, key: name, start: start, end: end, seenBy: start.Add(otherDelay)})
+					found = append(found, &episode{kind: detector.HotKey, key: name, start: start, end: end, seenBy: start.Add(otherDelay), needsCommands: i == 0})
 				}
 			}
 		}
@@ -144,7 +149,7 @@ func busyRuns(times []collector.Time, n int) (runs [][]collector.Time) {
 }
 
 func span(kind detector.Kind, loads []load) *episode {
-	ep := &episode{kind: kind, start: loads[0].start, loads: len(loads)}
+	ep := &episode{kind: kind, start: loads[0].start, loads: len(loads), needsCommands: loads[0].marked}
 	for _, l := range loads {
 		ep.end = max(ep.end, l.start, l.end)
 	}

@@ -31,6 +31,17 @@ func expiryWave(jittered bool) func(*world) {
 	}
 }
 
+// olderWave is a wave of keys that were stored before the watch.
+func olderWave(w *world) {
+	c, keys, left := w.cache(), w.count(450, 1200), w.between(5*second, 9*second)
+	c.describe()
+	from := w.now.Add(left)
+	c.preload(keys, left, left+w.scale(20*ms, 500*ms))
+	c.browse(keys, float64(keys)*w.number(0.5, 1.2))
+	w.play(left + 8*second)
+	c.witnessReloads(detector.SynchronizedExpiry, from, detector.DefaultThresholds().WaveKeys, detector.CauseExpiry).obscure = true
+}
+
 // slots names the keys of a cache after the time slot that they are read in.
 type slots struct {
 	*cache
@@ -101,8 +112,10 @@ func slotStampede(w *world) {
 func slotWave(w *world) {
 	s, keys := w.slots(w.cache()), w.count(400, 700)
 	s.browse(keys, float64(keys)*w.number(0.7, 1.1))
+	first := true // before the first turn, only hits show the slot
 	s.turn(detector.SynchronizedExpiry, keys, float64(keys), 6*second, func(at collector.Time) {
-		s.witnessReloads(detector.SynchronizedExpiry, at, detector.DefaultThresholds().WaveKeys, detector.CauseSlotRollover)
+		ep := s.witnessReloads(detector.SynchronizedExpiry, at, detector.DefaultThresholds().WaveKeys, detector.CauseSlotRollover)
+		ep.needsCommands, first = first, false
 	})
 }
 

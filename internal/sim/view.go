@@ -1,0 +1,94 @@
+package sim
+
+import (
+	"github.com/drover/drover/collector"
+	"github.com/drover/drover/detector"
+)
+
+// View is how much of the server a source sees.
+type View string
+
+// The views.
+const (
+	Stream        View = "stream"        // commands with their outcomes, and expired and evicted keys
+	Monitor       View = "monitor"       // commands alone
+	Notifications View = "notifications" // misses and changes, with no hit, client, TTL or value
+)
+
+// Views lists them all.
+func Views() []View { return []View{Stream, Monitor, Notifications} }
+
+// tap is a source's way of seeing the server.
+type tap interface {
+	// state is what the source says of itself while the server is up.
+	state() collector.SourceState
+	// show hands on as much of a record as the source would see.
+	show(f *feed, r record)
+}
+
+func (v View) tap() tap {
+	switch v {
+	case Stream:
+		return streamTap{}
+	case Monitor:
+		return monitorTap{}
+	default:
+		return notificationTap{}
+	}
+}
+
+// seesRemovals reports whether the view shows expiries and evictions.
+func (v View) seesRemovals() bool { return v != Monitor }
+
+// hides reports whether an episode leaves no trace in the view, or may pass unseen by the report's own word.
+func (v View) hides(ep *episode, declaredBlind bool) bool {
+	switch v {
+	case Monitor:
+		return declaredBlind || ep.unfilled || ep.kind == detector.SynchronizedExpiry && ep.obscure
+	case Notifications:
+		return ep.needsCommands
+	default:
+		return false
+	}
+}
+
+type streamTap struct{}
+
+func (streamTap) state() collector.SourceState {
+	return collector.SourceState{Up: true, Commands: true, Misses: true, Evictions: true}
+}
+
+func (streamTap) show(f *feed, r record) { f.add(r) }
+
+type monitorTap struct{}
+
+func (monitorTap) state() collector.SourceState {
+	return collector.SourceState{Up: true, Commands: true}
+}
+
+func (monitorTap) show(f *feed, r record) {
+	r.outcome = collector.Unknown
+	f.add(r)
+}
+
+// notificationTap is a server with MONITOR off, and the flags Emxe$gh.
+type notificationTap struct{}
+
+func (notificationTap) state() collector.SourceState {
+	return collector.SourceState{Up: true, Live: true, Misses: true, Evictions: true, Writes: true}
+}
+
+func (notificationTap) show(f *feed, r record) {
+	switch {
+	case r.key == nil:
+		r.conn = nil // a flush shows in the server's counters
+		f.add(r)
+	case r.outcome == collector.Miss:
+		f.add(r.notification(collector.OpRead))
+	case r.op.IsRead() || r.refused:
+	default:
+		if f.add(r.notification(r.op)); r.op == collector.OpSet && r.ttl > 0 {
+			f.add(r.notification(collector.OpExpire))
+		}
+	}
+}

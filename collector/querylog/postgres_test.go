@@ -125,9 +125,9 @@ func TestPostgresShapes(t *testing.T) {
 	}{
 		"start from duration": {log: at + "[7] LOG: duration: 250.000 ms statement: SELECT 1", want: "27-01-02 07:00:00.25 7 250ms -1 SELECT ?"},
 		"interleaved": {
-			log: at + "[7] LOG:  execute a: SELECT $1\n" + at + "[8] LOG:  statement: SELECT b\n" + at + "[7] DETAIL:  parameters: $1 = '1'\n" +
+			log: at + "[7] LOG:  execute a: SELECT $1\n" + at + "[8] LOG:  statement: SELECT b()\n" + at + "[7] DETAIL:  parameters: $1 = '1'\n" +
 				at + "[8] LOG:  duration: 2.0 ms\n" + at + "[7] LOG:  duration: 1.0 ms\n",
-			want: "27-01-02 07:00:00.5 7 1ms -1 SELECT ?|27-01-02 07:00:00.5 8 2ms -1 SELECT b",
+			want: "27-01-02 07:00:00.5 7 1ms -1 SELECT ?|27-01-02 07:00:00.5 8 2ms -1 SELECT b()",
 		},
 		"syslog": {
 			log: "Dec 31 23:00:00 h postgres[7]: [1-1] LOG:  statement: SELECT a -- b\nDec 31 23:00:00 h cron[9]: hello\n" +

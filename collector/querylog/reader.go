@@ -28,6 +28,7 @@ const (
 	// statementPatience is how long a live log may have only other records before a setting is blamed.
 	statementPatience = time.Minute
 	readSize          = 128 << 10
+	noBreakSpace      = "\u00a0"
 
 	emptyRemedy = "The log is empty. For PostgreSQL set log_min_duration_statement = 0 or log_statement = 'all'; " +
 		"for MySQL and MariaDB set slow_query_log = ON and long_query_time = 0, or general_log = ON."
@@ -150,6 +151,10 @@ func (r *Reader) take(line []byte) {
 	cut := len(line) > MaxRecord
 	if cut {
 		line = line[:MaxRecord]
+	}
+	// Text that is pasted from a page or a chat has these in place of spaces, also in a record's header.
+	if bytes.IndexByte(line, noBreakSpace[1]) >= 0 && bytes.Contains(line, []byte(noBreakSpace)) {
+		line = bytes.ReplaceAll(line, []byte(noBreakSpace), []byte(" "))
 	}
 	if out.format == nil {
 		r.bareCR = r.bareCR || out.line == 1 && !out.opts.Live && hasRecordAfterCR(line)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/csv"
 	"errors"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -84,6 +85,22 @@ func TestALiveLogGetsTimeForItsFirstStatement(t *testing.T) {
 		now = now.Add(statementPatience)
 		if r.out.handOver(); !strings.Contains(remedy, "no statements") {
 			t.Errorf("%q later: remedy %q", line, remedy)
+		}
+	}
+}
+
+func TestPastedNoBreakSpacesLoseNothing(t *testing.T) {
+	for _, name := range []string{"postgres/pg15.stderr-debian.both.extended.log", "mysql/mariadb-10.11.general.text.log", "mysql/mysql-9.6.slow.text.log"} {
+		original, err := os.ReadFile("testdata/" + name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		want := readPG(t, bytes.NewReader(original), Options{})
+		for _, spaces := range [][2]string{{" ", "\u00a0"}, {"  ", " \u00a0"}, {"  ", "\u00a0 "}} {
+			got := readPG(t, strings.NewReader(strings.ReplaceAll(string(original), spaces[0], spaces[1])), Options{})
+			if !cmp.Equal(want, got, cmp.AllowUnexported(pgLog{}, collector.Statement{})) || len(got.statements) == 0 {
+				t.Errorf("%s with %q: %d of %d statements", name, spaces[1], len(got.statements), len(want.statements))
+			}
 		}
 	}
 }

@@ -14,16 +14,19 @@ import (
 )
 
 const (
-	// maxQueries is the number of query texts that a decoder keeps from one message to the next.
-	maxQueries = 2048
+	// maxQueryBytes bounds the queries that a decoder keeps from one message to the next. Each takes
+	// queryCost besides its text.
+	maxQueryBytes = 1 << 20
+	queryCost     = 128
 	// maxEntries is the most keys, clients or queries in one message.
 	maxEntries = 1 << 18
 )
 
 // Decoder opens messages. Neither it nor its messages are safe for concurrent use.
 type Decoder struct {
-	unpacker *zstd.Decoder
-	queries  map[string]*collector.Query
+	unpacker   *zstd.Decoder
+	queries    map[string]*collector.Query
+	queryBytes int
 	// spareKeys is the table of a message that has been read to its end.
 	spareKeys []key
 	hashes    []uint64
@@ -276,8 +279,9 @@ func (m *Message) readStatement(b *collector.Batch) {
 func (d *Decoder) query(text []byte, kind collector.QueryKind) *collector.Query {
 	q := d.queries[string(text)]
 	if q == nil || q.Kind != kind {
-		if len(d.queries) >= maxQueries {
+		if d.queryBytes += queryCost + len(text); d.queryBytes > maxQueryBytes {
 			clear(d.queries)
+			d.queryBytes = queryCost + len(text)
 		}
 		q = &collector.Query{Text: string(text), Hash: xxh3.Hash(text), Kind: kind}
 		d.queries[q.Text] = q

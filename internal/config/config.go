@@ -188,12 +188,12 @@ func query(to *string) reader {
 		if strings.Contains(sql, "`") || strings.Contains(sql, `\'`) {
 			dialect = fingerprint.MySQL
 		}
-		folded := fingerprint.New(dialect).Fingerprint([]byte(sql), nil)
+		folded, closed := fingerprint.Part(dialect, sql)
 		// The text is not quoted back, as it may hold a literal.
-		if folded.Torn || v.isNull() || !strings.ContainsFunc(folded.Query.Text, unicode.IsLetter) {
+		if !closed || v.isNull() || !strings.ContainsFunc(folded, unicode.IsLetter) {
 			return v.errorf(`%s must be a statement or a part of one, with its quotes closed, such as "FROM products WHERE id = ?"`, v.path)
 		}
-		*to = folded.Query.Text
+		*to = folded
 		return nil
 	}
 }

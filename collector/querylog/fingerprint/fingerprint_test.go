@@ -17,14 +17,14 @@ func TestTextAndLiterals(t *testing.T) {
 		literals  []string
 	}{
 		{PostgreSQL, "/* a /* b */ c */ Select a\n\tFROM t1 WHERE id =  '42' ; -- d", "Select a FROM t1 WHERE id = ?", []string{"42"}},
-		{PostgreSQL, "SELECT a-1, -2, 1.5e-3, .5, 0xFF", "SELECT a-?, ?, ?, ?, ?", []string{"1", "-2", "1.5e-3", ".5", "0xFF"}},
+		{PostgreSQL, "SELECT a-1, -2, 1.5e-3, .5, 0xFF FROM t", "SELECT a-?, ?, ?, ?, ? FROM t", []string{"1", "-2", "1.5e-3", ".5", "0xFF"}},
 		{PostgreSQL, `SELECT $$it's$$, $a$ $$ $a$, E'a\'\x41\n', U&'\0041', B'01', 'a''\'`, "SELECT ?, ?, ?, ?, ?, ?", []string{"it's", " $$ ", "a'A\n", "A", "01", `a'\`}},
 		{PostgreSQL, `x = ANY( '{a,"b c","e\"f"}' ) AND "Y" = '{1}'`, `x = ANY(?) AND "Y" = ?`, []string{"a", "b c", `e"f`, "{1}"}},
 		{PostgreSQL, "a IN (1, 2,3) OR b in ('x'::uuid, 'y'::uuid)", "a IN (?) OR b in (?::uuid)", []string{"1", "2", "3", "x", "y"}},
 		{PostgreSQL, "(a, b) IN ((1, 2), (3, 4))", "(a, b) IN ((?, ?))", []string{"1", "2", "3", "4"}},
 		{PostgreSQL, "INSERT INTO t VALUES (1, now()), (NULL, DEFAULT), (2, f(3)) RETURNING id", "INSERT INTO t VALUES (?, now()) RETURNING id", []string{"1", "2", "3"}},
 		{PostgreSQL, "a IS NOT NULL AND b = true", "a IS NOT NULL AND b = ?", nil},
-		{PostgreSQL, "CREATE ROLE r PASSWORD 'p'", "CREATE ROLE r PASSWORD ?", []string{"p"}},
+		{PostgreSQL, "CREATE ROLE r PASSWORD 'p'", "CREATE ROLE ? PASSWORD ?", []string{"p"}},
 		{PostgreSQL, "COPY t FROM stdin;\nalice\n\\.", "COPY t FROM stdin", nil},
 		{PostgreSQL, `SELECT 'a\'secret\'b'`, "SELECT ? ...", []string{`a\`, "b"}},
 		{MySQL, "SELECT /*! '*/ x' */ `a b` FROM t WHERE a = \"x\\\"\" AND b = _binary'\\0' # c", "SELECT `a b` FROM t WHERE a = ? AND b = ?", []string{`x"`, "\x00"}},
@@ -35,8 +35,12 @@ func TestTextAndLiterals(t *testing.T) {
 		for _, literal := range c.literals {
 			want = append(want, collector.HashLiteral([]byte(literal)))
 		}
-		if got.Query.Text != c.text || !slices.Equal(got.Literals, want) || got.Args == 0 {
-			t.Errorf("%s: got %q with %x, want %q with %x", c.sql, got.Query.Text, got.Literals, c.text, want)
+		text := got.Query.Text
+		if verb, _, _ := strings.Cut(c.text, " "); !keywords[strings.ToLower(verb)] {
+			text, _ = Part(c.dialect, c.sql)
+		}
+		if text != c.text || !slices.Equal(got.Literals, want) || got.Args == 0 {
+			t.Errorf("%s: got %q with %x, want %q with %x", c.sql, text, got.Literals, c.text, want)
 		}
 	}
 }
@@ -85,12 +89,30 @@ func TestKind(t *testing.T) {
 
 func TestBounds(t *testing.T) {
 	f := New(MySQL)
-	for i := range 2 * maxQueries {
-		f.Fingerprint(fmt.Appendf(nil, "SELECT a FROM t%d", i), nil)
+	columns, n := strings.Repeat("`t`.`Column`, ", 250), 0
+	if allocs := testing.AllocsPerRun(1000, func() {
+		n++
+		f.Fingerprint(fmt.Appendf(nil, "SELECT %s a FROM t%d", columns, n), nil)
+	}); allocs > 20 {
+		t.Errorf("a new shape allocates %v times", allocs)
+	}
+	kept, held := map[*collector.Query]bool{}, 0
+	for _, s := range f.shapes {
+		kept[s.query] = true
+	}
+	for _, r := range f.recent {
+		kept[r.query] = true
+	}
+	delete(kept, nil)
+	for q := range kept {
+		held += len(q.Text)
+	}
+	if held > maxHeld || held < maxHeld/2 {
+		t.Errorf("%d bytes of queries are kept", held)
 	}
 	long := []byte("SELECT " + strings.Repeat("é, ", MaxText) + "a FROM t WHERE b IN ('it''s', 2)")
-	if text := f.Fingerprint(long, nil).Query.Text; len(f.queries) > maxQueries || len(text) > MaxText || !strings.HasSuffix(text, "b IN (?)") {
-		t.Errorf("%d shapes are kept, the last of %d bytes", len(f.queries), len(text))
+	if text := f.Fingerprint(long, nil).Query.Text; len(text) > MaxText || !strings.HasSuffix(text, "b IN (?)") {
+		t.Errorf("a long query shows in %d bytes", len(text))
 	}
 	if n := testing.AllocsPerRun(10, func() { f.Fingerprint(long, nil) }); n != 0 {
 		t.Errorf("a known shape allocates %v times", n)

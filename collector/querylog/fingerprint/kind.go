@@ -12,9 +12,9 @@ const maxWords = 1 << 16
 
 // classify says what a shape does. Of several statements, a write decides, and otherwise the
 // widest read.
-func classify(shape string, mysql bool) collector.QueryKind {
+func classify(words []string, mysql bool) collector.QueryKind {
 	kind := collector.QueryOther
-	for words := split(strings.ToLower(shape)); len(words) > 0; {
+	for len(words) > 0 {
 		end := slices.Index(words, ";")
 		if end < 0 {
 			end = len(words)
@@ -27,10 +27,9 @@ func classify(shape string, mysql bool) collector.QueryKind {
 	return kind
 }
 
-// split cuts a shape into names, operators and single marks. A name keeps its quotes and dots.
-func split(shape string) []string {
+// appendWords cuts a shape into names, operators and single marks. A name keeps its quotes and dots.
+func appendWords(words []string, shape string) []string {
 	const operators = "<>=!~@-|&#"
-	var words []string
 	for i := 0; i < len(shape) && len(words) < maxWords; {
 		start := i
 		for i < len(shape) && (wordBytes[shape[i]] || strings.IndexByte(".\"`", shape[i]) >= 0) {

@@ -1,6 +1,10 @@
 package fingerprint
 
-import "bytes"
+import (
+	"bytes"
+	"unicode"
+	"unicode/utf8"
+)
 
 // token is the sort of what was last written, as far as it bears on what follows.
 type token uint8
@@ -81,6 +85,8 @@ func (l *lexer) run(sql []byte, params []Param) {
 			i = l.number(i)
 		case c == '$' && !l.mysql:
 			i = l.dollar(i)
+		case c >= utf8.RuneSelf:
+			i = l.beyondASCII(i)
 		case wordBytes[c]:
 			if next := l.plainWords(i); next > i {
 				i = next
@@ -144,6 +150,21 @@ func (l *lexer) word(start int) int {
 		end++
 	}
 	return end
+}
+
+// beyondASCII reads a token that starts with a character of another script. What is neither a letter nor
+// a space may be a curly quote, and nothing says where its string ends.
+func (l *lexer) beyondASCII(i int) int {
+	switch r, size := decodeRune(l.sql[i:]); {
+	case isLetter(r):
+		return l.word(i)
+	case unicode.IsSpace(r), unicode.Is(unicode.Cf, r):
+		l.space = true
+		return i + size
+	}
+	l.value(l.sql[i:])
+	l.text = append(l.text, " ..."...)
+	return len(l.sql)
 }
 
 func (l *lexer) punctuation(i int) int {

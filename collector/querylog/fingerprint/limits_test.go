@@ -21,7 +21,7 @@ func TestALongParameterIsReadOnlySoOften(t *testing.T) {
 
 func TestAValueIsSoughtOnlySoDeep(t *testing.T) {
 	for depth, want := range map[int]collector.QueryKind{4: collector.QueryLookup, 250_000: collector.QueryRead} {
-		if got := classify("SELECT a FROM t WHERE a "+strings.Repeat("IN (", depth)+"?", false); got != want {
+		if got := classify(appendWords(nil, "select a from t where a "+strings.Repeat("in (", depth)+"?"), false); got != want {
 			t.Errorf("at depth %d the kind is %v, want %v", depth, got, want)
 		}
 	}

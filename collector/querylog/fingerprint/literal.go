@@ -70,7 +70,7 @@ func (l *lexer) number(start int) int {
 	for ; end < len(sql); end++ {
 		c := sql[end]
 		exponent := (c == '-' || c == '+') && sql[end-1]|0x20 == 'e' && isDigit(l.at(end+1))
-		if (!wordBytes[c] || c == '$' && !l.mysql) && c != '.' && !exponent {
+		if (!wordBytes[c] || c >= utf8.RuneSelf || c == '$' && !l.mysql) && c != '.' && !exponent {
 			break
 		}
 	}

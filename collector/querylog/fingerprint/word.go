@@ -3,6 +3,8 @@ package fingerprint
 import (
 	"encoding/binary"
 	"math/bits"
+	"unicode"
+	"unicode/utf8"
 )
 
 // Words are most of a log, and their lengths defeat branch prediction. So they are read eight bytes
@@ -60,20 +62,40 @@ func chunkToken(first uint64, n int) token {
 	return operand
 }
 
-// wordEnd returns the index of the first byte from i on that is not among wordBytes.
+// wordEnd returns where the word that goes on at i ends.
 func wordEnd(sql []byte, i int) int {
-	for ; ; i += chunk {
-		if n := wordLen(firstChunk(sql[i:])); n < chunk {
-			return i + n
+	for {
+		n := wordLen(firstChunk(sql[i:]))
+		if i += n; n == chunk {
+			continue
 		}
+		if i == len(sql) || sql[i] < utf8.RuneSelf {
+			return i
+		}
+		r, size := decodeRune(sql[i:])
+		if !isLetter(r) && !unicode.IsDigit(r) {
+			return i
+		}
+		i += size
 	}
 }
 
-// wordLen returns how many of eight bytes, from the first on, are among wordBytes.
+// decodeRune also knows the no-break space of Latin-1.
+func decodeRune(b []byte) (r rune, size int) {
+	if b[0] == '\u00a0' {
+		return '\u00a0', 1
+	}
+	return utf8.DecodeRune(b)
+}
+
+// isLetter takes what is not UTF-8 for a letter of another encoding.
+func isLetter(r rune) bool { return r == utf8.RuneError || unicode.IsLetter(r) || unicode.IsMark(r) }
+
+// wordLen returns how many of eight bytes, from the first on, are ASCII and among wordBytes.
 func wordLen(c uint64) int {
 	low := c & (0x7f * ones)
-	inWord := c | within(low|0x20*ones, 'a', 'z') | within(low, '0', '9') | within(low, '_', '_') | within(low, '$', '$')
-	return bits.TrailingZeros64(^inWord&(0x80*ones)) / 8
+	inWord := within(low|0x20*ones, 'a', 'z') | within(low, '0', '9') | within(low, '_', '_') | within(low, '$', '$')
+	return bits.TrailingZeros64((c|^inWord)&(0x80*ones)) / 8
 }
 
 // plainWords is a shortcut for word. It copies a row of short names and keywords, with the spaces, commas

@@ -41,7 +41,7 @@ func TestAWordEndsAtItsFirstOtherByte(t *testing.T) {
 	for c, inWord := range wordBytes {
 		for n := range 2*chunk + 1 {
 			sql, want := append(bytes.Repeat([]byte("a"), n), byte(c), 'a'), n
-			if inWord {
+			if inWord && c != 0xa0 {
 				want = len(sql)
 			}
 			if got := wordEnd(sql, 0); got != want {

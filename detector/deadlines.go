@@ -36,8 +36,9 @@ func (e deadline) writtenAt() instant { return e.at.Add(-e.ttl()) }
 // key's rewrite or removal is sampled too.
 type deadlineSet struct {
 	// A key is sampled if its hash has none of mask's bits.
-	mask  uint64
-	byKey map[uint64]deadline
+	mask uint64
+	// byKey is sorted by hash. A map would take three times the memory, in each of hundreds of patterns.
+	byKey []deadline
 	// lapsed holds recent deadlines whose keys have been written again.
 	lapsed []deadline
 }
@@ -46,23 +47,28 @@ func (s *deadlineSet) set(hash uint64, at instant, ttl time.Duration, now instan
 	if hash&s.mask != 0 {
 		return
 	}
-	if s.byKey == nil {
-		s.byKey = map[uint64]deadline{}
-	}
-	if old, ok := s.byKey[hash]; ok {
-		s.keepIfLapsed(old, now)
-	}
 	millis := uint32(min(max(ttl.Milliseconds(), 1), 1<<32-1))
-	s.byKey[hash] = deadline{hash: hash, at: at, ttlMillis: millis, weight: uint32(s.mask + 1)}
-	if len(s.byKey) > maxDeadlines {
+	fresh := deadline{hash: hash, at: at, ttlMillis: millis, weight: uint32(s.mask + 1)}
+	i, found := s.find(hash)
+	if found {
+		s.keepIfLapsed(s.byKey[i], now)
+		s.byKey[i] = fresh
+	} else if s.byKey = slices.Insert(s.byKey, i, fresh); len(s.byKey) > maxDeadlines {
 		s.prune(now)
 	}
 }
 
+func (s *deadlineSet) find(hash uint64) (i int, found bool) {
+	return slices.BinarySearchFunc(s.byKey, hash, func(e deadline, hash uint64) int { return cmp.Compare(e.hash, hash) })
+}
+
 func (s *deadlineSet) remove(hash uint64, now instant) {
-	if old, ok := s.byKey[hash]; ok {
-		s.keepIfLapsed(old, now)
-		delete(s.byKey, hash)
+	if hash&s.mask != 0 {
+		return
+	}
+	if i, found := s.find(hash); found {
+		s.keepIfLapsed(s.byKey[i], now)
+		s.byKey = slices.Delete(s.byKey, i, i+1)
 	}
 }
 
@@ -79,34 +85,22 @@ func (s *deadlineSet) keepIfLapsed(e deadline, now instant) {
 // prune drops old deadlines, and fits the sampling rate to the number that are left.
 func (s *deadlineSet) prune(now instant) {
 	old := func(e deadline) bool { return now.Sub(e.at) > lapseMemory }
-	s.lapsed = slices.DeleteFunc(s.lapsed, old)
-	for hash, e := range s.byKey {
-		if old(e) {
-			delete(s.byKey, hash)
-		}
-	}
+	s.lapsed, s.byKey = slices.DeleteFunc(s.lapsed, old), slices.DeleteFunc(s.byKey, old)
 	if len(s.byKey) < maxDeadlines/8 {
 		s.mask >>= 1
 	}
 	for len(s.byKey) > maxDeadlines*7/8 && s.mask < 1<<30 {
 		s.mask = s.mask<<1 | 1
-		for hash, e := range s.byKey {
-			if hash&s.mask != 0 {
-				delete(s.byKey, hash)
-			} else {
-				e.weight = max(e.weight, uint32(s.mask+1))
-				s.byKey[hash] = e
-			}
+		s.byKey = slices.DeleteFunc(s.byKey, func(e deadline) bool { return e.hash&s.mask != 0 })
+		for i := range s.byKey {
+			s.byKey[i].weight = max(s.byKey[i].weight, uint32(s.mask+1))
 		}
 	}
 }
 
 // sorted returns all deadlines, earliest first.
 func (s *deadlineSet) sorted() []deadline {
-	all := append(make([]deadline, 0, len(s.lapsed)+len(s.byKey)), s.lapsed...)
-	for _, e := range s.byKey {
-		all = append(all, e)
-	}
+	all := slices.Concat(s.lapsed, s.byKey)
 	slices.SortFunc(all, func(a, b deadline) int {
 		return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(a.hash, b.hash))
 	})

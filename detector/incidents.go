@@ -212,8 +212,11 @@ func (l *incidentLog) noteEndedKey(key string) {
 // report on a whole input: an exporter has announced them, and its counters must not fall.
 func (d *Detector) withdraw(wrong func(*Incident) bool) {
 	l := &d.incidents
+	if d.config.Window > 0 {
+		return
+	}
 	l.ended = slices.DeleteFunc(l.ended, func(in Incident) bool {
-		if d.config.Window > 0 || !wrong(&in) {
+		if !wrong(&in) {
 			return false
 		}
 		total := l.total(in.Kind)

@@ -108,7 +108,7 @@ func (d *Detector) rankTopKeys() []TopKey {
 
 func (d *Detector) reportPatterns() []PatternStats {
 	d.patterns.refreshDistinct()
-	stats := []PatternStats{}
+	stats := make([]PatternStats, 0, d.patterns.len())
 	d.patterns.each(func(p *pattern) {
 		if p.total == (Traffic{}) {
 			return

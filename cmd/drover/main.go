@@ -24,7 +24,7 @@ const (
 )
 
 // gcPercent is low because the heap is mostly tables without pointers, which cost a collection next to nothing.
-const gcPercent = 40
+const gcPercent = 25
 
 const description = `drover watches a Redis cache from outside, and says what is hitting the database and why: hot keys, stampedes, synchronized expiry, penetration and avalanches.
 

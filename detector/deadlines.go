@@ -53,7 +53,7 @@ func (s *deadlineSet) set(hash uint64, at instant, ttl time.Duration, now instan
 	if found {
 		s.keepIfLapsed(s.byKey[i], now)
 		s.byKey[i] = fresh
-	} else if s.byKey = slices.Insert(s.byKey, i, fresh); len(s.byKey) > maxDeadlines {
+	} else if s.byKey = slices.Insert(s.byKey, i, fresh); len(s.byKey) == maxDeadlines {
 		s.prune(now)
 	}
 }

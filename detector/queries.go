@@ -9,7 +9,9 @@ import (
 )
 
 const (
-	maxQueries      = 1024
+	maxQueries = 1024
+	// maxQueryBytes bounds their texts, as generated SQL can take kilobytes for each.
+	maxQueryBytes   = 3 << 19
 	reportedQueries = 200
 )
 
@@ -48,6 +50,7 @@ type queryTable struct {
 	scanned []*query
 	// turnedAway counts the statements that have gone to overflow since room was last made.
 	turnedAway int
+	textBytes  int
 }
 
 func (t *queryTable) of(shape *collector.Query) *query {
@@ -58,14 +61,14 @@ func (t *queryTable) of(shape *collector.Query) *query {
 		t.table, t.byHash = newTable[query](nil), map[uint64]*query{}
 		t.overflow = t.add(&collector.Query{Text: OverflowQuery})
 	}
-	if len(t.byHash) >= maxQueries {
-		if t.turnedAway++; t.turnedAway < maxQueries/8 {
+	if len(t.byHash) >= maxQueries || t.textBytes >= maxQueryBytes {
+		if t.turnedAway++; t.turnedAway < len(t.byHash)/8 {
 			return t.overflow
 		}
 		t.makeRoom()
 	}
 	q := t.add(shape)
-	t.byHash[shape.Hash] = q
+	t.byHash[shape.Hash], t.textBytes = q, t.textBytes+len(shape.Text)
 	return q
 }
 
@@ -79,10 +82,11 @@ func (t *queryTable) add(shape *collector.Query) *query {
 func (t *queryTable) makeRoom() {
 	t.turnedAway = 0
 	unlinked := slices.DeleteFunc(t.sorted(), func(q *query) bool { return q.loads != nil })
-	for _, q := range unlinked[max(len(unlinked)-maxQueries/4, 0):] {
+	for _, q := range unlinked[max(len(unlinked)-len(t.byHash)/4, 0):] {
 		t.overflow.executions += q.executions
 		t.overflow.noRows += q.noRows
 		t.overflow.spent += q.spent
+		t.textBytes -= len(q.Text)
 		delete(t.byHash, q.Hash)
 		t.remove(q.id)
 	}

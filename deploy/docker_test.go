@@ -58,6 +58,10 @@ func TestComposeServices(t *testing.T) {
 	t.Parallel()
 	services := decode[composeFile](t, read(t, "compose/compose.yml")).Services
 	checkAccepted(t, services["drover"].Command, imageEnv(t))
+	state := captures(t, `(?m)^ENV STATE_DIRECTORY=(.+)`, read(t, "Dockerfile"))[0]
+	if !slices.Contains(services["drover"].Volumes, "state:"+state) {
+		t.Errorf("no volume keeps %s", state)
+	}
 	for name, service := range services {
 		for _, port := range service.Ports {
 			if !strings.HasPrefix(port, "127.0.0.1:") {
@@ -66,7 +70,9 @@ func TestComposeServices(t *testing.T) {
 		}
 		for _, volume := range service.Volumes {
 			source, _, _ := strings.Cut(volume, ":")
-			read(t, filepath.Join("compose", source))
+			if source != "state" {
+				read(t, filepath.Join("compose", source))
+			}
 		}
 		if build := service.Build; build.Target != "" {
 			captures(t, `(?m)^FROM .+ AS (`+build.Target+`)$`, read(t, filepath.Join("compose", build.Context, build.Dockerfile)))

@@ -4,6 +4,7 @@ package deploy_test
 
 import (
 	"crypto/x509"
+	"encoding/base64"
 	"encoding/pem"
 	"errors"
 	"fmt"
@@ -120,6 +121,7 @@ func secrets(t *testing.T) map[string]map[string]string {
 	return map[string]map[string]string{
 		"redis":     {"password": "sesame", "addrs": "redis://drover:sesame@127.0.0.1:6379"},
 		"redis-tls": {"ca.crt": cert, "tls.crt": cert, "tls.key": key},
+		"fleet":     {"shared": "a secret of good length"},
 		"shop":      {"dsn": "postgres://shop:sesame@127.0.0.1/shop"},
 		"web":       {"web.yml": "tls_server_config: {cert_file: tls.crt, key_file: tls.key}", "tls.crt": cert, "tls.key": key},
 	}
@@ -134,6 +136,10 @@ func checkPod(t *testing.T, r release) {
 	volumes := map[string]map[string]string{}
 	for _, volume := range spec.Volumes {
 		volumes[volume.Name] = secrets[volume.Secret.Name]
+		for key, encoded := range r["Secret/"+volume.Secret.Name].Data {
+			text, _ := base64.StdEncoding.DecodeString(encoded) // drover refuses an empty one
+			volumes[volume.Name] = map[string]string{key: string(text)}
+		}
 		if name := volume.ConfigMap.Name; name != "" {
 			volumes[volume.Name] = r["ConfigMap/"+name].Data
 		}
@@ -150,7 +156,9 @@ func checkPod(t *testing.T, r release) {
 	for i, arg := range container.Args {
 		container.Args[i] = reroot(arg)
 	}
-	checkAccepted(t, container.Args, env)
+	if checkAccepted(t, container.Args, env); !strings.Contains(strings.Join(container.Args, " "), "--kafka.secret-file=") {
+		t.Error("the pod has no secret that outlasts it")
+	}
 }
 
 func TestChartRendersPodsThatDroverAccepts(t *testing.T) {

@@ -32,6 +32,8 @@ type NamedPattern struct {
 	Query      string
 	Use        Use
 	Thresholds Thresholds
+	// WholeKeys exempts its keys from masking.
+	WholeKeys bool
 }
 
 // Use says what a pattern's keys are for.

@@ -49,7 +49,12 @@ func (c *analyzeCommand) Validate() error {
 
 func (c *analyzeCommand) Run(ctx context.Context) error {
 	logger, flush := c.logger()
-	options := app.AnalyzeOptions{Settings: c.settings(logger), Inputs: c.Inputs, Duration: c.Duration, Save: c.Save}
+	settings, err := c.settings(logger, false)
+	if err != nil {
+		flush()
+		return err
+	}
+	options := app.AnalyzeOptions{Settings: settings, Inputs: c.Inputs, Duration: c.Duration, Save: c.Save}
 	if term.IsTerminal(int(os.Stderr.Fd())) {
 		options.Progress = os.Stderr
 	}

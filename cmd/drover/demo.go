@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"log/slog"
 	"os"
 
 	"github.com/drover/drover/internal/app"
@@ -12,6 +13,7 @@ type demoCommand struct {
 	ListenAddress string    `name:"web.listen-address" default:"127.0.0.1:10073" help:"Address to serve HTTP on."`
 	Keys          mask.Mode `enum:"masked,full,patterns" default:"masked" help:"How keys show: masked, full or patterns."`
 	pageFlags
+	secretFlags
 }
 
 func (*demoCommand) Help() string {
@@ -25,5 +27,11 @@ Examples:
 
 func (c *demoCommand) Run(ctx context.Context) error {
 	outliveReaders()
-	return app.Demo(ctx, app.DemoOptions{Web: app.WebOptions{ListenAddress: c.ListenAddress, ExternalURL: c.ExternalURL}, Keys: c.Keys, Out: os.Stdout})
+	secret, err := c.secret(slog.New(slog.DiscardHandler), false)
+	if err != nil {
+		return err
+	}
+	return app.Demo(ctx, app.DemoOptions{
+		Web: app.WebOptions{ListenAddress: c.ListenAddress, ExternalURL: c.ExternalURL}, Keys: c.Keys, Secret: secret, Out: os.Stdout,
+	})
 }

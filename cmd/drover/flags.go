@@ -52,12 +52,16 @@ type sharedFlags struct {
 	redisFlags
 	queryLogFlags
 	portFlags
+	secretFlags
 	ConfigFile string    `name:"config.file" placeholder:"FILE" help:"YAML file of thresholds, named patterns, null markers and mitigation rules."`
 	Keys       mask.Mode `enum:"masked,full,patterns" default:"masked" help:"How keys show: masked hides tokens and e-mail addresses, full shows them whole, patterns shows no single key."`
 }
 
-func (f sharedFlags) settings(logger *slog.Logger) app.Settings {
-	return app.Settings{ConfigFile: f.ConfigFile, Keys: f.Keys, Redis: f.redisOptions(), Logs: f.logOptions(), CapturePorts: f.Ports.numbers, Logger: logger}
+func (f sharedFlags) settings(logger *slog.Logger, checkOnly bool) (app.Settings, error) {
+	secret, err := f.secret(logger, checkOnly)
+	return app.Settings{
+		ConfigFile: f.ConfigFile, Keys: f.Keys, Secret: secret, Redis: f.redisOptions(), Logs: f.logOptions(), CapturePorts: f.Ports.numbers, Logger: logger,
+	}, err
 }
 
 // passwordVariable has no flag, because ps shows flags to every user of the host.

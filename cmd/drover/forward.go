@@ -46,7 +46,10 @@ func (c *forwardCommand) Run(ctx context.Context) error {
 	}
 	logger, flush := c.logger()
 	defer flush()
-	settings := c.settings(logger)
+	settings, err := c.settings(logger, c.ConfigCheck)
+	if err != nil {
+		return err
+	}
 	settings.CaptureInterface = c.Interface
 	return c.checked(app.Forward(ctx, app.ForwardOptions{
 		Settings: settings, Inputs: c.Inputs, Addrs: addrs, Cache: string(c.Cache), Name: c.Name,

@@ -24,6 +24,7 @@ func groupFlags(parser *kong.Kong) error {
 		{"Packet capture, in place of MONITOR:", []string{"capture."}},
 		{"Kafka, for a fleet:", []string{"kafka.", "forwarder."}},
 		{"Kafka login:", []string{"kafka.sasl", "kafka.user", "kafka.password", "kafka.tls"}},
+		{"The secret behind masked keys:", []string{"kafka.secret"}},
 		{"drover's own log:", []string{"log."}},
 	}
 	for _, command := range parser.Model.Children {

@@ -11,11 +11,8 @@ import (
 	"github.com/drover/drover/internal/app"
 )
 
-// These have no flags, because ps shows flags to every user of the host.
-const (
-	kafkaPasswordVariable = "DROVER_KAFKA_PASSWORD" //nolint:gosec // A name.
-	kafkaSecretVariable   = "DROVER_KAFKA_SECRET"   //nolint:gosec // A name.
-)
+// kafkaPasswordVariable has no flag, because ps shows flags to every user of the host.
+const kafkaPasswordVariable = "DROVER_KAFKA_PASSWORD" //nolint:gosec // A name.
 
 // kafkaFlags mean the same at both ends of a topic.
 type kafkaFlags struct {
@@ -23,7 +20,6 @@ type kafkaFlags struct {
 	Brokers            brokers   `name:"kafka.brokers" placeholder:"HOST:PORT" help:"Kafka brokers, separated by commas."`
 	EventsTopic        string    `name:"kafka.events-topic" placeholder:"TOPIC" help:"Topic that forward writes events to, and run reads them from."`
 	LogsTopic          string    `name:"kafka.logs-topic" placeholder:"TOPIC" help:"Topic of raw query-log lines, as Vector, Fluent Bit or Filebeat ship them."`
-	SecretFile         string    `name:"kafka.secret-file" placeholder:"FILE" help:"File of the secret that keys the hashes of SQL literals; share it to match one drover's logs with another's keys ($$${env}). Or put the secret itself in DROVER_KAFKA_SECRET."`
 	Mechanism          mechanism `name:"kafka.sasl-mechanism" placeholder:"NAME" help:"SASL mechanism: plain, scram-sha-256 or scram-sha-512."`
 	KafkaUser          string    `name:"kafka.user" placeholder:"NAME" help:"SASL user."`
 	KafkaPasswordFile  string    `name:"kafka.password-file" placeholder:"FILE" help:"File that holds the SASL password, read for each new connection ($$${env}). Or put the password itself in DROVER_KAFKA_PASSWORD."`
@@ -37,7 +33,6 @@ type kafkaFlags struct {
 func (f kafkaFlags) kafkaOptions() app.KafkaOptions {
 	return app.KafkaOptions{
 		Brokers: f.Brokers.addrs, EventsTopic: f.EventsTopic, LogsTopic: f.LogsTopic, TLS: f.KafkaTLS, Mechanism: string(f.Mechanism),
-		Secret: os.Getenv(kafkaSecretVariable), SecretFile: f.SecretFile,
 		Credentials: app.KafkaCredentials{
 			User: f.KafkaUser, Password: os.Getenv(kafkaPasswordVariable), PasswordFile: f.KafkaPasswordFile,
 			CAFile: f.KafkaTLSCAFile, CertFile: f.KafkaTLSCertFile, KeyFile: f.KafkaTLSKeyFile, ServerName: f.KafkaTLSServerName,

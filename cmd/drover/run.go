@@ -52,7 +52,10 @@ func (c *runCommand) Run(ctx context.Context) error {
 	defer signal.Stop(hangups)
 	logger, flush := c.logger()
 	defer flush()
-	settings := c.settings(logger)
+	settings, err := c.settings(logger, c.ConfigCheck)
+	if err != nil {
+		return err
+	}
 	settings.CaptureInterface = c.Interface
 	web := c.webOptions()
 	web.ExternalURL = c.ExternalURL

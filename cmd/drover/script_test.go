@@ -17,7 +17,19 @@ import (
 	"github.com/drover/drover/internal/testenv"
 )
 
-func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"drover": main}) }
+func TestMain(m *testing.M) { testscript.Main(awayFromHome{m}, map[string]func(){"drover": main}) }
+
+// awayFromHome gives the commands that tests run in this process a state home of their own.
+type awayFromHome struct{ *testing.M }
+
+func (m awayFromHome) Run() int {
+	state, err := os.MkdirTemp("", "drover-state")
+	if err != nil || os.Setenv("STATE_DIRECTORY", state) != nil {
+		panic("cannot make a state home")
+	}
+	defer os.RemoveAll(state)
+	return m.M.Run()
+}
 
 func TestScripts(t *testing.T) {
 	t.Parallel()

@@ -19,8 +19,11 @@ type Options struct {
 	Keyspaces     int
 	// Secret defaults to one that nobody else has.
 	Secret *Secret
-	// Hide, if set, appends to dst what may leave the process of a key that was seen at a time.
-	Hide func(dst, key []byte, at collector.Time) []byte
+	// Hide, if set, appends to dst what may leave the process of a key that was seen at a time. If the rest
+	// is guessable, the key's hash is keyed and its slot withheld.
+	Hide func(dst, key []byte, at collector.Time) (shown []byte, guessable bool)
+	// Rehash makes Add leave in each event the hash that a reader will find. Estimates depend on hashes.
+	Rehash bool
 	// IDs, if set, appends the hashes of the parts of a key that a query for it may hold.
 	IDs func(ids []uint64, key []byte) []uint64
 	// OnFull, if set, is called from within Add when the message is large enough, and must call Close.

@@ -26,7 +26,7 @@ type knownKey struct {
 	sequence, ref uint32
 	db            uint32
 	// plain is true if nothing in it has to be hidden, which holds for later messages too.
-	plain, hasIDs bool
+	plain, hasIDs, keyed bool
 }
 
 type knownClient struct {
@@ -60,7 +60,7 @@ func (c *Encoder) addEvent(b *collector.Batch, e *collector.Event, unit collecto
 	c.run = append(c.run, byte(e.Op)<<4|byte(e.Outcome)<<2|byte(e.Class), 0)
 	at := sane(e.Time)
 	c.run, c.time = binary.AppendVarint(c.run, int64((at-c.time)/unit)), at
-	c.addKey(b, e, cluster)
+	keyed := c.addKey(b, e, cluster)
 
 	var fields byte
 	if c.addClient(b.Client(e), e.Conn) {
@@ -85,29 +85,33 @@ func (c *Encoder) addEvent(b *collector.Batch, e *collector.Event, unit collecto
 	if part != 0 {
 		c.run, fields = binary.AppendUvarint(c.run, uint64(part)), fields|hasPart
 	}
-	c.run[fieldsAt] = fields
+	if c.run[fieldsAt] = fields; keyed && c.opts.Rehash {
+		e.Hash = c.opts.Secret.key(e.Hash)
+	}
 }
 
-func (c *Encoder) addKey(b *collector.Batch, e *collector.Event, cluster bool) {
+// addKey reports whether the key's hash travels keyed.
+func (c *Encoder) addKey(b *collector.Batch, e *collector.Event, cluster bool) bool {
 	// Only what may be a miss or a fill is ever matched with a statement.
 	needsIDs := c.opts.IDs != nil && e.Op <= collector.OpUpdate && (e.Outcome != collector.Hit || !e.Op.IsRead())
 	k, sequence := &c.keys[e.Hash%uint64(len(c.keys))], uint32(c.header.Sequence)
 	known := k.hash == e.Hash && k.db == e.DB && k.sequence != 0
 	if known && k.sequence == sequence && (k.hasIDs || !needsIDs) {
 		c.run = binary.AppendUvarint(c.run, uint64(k.ref))
-		return
+		return k.keyed
 	}
 
 	key := b.Key(e)
-	shown := key
+	shown, guessable := key, false
 	if c.opts.Hide != nil && (!known || !k.plain) {
-		c.hidden = c.opts.Hide(c.hidden[:0], key, e.Time)
+		c.hidden, guessable = c.opts.Hide(c.hidden[:0], key, e.Time)
 		shown = c.hidden[:min(len(c.hidden), collector.MaxKeyLen)]
 	}
 	masked := e.Flags&collector.Masked != 0 || !bytes.Equal(shown, key)
 	ownHash := masked || e.Hash != collector.HashKey(e.DB, key)
+	keyed := ownHash && guessable
 	c.keyCount++
-	*k = knownKey{hash: e.Hash, sequence: sequence, ref: c.keyCount, db: e.DB, plain: !masked, hasIDs: needsIDs}
+	*k = knownKey{hash: e.Hash, sequence: sequence, ref: c.keyCount, db: e.DB, plain: !masked && !keyed, hasIDs: needsIDs, keyed: keyed}
 
 	fields := bit(e.DB != 0)*hasDB | bit(ownHash)*hasHash | bit(masked)*isMasked | bit(needsIDs)*hasIDs
 	c.run = binary.AppendUvarint(append(c.run, 0), uint64(len(shown))<<keyFieldBits|fields)
@@ -115,12 +119,14 @@ func (c *Encoder) addKey(b *collector.Batch, e *collector.Event, cluster bool) {
 	if e.DB != 0 {
 		c.run = binary.AppendUvarint(c.run, uint64(e.DB))
 	}
-	if ownHash {
+	if keyed {
+		c.text = binary.LittleEndian.AppendUint64(c.text, c.opts.Secret.key(e.Hash))
+	} else if ownHash {
 		c.text = binary.LittleEndian.AppendUint64(c.text, e.Hash)
 	}
 	if masked {
 		slot := 0
-		if cluster {
+		if cluster && !keyed {
 			slot = b.Slot(e)
 		}
 		c.run = binary.AppendUvarint(c.run, uint64(slot))
@@ -128,6 +134,7 @@ func (c *Encoder) addKey(b *collector.Batch, e *collector.Event, cluster bool) {
 	if needsIDs {
 		c.addIDs(b, e)
 	}
+	return keyed
 }
 
 func (c *Encoder) addIDs(b *collector.Batch, e *collector.Event) {

@@ -10,7 +10,7 @@ import (
 	"github.com/drover/drover/collector"
 )
 
-// Secret keys the hashes of literals. A plain hash of a phone number or a PIN is found by trying them
+// Secret keys the hashes of literals and keys. A plain hash of a phone number or a PIN is found by trying them
 // all. It is not safe for concurrent use.
 type Secret struct {
 	cipher cipher.Block

@@ -154,8 +154,8 @@ func TestEachMessageTellsEveryState(t *testing.T) {
 func sampleOptions(secret string) Options {
 	return Options{
 		Cache: "shop", Sender: "cache-1", Keyspaces: 2, Secret: NewSecret(secret),
-		Hide: func(dst, key []byte, _ collector.Time) []byte {
-			return append(dst, bytes.ReplaceAll(key, []byte("hunter2"), []byte("XXX"))...)
+		Hide: func(dst, key []byte, _ collector.Time) ([]byte, bool) {
+			return append(dst, bytes.ReplaceAll(key, []byte("hunter2"), []byte("XXX"))...), false
 		},
 		IDs: func(ids []uint64, key []byte) []uint64 {
 			return append(ids, collector.HashLiteral(key[bytes.LastIndexByte(key, ':')+1:]))
@@ -212,6 +212,33 @@ func TestSecretsStayBehindAndIDsStillMatch(t *testing.T) {
 	local := sample()[1]
 	if NewSecret("one").Apply(local); local.Literals(&local.Statements[0])[0] != one {
 		t.Error("a log that is read here does not match")
+	}
+}
+
+func TestAGuessableKeyLeavesNoPlainHash(t *testing.T) {
+	const key = "sess:hunter2"
+	hashWith := func(secret string) (hash uint64) {
+		o, batches := sampleOptions(secret), sample()
+		o.Rehash, o.Hide = true, func(dst, _ []byte, _ collector.Time) ([]byte, bool) { return append(dst, "hidden"...), true }
+		message := record(o, batches[0])[0]
+		m, err := NewDecoder().Open(message)
+		if err != nil || bytes.Contains(m.allText, binary.LittleEndian.AppendUint64(nil, collector.HashKey(0, []byte(key)))) {
+			t.Fatalf("the message holds the plain hash, or cannot be read: %v", err)
+		}
+		_ = replay(t, message, func(b *collector.Batch) {
+			for i := range b.Events {
+				if e := &b.Events[i]; e.Hash != batches[0].Events[i].Hash || b.Slot(e) != 0 {
+					t.Errorf("event %d has the slot %d and the hash %x, and left %x behind", i, b.Slot(e), e.Hash, batches[0].Events[i].Hash)
+				}
+			}
+			if hash = b.Events[0].Hash; hash != b.Events[2].Hash || hash == b.Events[1].Hash {
+				t.Errorf("the hashes no longer tell keys apart: %+v", b.Events)
+			}
+		})
+		return hash
+	}
+	if one, again, other := hashWith("one"), hashWith("one"), hashWith("other"); one != again || one == other {
+		t.Error("hashes must agree with a shared secret, and only then")
 	}
 }
 

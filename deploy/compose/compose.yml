@@ -34,6 +34,7 @@ services:
     command: [run, "--redis.addr=redis:6379", --redis.enable-notifications]
     read_only: true
     mem_limit: 256m
+    volumes: ["state:/var/lib/drover"]
     ports: ["127.0.0.1:10073:10073"]
     depends_on:
       redis: {condition: service_healthy}
@@ -69,3 +70,6 @@ services:
       - ./grafana/dashboards.yml:/etc/grafana/provisioning/dashboards/drover.yml:ro
       - ../../dashboards/overview.json:/etc/grafana/dashboards/overview.json:ro
       - ../../dashboards/pattern.json:/etc/grafana/dashboards/pattern.json:ro
+
+volumes:
+  state:

@@ -6,6 +6,7 @@ redis:
   enableNotifications: true
   monitorBudget: 5%
 keys: patterns
+digest: {secret: fleet, key: shared}
 mitigate: on
 log: {level: debug, format: json}
 config:

@@ -36,7 +36,9 @@ func TestDemo(t *testing.T) {
 				t.Fatal(err)
 			}
 			defer taken.Close()
-			out, err := exec.CommandContext(t.Context(), drover, "demo", "--web.listen-address", taken.Addr().String()).CombinedOutput()
+			cmd := exec.CommandContext(t.Context(), drover, "demo", "--web.listen-address", taken.Addr().String())
+			cmd.Env = append(cmd.Environ(), "STATE_DIRECTORY="+t.TempDir())
+			out, err := cmd.CombinedOutput()
 			if err == nil || !strings.Contains(string(out), "--web.listen-address") {
 				t.Errorf("want a failure that names the flag, got %v: %s", err, out)
 			}

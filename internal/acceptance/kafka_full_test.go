@@ -112,12 +112,11 @@ func redeliveryGivesNoIncident(t *testing.T) {
 }
 
 func TestKafkaCarriesLogs(t *testing.T) {
-	const secret = "a secret of good length"
 	logForwarder := func(b bus, log string) {
 		b.forward(func(o *app.ForwardOptions) { o.Name, o.Logs.Patterns = "database", []string{log} }).ready()
 	}
 	for name, c := range map[string]logRoute{
-		"from a forwarder with the secret": {secret: secret, start: func(b bus, log string) *service {
+		"from a forwarder with the secret": {secret: sharedSecret, start: func(b bus, log string) *service {
 			consumer := b.run().ready()
 			logForwarder(b, log)
 			return consumer
@@ -127,11 +126,11 @@ func TestKafkaCarriesLogs(t *testing.T) {
 			logForwarder(b, log)
 			return consumer
 		}},
-		"from the logs topic, on run": {secret: secret, start: func(b bus, log string) *service {
+		"from the logs topic, on run": {secret: sharedSecret, start: func(b bus, log string) *service {
 			defer b.ship(log)
 			return b.run(func(o *app.RunOptions) { o.Kafka.LogsTopic = logsTopic }).ready()
 		}},
-		"from the logs topic, on forward": {secret: secret, start: func(b bus, log string) *service {
+		"from the logs topic, on forward": {secret: sharedSecret, start: func(b bus, log string) *service {
 			defer b.ship(log)
 			consumer := b.run().ready()
 			b.forward(func(o *app.ForwardOptions) { o.Name, o.Kafka.LogsTopic = "logs", logsTopic }).ready()
@@ -154,7 +153,7 @@ type logRoute struct {
 func (c logRoute) check(t *testing.T) {
 	b, g, db := newBus(t), newGuarded(t, ""), postgres(t, "log_min_duration_statement=0")
 	family := shop.Family{Pattern: "page:*", Origin: db.origin(t, "pages", 400*time.Millisecond), TTL: time.Minute}
-	b.flags.Secret = c.secret
+	b.secret = c.secret
 	consumer := c.start(b, db.log)
 	b.forwardRedis("", "cache", g.addr).ready()
 	db.mentionSecrets(t)

@@ -24,6 +24,7 @@ import (
 const (
 	eventsTopic, incidentsTopic, logsTopic = "events", "incidents", "logs"
 
+	sharedSecret  = "a secret of good length"
 	partitions    = 6
 	kafkaPatience = 30 * time.Second
 )
@@ -33,6 +34,8 @@ type bus struct {
 	*testenv.KafkaBroker
 	t     *testing.T
 	flags app.KafkaOptions
+	// secret is that of every drover on it. Without one, each has its own.
+	secret string
 }
 
 func newBus(t *testing.T) bus { return newBusWith(t, testenv.KafkaOptions{}) }
@@ -43,7 +46,7 @@ func newBusWith(t *testing.T, o testenv.KafkaOptions) bus {
 	return bus{broker, t, app.KafkaOptions{
 		Brokers: []string{broker.Addr()}, EventsTopic: eventsTopic, Group: "drover", Mechanism: o.Mechanism,
 		Credentials: app.KafkaCredentials{User: o.User, Password: o.Password, CAFile: broker.CAFile()},
-	}}
+	}, sharedSecret}
 }
 
 // service is a drover run or a drover forward.
@@ -57,7 +60,7 @@ type service struct {
 }
 
 func defaultSettings(log *transcript) app.Settings {
-	return app.Settings{Keys: mask.Masked, Logger: slog.New(slog.NewTextHandler(log, nil)), Redis: app.RedisOptions{Budget: 1}}
+	return app.Settings{Keys: mask.Masked, Secret: sharedSecret, Logger: slog.New(slog.NewTextHandler(log, nil)), Redis: app.RedisOptions{Budget: 1}}
 }
 
 func launch(t *testing.T, command func(context.Context, app.Settings) error) *service {
@@ -129,7 +132,7 @@ func (s *service) sum(name string, labels ...string) (total float64) {
 func (b bus) run(adjust ...func(*app.RunOptions)) *service {
 	return launch(b.t, func(ctx context.Context, s app.Settings) error {
 		o := app.RunOptions{Settings: s, Kafka: b.flags}
-		o.Kafka.IncidentsTopic = incidentsTopic
+		o.Kafka.IncidentsTopic, o.Secret = incidentsTopic, b.secret
 		for _, f := range adjust {
 			f(&o)
 		}
@@ -141,6 +144,7 @@ func (b bus) run(adjust ...func(*app.RunOptions)) *service {
 func (b bus) forward(adjust func(*app.ForwardOptions)) *service {
 	return launch(b.t, func(ctx context.Context, s app.Settings) error {
 		o := app.ForwardOptions{Settings: s, Kafka: b.flags}
+		o.Secret = b.secret
 		adjust(&o)
 		return app.Forward(ctx, o)
 	})

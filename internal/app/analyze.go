@@ -54,10 +54,11 @@ func Analyze(ctx context.Context, o AnalyzeOptions) (*Report, error) {
 		return nil, err
 	}
 
-	p := newPipeline(detectorConfig(file), o.Keys)
+	p := newPipeline(detectorConfig(file), o.Keys, o.Secret)
 	if o.Save != "" {
-		logs := o.Logs.patterns()
-		if p.saver, err = newSaver(o.Save, slices.Concat(paths, logs), o.sealing(file, wire.Options{}, len(logs)+len(paths) > 0)); err != nil {
+		// With Rehash, the recording gives this very report again.
+		options := o.sealing(p.masker, wire.Options{Rehash: true})
+		if p.saver, err = newSaver(o.Save, slices.Concat(paths, o.Logs.patterns()), options); err != nil {
 			return nil, err
 		}
 	}

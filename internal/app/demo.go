@@ -27,8 +27,9 @@ const (
 
 // DemoOptions are the flags of drover demo.
 type DemoOptions struct {
-	Web  WebOptions
-	Keys mask.Mode
+	Web    WebOptions
+	Keys   mask.Mode
+	Secret string
 	// Out takes the narration.
 	Out io.Writer
 }
@@ -90,7 +91,7 @@ func present(ctx context.Context, o DemoOptions, s show) error {
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	e, err := Start(ctx, Options{
-		Sources: []collector.Source{s.source}, Keys: o.Keys, Web: o.Web,
+		Sources: []collector.Source{s.source}, Keys: o.Keys, Secret: o.Secret, Web: o.Web,
 		Mitigation: s.mitigation,
 		Detector:   detector.Config{OnIncident: func(i detector.Incident) { say("drover", tell(&i)) }},
 	})

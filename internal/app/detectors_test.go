@@ -16,7 +16,7 @@ func TestTopKeysNameTheirSentinelMaster(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	p := newPipeline(detector.Config{}, mask.Full)
+	p := newPipeline(detector.Config{}, mask.Full, "")
 	p.announce([]collector.Source{fleet})
 	want := []string{"sentinel:26379/carts", "sentinel:26379/pages"}
 	for _, keyspace := range want {

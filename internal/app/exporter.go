@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/drover/drover/collector"
+	"github.com/drover/drover/collector/wire"
 	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/exporter"
 	"github.com/drover/drover/internal/mask"
@@ -25,6 +26,7 @@ type Options struct {
 	// masked incidents, on the detector's goroutine, and must not block.
 	Detector   detector.Config
 	Keys       mask.Mode
+	Secret     string
 	Web        WebOptions
 	Mitigation MitigationOptions
 	// Logger must not block; see NewLogger.
@@ -57,13 +59,13 @@ func Start(ctx context.Context, o Options) (*Exporter, error) {
 			o.Detector.OnIncident(i)
 		}
 	}
-	p := newPipeline(config, o.Keys)
+	p := newPipeline(config, o.Keys, o.Secret)
 	mitigator, err := o.Mitigation.mitigator(o.Sources, p.masker, logger)
 	if err != nil {
 		return nil, err
 	}
 	if p.canMitigate, p.mitigator, p.topics = true, mitigator, topics; topics.events != nil {
-		p.remote = &remote{servers: map[string]server{}, logs: map[string]*collector.Batch{}, secret: topics.secret, logger: logger}
+		p.remote = &remote{servers: map[string]server{}, logs: map[string]*collector.Batch{}, secret: wire.NewSecret(o.Secret), logger: logger}
 	}
 	p.announce(o.Sources)
 	p.publish()

@@ -8,7 +8,6 @@ import (
 
 	"github.com/drover/drover/collector/kafka"
 	"github.com/drover/drover/collector/login"
-	"github.com/drover/drover/collector/wire"
 )
 
 // DefaultCache is the name of a cache that must have one, and was given none.
@@ -25,8 +24,6 @@ type KafkaOptions struct {
 	TLS                                    bool
 	Mechanism                              string
 	Credentials                            KafkaCredentials
-	// Secret keys the hashes of literals. SecretFile wins over it.
-	Secret, SecretFile string
 }
 
 func (o KafkaOptions) inUse() bool { return cmp.Or(o.EventsTopic, o.LogsTopic, o.IncidentsTopic) != "" }
@@ -60,19 +57,4 @@ func (o KafkaOptions) config(logger *slog.Logger) (c kafka.Config, err error) {
 		c.TLS, err = o.Credentials.TLS("kafka", nil)
 	}
 	return c, err
-}
-
-// secret returns nil if none was given.
-func (o KafkaOptions) secret() (_ *wire.Secret, err error) {
-	const shortest = 16
-	if o.SecretFile != "" {
-		o.Secret, err = login.ReadLine("--kafka.secret-file", o.SecretFile)
-	}
-	if o.Secret == "" {
-		return nil, err
-	}
-	if len(o.Secret) < shortest {
-		return nil, errors.New("the secret of --kafka.secret-file or DROVER_KAFKA_SECRET could be guessed; make one with: openssl rand -hex 16")
-	}
-	return wire.NewSecret(o.Secret), nil
 }

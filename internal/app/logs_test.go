@@ -32,7 +32,7 @@ func TestAFullQueueCountsDroppedStatements(t *testing.T) {
 }
 
 func TestALogCountsOnceAmongKeyspacesThatComeAndGo(t *testing.T) {
-	p := newPipeline(detector.Config{}, "full")
+	p := newPipeline(detector.Config{}, "full", "")
 	node := func(name string, gone bool) *collector.Batch {
 		return &collector.Batch{Node: name, Keyspace: name, State: &collector.SourceState{Live: true, Up: !gone, Gone: gone}}
 	}
@@ -87,7 +87,7 @@ func TestALogAloneIsAwaitedAndShowsAStampede(t *testing.T) {
 
 func TestAStampedeInAnotherKeyspaceHasNoTwinInTheLog(t *testing.T) {
 	announced := 0
-	p := newPipeline(detector.Config{Window: time.Minute, OnIncident: func(detector.Incident) { announced++ }}, "full")
+	p := newPipeline(detector.Config{Window: time.Minute, OnIncident: func(detector.Incident) { announced++ }}, "full", "")
 	up, start := &collector.SourceState{Up: true, Commands: true, Misses: true}, collector.TimeOf(time.Unix(1e9, 0))
 	query := &collector.Query{Text: "select * from t where id = ?", Hash: 2, Kind: collector.QueryLookup}
 	p.observe(&collector.Batch{Node: "a", Keyspace: "a", State: up}, &collector.Batch{Node: "b", Keyspace: "b", State: up},

@@ -46,8 +46,8 @@ type pipeline struct {
 }
 
 // newPipeline returns a pipeline that hands masked incidents to config.OnIncident.
-func newPipeline(config detector.Config, keys mask.Mode) *pipeline {
-	p := &pipeline{masker: mask.New(keys, config.Patterns)}
+func newPipeline(config detector.Config, keys mask.Mode, secret string) *pipeline {
+	p := &pipeline{masker: mask.New(keys, config.Patterns, secret)}
 	if config.Thresholds == (detector.Thresholds{}) {
 		config.Thresholds = detector.DefaultThresholds()
 	}

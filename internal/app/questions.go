@@ -40,6 +40,9 @@ func (p *pipeline) probe() {
 }
 
 func (p *pipeline) ask(c *cache, key collector.KeyRef) {
+	if p.saver != nil { // the detector may know the key by a keyed hash
+		key.Hash = collector.HashKey(key.DB, []byte(key.Key))
+	}
 	var reachable bool
 	if key.Node, reachable = p.serverOf(c, key); reachable {
 		for _, source := range p.answerers {

@@ -23,7 +23,7 @@ type remote struct {
 	// servers holds the nodes behind --redis.addr, by name.
 	servers map[string]server
 	logs    map[string]*collector.Batch
-	// secret is that of the forwarders, if it was given.
+	// secret keys its own logs, which match the keys of the forwarders that share it.
 	secret *wire.Secret
 	logger *slog.Logger
 }
@@ -54,9 +54,7 @@ func (p *pipeline) route(b *collector.Batch) *cache {
 	case b.Cache != "":
 		return p.routeForwarded(b)
 	case len(b.Statements) > 0 || b.State != nil && b.State.Log || r.logs[b.Node] != nil:
-		if r.secret != nil {
-			r.secret.Apply(b)
-		}
+		r.secret.Apply(b)
 		if b.State != nil {
 			r.logs[b.Node] = &collector.Batch{Node: b.Node, State: b.State, IDSpace: b.IDSpace}
 		}

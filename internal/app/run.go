@@ -27,6 +27,8 @@ type Settings struct {
 	// ConfigFile is the YAML file, if there is one.
 	ConfigFile string
 	Keys       mask.Mode
+	// Secret keys every digest and hash that leaves the process. Without one they are keyed at random.
+	Secret string
 	// Redis holds the --redis.* flags that apply to every node.
 	Redis RedisOptions
 	// Logs are the database's.
@@ -87,7 +89,7 @@ func Run(ctx context.Context, o RunOptions) error {
 	if config.Cache = o.Cache; o.Kafka.inUse() {
 		config.Cache = cmp.Or(o.Cache, DefaultCache)
 	}
-	e, err := Start(ctx, Options{Sources: sources, Detector: config, Keys: o.Keys, Web: o.Web, Mitigation: mitigation, Logger: o.Logger, topics: topics})
+	e, err := Start(ctx, Options{Sources: sources, Detector: config, Keys: o.Keys, Secret: o.Secret, Web: o.Web, Mitigation: mitigation, Logger: o.Logger, topics: topics})
 	if err != nil {
 		return err
 	}
@@ -116,7 +118,9 @@ func (s Settings) fleet(addrs []string, file *config.Config, failFast bool) (*li
 	return live.NewFleet(addrs, options)
 }
 
-func (s Settings) masker(file *config.Config) *mask.Masker { return mask.New(s.Keys, file.Patterns) }
+func (s Settings) masker(file *config.Config) *mask.Masker {
+	return mask.New(s.Keys, file.Patterns, s.Secret)
+}
 
 func detectorConfig(file *config.Config) detector.Config {
 	return detector.Config{Thresholds: file.Thresholds, Patterns: file.Patterns}

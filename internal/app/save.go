@@ -12,18 +12,15 @@ import (
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/collector/wire"
 	"github.com/drover/drover/detector/keyshape"
-	"github.com/drover/drover/internal/config"
+	"github.com/drover/drover/internal/mask"
 )
 
 // saveEvery is the most that a recording loses if drover is killed.
 const saveEvery = time.Second
 
-// sealing completes an encoder's options with what keeps secrets in the process. Keys carry their
-// ids only where a log may be matched with them.
-func (s Settings) sealing(file *config.Config, o wire.Options, withIDs bool) wire.Options {
-	if o.Hide = s.masker(file).Seal; withIDs {
-		o.IDs = keyshape.IDs
-	}
+// sealing completes an encoder's options with what keeps secrets in the process.
+func (s Settings) sealing(masker *mask.Masker, o wire.Options) wire.Options {
+	o.Hide, o.IDs, o.Secret = masker.Seal, keyshape.IDs, wire.NewSecret(s.Secret)
 	return o
 }
 

@@ -7,7 +7,6 @@ import (
 
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/collector/kafka"
-	"github.com/drover/drover/collector/wire"
 	"github.com/drover/drover/detector"
 )
 
@@ -17,7 +16,6 @@ const incidentsQueue = 8 << 20
 // topics are a process's ends of its Kafka topics. Each may be nil.
 type topics struct {
 	options KafkaOptions
-	secret  *wire.Secret
 	events  *kafka.Events
 	lines   *kafka.Lines
 	// forwarded takes a forwarder's events, and incidents an exporter's verdicts.
@@ -33,9 +31,6 @@ func (o KafkaOptions) open(s Settings, forwarding bool) (*topics, error) {
 		return nil, err
 	}
 	t := &topics{options: o}
-	if t.secret, err = o.secret(); err != nil {
-		return nil, err
-	}
 	if forwarding {
 		t.forwarded = kafka.NewProducer(config, o.EventsTopic, forwardQueue)
 	} else if o.EventsTopic != "" {

@@ -21,7 +21,8 @@ type samples struct {
 // measure runs a program once and returns its standard output.
 func (s *samples) measure(ctx context.Context, name string, args ...string) ([]byte, error) {
 	cmd := exec.CommandContext(ctx, name, args...)
-	cmd.Stderr = os.Stderr
+	// With a secret given, drover keeps none in the home directory.
+	cmd.Env, cmd.Stderr = append(cmd.Environ(), "DROVER_KAFKA_SECRET=only for benchmarks"), os.Stderr
 	start := time.Now()
 	out, err := cmd.Output()
 	if err != nil {

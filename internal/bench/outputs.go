@@ -70,7 +70,7 @@ func benchOutputs(ctx context.Context, ws *workspace) ([]target, error) {
 
 // timeOutputs prints what each output takes, and returns the time of a scrape.
 func (s reportSize) timeOutputs(ctx context.Context, calls int) (scrape time.Duration, _ error) {
-	masker := mask.New(mask.Masked, nil)
+	masker := mask.New(mask.Masked, nil, "")
 	r := masker.Report(s.report)
 	handler, err := exporter.NewHandler(exporter.Options{Report: func() *detector.Report { return r }, Logger: slog.Default()})
 	if err != nil {

@@ -113,7 +113,7 @@ func (c *Config) read(root value) error {
 func (c *Config) readPattern(v value) error {
 	p := detector.NamedPattern{Thresholds: c.Thresholds}
 	err := v.mapping(field{"match", text(&p.Match)}, field{"name", text(&p.Name)}, field{"use", use(&p.Use)},
-		field{"query", query(&p.Query)}, field{"thresholds", thresholds(&p.Thresholds)})
+		field{"keys", wholeKeys(&p.WholeKeys)}, field{"query", query(&p.Query)}, field{"thresholds", thresholds(&p.Thresholds)})
 	if err != nil {
 		return err
 	}
@@ -175,6 +175,17 @@ func (c *Config) addMarkerKeys(v value, glob string) error {
 
 func isWildcardOrSeparator(r rune) bool {
 	return strings.ContainsRune("*?:/._-", r) || unicode.IsSpace(r)
+}
+
+func wholeKeys(to *bool) reader {
+	return func(v value) error {
+		var mode string
+		if err := text(&mode)(v); err != nil || mode != "masked" && mode != "full" {
+			return v.mustBe("masked or full")
+		}
+		*to = mode == "full"
+		return nil
+	}
 }
 
 // query takes a statement or a part of one, and folds it as the log's statements are.

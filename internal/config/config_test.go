@@ -91,7 +91,7 @@ func TestMistakes(t *testing.T) {
 	for file, want := range map[string]string{
 		"\ntreshold: 1":                                `f:2: unknown field "treshold" in the file; the valid fields are thresholds, patterns, null_markers, mitigation`,
 		"thresholds:\n  hot_key:\n    rat: 1":          `f:3: unknown field "rat" in thresholds.hot_key; the valid fields are rate, for`,
-		"patterns:\n- match: a\n  glob: b":             `f:3: unknown field "glob" in patterns[0]; the valid fields are match, name, use, query, thresholds`,
+		"patterns:\n- match: a\n  glob: b":             `f:3: unknown field "glob" in patterns[0]; the valid fields are match, name, use, keys, query, thresholds`,
 		"null_markers: {<<: {value: a}}":               `f:1: unknown field "value" merged into null_markers; the valid fields are values, keys`,
 		"patterns: [{match: a, use: lock}]":            `f:1: patterns[0].use must be cache or other; leave it out to have it learned`,
 		"null_markers: {keys: ['{a}:{id}']}":           `f:1: null_markers.keys[0] must be the shape of the markers' keys, with fixed text and an id, such as "product:null:{id}"`,

@@ -31,7 +31,7 @@ func consumer() *detector.Report {
 	r.Sources = append(r.Sources, detector.Source{Name: "kafka"})
 	r.BlindSpots = append(r.BlindSpots, detector.BlindSpot{Kind: detector.Stampede})
 	r.Kafka = kafkaReport()
-	return mask.New(mask.Masked, nil).Report(r)
+	return mask.New(mask.Masked, nil, "").Report(r)
 }
 
 func forwarder(t *testing.T) http.Handler {

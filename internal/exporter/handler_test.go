@@ -52,7 +52,7 @@ func crowded() *detector.Report {
 	r.Mitigation.Rules[101].Stopped = []detector.StoppedAction{{Action: detector.TTLBump}}
 	r.Log = detector.LogStatus{Read: true, Partial: true}
 	r.Queries = append(r.Queries, detector.Query{Query: "SELECT a FROM rare", Count: 3, Pattern: "p"})
-	return mask.New(mask.Masked, nil).Report(r)
+	return mask.New(mask.Masked, nil, "").Report(r)
 }
 
 func handler(t testing.TB, r *detector.Report) http.Handler {

@@ -43,7 +43,7 @@ func stampedes(keys int) *detector.Report {
 			Timeline: &detector.Timeline{Start: start, StepSeconds: 1, Reads: counts, Misses: counts, Fills: counts},
 		})
 	}
-	return mask.New(mask.Full, nil).Report(r)
+	return mask.New(mask.Full, nil, "").Report(r)
 }
 
 func browser(t *testing.T) context.Context {

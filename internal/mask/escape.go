@@ -15,16 +15,16 @@ func Escape(s string) string { return Printable(strings.ReplaceAll(s, `\`, `\\`)
 
 // Printable is Escape for names and messages, where a backslash reads better as it is.
 func Printable(s string) string {
-	var out strings.Builder
+	var out []byte
 	done := 0
 	for i := skipPlain(s, 0); i < len(s); i = skipPlain(s, i) {
 		r, size := utf8.DecodeRuneInString(s[i:])
 		switch {
 		case r == utf8.RuneError && size == 1:
-			fmt.Fprintf(&out, `%s\x%02x`, s[done:i], s[i])
+			out = fmt.Appendf(append(out, s[done:i]...), `\x%02x`, s[i])
 			done = i + size
 		case unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp):
-			out.WriteString(s[done:i] + strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+			out = append(append(out, s[done:i]...), strings.Trim(strconv.QuoteRuneToASCII(r), "'")...)
 			done = i + size
 		}
 		i += size
@@ -32,7 +32,7 @@ func Printable(s string) string {
 	if done == 0 {
 		return s
 	}
-	return out.String() + s[done:]
+	return string(out) + s[done:]
 }
 
 // skipPlain returns the index of the first byte from i on that is not printable ASCII, or len(s). Every

@@ -6,8 +6,9 @@ import (
 )
 
 const (
-	// minLabelled is the length from which what follows a label is taken for a secret.
-	minLabelled = 5
+	// minLabelled is the length from which what follows a label is taken for a secret. A last
+	// segment may be one shorter, as names are.
+	minLabelled = 4
 	// maxWord is longer than any word below.
 	maxWord = 16
 )
@@ -22,11 +23,13 @@ func appendLabelled(spans []span, s string, rest int) []span {
 		switch {
 		case isStructure(segment):
 			first = first && !strings.Contains(segment, "*")
+		case first && len(segment) == minLabelled-1 && at+len(segment) == len(s) && !all(segment, digit):
+			spans = append(spans, span{at, len(s)})
 		case len(segment) < minLabelled:
 			first = first && !all(segment, digit)
 		case first || count(segment, digit) > 0 || isNoisy(segment, 0.25):
 			spans = append(spans, span{at, at + len(segment)})
-			first = false
+			first = first && len(segment) == minLabelled && all(segment, letter) // it may have been one more word
 		}
 	}
 	return spans
@@ -37,24 +40,46 @@ func readWord(run string, afterAPI, mayHaveCapitals bool) (label, api bool) {
 	if len(run) < len("sid") {
 		return false, false
 	}
-	word := run[max(len(run)-maxWord, 0):]
+	head, tail := run[:min(len(run), maxWord)], run[max(len(run)-maxWord, 0):]
 	if mayHaveCapitals { // strings.ToLower would allocate
-		var lowered [maxWord]byte
-		for i := range len(word) {
-			lowered[i] = word[i] | 0x20
+		var lowered [2][maxWord]byte
+		for i := range len(head) {
+			lowered[0][i], lowered[1][i] = head[i]|0x20, tail[i]|0x20
 		}
-		word = string(lowered[:len(word)])
+		head, tail = string(lowered[0][:len(head)]), string(lowered[1][:len(tail)])
 	}
-	return isLabel(word) || afterAPI && (word == "key" || word == "keys") ||
-		strings.HasSuffix(word, "token") || strings.HasSuffix(word, "session") || strings.HasSuffix(word, "sessionid"), word == "api"
+	return isLabel(tail) || afterAPI && (tail == "key" || tail == "keys") || beginsLabel(head) || endsLabel(tail), tail == "api"
 }
 
 func isLabel(word string) bool {
-	switch strings.TrimSuffix(word, "s") {
+	switch strings.TrimSuffix(strings.TrimSuffix(word, "s"), "code") {
 	case "ses", "session", "sessionid", "sessid", "phpsessid", "sid", "token", "accesstoken", "refreshtoken",
 		"auth", "oauth", "oauth2", "authorization", "bearer", "jwt", "jti", "apikey", "secret", "password", "passwd", "pwd",
-		"credential", "cookie", "csrf", "xsrf", "nonce", "otp", "totp", "msisdn", "ssn", "iban":
+		"credential", "cookie", "csrf", "xsrf", "nonce", "otp", "totp", "hotp", "msisdn", "ssn", "iban",
+		"reset", "forgot", "recover", "recovery", "unlock", "verify", "verification", "confirm", "confirmation", "activate", "activation",
+		"invite", "invitation", "magic", "magiclink", "unsubscribe", "login", "logon", "signin", "signup", "username",
+		"pin", "pas", "pass", "mfa", "2fa", "captcha", "sm", "sms":
 		return true
+	}
+	return false
+}
+
+// beginsLabel and endsLabel find a label that is joined to another word, as in verifyEmail and userlogins.
+func beginsLabel(word string) bool {
+	for _, label := range [...]string{"verif", "reset", "login", "password", "otp", "confirm"} {
+		if word[0] == label[0] && strings.HasPrefix(word, label) {
+			return true
+		}
+	}
+	return false
+}
+
+func endsLabel(word string) bool {
+	word = strings.TrimSuffix(word, "s")
+	for _, label := range [...]string{"token", "session", "sessionid", "login", "password", "secret", "verify", "verification", "otp", "wreset", "dreset"} {
+		if word[len(word)-1] == label[len(label)-1] && strings.HasSuffix(word, label) {
+			return true
+		}
 	}
 	return false
 }
@@ -69,9 +94,11 @@ func isStructure(segment string) bool {
 		switch strings.TrimSuffix(word, "s") {
 		case "id", "key", "by", "api", "user", "account", "admin", "client", "tenant", "device", "data", "meta", "info",
 			"cache", "cached", "db", "store", "index", "list", "count", "counter", "stat", "state", "statu", "active", "config",
-			"setting", "expire", "expiration", "expiry", "timeout", "lock", "acces", "refresh", "reset", "revoked", "bucket",
+			"setting", "expire", "expiration", "expiry", "timeout", "lock", "acces", "refresh", "revoked", "bucket",
 			"blacklist", "blocklist", "denylist", "allowlist", "role", "permission", "policy", "profile", "cart",
-			"service", "login", "attempt", "limit", "ratelimit", "public", "jwk", "code", "null":
+			"service", "attempt", "limit", "ratelimit", "public", "jwk", "code", "null",
+			"email", "mail", "phone", "link", "page", "form", "last", "fail", "failed", "failure", "rate", "throttle", "pending", "history",
+			"ip", "ttl", "max", "all", "log", "url":
 		default:
 			if !isLabel(word) {
 				return false

@@ -3,10 +3,11 @@
 package mask
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
+	"strings"
+	"unsafe"
 
 	"github.com/drover/drover/detector"
+	"github.com/drover/drover/detector/keyshape"
 )
 
 // Mode says how much of a key is shown. Any other value, the empty one included, means Masked.
@@ -19,35 +20,57 @@ const (
 	Patterns Mode = "patterns" // no single key shows
 )
 
-// digestMark stands between what is shown of a hidden part and its digest.
-const digestMark = "…#"
+const (
+	// digestMark stands between what is shown of a hidden part and its digest.
+	digestMark = "…#"
+	// minHinted is longer than any one-time code.
+	minHinted = 9
+)
 
 // Masker applies a Mode. It is safe for concurrent use.
 type Masker struct {
 	mode  Mode
 	names map[string]bool
+	// patterns goes as far as the last one that shows its keys whole.
+	patterns []detector.NamedPattern
+	digester
 }
 
-// New returns a Masker. The names that the user gave to patterns hold no key, and always show.
-func New(mode Mode, patterns []detector.NamedPattern) *Masker {
-	m := &Masker{mode: mode, names: map[string]bool{"": true, detector.OverflowPattern: true}}
-	for _, p := range patterns {
-		if p.Name != p.Match {
+// New returns a Masker whose digests are keyed with secret, or without one with a random secret.
+// The names that the user gave to patterns hold no key, and always show.
+func New(mode Mode, patterns []detector.NamedPattern, secret string) *Masker {
+	m := &Masker{mode: mode, names: map[string]bool{"": true, detector.OverflowPattern: true}, digester: newDigester(secret)}
+	for i, p := range patterns {
+		whole := p.WholeKeys && mode != Patterns
+		if whole {
+			m.patterns = patterns[:i+1]
+		}
+		if p.Name != p.Match || whole {
 			m.names[p.Name] = true
 		}
 	}
 	return m
 }
 
+// showsWhole reports whether the mode, or the first named pattern that matches, lets a key show as it is.
+func (m *Masker) showsWhole(key string) bool {
+	for i := range m.patterns {
+		if keyshape.Match(m.patterns[i].Match, bytesOf(key)) {
+			return m.patterns[i].WholeKeys || m.mode == Full
+		}
+	}
+	return m.mode == Full
+}
+
 // Key returns what may be shown of a key: nothing in Patterns mode.
 func (m *Masker) Key(key string) string {
-	switch m.mode {
-	case Full:
-		return show(key)
-	case Patterns:
+	switch {
+	case m.mode == Patterns:
 		return ""
+	case m.showsWhole(key):
+		return show(key)
 	default:
-		return hide(key)
+		return m.hide(key)
 	}
 }
 
@@ -60,111 +83,27 @@ func (m *Masker) Pattern(pattern string) string {
 		if at := standIns(pattern); len(at) == 1 && at[0][0] == 0 && at[0][1] == len(pattern) {
 			return "(one key " + digestMark + sealedDigest(pattern, at[0]) + ")"
 		}
-		return "(one key " + digestMark + digest(pattern) + ")"
+		return "(one key " + digestMark + m.digest(pattern) + ")"
 	default:
-		return hide(pattern)
+		return m.hide(pattern)
 	}
-}
-
-// Incident returns a copy of i that is fit to show.
-func (m *Masker) Incident(i detector.Incident) detector.Incident {
-	i.Key, i.Pattern, i.Node = m.Key(i.Key), m.Pattern(i.Pattern), Printable(i.Node)
-	i.Cache, i.Query = Printable(i.Cache), Printable(i.Query)
-	i.Clients = edited(i.Clients, func(c *detector.Client) { c.Host = Printable(c.Host) })
-	i.Advice = edited(i.Advice, func(a *detector.Advice) { a.Why = Printable(a.Why) })
-	return i
-}
-
-// Mitigation returns a copy of action that is fit to show. A rule is the user's own text.
-func (m *Masker) Mitigation(action detector.Mitigation) detector.Mitigation {
-	action.Key, action.Rule, action.Reason = m.Key(action.Key), Printable(action.Rule), Printable(action.Reason)
-	return action
-}
-
-// Report returns a copy of r that is fit to show.
-func (m *Masker) Report(r *detector.Report) *detector.Report {
-	out := *r
-	if m.mode == Patterns {
-		out.TopKeys, out.TopBandwidth = nil, nil
-	}
-	out.Incidents = edited(out.Incidents, func(i *detector.Incident) { *i = m.Incident(*i) })
-	out.Forecasts = edited(out.Forecasts, func(f *detector.Forecast) {
-		f.Key, f.Pattern, f.Node = m.Key(f.Key), m.Pattern(f.Pattern), Printable(f.Node)
-	})
-	out.TopKeys = edited(out.TopKeys, func(k *detector.TopKey) {
-		k.Key, k.Pattern, k.Keyspace = m.Key(k.Key), m.Pattern(k.Pattern), Printable(k.Keyspace)
-	})
-	if out.TopBandwidth != nil {
-		out.TopBandwidth = edited(out.TopBandwidth, func(k *detector.BandwidthKey) {
-			k.Key, k.Pattern, k.Keyspace = m.Key(k.Key), m.Pattern(k.Pattern), Printable(k.Keyspace)
-		})
-	}
-	out.Patterns = edited(out.Patterns, func(p *detector.PatternStats) { p.Pattern = m.Pattern(p.Pattern) })
-	out.Queries = edited(out.Queries, func(q *detector.Query) { q.Query, q.Pattern = Printable(q.Query), m.Pattern(q.Pattern) })
-	out.Notes = edited(out.Notes, func(n *detector.Note) {
-		n.Key, n.Pattern, n.Text = m.Key(n.Key), m.Pattern(n.Pattern), Printable(n.Text)
-	})
-	out.BlindSpots = edited(out.BlindSpots, func(b *detector.BlindSpot) { b.Reason, b.Remedy = Printable(b.Reason), Printable(b.Remedy) })
-	out.Sources = edited(out.Sources, func(s *detector.Source) {
-		s.Name, s.Problem, s.Shard = Printable(s.Name), Printable(s.Problem), Printable(s.Shard)
-	})
-	out.Shards = edited(out.Shards, func(s *detector.Shard) { s.Name, s.Keyspace = Printable(s.Name), Printable(s.Keyspace) })
-	if out.Mitigation.Mode != "" { // otherwise it must stay zero, to be left out
-		out.Mitigation.Recent = edited(out.Mitigation.Recent, func(a *detector.Mitigation) { *a = m.Mitigation(*a) })
-		out.Mitigation.Rules = edited(out.Mitigation.Rules, func(r *detector.RuleStatus) {
-			r.Rule = Printable(r.Rule)
-			r.Stopped = edited(r.Stopped, func(s *detector.StoppedAction) { s.Reason = Printable(s.Reason) })
-		})
-	}
-	out.Kafka = kafka(out.Kafka)
-	cacheNames(&out)
-	return &out
-}
-
-// cacheNames makes the names of caches printable in r, whose lists must be copies already.
-func cacheNames(r *detector.Report) {
-	if r.Caches != nil {
-		r.Caches = edited(r.Caches, func(c *detector.Cache) {
-			c.Name, c.Totals = Printable(c.Name), append([]detector.KindTotal{}, c.Totals...)
-		})
-	}
-	for name := range r.CacheFields() {
-		*name = Printable(*name)
-	}
-}
-
-func kafka(k detector.KafkaReport) detector.KafkaReport {
-	if k.Topics == nil && k.Forwarders == nil {
-		return k // it must stay zero, to be left out
-	}
-	k.Topics = edited(k.Topics, func(t *detector.Topic) { t.Name, t.Problem = Printable(t.Name), Printable(t.Problem) })
-	k.Forwarders = edited(k.Forwarders, func(f *detector.Forwarder) {
-		f.Name, f.Cache, f.Problem = Printable(f.Name), Printable(f.Cache), Printable(f.Problem)
-	})
-	return k
-}
-
-// edited returns a copy of list, never nil, with edit applied to each element.
-func edited[T any](list []T, edit func(*T)) []T {
-	out := append(make([]T, 0, len(list)), list...)
-	for i := range out {
-		edit(&out[i])
-	}
-	return out
 }
 
 // hide escapes s and replaces each of its secrets by a few characters and a digest.
-func hide(s string) string {
+func (m *Masker) hide(s string) string {
 	out, done := "", 0
 	for _, hidden := range apart(appendSecrets(make([]span, 0, usualSecrets), s), standIns(s)) {
-		secret := s[hidden.start:hidden.end]
-		out, done = out+show(s[done:hidden.start])+hint(secret)+digestMark+digest(secret), hidden.end
+		out, done = out+show(s[done:hidden.start])+hint(s, hidden)+digestMark+m.digest(s[hidden.start:hidden.end]), hidden.end
 	}
 	return out + show(s[done:])
 }
 
-// hint returns the few characters of a secret that are shown.
-func hint(secret string) string {
+// hint returns the few characters of a secret in s that are shown: none of a code, or of a URL's password.
+func hint(s string, at span) string {
+	secret := s[at.start:at.end]
+	if len(secret) < minHinted || strings.Contains(s[:at.start], "://") && strings.Contains(s[at.start:], "@") {
+		return ""
+	}
 	shown := 0
 	for shown < min(3, len(secret)/6) && isAlnum(secret[shown]) {
 		shown++
@@ -172,13 +111,8 @@ func hint(secret string) string {
 	return secret[:shown]
 }
 
-const digestLen = 6
-
-// digest is the same in every process, so that one key keeps its label across restarts.
-func digest(s string) string {
-	sum := sha256.Sum256([]byte(s))
-	return hex.EncodeToString(sum[:digestLen])
-}
+// bytesOf saves a copy for a callee that neither keeps nor changes the bytes.
+func bytesOf(s string) []byte { return unsafe.Slice(unsafe.StringData(s), len(s)) }
 
 func hasWildcard(glob string) bool {
 	for i := 0; i < len(glob); i++ {

@@ -16,6 +16,10 @@ import (
 	"github.com/drover/drover/detector"
 )
 
+const testSecret = "a secret of good length"
+
+var masker = New(Masked, nil, testSecret)
+
 func TestOrdinaryKeysStayWhole(t *testing.T) {
 	for _, key := range []string{
 		"", "product:42", "display:home-best-sellers", "id:202701020718", ":1:display:home-best-sellers", "price:42:202605071230",
@@ -25,8 +29,9 @@ func TestOrdinaryKeysStayWhole(t *testing.T) {
 		"views/products/42-20270102071800123456/en-US", "cache:api/v2/products/page/3", "author:tolstoy", "ratelimit:10.0.0.12:29453760",
 		"internationalizationmessages:en", "session:*", "spring:session:sessions:expires:*", "sess_*", "session:*:preferences", "auth:config",
 		"CmdTypeKeyValueSlice:7", "lockWithRankMayAcquire", "token_bucket:user:42", "laravel_database_laravel_cache_:product:42", "family:👨‍👩‍👧",
+		"preset:summer", "login:attempts:*", "login:page", "reset:*", "product@detail@42", "page:https://shop.example:8443/users/@42", "zip_code:94110", "passenger:1234",
 	} {
-		if got := New(Masked, nil).Key(key); got != key {
+		if got := New(Masked, nil, testSecret).Key(key); got != key {
 			t.Errorf("%q shows as %q", key, got)
 		}
 	}
@@ -43,10 +48,13 @@ func TestSecretsAreHidden(t *testing.T) {
 		{"user:", "jane.doe+shop@example.co.uk", ":orders"}, {"q=", "jane%40example.com", ""}, {"u:", "jörg@müller.de", ""}, {"u:", "li@163.com", ""},
 		{"sms:", "+14155552671", ""}, {"u:", "415-555-2671", ""}, {"u:", "01012345678", ""}, {"by_phone:", "4155552671", ""},
 		{"pay:", "4111111111111111", ""}, {"pay:", "4111 1111 1111 1111", ""},
+		{"user:", "jane.doe@corp", ":cart"}, {"to=", "root%40localhost", ""}, {"reset:", "k3J9xQ2m", ""}, {"verify:", "483920", ""}, {"verify:email:", "4839", ""},
+		{"wp:userlogins:", "carol.park", ""}, {"login_attempts:", "bob", ""}, {"passwordReset:", "opensesame", ""}, {"verifyEmail/", "483920", ""},
+		{"2fa:", "483920", ""}, {"login:42:token_", "abcdef", ""}, {"sms:code:", "483920", ""}, {"smscode_", "4839", ""}, {"invite:", "welcome", ""}, {"passcode:", "1234", ""},
 	} {
 		before, secret, after := c[0], c[1], c[2]
-		got := New(Masked, nil).Key(before + secret + after)
-		if !strings.HasPrefix(got, before) || !strings.HasSuffix(got, digestMark+digest(secret)+after) || len(got) > len(before+digestMark+after)+15 {
+		got := New(Masked, nil, testSecret).Key(before + secret + after)
+		if !strings.HasPrefix(got, before) || !strings.HasSuffix(got, digestMark+masker.digest(secret)+after) || len(got) > len(before+digestMark+after)+15 {
 			t.Errorf("%q shows as %q", before+secret+after, got)
 		}
 	}
@@ -61,7 +69,7 @@ func TestRandomTokensAreHiddenWithNoLabel(t *testing.T) {
 		for range 8000 {
 			raw := make([]byte, 20)
 			_, _ = random.Read(raw)
-			if token := encode(raw); strings.Contains(hide("x:"+token), token[4:len(token)-4]) {
+			if token := encode(raw); strings.Contains(masker.hide("x:"+token), token[4:len(token)-4]) {
 				shown++
 			}
 		}
@@ -73,7 +81,7 @@ func TestRandomTokensAreHiddenWithNoLabel(t *testing.T) {
 
 func TestTokensThatSpellWordsAreHidden(t *testing.T) {
 	for _, token := range []string{"Okq5kyzdrye_NkyX7wzeZEYOixg", "aDHOW_kbd5yjh22Q_4sd9A_Ho8E"} {
-		if got := hide("x:" + token); strings.Contains(got, token[4:12]) {
+		if got := masker.hide("x:" + token); strings.Contains(got, token[4:12]) {
 			t.Errorf("%q shows as %q", token, got)
 		}
 	}
@@ -92,7 +100,7 @@ func TestEachByteIsEscapedWhereverItStands(t *testing.T) {
 
 func TestEscape(t *testing.T) {
 	const key, want = "a\xff\x00\n\x1b\x7f\u0085\u202e\\x00\"é\ufffd", `a\xff\x00\n\x1b\x7f\u0085\u202e\\x00"é` + "\ufffd"
-	if got := New(Full, nil).Key(key); got != want {
+	if got := New(Full, nil, testSecret).Key(key); got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
@@ -105,11 +113,11 @@ func FuzzKey(f *testing.F) {
 		if back, err := strconv.Unquote(`"` + strings.ReplaceAll(Escape(key), `"`, `\"`) + `"`); err != nil || back != key {
 			t.Errorf("%q comes back as %q, %v", key, back, err)
 		}
-		shown := hide(key)
+		shown := masker.hide(key)
 		if !utf8.ValidString(shown) || strings.ContainsFunc(shown, unicode.IsControl) {
 			t.Errorf("%q shows as %q", key, shown)
 		}
-		if shown != key && hide(shown) == shown {
+		if shown != key && masker.hide(shown) == shown {
 			t.Errorf("%q and %q look the same", key, shown)
 		}
 	})
@@ -118,7 +126,7 @@ func FuzzKey(f *testing.F) {
 func TestDistinctKeysStayDistinct(t *testing.T) {
 	seen := map[string]bool{}
 	for n := range 100_000 {
-		seen[hide("session:abcdefgh"+strconv.Itoa(n))] = true
+		seen[masker.hide("session:abcdefgh"+strconv.Itoa(n))] = true
 	}
 	if len(seen) != 100_000 {
 		t.Errorf("100,000 keys show as %d", len(seen))
@@ -142,7 +150,7 @@ func TestEveryKeyAndPatternOfAReportIsMasked(t *testing.T) {
 		mode          Mode
 		secret, plain bool
 	}{{Masked, false, true}, {"", false, true}, {Patterns, false, false}, {Full, true, true}} {
-		out, err := json.Marshal(New(c.mode, nil).Report(&raw))
+		out, err := json.Marshal(New(c.mode, nil, testSecret).Report(&raw))
 		if s := string(out); err != nil || strings.Contains(s, "hunter2") != c.secret || strings.Contains(s, "plain") != c.plain || strings.Contains(s, "null") {
 			t.Errorf("mode %q: %s, %v", c.mode, out, err)
 		}
@@ -151,7 +159,7 @@ func TestEveryKeyAndPatternOfAReportIsMasked(t *testing.T) {
 
 func TestNamesThatServersGiveAreEscaped(t *testing.T) {
 	const name = "node\x1b[2J"
-	out, err := json.Marshal(New(Full, nil).Report(&detector.Report{
+	out, err := json.Marshal(New(Full, nil, testSecret).Report(&detector.Report{
 		Incidents: []detector.Incident{{Node: name}}, Forecasts: []detector.Forecast{{Node: name}}, TopKeys: []detector.TopKey{{Keyspace: name}},
 		Sources: []detector.Source{{Name: name, Shard: name}}, Shards: []detector.Shard{{Name: name, Keyspace: name}},
 	}))
@@ -161,7 +169,7 @@ func TestNamesThatServersGiveAreEscaped(t *testing.T) {
 }
 
 func TestPatternsModeShowsGlobsAndNames(t *testing.T) {
-	m := New(Patterns, []detector.NamedPattern{{Match: "p:*", Name: "products"}, {Match: "home", Name: "home"}})
+	m := New(Patterns, []detector.NamedPattern{{Match: "p:*", Name: "products"}, {Match: "home", Name: "home"}}, testSecret)
 	for pattern, shown := range map[string]bool{"product:*": true, "products": true, "(other)": true, "home": false, `a\*b`: false} {
 		if got := m.Pattern(pattern); strings.HasPrefix(got, "(one key") == shown {
 			t.Errorf("%q shows as %q", pattern, got)
@@ -173,7 +181,7 @@ func BenchmarkKey(b *testing.B) {
 	for _, key := range []string{"product:detail:42", "price:42:202605071230", "session:550e8400-e29b-41d4-a716-446655440000"} {
 		b.Run(key, func(b *testing.B) {
 			for b.Loop() {
-				hide(key)
+				masker.hide(key)
 			}
 		})
 	}
@@ -185,11 +193,69 @@ func TestMitigationsAreMaskedInACopy(t *testing.T) {
 		Mode: "on", Recent: []detector.Mitigation{{Key: key, Rule: control, Reason: control}},
 		Rules: []detector.RuleStatus{{Rule: control, Stopped: []detector.StoppedAction{{Reason: control}}}},
 	}}
-	out, err := json.Marshal(New(Masked, nil).Report(raw))
+	out, err := json.Marshal(New(Masked, nil, testSecret).Report(raw))
 	if s := string(out); err != nil || strings.Contains(s, "hunter2") || strings.Contains(s, `\u001b`) || !strings.Contains(s, "session:hu…#") {
 		t.Errorf("%s, %v", out, err)
 	}
 	if raw.Mitigation.Recent[0].Key != key || raw.Mitigation.Rules[0].Stopped[0].Reason != control {
 		t.Errorf("the original has changed: %+v", raw.Mitigation)
+	}
+}
+
+func TestNothingOfAURLsPasswordShows(t *testing.T) {
+	for _, password := range []string{"Zq", "Zq9Zq9Zq9Zq9Zq9Zq9Zq9", "Zq$Zq!Zq", "Zq@Zq:Zq", "Zq/Zq", "Zq%2FZq", "/Zq"} {
+		for _, url := range []string{"conn:postgres://app:%@db:5432/shop", "redis://:%@10.0.0.1", "a://b/c|amqp://jo@corp:%@[::1]/x|http://d"} {
+			key := strings.Replace(url, "%", password, 1)
+			if got := masker.Key(key) + seal(Masked, key); strings.Contains(got, "Z") {
+				t.Errorf("%q shows and leaves as %q", key, got)
+			}
+		}
+	}
+}
+
+func TestNothingShownOfACodeCanBeTriedWithoutTheSecret(t *testing.T) {
+	raw := detector.Incident{ID: "0123456789abcdef", Key: "otp:483920", Pattern: "otp:*", Slot: new(77)}
+	for _, mode := range []Mode{Masked, Patterns} {
+		one, again, other := New(mode, nil, "one").Incident(raw), New(mode, nil, "one").Incident(raw), New(mode, nil, "").Incident(raw)
+		if one.ID != again.ID || one.Key != again.Key || one.ID == other.ID || len(one.ID) != len(raw.ID) || one.Slot != nil ||
+			mode == Masked && (one.Key == other.Key || !strings.HasPrefix(one.Key, "otp:…")) {
+			t.Errorf("%s: got %+v, and with another secret %+v", mode, one, other)
+		}
+	}
+	next := raw
+	if next.ID, next.Repeat.PreviousID = "another", raw.ID; masker.Incident(next).Repeat.PreviousID != masker.Incident(raw).ID {
+		t.Error("a repeat no longer names the incident before it")
+	}
+	for _, raw.Key = range []string{"product:42", "cart:550e8400-e29b-41d4-a716-446655440000"} {
+		if got := masker.Incident(raw); got.Slot == nil || (got.ID == raw.ID) != (got.Key == raw.Key) {
+			t.Errorf("got %+v", got)
+		}
+	}
+}
+
+func TestANamedPatternShowsItsKeysWhole(t *testing.T) {
+	const hash = "d41d8cd98f00b204e9800998ecf8427e"
+	patterns := []detector.NamedPattern{{Match: "page:private:*"}, {Match: "page:*", WholeKeys: true}}
+	for key, whole := range map[string]bool{"page:" + hash: true, "page:private:" + hash: false, "etag:" + hash: false} {
+		for _, mode := range []Mode{Masked, Patterns} {
+			m := New(mode, patterns, testSecret)
+			sealed, _ := m.Seal(nil, []byte(key), sealedAt)
+			if want := whole && mode == Masked; (m.Key(key) == key) != want || (string(sealed) == key) != want {
+				t.Errorf("%s: %q shows as %q and leaves as %q", mode, key, m.Key(key), sealed)
+			}
+		}
+	}
+}
+
+func TestWhatIsCleanIsNotCopied(t *testing.T) {
+	raw := detector.Incident{
+		Key: "product:42", Pattern: "product:*", Query: "SELECT größe", Clients: []detector.Client{{Host: "10.0.0.1"}}, Advice: []detector.Advice{{Why: "a → b"}},
+	}
+	if n := testing.AllocsPerRun(10, func() { masker.Incident(raw) }); n != 0 {
+		t.Errorf("a clean incident takes %v allocations", n)
+	}
+	raw.Advice[0].Why = "\x1b"
+	if got := masker.Incident(raw); got.Advice[0].Why != `\x1b` || raw.Advice[0].Why != "\x1b" {
+		t.Errorf("got %q, and the original is %q", got.Advice, raw.Advice)
 	}
 }

@@ -1,7 +1,6 @@
 package mask
 
 import (
-	"crypto/sha256"
 	"encoding/hex"
 	"regexp"
 	"slices"
@@ -36,16 +35,17 @@ func standIns(s string) [][]int {
 	return standIn.FindAllStringSubmatchIndex(s, -1)
 }
 
-// Seal appends to dst what may leave the process of a key that was seen at a time.
-func (m *Masker) Seal(dst, key []byte, at collector.Time) []byte {
-	if m.mode == Full {
-		return append(dst, key...)
-	}
+// Seal appends to dst what may leave the process of a key that was seen at a time. If what it hides
+// is guessable, no plain hash of the key may leave either.
+func (m *Masker) Seal(dst, key []byte, at collector.Time) (sealed []byte, guessable bool) {
 	s := unsafe.String(unsafe.SliceData(key), len(key)) // nothing keeps s, and a copy of each key is dear
+	if m.showsWhole(s) {
+		return append(dst, key...), false
+	}
 	var secrets []span
 	spans := appendSecrets(make([]span, 0, usualSecrets), s)
 	if len(spans) == 0 && m.mode != Patterns {
-		return append(dst, key...)
+		return append(dst, key...), false
 	}
 	if m.mode == Patterns {
 		secrets = slices.Clone(spans)
@@ -61,23 +61,23 @@ func (m *Masker) Seal(dst, key []byte, at collector.Time) []byte {
 	done := 0
 	for _, hidden := range apart(spans, standIns(s)) {
 		dst = append(append(dst, s[done:hidden.start]...), sealMark...)
-		part := key[hidden.start:hidden.end]
-		isID := keyshape.IsID(part)
+		part := s[hidden.start:hidden.end]
+		guessable = guessable || isGuessable(part)
+		isID := keyshape.IsID(bytesOf(part))
 		if isID {
 			dst = append(dst, standsForID)
 		} else {
 			dst = append(dst, standsForAny)
 		}
-		sum := sha256.Sum256(part)
-		for _, b := range sum[:digestLen] {
+		for _, b := range m.sum(part) {
 			dst = append(dst, digestLetter+b>>4, digestLetter+b&15)
 		}
 		if m.mode != Patterns || !isID && slices.Contains(secrets, hidden) { // a word may be part of a pattern
-			dst = append(dst, hint(s[hidden.start:hidden.end])...)
+			dst = append(dst, hint(s, hidden)...)
 		}
 		dst, done = append(dst, sealMark...), hidden.end
 	}
-	return append(dst, s[done:]...)
+	return append(dst, s[done:]...), guessable || m.mode == Patterns
 }
 
 // apart joins the spans that touch, and cuts the stand-ins out of them, since those are hidden already.

@@ -12,7 +12,8 @@ import (
 var sealedAt = collector.TimeOf(time.Date(2026, 5, 7, 12, 30, 10, 0, time.UTC))
 
 func seal(mode Mode, key string) string {
-	return string(New(mode, nil).Seal(nil, []byte(key), sealedAt))
+	sealed, _ := New(mode, nil, testSecret).Seal(nil, []byte(key), sealedAt)
+	return string(sealed)
 }
 
 func patternOf(key string) string {
@@ -35,7 +36,7 @@ func TestSealedKeysShowAndSortLikeRealOnes(t *testing.T) {
 		"{u:9e107d9d372bb6826bd81d3542a419d6}:price:202605071230": "372bb682",
 	} {
 		for _, mode := range []Mode{Masked, Patterns, Full} {
-			m, sealed := New(mode, nil), seal(mode, key)
+			m, sealed := New(mode, nil, testSecret), seal(mode, key)
 			if mode != Full && secret != "" && (strings.Contains(sealed, secret) || !IsSealed(sealed)) {
 				t.Errorf("%s: %q leaves as %q", mode, key, sealed)
 			}
@@ -65,7 +66,7 @@ func TestPatternsModeSealsEveryIDButTheTime(t *testing.T) {
 
 func TestAStrangersStandInShieldsNoSecret(t *testing.T) {
 	key := "sess:Zm9vYmFyQmF6UXV4MTIz" + seal(Patterns, "x")
-	if shown, sealed := New(Masked, nil).Key(key), seal(Masked, key); strings.Contains(shown+sealed, "YmFyQmF6") {
+	if shown, sealed := New(Masked, nil, testSecret).Key(key), seal(Masked, key); strings.Contains(shown+sealed, "YmFyQmF6") {
 		t.Errorf("shows as %q, and leaves as %q", shown, sealed)
 	}
 }

@@ -38,13 +38,16 @@ func appendSecrets(spans []span, s string) []span {
 		if len(run) >= minPersonalNumber && kinds&letter == 0 && isPersonalNumber(run) || len(run) >= minRandom && isRandom(run) {
 			spans = append(spans, span{at, end})
 		}
-		if kinds&beyondHex == 0 { // no label is spelt in hex
+		if kinds&beyondHex == 0 && (len(run) != len("2fa") || run[0] != '2') { // no other label is spelt in hex
 			afterAPI = afterAPI && run == ""
-		} else if afterLabel == len(s) {
-			var label bool
-			if label, afterAPI = readWord(run, afterAPI, kinds&upper != 0); label {
-				afterLabel = end
+			continue
+		}
+		var label bool
+		if label, afterAPI = readWord(run, afterAPI, kinds&upper != 0); label {
+			if afterLabel < at { // the label before reaches as far as this segment
+				spans = appendLabelled(spans, s[:skip(s, end, inSegment)], afterLabel)
 			}
+			afterLabel = end
 		}
 	}
 	if len(s) >= minBase64 && present&upper != 0 {
@@ -62,6 +65,9 @@ func appendShapes(spans []span, s string, present class, digits int) []span {
 	digitsApart := digits // from UUIDs, whose numbers are hidden with them
 	if present&atSign != 0 || present&percent != 0 && digits >= 2 {
 		spans = appendEmails(spans, s)
+	}
+	if present&atSign != 0 && present&slash != 0 {
+		spans = appendURLPasswords(spans, s)
 	}
 	if present&upper != 0 {
 		spans = appendJWTs(spans, s)

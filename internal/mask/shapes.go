@@ -139,6 +139,26 @@ func appendJWTs(spans []span, s string) []span {
 	}
 }
 
+// appendURLPasswords finds what stands between the user and the host. It may hold an @ or a / unescaped.
+func appendURLPasswords(spans []span, s string) []span {
+	for at := 0; ; {
+		_, rest, found := strings.Cut(s[at:], "://")
+		if at = len(s) - len(rest); !found {
+			return spans
+		}
+		rest, _, _ = strings.Cut(rest, "://")
+		user, password, _ := strings.Cut(rest, ":")
+		port, _, _ := strings.Cut(password, "/")
+		end := strings.IndexByte(password, '@')
+		if end < 0 || strings.ContainsAny(user, "/[") || port != "" && all(port, digit) {
+			continue
+		}
+		host, _, _ := strings.Cut(password[end:], "/")
+		start := at + len(user) + 1
+		spans = append(spans, span{start, start + end + strings.LastIndexByte(host, '@')})
+	}
+}
+
 // appendEmails finds addresses, also where a URL has escaped the @ once or twice.
 func appendEmails(spans []span, s string) []span {
 	for start := 0; start < len(s); {
@@ -164,8 +184,12 @@ func appendEmails(spans []span, s string) []span {
 }
 
 // domainEnd returns where the domain name at i ends, or 0 if there is none, as in logo@2x.png.
+// One with no dot counts too, unless the @ only separates segments, as in product@detail@42.
 func domainEnd(s string, i int) (end int) {
 	first, size := utf8.DecodeRuneInString(s[i:])
+	if host := skipText(s, i, "-"); unicode.IsLetter(first) && host > i+size && !strings.HasPrefix(s[host:], "@") {
+		end = host
+	}
 	if i += size; '0' <= first && first <= '9' {
 		if strings.HasPrefix(s[i:], "x.") {
 			return 0

@@ -33,7 +33,7 @@ func naming(key string) *detector.Report {
 	r.Sources, r.BlindSpots = []detector.Source{{Name: "a:1"}}, []detector.BlindSpot{{Kind: detector.Stampede}}
 	r = detector.JoinCaches(map[string]*detector.Report{key: r, "~last": {}})
 	r.Kafka = detector.KafkaReport{Topics: []detector.Topic{{Name: key}}, Forwarders: []detector.Forwarder{{Name: key, Cache: key}}}
-	return mask.New(mask.Full, nil).Report(r)
+	return mask.New(mask.Full, nil, "").Report(r)
 }
 
 func parse(t *testing.T, page *bytes.Buffer) (elements, code []string) {

@@ -25,7 +25,7 @@ func TestTheDatabasesSideIsTold(t *testing.T) {
 		},
 	}
 	var out strings.Builder
-	if err := Text(&out, mask.New(mask.Masked, nil).Report(r)); err != nil {
+	if err := Text(&out, mask.New(mask.Masked, nil, "").Report(r)); err != nil {
 		t.Fatal(err)
 	}
 	got := strings.Join(strings.Fields(out.String()), " ")

@@ -1,4 +1,4 @@
-# The chart creates no Secret. Each setting called "secret" names one in the release's namespace.
+# Each setting called "secret" names a Secret in the release's namespace.
 
 image:
   repository: drover # where you pushed the build of deploy/Dockerfile
@@ -26,6 +26,9 @@ capture:
   ports: [] # those of redis.addrs, or 6379, if empty
 
 keys: masked # masked, full or patterns
+# Keys the digests of masked keys: one line of at least 16 characters. If no Secret is named, the chart
+# makes one and keeps it through upgrades. Name your own where "helm template" renders the chart, as in Argo CD.
+digest: {secret: "", key: secret}
 mitigate: "off" # off, dry-run or on
 log: {level: info, format: logfmt}
 

@@ -25,8 +25,13 @@ labels:
 {{- if kindIs "string" .Values.config }}{{ .Values.config }}{{ else }}{{ toYaml (.Values.config | default dict) }}{{ end -}}
 {{- end }}
 
+{{- define "drover.digestName" -}}
+{{ include "drover.name" . }}-digest
+{{- end }}
+
 {{- /* The Secrets to mount, by their directory under /etc/drover. */}}
 {{- define "drover.secrets" -}}
+digest: {{ .Values.digest.secret | default (include "drover.digestName" .) | quote }}
 password: {{ .Values.redis.password.secret | quote }}
 tls: {{ .Values.redis.tls.secret | quote }}
 web: {{ .Values.web.config.secret | quote }}
@@ -93,6 +98,10 @@ timeoutSeconds: 5
 - --web.config.file=/etc/drover/web/{{ .Values.web.config.key }}
 {{- end }}
 - --keys={{ .Values.keys }}
+{{- /* The file would win over the variable. */}}
+{{- if not (hasKey .Values.secretEnv "DROVER_KAFKA_SECRET") }}
+- --kafka.secret-file=/etc/drover/digest/{{ .Values.digest.key }}
+{{- end }}
 {{- /* Helm reads a bare on or off as a boolean. */}}
 - --mitigate={{ if kindIs "bool" .Values.mitigate }}{{ ternary "on" "off" .Values.mitigate }}{{ else }}{{ .Values.mitigate }}{{ end }}
 - --log.level={{ .Values.log.level }}

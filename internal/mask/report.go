@@ -1,0 +1,123 @@
+package mask
+
+import (
+	"slices"
+
+	"github.com/drover/drover/detector"
+)
+
+// Incident returns a copy of i that is fit to show.
+func (m *Masker) Incident(i detector.Incident) detector.Incident {
+	key, pattern := m.Key(i.Key), m.Pattern(i.Pattern)
+	// The id and the slot are plain hashes of the key, against which a guess could be tried.
+	if key != Escape(i.Key) || pattern != Escape(i.Pattern) {
+		if i.ID = m.keyedID(i.ID); i.Repeat.PreviousID != "" {
+			i.Repeat.PreviousID = m.keyedID(i.Repeat.PreviousID)
+		}
+	}
+	if i.Slot != nil && m.hidesSlot(i.Key, *i.Slot) {
+		i.Slot = nil
+	}
+	i.Key, i.Pattern, i.Node = key, pattern, Printable(i.Node)
+	i.Cache, i.Query = Printable(i.Cache), Printable(i.Query)
+	i.Clients = printable(i.Clients, func(c *detector.Client) *string { return &c.Host })
+	i.Advice = printable(i.Advice, func(a *detector.Advice) *string { return &a.Why })
+	return i
+}
+
+// hidesSlot takes a sealed key's slot 0 for one that was withheld.
+func (m *Masker) hidesSlot(key string, slot int) bool {
+	_, guessable := m.Seal(nil, bytesOf(key), 0)
+	return guessable || slot == 0 && IsSealed(key)
+}
+
+// Mitigation returns a copy of action that is fit to show. A rule is the user's own text.
+func (m *Masker) Mitigation(action detector.Mitigation) detector.Mitigation {
+	action.Key, action.Rule, action.Reason = m.Key(action.Key), Printable(action.Rule), Printable(action.Reason)
+	return action
+}
+
+// Report returns a copy of r that is fit to show.
+func (m *Masker) Report(r *detector.Report) *detector.Report {
+	out := *r
+	if m.mode == Patterns {
+		out.TopKeys, out.TopBandwidth = nil, nil
+	}
+	out.Incidents = edited(out.Incidents, func(i *detector.Incident) { *i = m.Incident(*i) })
+	out.Forecasts = edited(out.Forecasts, func(f *detector.Forecast) {
+		f.Key, f.Pattern, f.Node = m.Key(f.Key), m.Pattern(f.Pattern), Printable(f.Node)
+	})
+	out.TopKeys = edited(out.TopKeys, func(k *detector.TopKey) {
+		k.Key, k.Pattern, k.Keyspace = m.Key(k.Key), m.Pattern(k.Pattern), Printable(k.Keyspace)
+	})
+	if out.TopBandwidth != nil {
+		out.TopBandwidth = edited(out.TopBandwidth, func(k *detector.BandwidthKey) {
+			k.Key, k.Pattern, k.Keyspace = m.Key(k.Key), m.Pattern(k.Pattern), Printable(k.Keyspace)
+		})
+	}
+	out.Patterns = edited(out.Patterns, func(p *detector.PatternStats) { p.Pattern = m.Pattern(p.Pattern) })
+	out.Queries = edited(out.Queries, func(q *detector.Query) { q.Query, q.Pattern = Printable(q.Query), m.Pattern(q.Pattern) })
+	out.Notes = edited(out.Notes, func(n *detector.Note) {
+		n.Key, n.Pattern, n.Text = m.Key(n.Key), m.Pattern(n.Pattern), Printable(n.Text)
+	})
+	out.BlindSpots = edited(out.BlindSpots, func(b *detector.BlindSpot) { b.Reason, b.Remedy = Printable(b.Reason), Printable(b.Remedy) })
+	out.Sources = edited(out.Sources, func(s *detector.Source) {
+		s.Name, s.Problem, s.Shard = Printable(s.Name), Printable(s.Problem), Printable(s.Shard)
+	})
+	out.Shards = edited(out.Shards, func(s *detector.Shard) { s.Name, s.Keyspace = Printable(s.Name), Printable(s.Keyspace) })
+	if out.Mitigation.Mode != "" { // otherwise it must stay zero, to be left out
+		out.Mitigation.Recent = edited(out.Mitigation.Recent, func(a *detector.Mitigation) { *a = m.Mitigation(*a) })
+		out.Mitigation.Rules = edited(out.Mitigation.Rules, func(r *detector.RuleStatus) {
+			r.Rule = Printable(r.Rule)
+			r.Stopped = edited(r.Stopped, func(s *detector.StoppedAction) { s.Reason = Printable(s.Reason) })
+		})
+	}
+	out.Kafka = kafka(out.Kafka)
+	cacheNames(&out)
+	return &out
+}
+
+// cacheNames makes the names of caches printable in r, whose lists must be copies already.
+func cacheNames(r *detector.Report) {
+	if r.Caches != nil {
+		r.Caches = edited(r.Caches, func(c *detector.Cache) {
+			c.Name, c.Totals = Printable(c.Name), append([]detector.KindTotal{}, c.Totals...)
+		})
+	}
+	for name := range r.CacheFields() {
+		*name = Printable(*name)
+	}
+}
+
+func kafka(k detector.KafkaReport) detector.KafkaReport {
+	if k.Topics == nil && k.Forwarders == nil {
+		return k // it must stay zero, to be left out
+	}
+	k.Topics = edited(k.Topics, func(t *detector.Topic) { t.Name, t.Problem = Printable(t.Name), Printable(t.Problem) })
+	k.Forwarders = edited(k.Forwarders, func(f *detector.Forwarder) {
+		f.Name, f.Cache, f.Problem = Printable(f.Name), Printable(f.Cache), Printable(f.Problem)
+	})
+	return k
+}
+
+// printable makes one text of each element printable. It shares list, unless that is nil or a text changes.
+func printable[T any](list []T, text func(*T) *string) []T {
+	for i := range list {
+		if s := *text(&list[i]); Printable(s) != s {
+			return edited(list, func(element *T) { *text(element) = Printable(*text(element)) })
+		}
+	}
+	if list == nil {
+		return []T{}
+	}
+	return slices.Clip(list)
+}
+
+// edited returns a copy of list, never nil, with edit applied to each element.
+func edited[T any](list []T, edit func(*T)) []T {
+	out := append(make([]T, 0, len(list)), list...)
+	for i := range out {
+		edit(&out[i])
+	}
+	return out
+}

@@ -84,17 +84,11 @@ func (l *blindSpotList) addSource(source *source) {
 	notify := cmp.Or(s.Remedy, "Watch the server with --redis.enable-notifications.")
 	monitor := cmp.Or(s.MonitorRemedy, "Add MONITOR to the stream.")
 	switch {
-	case !s.Commands && s.Misses && s.Writes:
+	case !s.Commands:
 		if !s.RanksKeys {
 			l.add("Without MONITOR, hits are not seen.", monitor, HotKey)
 		}
-		l.add("Without MONITOR, a flush may pass unseen.", monitor, Avalanche)
-	case !s.Commands:
-		kinds := Kinds()
-		if s.RanksKeys {
-			kinds = kinds[1:]
-		}
-		l.add("Without MONITOR or notifications of misses and writes, no fill is seen.", monitor+" "+s.Remedy, kinds...)
+		l.addNotificationsAlone(s, notify, monitor)
 	case s.Sampled && !s.Misses:
 		l.add("MONITOR is on only in short windows, and misses are not reported in between.", notify,
 			Stampede, SynchronizedExpiry, Penetration, Avalanche)
@@ -107,6 +101,23 @@ func (l *blindSpotList) addSource(source *source) {
 	}
 	if !s.Evictions && s.Commands && !s.Sampled {
 		l.add("Evictions are not reported, so an eviction storm may pass unseen. A flush is seen.", notify, Avalanche)
+	}
+}
+
+func (l *blindSpotList) addNotificationsAlone(s *collector.SourceState, notify, monitor string) {
+	if !s.Misses || !s.Writes {
+		l.add("Without MONITOR or notifications of misses and writes, no fill is seen.", notify, Stampede, SynchronizedExpiry, Penetration, Avalanche)
+		return
+	}
+	if !s.CountsFlushes && !s.Replica {
+		l.add("Without MONITOR or INFO, a flush may pass unseen.", monitor, Avalanche)
+	}
+	if !s.Evictions {
+		l.add("Evictions are not reported, so an eviction storm may pass unseen.", notify, Avalanche)
+	}
+	if s.MissesSampled {
+		l.add("There are so many misses that they are seen only in windows.",
+			"Raise --redis.monitor-budget, or mend what is missing: see the patterns' misses.", Stampede)
 	}
 }
 

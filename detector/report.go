@@ -3,6 +3,8 @@ package detector
 import (
 	"slices"
 	"time"
+
+	"github.com/drover/drover/collector"
 )
 
 // Report is an immutable snapshot of all that the detector knows. Its lists are never nil.
@@ -127,6 +129,8 @@ type Source struct {
 	SeesMisses bool   `json:"sees_misses"`
 	Commands   uint64 `json:"commands"`
 	Reconnects uint64 `json:"reconnects"`
+	// MonitorOff says why MONITOR is off, unless that is the user's wish.
+	MonitorOff *collector.MonitorOff `json:"monitor_off,omitempty"`
 	// Log is true for a database's log.
 	Log bool `json:"log,omitempty"`
 	// Topic is true for the Kafka topic through which the other sources are seen.

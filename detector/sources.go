@@ -38,7 +38,7 @@ func (l *sourceList) update(batch *collector.Batch) (s *source, interrupted bool
 	}
 	s.commands += batch.Commands
 	if now := batch.State; now != nil {
-		interrupted = s.state.Up && (!now.Up || now.Sampled && !s.state.Sampled)
+		interrupted = s.state.Up && (!now.Up || now.Sampled && !s.state.Sampled || s.state.Commands && !now.Commands)
 		if s.state = *now; now.Gone {
 			delete(l.byName, s.name)
 			l.all = slices.DeleteFunc(l.all, func(other *source) bool { return other == s })
@@ -82,7 +82,8 @@ func (l *sourceList) report() []Source {
 			Name: s.name, Log: s.state.Log, Up: s.state.Up, Problem: s.state.Problem, SeesMisses: s.state.Misses,
 			Commands: s.commands, Reconnects: s.state.Reconnects, Shard: s.state.Shard, Replica: s.state.Replica,
 			Cost: s.state.Cost, CostSeconds: s.state.CostSeconds, CommandRate: s.state.CommandRate,
-			Capture: s.state.Capture, BesideCapture: s.state.BesideCapture,
+			MonitorOff: s.state.MonitorOff,
+			Capture:    s.state.Capture, BesideCapture: s.state.BesideCapture,
 			Packets: s.state.Packets, PacketsDropped: s.state.PacketsDropped, Gaps: s.state.Gaps,
 		}
 		switch {

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/drover/drover/internal/app"
 	"github.com/drover/drover/internal/mask"
 )
@@ -71,7 +73,8 @@ const passwordVariable = "DROVER_REDIS_PASSWORD" //nolint:gosec // A name.
 type redisFlags struct {
 	EnableNotifications bool       `name:"redis.enable-notifications" help:"Add the keyspace notification flags that show misses to those already set on the server."`
 	MonitorBudget       percentage `name:"redis.monitor-budget" default:"2%" help:"Share of a core that MONITOR may cost each node; 100% is always on, 0% never."`
-	MonitorUnguarded    bool       `name:"redis.monitor-unguarded" help:"Use MONITOR even where a stalled drover could fill the node's memory."`
+	MonitorUnguarded    bool       `name:"redis.monitor-unguarded" help:"Use MONITOR even where it could evict keys or stall the node; drover doctor gives the worst case."`
+	PubSubLimit         byteSize   `name:"redis.pubsub-limit" default:"32mb" placeholder:"SIZE" help:"The hard pubsub limit in client-output-buffer-limit, for a node that refuses CONFIG."`
 	HotKeys             bool       `name:"redis.hotkeys" help:"Where MONITOR is off, rank hot keys with HOTKEYS (Redis 8.6 and later)."`
 	NoDiscovery         bool       `name:"redis.no-discovery" help:"Watch only the nodes given, not the rest of their cluster: for a forwarder beside each node."`
 	User                string     `name:"redis.user" placeholder:"NAME" help:"ACL user, if the address names none."`
@@ -95,8 +98,21 @@ func (f redisFlags) credentials() app.Credentials {
 func (f redisFlags) redisOptions() app.RedisOptions {
 	return app.RedisOptions{
 		EnableNotifications: f.EnableNotifications, Budget: float64(f.MonitorBudget), NoMonitor: f.MonitorBudget == 0,
-		Unguarded: f.MonitorUnguarded, HotKeys: f.HotKeys, NoDiscovery: f.NoDiscovery, Login: f.credentials().Login,
+		Unguarded: f.MonitorUnguarded, PubSubLimit: int64(f.PubSubLimit), HotKeys: f.HotKeys, NoDiscovery: f.NoDiscovery, Login: f.credentials().Login,
 	}
+}
+
+// byteSize is written as in Redis's configuration.
+type byteSize int64
+
+func (b *byteSize) UnmarshalText(text []byte) error {
+	size := strings.ToLower(strings.TrimSpace(string(text)))
+	n, err := humanize.ParseBytes(strings.NewReplacer("kb", "kib", "mb", "mib", "gb", "gib").Replace(size))
+	if err != nil || n < 1<<10 || n > 1<<40 {
+		return errors.New("write a size from 1kb to 1024gb as Redis does, such as 4mb; a node with no limit needs --redis.monitor-unguarded")
+	}
+	*b = byteSize(n)
+	return nil
 }
 
 // percentage is a share from 0 to 1, written as 0% to 100%.

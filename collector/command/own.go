@@ -21,12 +21,21 @@ const (
 	OwnCluster    = "cLuStEr"
 	OwnQuit       = "qUiT"
 	OwnReset      = "rEsEt"
-	OwnWait       = "wAiT"
 	OwnSelect     = "sElEcT"
+
+	OwnXRead        = "xReAd"
+	OwnPUnsubscribe = "pUnSuBsCrIbE"
+	OwnReadOnly     = "rEaDoNlY"
 )
 
 // OwnKeyPrefix begins the name of every key that drover makes for itself.
 const OwnKeyPrefix = "drover:"
+
+// drover reads keys with these prefixes, and never makes them.
+const (
+	LeaseKeyPrefix = OwnKeyPrefix + "lease:"
+	ProbeKeyPrefix = OwnKeyPrefix + "probe:"
+)
 
 // Own spells a command's name as drover's own: small and capital letters in turn.
 func Own(name string) string {

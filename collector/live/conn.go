@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -36,7 +37,8 @@ type conn struct {
 	// sent counts the commands of all the source's connections.
 	sent *atomic.Uint64
 	// user and password are those that it logged in with.
-	user, password string
+	user, password        string
+	isTLS, hasCertificate bool
 }
 
 // reply is one frame: its RESP type and, cut to a bound, every scalar in it.
@@ -90,8 +92,11 @@ func (s *Source) dial(ctx context.Context) (*conn, error) {
 		return nil, err
 	}
 	c := &conn{Conn: socket, in: bufio.NewReader(socket), timeout: s.timing.answer, sent: &s.sent, user: server.Username, password: server.Password}
+	if config := server.TLSConfig; config != nil {
+		c.isTLS, c.hasCertificate = true, len(config.Certificates) > 0 || config.GetClientCertificate != nil
+	}
 	c.release = context.AfterFunc(ctx, func() { _ = socket.Close() })
-	if err := c.login(c.user, c.password); err != nil {
+	if err := c.login(); err != nil {
 		c.close()
 		return nil, err
 	}
@@ -103,16 +108,26 @@ func (c *conn) close() {
 	_ = c.Close()
 }
 
-func (c *conn) login(user, password string) error {
-	var err error
+// loginCommand is nil for a connection that needs none.
+func (c *conn) loginCommand() []string {
 	switch {
-	case user != "":
-		_, err = c.do(command.OwnAuth, user, password)
-	case password != "":
-		_, err = c.do(command.OwnAuth, password)
-		if err != nil && strings.Contains(err.Error(), "without any password configured") {
-			return nil
-		}
+	case c.user != "":
+		return []string{command.OwnAuth, c.user, c.password}
+	case c.password != "":
+		return []string{command.OwnAuth, c.password}
+	}
+	return nil
+}
+
+func (c *conn) login() error {
+	args := c.loginCommand()
+	if args == nil {
+		return nil
+	}
+	_, err := c.do(args...)
+	if err != nil && c.user == "" && strings.Contains(err.Error(), "without any password configured") {
+		c.password = ""
+		return nil
 	}
 	if refused(err) {
 		return &accessError{"the login", err, "check the user and password in the address, " + urlWithPassword + otherPasswords}
@@ -136,6 +151,16 @@ func (c *conn) send(commands ...[]string) error {
 	c.sent.Add(uint64(len(commands)))
 	_, err := c.Write(encode(commands...))
 	return err
+}
+
+var plainArgument = regexp.MustCompile(`^[\w.:@-]+$`)
+
+// QuoteArgument quotes a name for redis-cli, if it needs that.
+func QuoteArgument(name string) string {
+	if plainArgument.MatchString(name) {
+		return name
+	}
+	return strconv.Quote(name)
 }
 
 func encode(commands ...[]string) []byte {

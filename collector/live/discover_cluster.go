@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io"
 	"net"
 	"slices"
 	"strconv"
@@ -13,21 +12,14 @@ import (
 	"github.com/drover/drover/collector/command"
 )
 
-const maxClusterText = 4 << 20
-
 var errLeftCluster = errors.New("the node is no longer in the cluster")
 
 func (s *seed) readCluster(ctx context.Context) ([]group, error) {
-	var text []byte
-	err := s.asked.doLong(ctx, '$', maxClusterText, func(c *conn, size int) error {
-		text = make([]byte, size+len("\r\n"))
-		_, err := io.ReadFull(c.in, text)
-		return err
-	}, command.OwnCluster, "NODES")
+	text, err := s.asked.doText(ctx, command.OwnCluster, "NODES")
 	if err != nil {
 		return nil, err
 	}
-	nodes := parseClusterNodes(string(text), s.asked.source.Name(), s.secure)
+	nodes := parseClusterNodes(text, s.asked.source.Name(), s.secure)
 	// A node without slots may have been forgotten, and would not know it.
 	var owners []string
 	slotsOf := map[string]string{}

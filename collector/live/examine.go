@@ -7,6 +7,7 @@ import (
 
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/collector/command"
+	"github.com/drover/drover/collector/live/safety"
 )
 
 // examinedLoad is the span over which an examination measures a node's load.
@@ -19,9 +20,6 @@ type Examination struct {
 	// answered, the Permissions are known.
 	State collector.SourceState
 	Survey
-	// User is the ACL user that drover logged in as.
-	User      string
-	TLS       bool
 	RoundTrip time.Duration
 
 	Permissions []Permission
@@ -30,8 +28,15 @@ type Examination struct {
 	Flags, WantedFlags      string
 	FlagsKnown, WouldEnable bool
 
-	// Exposure is how long the node would go on sending to a reader that has stopped, with leases.
+	// Remedy is State.Remedy in parts.
+	Remedy collector.Remedy
+
+	// Verdict is the guard's. Exposure is how long the node would go on sending notifications to a
+	// reader that has stopped, or 0 if they would need no lease, or have none.
+	Verdict  safety.Verdict
 	Exposure time.Duration
+	// NeedsLease is true if the node could not bear a subscriber's full buffer.
+	NeedsLease bool
 	// Budget is the share of a core that MONITOR may take; it is 0 if MONITOR is not wanted.
 	Budget float64
 }
@@ -55,6 +60,12 @@ func (c *control) examine(ctx context.Context, e *Examination) error {
 	}
 	if e.Info.Mode == "sentinel" {
 		return errSentinel
+	}
+	if e.Subscribe && e.lease.name == "" && e.LeaseRefusal == nil {
+		var err error
+		if e.lease, e.LeaseRefusal, err = c.findLease(ctx, &e.Survey); err != nil {
+			return err
+		}
 	}
 	if err := c.tryPermissions(ctx, e); err != nil || surveyErr != nil {
 		return cmp.Or(surveyErr, err)
@@ -85,17 +96,19 @@ func (c *control) measureLoad(ctx context.Context, e *Examination) error {
 // predict asks a session that never runs what it would report.
 func (e *Examination) predict(source *Source) {
 	s := newNode(source, func(b *collector.Batch) *collector.Batch { return b }).newSession(e.Survey)
+	s.survey.flags = s.flags()
 	flags := &s.survey.flags
-	flags.needWrites = !s.mayMonitor()
 	e.Flags, e.WantedFlags, e.FlagsKnown = flags.flags, flags.wanted(), flags.known
-	if source.opts.EnableNotifications && e.Subscribe && flags.known && e.Flags != e.WantedFlags {
+	if source.opts.EnableNotifications && e.Subscribe && (s.mayMonitor() || s.maySubscribe()) && flags.known && e.Flags != e.WantedFlags {
 		if flags.setRefused = e.Refuses(configSet); !flags.setRefused {
 			flags.flags, e.WouldEnable = e.WantedFlags, true
 		}
 	}
-	s.state.Up, s.attaches = true, 1
-	s.report()
-	e.State, e.Exposure = s.state, exposure(e.Info, e.Info.monitorFlow())
+	s.judge(time.Now())
+	s.attaches, s.continuous = 1, s.mayMonitor() && s.plan.Continuous(time.Now())
+	s.sampled = s.mayMonitor() && !s.continuous
+	_, lease := s.subscription()
+	e.State, e.Remedy, e.Verdict, e.Exposure, e.NeedsLease = s.sight(), s.remedy(), s.verdict, leasesInFlight*lease, s.needsLease()
 	e.State.RanksKeys = source.opts.HotKeys && !e.State.Commands && e.Info.Known && !e.Refuses("HOTKEYS")
 
 	if !source.opts.NoMonitor {

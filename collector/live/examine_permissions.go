@@ -3,8 +3,7 @@ package live
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"math/rand/v2"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -34,6 +33,21 @@ type Permission struct {
 	// Rule is what ACL SETUSER takes to grant it, and Loss says what happens without it.
 	Rule, Loss string
 	Access     Access
+	refusal    error
+}
+
+// Aside tells, in brackets, of a refusal that is no plain error reply to the command itself.
+func (p Permission) Aside() string {
+	failed, _ := errors.AsType[commandError](p.refusal)
+	switch {
+	case p.refusal == nil:
+		return ""
+	case !strings.HasPrefix(p.Command, failed.name):
+		return " (" + p.refusal.Error() + ")"
+	case errors.Is(p.refusal, errHangsUp), errors.Is(p.refusal, errNoAnswer), errors.Is(p.refusal, errNoLines):
+		return " (" + failed.err.Error() + ")"
+	}
+	return ""
 }
 
 // Refuses reports whether the node is known to refuse the command.
@@ -43,44 +57,44 @@ func (e *Examination) Refuses(command string) bool {
 	})
 }
 
-// trial is a harmless use of a command. It is left out if the survey has seen the command work.
+// trial is a harmless use of a command. It has no args if the survey has found the answer.
 type trial struct {
 	command, rule, loss string
-	needed, works       bool
+	needed              bool
+	refusal             error
 	args                []string
 }
 
 func (c *control) tryPermissions(ctx context.Context, e *Examination) error {
 	// The first may have to connect, so the second is timed. A refusal takes a round trip too.
-	if _, err := c.do(ctx, command.OwnHello, "2"); err != nil && !refused(err) {
-		return err
+	for range 2 {
+		began := time.Now()
+		if _, err := c.do(ctx, command.OwnPing); err != nil && !refused(err) {
+			return err
+		}
+		e.RoundTrip = time.Since(began)
 	}
-	began := time.Now()
-	hello, err := c.do(ctx, command.OwnHello, "2")
+	hello, err := c.ask(ctx, command.OwnHello, "2")
 	if err != nil && !refused(err) {
 		return err
 	}
-	e.RoundTrip, e.User = time.Since(began), cmp.Or(c.conn.user, "default")
-	server, err := c.source.connectOptions()
-	if err != nil {
-		return err
-	}
-	e.TLS = server.TLSConfig != nil
-
 	for _, t := range e.trials(c.source.opts, hello) {
 		if !t.needed {
 			continue
 		}
 		p := Permission{Command: t.command, Rule: t.rule, Loss: t.loss}
-		if !t.works {
-			if p.Access, err = c.source.try(ctx, t.args); err != nil {
+		if t.args != nil {
+			refusals, _, err := c.source.try(ctx, false, t.args)
+			if err != nil {
 				return err
 			}
+			t.refusal = refusals[0]
 		}
+		p.Access, p.refusal = accessOf(t.refusal), t.refusal
 		e.Permissions = append(e.Permissions, p)
 	}
 	if c.source.opts.EnableNotifications {
-		e.Permissions = append(e.Permissions, Permission{configSet, "+config|set", enableFlag + " cannot work", c.mayConfigure(ctx, e.User)})
+		e.Permissions = append(e.Permissions, Permission{configSet, "+config|set", enableFlag + " cannot work", c.mayConfigure(ctx, e.User), nil})
 	}
 	return nil
 }
@@ -88,53 +102,42 @@ func (c *control) tryPermissions(ctx context.Context, e *Examination) error {
 func (e *Examination) trials(opts Options, hello reply) []trial {
 	// A selector, in parentheses, gives its keys or channels to one command alone. It is also valid
 	// for a user who has them all, where Redis rejects a further pattern. It dates from Redis 7.
-	subscribe, ttl := "+psubscribe &"+channelPattern, "+pttl ~*"
+	subscribe, ttl, lease := "+psubscribe &"+channelPattern, "+pttl ~*", strings.NewReplacer("(", "", ")", "").Replace(leaseACL)
 	if major, _, _ := strings.Cut(field(hello.items, "version"), "."); number(major) >= 7 {
-		subscribe, ttl = "(resetchannels "+subscribe+")", "("+ttl+")"
+		subscribe, ttl, lease = "(resetchannels "+subscribe+")", "("+ttl+")", leaseACL
 	}
 	cluster := cmp.Or(e.Info.Mode, field(hello.items, "mode")) == "cluster"
-	replica := e.Info.Replica || field(hello.items, "role") == "replica"
 	unseen := "misses and evictions go unseen"
 	if opts.BesideCapture {
 		unseen = "expiries and evictions go unseen"
 	}
-	const noLease = "the server cannot end a watch by itself"
+	leaseRefusal, leaseArgs := e.LeaseRefusal, []string(nil)
+	if !e.Subscribe {
+		leaseArgs = []string{command.OwnXRead, "STREAMS", command.LeaseKeyPrefix + "0", "$"}
+	}
 	return []trial{
-		{"MONITOR", "+monitor", "hits and hot keys go unseen", !opts.NoMonitor, e.Monitor, []string{"MONITOR"}},
-		{"PSUBSCRIBE", subscribe, unseen, true, e.Subscribe, []string{command.OwnPSubscribe, channelPattern}},
-		{"PING", "+ping", "the end of a window is not timed exactly", true, e.Ping, []string{command.OwnPing}},
-		// A replica refuses WAIT to everyone.
-		{"WAIT", "+wait", noLease, !replica, e.Wait, []string{command.OwnWait, "0", "1"}},
-		{"RESET", "+reset", noLease, true, e.Reset, []string{command.OwnReset}},
-		{"INFO", "+info", "load, memory and role are unknown", true, e.Info.Known, []string{command.OwnInfo, "server"}},
-		{"CONFIG GET", "+config|get", "flags and buffer limits cannot be read", true, e.flags.known, []string{"CONFIG", "GET", notifySetting}},
-		{"PTTL", ttl, "a key is forecast only once it has been seen written", true, false, []string{command.OwnPTTL, fmt.Sprintf("drover:probe:%016x", rand.Uint64())}},
-		{"SELECT", "+select", "TTLs are asked only in database 0", !cluster, false, []string{command.OwnSelect, "0"}},
-		{"CLUSTER NODES", "+cluster|nodes", "the cluster's other nodes go unseen", cluster, false, []string{command.OwnCluster, "NODES"}},
-		{"HOTKEYS", "+hotkeys", "nothing ranks keys in MONITOR's place", opts.HotKeys, false, []string{"HOTKEYS", "GET"}},
+		{"MONITOR", "+monitor", "hits and hot keys go unseen", !opts.NoMonitor, e.MonitorRefusal, nil},
+		{"PSUBSCRIBE", subscribe, unseen, true, e.SubscribeRefusal, nil},
+		{"PING", "+ping", "each heartbeat counts as an error on the server", true, nil, []string{command.OwnPing}},
+		{"XREAD", lease, "nothing is seen once the node is short of memory", true, leaseRefusal, leaseArgs},
+		{"INFO", "+info", "load, memory and role are unknown, and MONITOR stays off", true, nil, []string{command.OwnInfo, "server"}},
+		{"CONFIG GET", "+config|get", "flags and buffer limits cannot be read", true, nil, []string{"CONFIG", "GET", notifySetting}},
+		{"CLIENT LIST", "+client|list", "other monitors are not counted", !opts.NoMonitor, nil, []string{command.Own("CLIENT"), "LIST", "TYPE", "master"}},
+		{"PTTL", ttl, "a key is forecast only once it has been seen written", true, nil, []string{command.OwnPTTL, probeKey()}},
+		{"SELECT", "+select", "TTLs are asked only in database 0", !cluster, nil, []string{command.OwnSelect, "0"}},
+		{"CLUSTER NODES", "+cluster|nodes", "the cluster's other nodes go unseen", cluster, nil, []string{command.OwnCluster, "NODES"}},
+		{"HOTKEYS", "+hotkeys", "nothing ranks keys in MONITOR's place", opts.HotKeys, nil, []string{"HOTKEYS", "GET"}},
 	}
 }
 
-// try sends a command on a connection that closes behind it, in case the command starts a stream.
-func (s *Source) try(ctx context.Context, args []string) (Access, error) {
-	c, err := s.dial(ctx)
-	if err != nil {
-		return Untried, err
+func accessOf(refusal error) Access {
+	switch {
+	case refusal == nil || hasCode(refusal, "MOVED", "ASK", "CLUSTERDOWN"): // the ACL is checked first
+		return Granted
+	case hasCode(refusal, "NOPERM"):
+		return Denied
 	}
-	defer c.close()
-	if err := c.send(args, []string{command.OwnQuit}); err != nil {
-		return Untried, err
-	}
-	switch _, err := c.receive(); {
-	case err == nil || hasCode(err, "MOVED", "ASK", "CLUSTERDOWN"): // the ACL is checked first
-		return Granted, nil
-	case hasCode(err, "NOPERM"):
-		return Denied, nil
-	case refused(err):
-		return Unavailable, nil
-	default:
-		return Untried, err
-	}
+	return Unavailable
 }
 
 // mayConfigure asks what the node would say to CONFIG SET, without sending one.

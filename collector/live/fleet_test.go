@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/drover/drover/collector"
+	"github.com/drover/drover/collector/live/plan"
 	"github.com/drover/drover/internal/testenv"
 )
 
@@ -113,7 +114,7 @@ func TestOneNodeOfAShardCountsItsWrites(t *testing.T) {
 	}}}}}
 	for _, c := range []struct{ up, want string }{{"abc", "b"}, {"ac", "a"}, {"c", "c"}} {
 		for _, name := range []string{"a", "b", "c"} {
-			top.heard[name] = &hearsay{Info: Info{Known: true, Replica: name != "b"}, up: strings.Contains(c.up, name)}
+			top.heard[name] = &hearsay{Info: Info{Load: plan.Load{Known: true}, Replica: name != "b"}, up: strings.Contains(c.up, name)}
 		}
 		nodes, _ := top.nodes()
 		got := ""

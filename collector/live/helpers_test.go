@@ -141,3 +141,14 @@ func must(t *testing.T, cmd interface{ Err() error }) {
 		t.Fatal(err)
 	}
 }
+
+func instant(millis int) time.Time {
+	return time.Unix(1_700_000_000, 0).Add(time.Duration(millis) * time.Millisecond)
+}
+
+func wantAbout(t *testing.T, what string, got, want time.Duration) {
+	t.Helper()
+	if (got - want).Abs() > 10*time.Microsecond {
+		t.Errorf("%s is %v, want %v", what, got, want)
+	}
+}

@@ -5,12 +5,14 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/drover/drover/collector/live/plan"
 )
 
 // Info is what INFO says of a node.
 type Info struct {
-	// Known is false when INFO is refused.
-	Known bool
+	// Load holds the traffic. Its Known is false when INFO is refused.
+	plan.Load
 	// Server is the product and its version, such as "redis 7.0.15".
 	Server string
 	// Mode is standalone, cluster or sentinel.
@@ -22,16 +24,17 @@ type Info struct {
 	ReplicationID string
 	RunID         string
 	Keys          uint64
-	Clients       int
 	// Replicas counts those that are connected.
 	Replicas int
 	// MaxMemory is zero when there is no limit.
 	UsedMemory, MaxMemory int64
 	Evicts                bool
-	// CommandRate and InputRate are the commands and request bytes a second.
-	CommandRate, InputRate float64
 
-	major                int
+	refusal     error
+	tellsMemory bool
+	// evictable is the share of the keys that the policy may evict.
+	evictable            float64
+	largestInput         int64
 	commands, own, input uint64
 	at                   time.Time
 }
@@ -40,13 +43,16 @@ type Info struct {
 // and leave out drover's own commands, of which own is the count so far.
 func parseInfo(text string, at time.Time, own uint64, last Info) Info {
 	fields := map[string]string{}
-	info := Info{Known: true, at: at, own: own}
+	info, expiring := Info{Load: plan.Load{Known: true}, at: at, own: own}, 0.0
 	for line := range strings.Lines(text) {
 		name, value, _ := strings.Cut(strings.TrimSpace(line), ":")
 		fields[name] = value
 		if keys, ok := strings.CutPrefix(value, "keys="); ok && strings.HasPrefix(name, "db") {
 			keys, _, _ = strings.Cut(keys, ",")
 			info.Keys += uint64(number(keys))
+			_, expires, _ := strings.Cut(value, "expires=")
+			expires, _, _ = strings.Cut(expires, ",")
+			expiring += number(expires)
 		}
 	}
 	product, version := "redis", fields["redis_version"]
@@ -54,7 +60,7 @@ func parseInfo(text string, at time.Time, own uint64, last Info) Info {
 		product, version = "valkey", valkey
 	}
 	major, _, _ := strings.Cut(version, ".")
-	info.Server, info.major = product+" "+version, int(number(major))
+	info.Server, info.PrintsFast = product+" "+version, number(major) >= 8
 	info.Mode = fields["redis_mode"] + fields["server_mode"]
 	info.RunID, info.ReplicationID = fields["run_id"], fields["master_replid"]
 	if info.Replica = fields["role"] == "slave" || fields["role"] == "replica"; info.Replica {
@@ -62,7 +68,14 @@ func parseInfo(text string, at time.Time, own uint64, last Info) Info {
 	}
 	info.Clients, info.Replicas = int(number(fields["connected_clients"])), int(number(fields["connected_slaves"]))
 	info.UsedMemory, info.MaxMemory = int64(number(fields["used_memory"])), int64(number(fields["maxmemory"]))
-	info.Evicts = fields["maxmemory_policy"] != "noeviction"
+	info.UsedMemory -= int64(number(fields["mem_not_counted_for_evict"]))
+	info.tellsMemory, info.largestInput = fields["maxmemory"] != "", int64(number(fields["client_recent_max_input_buffer"]))
+	switch policy := fields["maxmemory_policy"]; {
+	case strings.HasPrefix(policy, "volatile") && info.Keys > 0:
+		info.Evicts, info.evictable = true, expiring/float64(info.Keys)
+	case policy != "noeviction" && policy != "":
+		info.Evicts, info.evictable = true, 1
+	}
 
 	info.commands, info.input = uint64(number(fields["total_commands_processed"])), uint64(number(fields["total_net_input_bytes"]))
 	info.CommandRate, info.InputRate = number(fields["instantaneous_ops_per_sec"]), 1024*number(fields["instantaneous_input_kbps"])

@@ -136,6 +136,7 @@ func TestPasswordRotation(t *testing.T) {
 	w := watch(t, Options{Addr: server.Addr(), Login: Credentials{User: "watcher", PasswordFile: file}.Login})
 	w.up()
 	must(t, testenv.Client(t, server.Addr()).Do(t.Context(), "ACL", "SETUSER", "watcher", "resetpass", ">"+next))
+	must(t, testenv.Client(t, server.Addr()).Do(t.Context(), "CLIENT", "KILL", "USER", "watcher"))
 	w.await("the refusal", func(s seen) bool { return strings.Contains(s.state.Problem, "--redis.password-file") })
 	writeFile(t, file, next+"\n")
 	w.up()

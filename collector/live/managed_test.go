@@ -84,10 +84,13 @@ func TestWithoutMonitorNotificationsShowFills(t *testing.T) {
 	}
 }
 
-func TestWithoutPSubscribeCommandsAreSeen(t *testing.T) {
+func TestWithoutPSubscribeOnlyAnUnguardedMonitorRuns(t *testing.T) {
 	t.Parallel()
 	server := testenv.Redis(t, append(watcherACL(leastACL+" resetchannels"), "--"+notifySetting, "Emxe")...)
-	w := watch(t, Options{Addr: asWatcher(server.Addr())})
+	if state := watch(t, Options{Addr: asWatcher(server.Addr())}).after(0).state; state.Commands || !strings.Contains(state.MonitorRemedy, "+psubscribe") {
+		t.Errorf("state %+v", state)
+	}
+	w := watch(t, Options{Addr: asWatcher(server.Addr()), Unguarded: true})
 	if state := w.after(0).state; !state.Commands || state.Misses || !strings.Contains(state.Remedy, "&"+channelPattern) {
 		t.Errorf("state %+v", state)
 	}

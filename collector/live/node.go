@@ -3,9 +3,12 @@ package live
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"time"
 
 	"github.com/drover/drover/collector"
+	"github.com/drover/drover/collector/live/plan"
+	"github.com/drover/drover/collector/live/safety"
 )
 
 var errSentinel = errors.New("it is a Sentinel, which holds no keys")
@@ -15,9 +18,13 @@ type node struct {
 	source *Source
 	sink   collector.Sink
 
-	monitorBudget, notificationBudget budget
-	costSeconds                       float64
-	offset                            clockOffset
+	plan   *plan.Planner
+	guard  safety.Guard
+	random *rand.Rand
+	// addedMisses is true while the flag for misses is on by drover's doing.
+	addedMisses bool
+	costSeconds float64
+	offset      clockOffset
 
 	state    collector.SourceState
 	keyspace string
@@ -29,11 +36,8 @@ type node struct {
 }
 
 func newNode(s *Source, sink collector.Sink) *node {
-	share, now := s.opts.Budget, time.Now()
-	n := &node{
-		source: s, sink: sink, keyspace: s.place().Keyspace,
-		monitorBudget: newBudget(share, now), notificationBudget: newBudget(notificationFactor*max(share, DefaultBudget), now),
-	}
+	random := rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64()))
+	n := &node{source: s, sink: sink, keyspace: s.place().Keyspace, plan: plan.New(s.opts.Budget, time.Now(), random), random: random}
 	n.setState(collector.SourceState{Live: true})
 	return n
 }
@@ -101,14 +105,8 @@ func (n *node) watch(ctx context.Context) error {
 		return errSentinel
 	}
 	n.source.tell(survey.Info)
-	if n.source.opts.EnableNotifications && survey.Subscribe {
-		opts := n.source.opts
-		survey.flags.needWrites = !survey.Monitor || opts.NoMonitor || !survey.Guarded() && !opts.Unguarded
-		if survey.flags, err = control.enableNotifications(ctx, survey.flags); err != nil {
-			return err
-		}
-	}
 	if survey.replaces(&n.last) {
+		n.addedMisses = false
 		n.source.log.Warn("Redis has restarted, or another server has taken its address")
 		if !survey.Info.Replica || !n.source.place().PrimaryWatched {
 			n.sendEvent(collector.OpRestart, 0, time.Now())

@@ -36,10 +36,12 @@ type notifications struct {
 	needWrites bool
 	// removalsOnly is true when a capture shows all but expiries and evictions.
 	removalsOnly bool
+	// added holds the flags that drover has needed since it attached.
+	added string
 }
 
 func (n notifications) has(flag rune) bool {
-	inAll := flag != 'E' && flag != 'm' // what A stands for
+	inAll := !strings.ContainsRune("EKm", flag) // what A stands for
 	return strings.ContainsRune(n.flags, flag) || inAll && strings.Contains(n.flags, "A")
 }
 
@@ -64,11 +66,12 @@ func (n notifications) needed() string {
 	return neededFlags
 }
 
-// wanted returns the flags that are set, followed by those that drover lacks.
+// wanted returns the flags that are set, followed by those that drover lacks. With K set it leaves out m:
+// misses would go to keyspace channels, and a subscriber that rereads its key on every message would never stop.
 func (n notifications) wanted() string {
 	flags := n.flags
 	for _, flag := range n.needed() {
-		if !n.has(flag) {
+		if !n.has(flag) && (flag != 'm' || !n.has('K')) {
 			flags += string(flag)
 		}
 	}
@@ -76,33 +79,40 @@ func (n notifications) wanted() string {
 }
 
 // remedy says how to get the missing notifications, or nothing if none is missing.
-func (n notifications) remedy() string {
-	line := "CONFIG SET " + notifySetting + " " + n.wanted()
-	switch {
-	case n.wanted() == n.flags, !n.known && n.removalsOnly && n.evictions():
-		return ""
-	case !n.known && n.misses() && n.needWrites && !n.writes():
-		return "CONFIG is refused and no write has been reported yet. Check that " + notifySetting + " includes " + n.needed() + "."
-	case !n.known && n.misses() && n.evictions():
-		return ""
-	case !n.known && n.misses():
-		return "CONFIG is refused and no eviction has been reported yet, so drover cannot tell whether one would be. " +
-			"Grant +config|get, or check that " + notifySetting + " includes " + neededFlags + "."
-	case !n.known && n.probed:
-		return fmt.Sprintf("CONFIG is refused, and a probe's miss was not reported. Add %s to %s in your "+
-			"provider's settings or, if no flags are set yet, have an administrator run: %s", n.needed(), notifySetting, line)
-	case !n.known:
-		return fmt.Sprintf("CONFIG is refused, and %s needs +config|get and +config|set. Add %s to %s in your "+
-			"provider's settings or, if no flags are set yet, have an administrator run: %s", enableFlag, n.needed(), notifySetting, line)
-	case n.setRefused:
-		return fmt.Sprintf("Redis refused the CONFIG SET of %s. Grant +config|set, or have an administrator run: %s", enableFlag, line)
+func (n notifications) remedy() collector.Remedy {
+	const (
+		hidden   = "Add %s to " + notifySetting + " in your provider's settings, but not m if K is set. If no flags are set yet, an administrator can run:"
+		keyspace = "K is set in " + notifySetting + ", so drover leaves misses off: they would reach keyspace channels, and a subscriber " +
+			"that rereads its key on every message would never stop. Capture packets instead or, if no application needs K, replace it:"
+	)
+	set := func(text, flags string) collector.Remedy {
+		return collector.Remedy{Text: text, Command: "CONFIG SET " + notifySetting + " " + flags}
 	}
-	return fmt.Sprintf("Start drover with %s, or run on the server: %s", enableFlag, line)
+	switch {
+	case n.wanted() == n.flags && n.has('K') && !n.has('m') && !n.removalsOnly:
+		return set(keyspace, strings.ReplaceAll(n.flags, "K", "")+"m")
+	case n.wanted() == n.flags, !n.known && n.removalsOnly && n.evictions():
+		return collector.Remedy{}
+	case !n.known && n.misses() && n.needWrites && !n.writes():
+		return collector.Remedy{Text: "CONFIG is refused and no write has been reported yet. Check that " + notifySetting + " includes " + n.needed() + "."}
+	case !n.known && n.misses() && n.evictions():
+		return collector.Remedy{}
+	case !n.known && n.misses():
+		return collector.Remedy{Text: "CONFIG is refused and no eviction has been reported yet, so drover cannot tell whether one would be. " +
+			"Grant +config|get, or check that " + notifySetting + " includes " + neededFlags + "."}
+	case !n.known && n.probed:
+		return set("CONFIG is refused, and a probe's miss was not reported. "+fmt.Sprintf(hidden, n.needed()), n.wanted())
+	case !n.known:
+		return set("CONFIG is refused, and "+enableFlag+" needs +config|get and +config|set. "+fmt.Sprintf(hidden, n.needed()), n.wanted())
+	case n.setRefused:
+		return set("Redis refused the CONFIG SET of "+enableFlag+". Grant +config|set, or have an administrator run:", n.wanted())
+	}
+	return set("Start drover with "+enableFlag+", or run on the server:", n.wanted())
 }
 
 // readNotifications asks for the flags. A server that hides them is no error.
 func (c *control) readNotifications(ctx context.Context) (notifications, error) {
-	r, err := c.do(ctx, command.Own("CONFIG"), "GET", notifySetting)
+	r, err := c.ask(ctx, command.Own("CONFIG"), "GET", notifySetting)
 	if err != nil && (!refused(err) || isAccessError(err)) {
 		return notifications{}, err
 	}
@@ -112,22 +122,63 @@ func (c *control) readNotifications(ctx context.Context) (notifications, error) 
 	return notifications{known: true, flags: r.items[1]}, nil
 }
 
-// enableNotifications adds the missing flags. Flags that cannot be read are never set, since that
-// could remove someone else's.
-func (c *control) enableNotifications(ctx context.Context, n notifications) (notifications, error) {
-	if !n.known || n.wanted() == n.flags {
-		return n, nil
+// toSet returns the flags that drover would have on the node. It adds each need once, for whoever turns
+// flags off has a reason. The exception is m, which another drover takes back when it exits.
+func (n notifications) toSet(addedMisses bool) string {
+	switch wanted := n.wanted(); {
+	case addedMisses && n.has('K') && n.has('m'):
+		return strings.ReplaceAll(n.flags, "m", "")
+	case len(n.needed()) > len(n.added), wanted == n.flags+"m":
+		return wanted
 	}
-	switch _, err := c.do(ctx, command.Own("CONFIG"), "SET", notifySetting, n.wanted()); {
-	case refused(err):
-		n.setRefused = true
-	case err != nil:
-		return n, err
-	default:
-		c.source.log.Info("Turned on keyspace notifications", "was", n.flags, "now", n.wanted())
-		n.flags = n.wanted()
+	return n.flags
+}
+
+// setFlags carries out EnableNotifications. Flags that cannot be read are never set, since that could
+// remove someone else's.
+func (s *session) setFlags(ctx context.Context, c *control) error {
+	var n notifications
+	var usable bool
+	s.locked(func() { n, usable = s.flags(), s.can.Subscribe && (s.mayMonitor() || s.maySubscribe()) })
+	if !s.source.opts.EnableNotifications || !usable || !n.known || n.setRefused {
+		return nil
 	}
-	return n, nil
+	if flags := n.toSet(s.addedMisses); flags != n.flags {
+		adds := !n.has('m') && strings.Contains(flags, "m")
+		s.addedMisses = s.addedMisses || adds // even if the answer is lost
+		switch _, err := c.do(ctx, command.Own("CONFIG"), "SET", notifySetting, flags); {
+		case refused(err):
+			n.setRefused = true
+		case err != nil:
+			return err
+		default:
+			s.source.log.Info("Changed the keyspace notifications", "was", n.flags, "now", flags)
+			n.flags = flags
+		}
+	}
+	if s.addedMisses = s.addedMisses && n.has('m'); len(n.needed()) > len(n.added) {
+		n.added = n.needed()
+	}
+	s.locked(func() { s.survey.flags = n })
+	return nil
+}
+
+// takeBackMisses removes m, if drover added it. An application may have come to rely on the other flags.
+func (n *node) takeBackMisses(ctx context.Context) {
+	if !n.addedMisses {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	c := &control{source: n.source}
+	defer c.close()
+	now, err := c.readNotifications(ctx)
+	if err == nil && now.has('m') {
+		_, err = c.do(ctx, command.Own("CONFIG"), "SET", notifySetting, strings.ReplaceAll(now.flags, "m", ""))
+	}
+	if err != nil {
+		n.source.log.Warn("Could not take m back out of "+notifySetting, "err", err)
+	}
 }
 
 // ownMisses holds the keys of recent probes. A notification names no client, so the miss that a probe

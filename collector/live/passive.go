@@ -66,7 +66,7 @@ func (n *node) upState(info Info) collector.SourceState {
 
 // readMode asks HELLO, which needs no grant, for what Info.Mode tells.
 func (c *control) readMode(ctx context.Context) (string, error) {
-	hello, err := c.do(ctx, command.OwnHello, "2")
+	hello, err := c.ask(ctx, command.OwnHello, "2")
 	if hasCode(err, "NOAUTH", "DENIED") || err != nil && !refused(err) {
 		return "", explainRefusal("HELLO", err)
 	}

@@ -2,7 +2,6 @@ package live
 
 import (
 	"context"
-	"fmt"
 	"strings"
 	"sync"
 	"time"
@@ -14,8 +13,7 @@ import (
 // poll follows the node's load, role and flags, and answers probes, until ctx ends. Whether the
 // node is up is for the main stream to judge, so failures are passed over.
 //
-// It sets no flags: whoever turns them off while drover is attached has a reason. What the server
-// has refused is not asked again, as each refusal lands in its error counts.
+// What the server has refused is seldom asked again, as each refusal lands in its error counts.
 func (s *session) poll(ctx context.Context, c *control) error {
 	defer context.AfterFunc(ctx, c.interrupt)()
 	if s.source.opts.HotKeys {
@@ -28,12 +26,14 @@ func (s *session) poll(ctx context.Context, c *control) error {
 	recheck := time.NewTicker(s.source.timing.recheck)
 	defer recheck.Stop()
 	var flushes flushCount
-	for {
+	s.lookForFlush(ctx, c, &flushes)
+	for polls := 0; ; {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-recheck.C:
-			if err := s.recheck(ctx, c); err != nil {
+			polls++
+			if err := s.recheck(ctx, c, polls); err != nil {
 				return err
 			}
 			s.lookForFlush(ctx, c, &flushes)
@@ -41,7 +41,7 @@ func (s *session) poll(ctx context.Context, c *control) error {
 			s.answerProbe(ctx, c, key)
 			pause(ctx, s.source.timing.probeGap)
 		case <-s.source.lookNews:
-			s.wakeWindows()
+			signal(s.windowNews)
 		}
 	}
 }
@@ -63,36 +63,54 @@ func (s *session) answerProbe(ctx context.Context, c *control, key collector.Key
 	}
 }
 
-func (s *session) recheck(ctx context.Context, c *control) error {
+func (s *session) recheck(ctx context.Context, c *control, polls int) error {
+	const retryEvery = 10
 	s.mu.Lock()
-	info, flags := s.survey.Info, s.survey.flags
+	survey := s.survey
 	s.mu.Unlock()
-	wasReplica := info.Replica
-	if info.Known {
-		if fresh, err := c.readInfo(ctx, info); err == nil && fresh.Known {
-			info = fresh
-			s.source.tell(info)
+	wasReplica, retry := survey.Info.Replica, polls%retryEvery == 0
+	if survey.Info.Known || retry && !survey.Info.at.IsZero() {
+		if fresh, err := c.readInfo(ctx, survey.Info); err == nil && fresh.Known {
+			survey.Info = fresh
+			s.source.tell(fresh)
+		} else if err == nil {
+			survey.Info.Known, survey.Info.tellsMemory, survey.Info.refusal = false, false, fresh.refusal
 		}
 	}
-	if flags.known {
+	if survey.flags.known {
 		if fresh, err := c.readNotifications(ctx); err == nil && fresh.known {
-			flags.flags = fresh.flags
+			survey.flags.flags = fresh.flags
+		}
+	}
+	if survey.LimitKnown {
+		c.readLimit(ctx, &survey)
+	}
+	if !s.source.opts.NoMonitor {
+		survey.monitors.read(ctx, c, &survey)
+	}
+	s.locked(func() { survey.OtherMonitors = survey.monitors.others(s.own) })
+	if survey.lacksLease() && (retry || survey.LeaseRefusal == nil || hasCode(survey.LeaseRefusal, "CLUSTERDOWN")) {
+		if key, refusal, err := c.findLease(ctx, &survey); err == nil {
+			survey.lease, survey.LeaseRefusal = key, refusal
 		}
 	}
 
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.survey.Info = info; flags.known {
-		s.survey.flags = flags
-	}
-	if info.Replica != wasReplica {
+	s.locked(func() {
+		if !survey.flags.known {
+			survey.flags = s.survey.flags
+		}
+		s.survey = survey
+		s.plan.SetLoad(survey.Info.Load)
+		s.judge(time.Now())
+	})
+	if survey.Info.Replica != wasReplica {
 		return errChanged
 	}
-	if s.state.Up {
+	_ = s.setFlags(ctx, c) // the next poll tries again
+	s.locked(func() {
 		s.measure(time.Now())
-		s.warnOfGaps()
 		s.report()
-	}
+	})
 	return nil
 }
 
@@ -102,10 +120,14 @@ type flushCount struct {
 	at    time.Time
 }
 
+func (s *session) countsFlushes() bool {
+	return s.survey.Info.Known && !s.survey.Info.Replica && !s.continuous && !s.source.opts.BesideCapture
+}
+
 // lookForFlush finds the flushes that happen while MONITOR is off. They send no notification.
 func (s *session) lookForFlush(ctx context.Context, c *control, last *flushCount) {
 	s.mu.Lock()
-	needed := s.survey.Info.Known && !s.survey.Info.Replica && (s.sampled || !s.mayMonitor()) && !s.source.opts.BesideCapture
+	needed := s.countsFlushes()
 	s.mu.Unlock()
 	if !needed {
 		*last = flushCount{}
@@ -122,95 +144,4 @@ func (s *session) lookForFlush(ctx context.Context, c *control, last *flushCount
 		s.mu.Unlock()
 	}
 	*last = flushCount{calls, time.Now()}
-}
-
-// measure turns the totals since the last time into rates.
-func (s *session) measure(now time.Time) {
-	const memory = 5 * time.Second
-	elapsed := now.Sub(s.reported)
-	s.coverage.add(s.watched.Seconds(), elapsed, memory)
-	s.missCoverage.add(s.listened.Seconds(), elapsed, memory)
-	s.cost.add(s.spent.Seconds(), elapsed, memory)
-	if !s.sampled {
-		s.coverage = meter{}
-	}
-	if !s.missesSampled {
-		s.missCoverage = meter{}
-	}
-	s.costSeconds += s.spent.Seconds()
-	s.watched, s.listened, s.spent, s.reported = 0, 0, 0, now
-}
-
-// report tells what the session can see.
-func (s *session) report() {
-	flags, info := s.survey.flags, s.survey.Info
-	if !s.state.Up {
-		s.attaches++
-		s.source.log.Info("Watching Redis")
-	}
-	state := s.upState(info)
-	state.Commands, state.RanksKeys, state.Replicas = s.mayMonitor(), s.source.ranking.Load(), info.Replicas
-	if s.can.Subscribe {
-		state.Misses, state.Evictions, state.Writes = flags.misses(), flags.evictions(), flags.writes()
-	}
-	state.Remedy, state.MonitorRemedy = s.remedy(), s.monitorRemedy()
-	state.Sampled, state.MissesSampled = s.sampled, s.missesSampled
-	if s.source.opts.BesideCapture {
-		state.BesideCapture, state.Misses, state.Writes, state.MissesSampled = true, false, false, false
-	}
-	state.Cost, state.CostSeconds, state.CommandRate = s.cost.rate(), s.costSeconds, info.CommandRate
-	if state.Commands {
-		if state.Coverage = 1; s.sampled {
-			state.Coverage = min(s.coverage.rate(), 0.99)
-		}
-	}
-	if state.Misses {
-		if state.MissCoverage = 1; s.missesSampled {
-			state.MissCoverage = min(s.missCoverage.rate(), 0.99)
-		}
-	}
-	s.setState(state)
-}
-
-func (s *session) remedy() string {
-	if !s.can.Subscribe {
-		return "PSUBSCRIBE is refused. Grant +psubscribe &" + channelPattern + "."
-	}
-	flags := s.survey.flags
-	flags.needWrites = !s.mayMonitor()
-	return flags.remedy()
-}
-
-// monitorRemedy says how to get MONITOR, or nothing if it is on.
-func (s *session) monitorRemedy() string {
-	switch {
-	case s.mayMonitor(), s.source.opts.BesideCapture:
-		return ""
-	case !s.can.Monitor:
-		return "MONITOR is refused. Grant +monitor, if the service has it."
-	case s.source.opts.NoMonitor:
-		return "MONITOR is off. Give --redis.monitor-budget a value above 0%."
-	}
-	limit := "a pubsub limit in client-output-buffer-limit"
-	if headroom, limited := s.survey.Info.Headroom(); limited {
-		limit = fmt.Sprintf("%s that fits in the node's %d MiB of spare memory", limit, headroom>>20)
-	}
-	return "MONITOR stays off, because nothing would keep a stalled reader from filling the node's memory. " +
-		"On a primary, grant +wait. Otherwise set " + limit + ", or accept the risk with --redis.monitor-unguarded."
-}
-
-// warnOfGaps logs each lack once.
-func (s *session) warnOfGaps() {
-	if remedy := s.remedy(); remedy != "" && remedy != s.warned && (s.survey.flags.known || s.survey.flags.flags == "") {
-		s.warned = remedy
-		unseen := "scans of absent ids and eviction storms"
-		if s.source.opts.BesideCapture {
-			unseen = "expiries and evictions"
-		}
-		s.source.log.Warn("Without keyspace notifications, " + unseen + " go unseen. " + remedy)
-	}
-	if !s.mayMonitor() && !s.warnedOfMonitor && !s.source.opts.NoMonitor {
-		s.warnedOfMonitor = true
-		s.source.log.Warn("Hits and hot keys go unseen. " + s.monitorRemedy())
-	}
 }

@@ -5,16 +5,13 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"io"
-	"net"
 	"strings"
-	"syscall"
 )
 
 const (
 	urlWithPassword = "as in redis://user:password@host:port, or redis://:password@host:port"     //nolint:gosec // An example.
 	otherPasswords  = "; or use --redis.user with --redis.password-file or DROVER_REDIS_PASSWORD" //nolint:gosec // Advice.
-	aclNeeded       = "the user needs these ACL rules: +monitor +psubscribe +ping +wait +info &" + channelPattern
+	aclNeeded       = "the user needs these ACL rules: +monitor +psubscribe +ping +info &" + channelPattern + " " + leaseACL
 )
 
 // accessError is a refusal that trying again will not mend.
@@ -37,10 +34,11 @@ func (e outageError) Unwrap() error { return e.error }
 
 // explainRefusal adds the next step to the server's refusal of a command. Other errors pass through.
 func explainRefusal(command string, err error) error {
-	if !refused(err) {
+	if !refused(err) || isAccessError(err) {
 		return err
 	}
-	switch code, _, _ := strings.Cut(err.Error(), " "); code {
+	answer, _ := errors.AsType[serverError](err)
+	switch code, _, _ := strings.Cut(string(answer), " "); code {
 	case "NOAUTH":
 		return &accessError{"a connection with no password", serverError("NOAUTH"), "put the password in the address, " + urlWithPassword + otherPasswords}
 	case "NOPERM":
@@ -62,8 +60,13 @@ func (s *Source) describe(err error) error {
 		return fmt.Errorf("the Redis at %s %w", s.Name(), err)
 	}
 	next := checkAddress
-	netErr, isNetErr := errors.AsType[net.Error](err)
 	_, wasWatched := errors.AsType[outageError](err)
+	step := ""
+	if failed, ok := errors.AsType[commandError](err); ok {
+		if step = " at " + failed.name; !refused(err) {
+			err = failed.err
+		}
+	}
 	_, isAnswer := errors.AsType[serverError](err)
 	_, isOurFile := errors.AsType[credentialsError](err)
 	_, isWrongName := errors.AsType[x509.HostnameError](err)
@@ -77,13 +80,13 @@ func (s *Source) describe(err error) error {
 		next = "check that its certificate is in date, and give the authority that signed it with --redis.tls-ca-file"
 	case strings.Contains(err.Error(), "remote error: tls:"):
 		next = "it may want " + clientCertificate
-	case errors.Is(err, syscall.EPIPE), errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, syscall.ECONNRESET):
-		err, next = errors.New("it closed the connection"), "if that lasts, see its log, and "+checkTLS+"; with TLS it may want "+clientCertificate
+	case isHangUp(err):
+		err, next = errors.New("it closed the connection"+step), "if that lasts, see its log, and "+checkTLS+"; with TLS it may want "+clientCertificate
 	case errors.Is(err, errNotRedis), strings.HasPrefix(err.Error(), "tls:"):
 		next = checkTLS
-	case isNetErr && netErr.Timeout() && wasWatched:
+	case isTimeout(err) && wasWatched:
 		err, next = errors.New("timed out waiting for an answer"), "a slow command or script may be blocking it (see SLOWLOG GET), or its host or the network is down"
-	case isNetErr && netErr.Timeout():
+	case isTimeout(err):
 		err, next = errors.New("timed out waiting for an answer"), checkAddress+"; if so, "+checkTLS
 	case hasCode(err, "WRONGPASS"):
 		next = "the password has changed, so drover logs in again, reading --redis.password-file anew if it has one"

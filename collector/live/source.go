@@ -1,5 +1,5 @@
 // Package live watches running Redis servers through MONITOR and keyspace notifications, within a
-// budget and on leases that the server ends.
+// budget and under a guard that keeps a stalled drover from harming them.
 package live
 
 import (
@@ -8,6 +8,7 @@ import (
 	"errors"
 	"log/slog"
 	"math/rand/v2"
+	"net"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,6 +16,8 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/drover/drover/collector"
+	"github.com/drover/drover/collector/live/plan"
+	"github.com/drover/drover/collector/live/safety"
 )
 
 const (
@@ -27,18 +30,21 @@ type Options struct {
 	// Addr is host:port, or a redis://, rediss:// or unix:// URL that may hold a user and password.
 	Addr string
 	// EnableNotifications adds the keyspace notification flags that drover needs to those already
-	// set, at every attach. Without it nothing on the server is changed.
+	// set, and takes back that for misses at the end. Without it nothing on the server is changed.
 	EnableNotifications bool
 	// NullMarkers are the values that mean "this does not exist"; see monitor.Options.
 	NullMarkers []string
 	// FailFast makes any failure of the first attach an error, not only a refusal.
 	FailFast bool
-	// Budget is the share of a core that MONITOR may cost the node. It defaults to DefaultBudget, and
+	// Budget is the share of a core that MONITOR may cost the node. It defaults to plan.DefaultBudget, and
 	// from 1 on there is no limit. NoMonitor keeps MONITOR off altogether.
 	Budget    float64
 	NoMonitor bool
-	// Unguarded allows MONITOR where nothing would end it if drover stopped reading.
+	// Unguarded allows MONITOR, and a subscription with no lease, where the guard would keep them off.
 	Unguarded bool
+	// PubSubLimit is the hard limit on a subscriber's output buffer, for a node that does not tell it.
+	// It defaults to safety.DefaultLimit.
+	PubSubLimit int64
 	// HotKeys lets HOTKEYS rank the keys of a node that is watched without MONITOR.
 	HotKeys bool
 	// NoDiscovery keeps a Fleet to the addresses that it is given, which may not be Sentinels'.
@@ -114,12 +120,13 @@ func New(opts Options) (*Source, error) {
 	if log == nil {
 		log = slog.New(slog.DiscardHandler)
 	}
-	opts.Budget = cmp.Or(opts.Budget, DefaultBudget)
+	opts.Budget = cmp.Or(opts.Budget, plan.DefaultBudget)
+	opts.PubSubLimit = cmp.Or(opts.PubSubLimit, safety.DefaultLimit)
 	if opts.BesideCapture {
 		opts.NoMonitor, opts.HotKeys = true, false
 	}
 	return &Source{
-		looks:    make(chan collector.Look, maxLooks),
+		looks:    make(chan collector.Look, plan.MaxLooks),
 		lookNews: make(chan struct{}, 1),
 		opts:     opts,
 		server:   server,
@@ -140,6 +147,7 @@ func (s *Source) Name() string { return s.server.Addr }
 // or both MONITOR and PSUBSCRIBE and, with FailFast, on any failure.
 func (s *Source) Run(ctx context.Context, sink collector.Sink) error {
 	n := newNode(s, sink)
+	defer n.takeBackMisses(context.WithoutCancel(ctx))
 	backoff := minBackoff
 	for {
 		began := time.Now()
@@ -148,6 +156,11 @@ func (s *Source) Run(ctx context.Context, sink collector.Sink) error {
 			return nil //nolint:nilerr // err only says that the connection was closed.
 		}
 		if errors.Is(err, errChanged) {
+			if time.Since(began) > maxBackoff {
+				backoff = minBackoff
+			} else if pause(ctx, backoff) {
+				backoff = min(2*backoff, maxBackoff)
+			}
 			continue
 		}
 		if n.attaches > 0 {
@@ -179,10 +192,7 @@ func (s *Source) Look(look collector.Look) {
 	case s.looks <- look:
 	default:
 	}
-	select {
-	case s.lookNews <- struct{}{}:
-	default:
-	}
+	signal(s.lookNews)
 }
 
 func (s *Source) connectOptions() (*redis.Options, error) {
@@ -195,6 +205,12 @@ func (s *Source) connectOptions() (*redis.Options, error) {
 		server.TLSConfig = nil
 	}
 	return &server, err
+}
+
+// port is that of the node, or Redis's usual one for a socket.
+func (s *Source) port() string {
+	_, port, _ := net.SplitHostPort(s.Name())
+	return cmp.Or(port, "6379")
 }
 
 func (s *Source) place() Placement {

@@ -14,13 +14,14 @@ import (
 	"time"
 
 	"github.com/drover/drover/collector"
+	"github.com/drover/drover/collector/live/plan"
 	"github.com/drover/drover/internal/testenv"
 )
 
 const password = "hunter2"
 
-// leastACL completes the documented user. Without WAIT, only the pubsub limit guards the server.
-const leastACL = "+wait +info"
+// leastACL completes the documented user. Without INFO, MONITOR stays off.
+const leastACL = "+info"
 
 // watcherACL defines a user with the bare streams, changed by further rules.
 func watcherACL(rules string) []string {
@@ -47,9 +48,8 @@ func TestReadsAreLabelledAndOwnCommandsLeftOut(t *testing.T) {
 		"RESP2":             {[]string{"--rename-command", "HELLO", ""}, plain},
 		"unix socket":       {[]string{"--unixsocket", socket}, func(string) string { return "unix://" + socket }},
 		"least ACL":         {watcherACL(leastACL), asWatcher},
-		"no WAIT":           {watcherACL(""), asWatcher},
-		"leases, no PING":   {watcherACL(leastACL + " -ping"), asWatcher},
-		"no PING":           {watcherACL("-ping"), asWatcher},
+		"no RESET":          {without("RESET"), plain},
+		"no PING":           {watcherACL(leastACL + " -ping"), asWatcher},
 		"needless password": {nil, func(addr string) string { return "redis://:" + password + "@" + addr }},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -96,9 +96,9 @@ func TestReadsAreLabelledAndOwnCommandsLeftOut(t *testing.T) {
 				Cost: s.state.Cost, CostSeconds: s.state.CostSeconds, CommandRate: s.state.CommandRate,
 			}
 			if hidden {
-				state.Remedy = (notifications{flags: "Em"}).remedy()
+				state.Remedy = (notifications{flags: "Em"}).remedy().String()
 			}
-			if s.state != state || s.state.Cost <= 0 || s.state.Cost > DefaultBudget {
+			if s.state != state || s.state.Cost <= 0 || s.state.Cost > plan.DefaultBudget {
 				t.Errorf("state %+v", s.state)
 			}
 		})
@@ -117,7 +117,7 @@ func TestByDefaultWarnsOnceAndChangesNothing(t *testing.T) {
 	w.await("a reconnect", func(s seen) bool { return s.state.Reconnects == 1 })
 	s := w.after(200 * time.Millisecond)
 
-	const line = "CONFIG SET notify-keyspace-events gKEmxe"
+	const line = "CONFIG SET notify-keyspace-events gKExe"
 	if strings.Count(s.log, line) != 1 || strings.Count(s.log, enableFlag) != 1 || !strings.Contains(s.state.Remedy, line) || s.state.Misses {
 		t.Errorf("state %+v, log:\n%s", s.state, s.log)
 	}
@@ -136,7 +136,7 @@ func TestByDefaultWarnsOnceAndChangesNothing(t *testing.T) {
 
 func TestEnableNotificationsOnlyAdds(t *testing.T) {
 	t.Parallel()
-	for before, after := range map[string]string{"": "xeEm", "Kg$": "g$xeKEm", "AK": "AKEm", "AEm": "AEm"} {
+	for before, after := range map[string]string{"": "xeEm", "g$": "g$xeEm", "AKm": "AKEm", "AEm": "AEm"} {
 		t.Run(before, func(t *testing.T) {
 			t.Parallel()
 			server := testenv.Redis(t, "--"+notifySetting, before)
@@ -192,7 +192,7 @@ func TestOutage(t *testing.T) {
 
 func TestLaterRefusalIsAProblemNotAnEnd(t *testing.T) {
 	t.Parallel()
-	server := testenv.Redis(t, watcherACL("")...)
+	server := testenv.Redis(t, watcherACL(leastACL)...)
 	client := testenv.Client(t, server.Addr())
 	w := watch(t, Options{Addr: asWatcher(server.Addr()), FailFast: true})
 	w.up()
@@ -290,16 +290,7 @@ func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
 
 func TestHeartbeatFindsADeadConnection(t *testing.T) {
 	t.Parallel()
-	for name, args := range map[string][]string{"leases": nil, "no leases": without("WAIT")} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			findDeadConnection(t, args)
-		})
-	}
-}
-
-func findDeadConnection(t *testing.T, args []string) {
-	server := testenv.Redis(t, args...)
+	server := testenv.Redis(t)
 	var dead atomic.Bool
 	proxy := serve(t, func(front net.Conn) {
 		back, err := net.Dial("tcp", server.Addr())

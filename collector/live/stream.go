@@ -6,10 +6,12 @@ import (
 	"errors"
 	"io"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/collector/command"
+	"github.com/drover/drover/collector/live/safety"
 	"github.com/drover/drover/collector/monitor"
 )
 
@@ -18,247 +20,354 @@ const (
 	// costs a wake-up and a batch for every command.
 	trickle = 4 << 10
 	gather  = 2 * time.Millisecond
+	// idleTick is how late a server with nothing to do ends a lease.
+	idleTick = 110 * time.Millisecond
 )
 
-// errHangUp ends a stream at once, by closing its connection. Nothing is wrong with the node.
-var errHangUp = errors.New("the stream was ended early")
+// errQuit ends a stream whose turn could be ended only with its connection. Nothing is wrong with the node.
+var errQuit = errors.New("the stream has quit")
 
-// planner decides what a stream watches, and takes what it sees.
-type planner interface {
-	// next returns the lease to queue, or how long to wait before asking again.
-	next(inFlight int) (l lease, wait time.Duration)
-	// wake is signalled when the answer of next may have changed.
-	wake() <-chan struct{}
-	began(l lease)
-	// ended gives the time that l really lasted, and how long the stream was off before it.
-	ended(l lease, lasted, gap time.Duration)
-	// take gets each batch, with the bytes that were read for it.
-	take(b *collector.Batch, l lease, bytes int) (empty *collector.Batch, err error)
+// driver decides what a stream carries, and takes what it sees. The session's lock is held for each call.
+type driver interface {
+	// next returns the turn that is wanted, and when to ask again. busy says that an earlier one is on.
+	next(now time.Time, busy bool) (t turn, again time.Duration)
+	began(t turn, now time.Time)
+	ended(lasted time.Duration, now time.Time)
+	// missed gives a time for which the stream was off against the driver's wish.
+	missed(gap time.Duration)
+	// caughtUp says that all that the server sent before the given time has been taken.
+	caughtUp(to time.Time)
+	// stamp gives the server's time on a line of drover's own.
+	stamp(at collector.Time)
+	// take gets each batch, with the bytes that were read for it. urgent has next called at once.
+	take(b *collector.Batch, t turn, bytes int, now time.Time) (empty *collector.Batch, urgent bool)
 }
 
 // stream is one connection. It is the reader's input, so all of it runs on one goroutine.
 type stream struct {
 	*session
-	plan   planner
+	driver driver
+	news   <-chan struct{}
+	done   <-chan struct{}
 	conn   *conn
 	reader *monitor.Reader
-	done   <-chan struct{}
+	// prompt is true for windows, whose every millisecond counts.
+	prompt bool
 
-	// queued holds the leases in flight, the current one first.
-	queued  []lease
-	current lease
-	ended   lease
-	// beganAt is by drover's clock. firstStamp and lastEnd are by the server's, and zero without MONITOR.
-	beganAt             time.Time
-	firstStamp, lastEnd collector.Time
-	lastStamp           collector.Time
+	outbox [][]string
+	// awaited has a function for each command that has not been answered.
+	awaited []func(refusal error)
+	// wanted is the last turn sent, if any, and current the one that the replies have reached.
+	wanted  *turn
+	current turn
+	beganAt time.Time
+	// due is when to ask the driver again.
+	due time.Time
+	// leases counts those in flight, which last until leasedUntil. The last was sent at renewed.
+	leases               int
+	leasedUntil, renewed time.Time
+	quitting             bool
 
 	bytes         int
+	lastStamp     collector.Time
 	heard, pinged time.Time
-	// unanswered is true until a server without leases has shown that the streams are on.
-	unanswered bool
-	trickling  bool
-	stalls     int
-	err        error
+	trickling     bool
+	err           error
 }
 
-// follow reads the node as plan says, on one connection after another, until one fails.
-func (s *session) follow(ctx context.Context, plan planner) error {
+// follow reads the node as the driver says, on one connection after another, until one fails.
+func (s *session) follow(ctx context.Context, d driver, news <-chan struct{}) error {
+	_, prompt := d.(*windowDriver)
+	var quitAt time.Time
 	for {
 		c, err := s.source.dial(ctx)
 		if err != nil {
 			return err
 		}
-		st := &stream{session: s, plan: plan, conn: c, done: ctx.Done(), heard: time.Now()}
-		st.reader = monitor.NewReader(st, monitor.Options{
-			Node: s.source.Name(), NullMarkers: s.source.opts.NullMarkers, Live: true,
-			OnReply: st.onReply, OnOwn: st.onOwn, OnTimeout: st.checkAlive, Clock: s.serverTime,
-			OnUnparsed: func(line uint64) { s.source.log.Warn("Skipped a line that cannot be read", "line", line) },
-		})
-		err = cmp.Or(st.reader.Run(ctx, st.deliver), io.EOF)
-		c.close()
-		if len(st.queued) > 0 && !st.beganAt.IsZero() {
-			st.finishLease()
+		st := &stream{session: s, driver: d, news: news, done: ctx.Done(), conn: c, prompt: prompt}
+		if err = st.greet(); err == nil {
+			if !quitAt.IsZero() {
+				s.locked(func() { d.missed(time.Since(quitAt)) })
+			}
+			err = st.run(ctx)
 		}
-		if !errors.Is(err, errHangUp) {
+		c.close()
+		if quitAt = time.Now(); !st.quitting || !errors.Is(err, errQuit) && !isHangUp(err) {
 			return err
 		}
 	}
 }
 
-// Read does what is due between reads, then waits for the stream.
-func (s *stream) Read(p []byte) (int, error) {
-	if s.trickling && !s.current.focus {
-		time.Sleep(gather)
-	}
-	timeout, renew := s.source.timing.heartbeat, s.renewLeases
-	if !s.can.Leases() {
-		renew = s.renewByHand
-	}
-	if s.err == nil {
-		s.err = renew()
-	}
-	if s.err != nil {
-		return 0, s.err
-	}
-	if !s.can.Leases() {
-		timeout = min(timeout, s.current.span-time.Since(s.beganAt))
-	}
-	if err := s.conn.SetReadDeadline(time.Now().Add(max(timeout, time.Millisecond))); err != nil {
-		return 0, err
-	}
-	n, err := s.conn.in.Read(p)
-	if s.trickling = n > 0 && n < min(trickle, len(p)); n > 0 {
-		s.heard, s.bytes = time.Now(), s.bytes+n
-	}
-	return n, err
-}
-
-// renewLeases keeps leases queued on the server. With none in flight, it waits until there is one.
-func (s *stream) renewLeases() error {
-	var commands [][]string
-	for len(s.queued) < leasesInFlight {
-		l, ok, err := s.nextLease()
+// greet learns by what name CLIENT LIST knows the connection.
+func (s *stream) greet() error {
+	name := "addr=" + s.conn.LocalAddr().String()
+	if s.can.RESP3 {
+		hello, err := s.conn.do(command.OwnHello, "3")
 		if err != nil {
 			return err
 		}
-		if !ok {
-			break
-		}
-		s.queued, commands = append(s.queued, l), append(commands, l.commands(s.conn, s.can)...)
+		name = "id=" + field(hello.items, "id")
 	}
-	if commands == nil {
+	s.locked(func() { s.own.add(name, s.prompt) })
+	return nil
+}
+
+func (s *stream) run(ctx context.Context) error {
+	s.heard = time.Now()
+	s.reader = monitor.NewReader(s, monitor.Options{
+		Node: s.source.Name(), NullMarkers: s.source.opts.NullMarkers, Live: true,
+		OnReply: s.onReply, OnOwn: s.onOwn, OnTimeout: func() error { return nil }, Clock: s.serverTime,
+		OnUnparsed: func(line uint64) { s.source.log.Warn("Skipped a line that cannot be read", "line", line) },
+	})
+	err := s.reader.Run(ctx, s.deliver)
+	s.finish()
+	return cmp.Or(s.err, err, io.EOF)
+}
+
+// Read does what is due between reads, then waits for the stream. It times out once for each heartbeat of silence.
+func (s *stream) Read(p []byte) (int, error) {
+	if s.trickling && !s.prompt {
+		time.Sleep(gather)
+	}
+	heartbeat, began := s.source.timing.heartbeat, time.Now()
+	for {
+		if s.err == nil {
+			s.err = s.steer(time.Now())
+		}
+		if s.err != nil {
+			return 0, s.err
+		}
+		wait := heartbeat
+		if s.mayAsk() {
+			wait = min(wait, max(time.Until(s.due), time.Millisecond))
+		}
+		if !s.current.isOn() && len(s.awaited) == 0 {
+			s.rest(wait)
+			continue
+		}
+		if err := s.conn.SetReadDeadline(time.Now().Add(wait)); err != nil {
+			return 0, err
+		}
+		// If drover itself stood still, the answer may be waiting in the socket, so it always gets one more read.
+		overdue := len(s.awaited) > 0 && min(time.Since(s.heard), time.Since(s.pinged)) > s.source.timing.silence
+		n, err := s.conn.in.Read(p)
+		if s.trickling = n > 0 && n < min(trickle, len(p)); n > 0 {
+			s.heard, s.bytes = time.Now(), s.bytes+n
+		}
+		if n == 0 && isTimeout(err) && overdue {
+			s.err = silenceError{}
+		} else if n > 0 || !errors.Is(err, os.ErrDeadlineExceeded) || time.Since(began) >= heartbeat {
+			return n, err
+		}
+	}
+}
+
+// silenceError is a timeout that the reader does not pass over.
+type silenceError struct{}
+
+func (silenceError) Error() string   { return "the stream has gone silent" }
+func (silenceError) Timeout() bool   { return true }
+func (silenceError) Temporary() bool { return false }
+
+// rest waits while nothing can arrive.
+func (s *stream) rest(wait time.Duration) {
+	select {
+	case <-time.After(wait):
+	case <-s.news:
+		s.due = time.Time{}
+	case <-s.done:
+		s.err = context.Canceled
+	}
+}
+
+func (s *stream) mayAsk() bool { return s.leases < leasesInFlight && !s.quitting }
+
+// steer brings the connection in line with what the driver wants, and keeps up the heartbeat.
+func (s *stream) steer(now time.Time) error {
+	select {
+	case <-s.news:
+		s.due = time.Time{}
+	default:
+	}
+	for s.mayAsk() && !now.Before(s.due) {
+		s.mu.Lock()
+		s.learnFlags(s.reader.Misses(), s.reader.Evictions())
+		s.reader.SetMisses(s.survey.flags.misses() && s.current.subscribe)
+		t, again := s.driver.next(now, s.leases > 0 || s.current.isOn() || s.wanted != nil && s.wanted.isOn() && s.wanted.lease == 0)
+		s.mu.Unlock()
+		if s.due = now.Add(again); t.lease > 0 || s.wanted == nil || t != *s.wanted {
+			s.change(t, now)
+		}
+	}
+	if len(s.awaited) == 0 && now.Sub(s.pinged) >= s.source.timing.heartbeat {
+		// A refusal, too, shows that the connection is alive.
+		s.queue([]string{command.OwnPing}, func(error) { s.catchUp(now) })
+	}
+	if len(s.outbox) == 0 {
 		return nil
 	}
-	s.pinged = time.Now()
+	commands := s.outbox
+	s.outbox, s.pinged = nil, now
 	return s.conn.send(commands...)
 }
 
-func (s *stream) nextLease() (l lease, ok bool, err error) {
-	for {
-		l, wait := s.plan.next(len(s.queued))
-		if wait == 0 || len(s.queued) > 0 {
-			l.asked = time.Now()
-			return l, wait == 0, nil
+func (s *stream) change(t turn, now time.Time) {
+	if last := s.wanted; last != nil && last.isOn() && last.lease == 0 {
+		if s.end(); s.quitting {
+			return
 		}
-		select {
-		case <-time.After(wait):
-		case <-s.plan.wake():
-		case <-s.done:
-			return l, false, context.Canceled
-		}
-		s.heard, s.lastEnd = time.Now(), 0
+	}
+	commands := t.commands(s.can)
+	for i, args := range commands {
+		begins, ends := i == opener(commands), t.lease > 0 && i == len(commands)-1
+		s.queue(args, func(refusal error) {
+			if refusal != nil && t.isOn() {
+				s.fail(args[0], refusal)
+			} else if begins {
+				s.begin(t)
+			} else if ends {
+				s.leases--
+				s.finish()
+				s.catchUp(time.Now())
+			}
+		})
+	}
+	if t.lease > 0 {
+		s.renew(t.lease, now)
+	}
+	s.wanted = &t
+}
+
+// renew books a lease that is about to be sent.
+func (s *stream) renew(span time.Duration, now time.Time) {
+	covered := leasesInFlight * span
+	if s.leases > 0 {
+		covered += idleTick
+	}
+	if gap := now.Sub(s.renewed) - covered; gap > 0 && s.wanted != nil && s.wanted.lease > 0 {
+		s.locked(func() { s.driver.missed(gap) })
+	}
+	if s.leasedUntil.Before(now) {
+		s.leasedUntil = now
+	}
+	s.leases, s.renewed, s.leasedUntil = s.leases+1, now, s.leasedUntil.Add(span)
+	s.due = s.leasedUntil.Add(-leasesInFlight * span) // a server that does not block must not be flooded
+}
+
+// end ends a turn that stands. RESET keeps the connection but logs it out, which a user who has logged in
+// by certificate cannot undo. QUIT works for everyone, and everywhere.
+func (s *stream) end() {
+	login := s.conn.loginCommand()
+	if !s.can.Reset || s.conn.hasCertificate && login == nil {
+		s.quitting = true
+		s.queue([]string{command.OwnQuit}, func(error) { s.err = cmp.Or(s.err, errQuit) })
+		return
+	}
+	s.queue([]string{command.OwnReset}, func(refusal error) {
+		s.fail(command.OwnReset, refusal)
+		s.finish()
+	})
+	if login != nil {
+		s.queue(login, func(refusal error) { s.fail(command.OwnAuth, refusal) })
+	}
+	if s.can.RESP3 {
+		s.queue([]string{command.OwnHello, "3"}, func(refusal error) { s.fail(command.OwnHello, refusal) })
 	}
 }
 
-// renewByHand plays leases on a server that cannot end them: drover hangs up when their time is over.
-func (s *stream) renewByHand() error {
-	if len(s.queued) == 0 {
-		l, _, err := s.nextLease()
-		if err != nil {
-			return err
-		}
-		s.queued, s.unanswered = append(s.queued, l), true
-		s.beginLease()
-		s.pinged = time.Now()
-		return s.conn.send(append(l.opening(s.conn, s.can), []string{command.OwnPing})...)
+func (s *stream) queue(args []string, answered func(refusal error)) {
+	s.outbox, s.awaited = append(s.outbox, args), append(s.awaited, answered)
+}
+
+// fail ends the stream at a refusal: the node's role or slots, or drover's rights, have changed. The
+// first is the cause of those behind it.
+func (s *stream) fail(name string, refusal error) {
+	if refusal != nil && s.err == nil {
+		s.err = commandError{strings.ToUpper(name), refusal}
 	}
-	if time.Since(s.beganAt) >= s.current.span {
-		s.finishLease()
-		l, wait := s.plan.next(0)
-		if wait > 0 || l.monitor != s.current.monitor {
-			return errHangUp
-		}
-		s.queued = append(s.queued, l)
-		s.beginLease()
-	}
-	if heartbeat := s.source.timing.heartbeat; time.Since(s.heard) >= heartbeat && time.Since(s.pinged) >= heartbeat {
-		s.pinged = time.Now()
-		return s.conn.send([]string{command.OwnPing})
-	}
-	return nil
 }
 
 func (s *stream) onReply(r monitor.Reply) {
-	if s.unanswered && !r.IsError() {
-		s.unanswered = false
-		s.plan.began(s.current)
+	if len(s.awaited) == 0 || len(r.Items) > 0 && string(r.Items[0]) == "pmessage" {
+		return
 	}
-	switch {
-	case r.IsError():
-		// A refused PING still shows that the connection is alive. Anything else means that the node's
-		// role or drover's rights have changed. The first error is the cause of those behind it.
-		if s.err == nil && (s.can.Leases() || s.can.Ping) {
-			s.err = newServerError(string(r.Text))
-		}
-	case !s.can.Leases() || len(s.queued) == 0:
-	case r.Type == '%':
-		s.beginLease()
-	case string(r.Text) == "RESET":
-		s.finishLease()
+	var refusal error
+	if r.IsError() {
+		refusal = newServerError(string(r.Text))
+	}
+	answered := s.awaited[0]
+	s.awaited = append(s.awaited[:0], s.awaited[1:]...)
+	answered(refusal)
+}
+
+func (s *stream) onOwn(_ []byte, at collector.Time) {
+	if s.prompt && s.current.monitor {
+		s.locked(func() { s.driver.stamp(at) })
 	}
 }
 
-func (s *stream) onOwn(name []byte, at collector.Time) {
-	if s.firstStamp == 0 && string(name) == command.OwnWait {
-		s.firstStamp = at
+func (s *stream) begin(t turn) {
+	if s.err != nil {
+		return
 	}
-}
-
-func (s *stream) beginLease() {
 	s.reader.Flush()
-	s.current, s.beganAt, s.firstStamp = s.queued[0], time.Now(), 0
-	s.reader.SetMonitoring(s.current.monitor)
-	s.reader.SetMisses(s.notifications().misses() && s.can.Subscribe)
-	if !s.unanswered {
-		s.plan.began(s.current)
+	s.reader.SetMonitoring(t.monitor)
+	s.current, s.beganAt = t, time.Now()
+	if t.monitor {
+		s.due = time.Time{}
 	}
+	s.locked(func() {
+		s.reader.SetMisses(s.survey.flags.misses() && t.subscribe)
+		s.driver.began(t, s.beganAt)
+	})
 }
 
-func (s *stream) finishLease() {
+func (s *stream) finish() {
+	s.reader.SetMonitoring(false)
 	s.reader.Flush()
-	s.learnFlags(s.reader.Misses(), s.reader.Evictions())
-	lasted, gap, end := time.Since(s.beganAt), time.Duration(0), collector.Time(0)
-	if s.firstStamp != 0 {
-		end = s.reader.LastTime()
-		if !s.can.Ping {
-			end = max(end, s.firstStamp.Add(s.current.span))
-		}
-		if stamped := end.Sub(s.firstStamp); s.current.couldSpan(stamped) {
-			lasted = stamped
-		}
-		if stamped := s.firstStamp.Sub(s.lastEnd); s.lastEnd != 0 && s.ended.couldSpan(stamped) {
-			gap = stamped
-		}
+	if s.current.isOn() {
+		s.locked(func() {
+			s.learnFlags(s.reader.Misses(), s.reader.Evictions())
+			s.driver.ended(time.Since(s.beganAt), time.Now())
+		})
 	}
-	s.ended = s.current
-	s.queued, s.beganAt, s.lastEnd = append(s.queued[:0], s.queued[1:]...), time.Time{}, end
-	s.observeClock()
-	s.plan.ended(s.current, lasted, gap)
-}
-
-func (s *stream) observeClock() {
-	if stamp := s.reader.LastTime(); stamp != s.lastStamp {
-		s.lastStamp = stamp
-		s.observeStamp(stamp)
+	if s.current = (turn{}); s.wanted != nil && !s.wanted.isOn() {
+		s.due = time.Time{}
 	}
 }
 
-func (s *stream) checkAlive() error {
-	// If drover itself stood still, the answer may be waiting in the socket.
-	limit := s.source.timing.silence
-	if s.stalls++; time.Since(s.heard) < limit {
-		s.stalls = 0
-	}
-	if s.stalls > 1 {
-		return os.ErrDeadlineExceeded
-	}
-	return nil
+func (s *stream) catchUp(to time.Time) {
+	s.reader.Flush()
+	s.locked(func() { s.driver.caughtUp(to) })
 }
 
 func (s *stream) deliver(b *collector.Batch) *collector.Batch {
-	s.observeClock()
-	b, err := s.plan.take(b, s.current, s.bytes)
-	s.bytes, s.err = 0, cmp.Or(s.err, err)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := time.Now()
+	if stamp := s.reader.LastTime(); stamp != s.lastStamp {
+		s.lastStamp = stamp
+		s.offset.observe(stamp, now)
+	}
+	large := s.current.monitor && (s.reader.TakeLongestScript() >= safety.LongScript || holdsLargeCommand(b, s.bytes))
+	if large {
+		s.guard.SawLargeCommand(now)
+		s.judge(now)
+	}
+	b, urgent := s.driver.take(b, s.current, s.bytes, now)
+	if s.bytes = 0; urgent || large {
+		s.due = time.Time{}
+	}
 	return b
+}
+
+// holdsLargeCommand looks at a batch that took the given bytes. Only one long line makes those many,
+// and it can take four for each of the command's.
+func holdsLargeCommand(b *collector.Batch, bytes int) bool {
+	for i := 0; bytes >= safety.LargeCommand && i < len(b.Events); i++ {
+		if b.Events[i].Size >= safety.LargeCommand {
+			return true
+		}
+	}
+	return bytes >= 4*safety.LargeCommand
 }

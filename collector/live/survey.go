@@ -1,6 +1,7 @@
 package live
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -12,42 +13,49 @@ import (
 	"github.com/drover/drover/collector/command"
 )
 
-const (
-	defaultPubSubLimit = 32 << 20
-	// loadSample is the span over which a node's load is measured before it is first watched.
-	loadSample = 40 * time.Millisecond
-)
+// loadSample is the span over which a node's load is measured before it is first watched.
+const loadSample = 40 * time.Millisecond
 
 // Abilities are the commands that a node accepts from drover.
 type Abilities struct {
-	RESP3, Monitor, Subscribe, Ping, Wait, Reset bool
+	RESP3, Monitor, Subscribe, Reset bool
+	// Together is true if a connection in MONITOR can subscribe.
+	Together bool
 	// removalsAlone is true if removalsPattern is wanted, and the ACL grants it.
 	removalsAlone bool
 }
 
-// Leases reports whether the server can end a watch by itself.
-func (a Abilities) Leases() bool { return a.RESP3 && a.Wait && a.Reset }
+func (a Abilities) pattern() string {
+	if a.removalsAlone {
+		return removalsPattern
+	}
+	return channelPattern
+}
 
 // Survey is what a node allows, and the state it is in. Taking one changes nothing on the node.
 type Survey struct {
 	Abilities
 	Info Info
-	// PubSubLimit is the hard limit on a subscriber's output buffer; 0 means none. Where CONFIG is
-	// refused, it is taken to be the default.
+	// User is the one that drover names when it logs in, or else the default.
+	User string
+	TLS  bool
+	// PubSubLimit is the hard limit on a subscriber's output buffer; 0 means none. Unless LimitKnown, it
+	// is what the options say.
 	PubSubLimit int64
-	// MonitorRefusal is the server's answer to MONITOR, if it refuses.
-	MonitorRefusal error
+	LimitKnown  bool
+	// OtherMonitors counts the connections in MONITOR that are not this drover's, where that matters.
+	OtherMonitors int
+	// These say why the node refuses each, if it does.
+	MonitorRefusal, SubscribeRefusal, LeaseRefusal, togetherRefusal error
 
-	flags notifications
+	lease    leaseKey
+	flags    notifications
+	monitors monitorList
+	// mode and replica are known even without INFO.
+	mode    string
+	replica bool
 	// connID is the number of the survey's connection. A process counts its connections upwards.
 	connID uint64
-}
-
-// Guarded reports whether a reader that stops can do the node no harm. Without INFO the buffer limit
-// is taken to fit: notifications alone could fill the same buffer, so giving up MONITOR would not lower the bound.
-func (s *Survey) Guarded() bool {
-	headroom, limited := s.Info.Headroom()
-	return s.Leases() || s.Subscribe && s.PubSubLimit > 0 && (!limited || s.PubSubLimit <= headroom)
 }
 
 // replaces reports whether the node is certainly a newer process than old. Without run ids, it
@@ -59,97 +67,126 @@ func (s *Survey) replaces(old *Survey) bool {
 	return s.connID != 0 && s.connID <= old.connID
 }
 
-func (c *control) survey(ctx context.Context) (Survey, error) {
-	s := Survey{PubSubLimit: defaultPubSubLimit}
-	if err := c.tryCommands(ctx, &s); err != nil {
+func (c *control) survey(ctx context.Context) (s Survey, err error) {
+	if err := c.greet(ctx, &s); err != nil {
 		return s, err
 	}
-	var err error
+	if err := c.tryStreams(ctx, &s); err != nil {
+		return s, err
+	}
 	if s.flags, err = c.readNotifications(ctx); err != nil {
 		return s, err
 	}
-	if s.flags.removalsOnly = c.source.opts.BesideCapture; s.flags.known {
-		limits, err := c.do(ctx, command.Own("CONFIG"), "GET", "client-output-buffer-limit")
-		if _, pubsub, ok := strings.Cut(strings.Join(limits.items, " "), "pubsub "); ok && err == nil {
-			hard, _, _ := strings.Cut(pubsub, " ")
-			s.PubSubLimit = int64(number(hard))
-		}
-	} else if s.Subscribe && !s.flags.removalsOnly {
+	if !s.flags.known && s.Subscribe && !c.source.opts.BesideCapture {
 		if s.flags, err = c.probeMisses(ctx); err != nil {
 			return s, err
 		}
 	}
-
-	// The server's own rates lag by a second or so, and miss a load that has just begun.
-	first, err := c.readInfo(ctx, Info{})
-	if err != nil || !first.Known || !pause(ctx, loadSample) {
+	s.flags.removalsOnly, s.PubSubLimit = c.source.opts.BesideCapture, c.source.opts.PubSubLimit
+	if s.flags.known {
+		c.readLimit(ctx, &s)
+	}
+	if s.Info, err = c.readLoad(ctx); err != nil {
 		return s, err
 	}
-	s.Info, err = c.readInfo(ctx, first)
-	s.Info.CommandRate, s.Info.InputRate = max(s.Info.CommandRate, first.CommandRate), max(s.Info.InputRate, first.InputRate)
+	if !c.source.opts.NoMonitor {
+		s.monitors.read(ctx, c, &s)
+		s.OtherMonitors = s.monitors.others(ownClients{})
+	}
+	if s.lacksLease() {
+		s.lease, s.LeaseRefusal, err = c.findLease(ctx, &s)
+	}
 	return s, err
 }
 
-// tryCommands finds out what the node accepts, on a connection of its own. MONITOR is followed at
-// once by commands that end it, so the server prints nothing for it.
-func (c *control) tryCommands(ctx context.Context, s *Survey) error {
-	trial, err := c.source.dial(ctx)
-	if err != nil {
-		return err
+// lacksLease reports whether it is time to find a lease. Trying one causes misses, so that waits until one may be needed.
+func (s *Survey) lacksLease() bool { return s.Subscribe && s.lease.name == "" && !s.limits().Fits(2) }
+
+// readLoad reads INFO twice. The server's own rates lag by a second or so, and miss a load that has just begun.
+func (c *control) readLoad(ctx context.Context) (Info, error) {
+	first, err := c.readInfo(ctx, Info{})
+	if err != nil || !first.Known || !pause(ctx, loadSample) {
+		return first, err
 	}
-	defer trial.close()
-	hello, err := trial.do(command.OwnHello, "3")
-	if err != nil && (!refused(err) || hasCode(err, "DENIED", "NOAUTH")) {
+	info, err := c.readInfo(ctx, first)
+	info.CommandRate, info.InputRate = max(info.CommandRate, first.CommandRate), max(info.InputRate, first.InputRate)
+	return info, err
+}
+
+func (c *control) greet(ctx context.Context, s *Survey) error {
+	hello, err := c.ask(ctx, command.OwnHello, "2")
+	if err != nil && (!refused(err) || isAccessError(err) || hasCode(err, "DENIED", "NOAUTH")) {
 		return explainRefusal("HELLO", err)
 	}
-	s.RESP3 = err == nil
-	if i := slices.Index(hello.items, "id"); i >= 0 && i+1 < len(hello.items) {
-		s.connID, _ = strconv.ParseUint(hello.items[i+1], 10, 64)
+	s.mode, s.replica = field(hello.items, "mode"), field(hello.items, "role") == "replica"
+	s.connID, _ = strconv.ParseUint(field(hello.items, "id"), 10, 64)
+	if err == nil {
+		refusals, _, err := c.source.try(ctx, false, []string{command.OwnHello, "3"})
+		if err != nil {
+			return err
+		}
+		s.RESP3 = refusals[0] == nil
+	}
+	server, err := c.source.connectOptions()
+	s.User, s.TLS = cmp.Or(server.Username, "default"), server.TLSConfig != nil
+	return err
+}
+
+// tryStreams finds out which streams the node gives, each on a connection of its own: one that is
+// refused may take the connection with it.
+func (c *control) tryStreams(ctx context.Context, s *Survey) error {
+	opts, reset := c.source.opts, []string{command.OwnReset}
+	for _, s.removalsAlone = range slices.Compact([]bool{opts.BesideCapture, false}) {
+		refusals, _, err := c.source.try(ctx, s.RESP3, []string{command.OwnPSubscribe, s.pattern()}, reset)
+		if err != nil {
+			return err
+		}
+		if s.Subscribe, s.SubscribeRefusal, s.Reset = refusals[0] == nil, refusals[0], refusals[1] == nil; s.Subscribe {
+			break
+		}
+	}
+	if opts.BesideCapture {
+		if !s.Subscribe {
+			return &accessError{"a subscription", s.SubscribeRefusal, "grant +psubscribe &" + channelPattern + ", or capture without --redis.addr"}
+		}
+		return nil
 	}
 
-	watch, watches := []string{"MONITOR"}, &s.Monitor
-	if c.source.opts.BesideCapture {
-		watch, watches = []string{command.OwnPSubscribe, removalsPattern}, &s.removalsAlone
-	}
-	err = trial.send([]string{command.OwnPing}, []string{command.OwnWait, "0", "1"}, watch,
-		[]string{command.OwnPSubscribe, channelPattern}, []string{command.OwnReset}, []string{command.OwnQuit})
+	commands := turn{monitor: true, subscribe: s.Subscribe}.commands(s.Abilities)
+	refusals, printed, err := c.source.try(ctx, s.RESP3, append(commands, reset)...)
 	if err != nil {
 		return err
 	}
-	var refusal error
-	for _, accepted := range []*bool{&s.Ping, &s.Wait, watches, &s.Subscribe, &s.Reset} {
-		err := trial.nextAnswer()
-		if err != nil && (!refused(err) || hasCode(err, "DENIED", "NOAUTH")) {
-			return explainRefusal("PING", err)
+	if s.MonitorRefusal, s.togetherRefusal = refusals[0], s.SubscribeRefusal; s.MonitorRefusal == nil {
+		if s.Reset = refusals[len(commands)] == nil; s.Subscribe {
+			s.togetherRefusal = refusals[1]
 		}
-		if *accepted = err == nil; accepted == &s.Monitor {
-			s.MonitorRefusal = err
-		} else if accepted == &s.Subscribe {
-			refusal = err
+		if s.Together = s.togetherRefusal == nil; !printed && !opts.NoMonitor && (s.Together || opts.Unguarded) {
+			if s.MonitorRefusal, err = c.checkPrinting(ctx); err != nil {
+				return err
+			}
 		}
 	}
-	if s.Subscribe = s.Subscribe || s.removalsAlone; !s.Subscribe && c.source.opts.BesideCapture {
-		return &accessError{"PSUBSCRIBE", refusal, "grant +psubscribe &" + channelPattern + ", or capture without --redis.addr"}
-	}
-	if !s.Monitor && !s.Subscribe {
-		return explainRefusal("MONITOR and PSUBSCRIBE", s.MonitorRefusal)
+	if s.Monitor = s.MonitorRefusal == nil; !s.Monitor && !s.Subscribe {
+		both := fmt.Errorf("%w; %w", s.MonitorRefusal, s.SubscribeRefusal)
+		if hasCode(s.MonitorRefusal, "NOPERM") || hasCode(s.SubscribeRefusal, "NOPERM") {
+			return &accessError{"MONITOR and PSUBSCRIBE", both, aclNeeded}
+		}
+		return explainRefusal("MONITOR and PSUBSCRIBE", both)
 	}
 	return nil
 }
 
-// nextAnswer reads the reply to the next command, past any MONITOR lines and notifications.
-func (c *conn) nextAnswer() error {
-	for {
-		r, err := c.receive()
-		if err != nil {
-			return err
-		}
-		isLine := r.kind == '+' && strings.Contains(r.items[0], " [")
-		if !isLine && (len(r.items) == 0 || r.items[0] != "pmessage") {
-			return nil
-		}
+// readLimit leaves the survey as it is if the node does not tell.
+func (c *control) readLimit(ctx context.Context, s *Survey) {
+	limits, err := c.do(ctx, command.Own("CONFIG"), "GET", "client-output-buffer-limit")
+	if _, pubsub, ok := strings.Cut(strings.Join(limits.items, " "), "pubsub "); ok && err == nil {
+		hard, _, _ := strings.Cut(pubsub, " ")
+		s.PubSubLimit, s.LimitKnown = int64(number(hard)), true
 	}
 }
+
+func probeKey() string { return fmt.Sprintf("%s%016x", command.ProbeKeyPrefix, rand.Uint64()) }
 
 // probeMisses finds out whether a server that hides its flags reports misses, by causing one.
 func (c *control) probeMisses(ctx context.Context) (notifications, error) {
@@ -164,7 +201,7 @@ func (c *control) probeMisses(ctx context.Context) (notifications, error) {
 		return notifications{}, err
 	}
 	for range tries {
-		if _, err = c.do(ctx, command.OwnPTTL, fmt.Sprintf("drover:probe:%016x", rand.Uint64())); !hasCode(err, "MOVED") {
+		if _, err = c.do(ctx, command.OwnPTTL, probeKey()); !hasCode(err, "MOVED") {
 			break
 		}
 	}
@@ -185,13 +222,12 @@ func (c *control) probeMisses(ctx context.Context) (notifications, error) {
 	return flags, nil
 }
 
-// readInfo returns the zero Info if the server refuses.
+// readInfo returns an Info that is not Known if the server refuses.
 func (c *control) readInfo(ctx context.Context, last Info) (Info, error) {
-	r, err := c.do(ctx, command.OwnInfo)
-	if err != nil {
-		if refused(err) && !isAccessError(err) {
-			err = nil
-		}
+	r, err := c.ask(ctx, command.OwnInfo)
+	if refused(err) && !isAccessError(err) {
+		return Info{refusal: err}, nil
+	} else if err != nil {
 		return Info{}, err
 	}
 	return parseInfo(strings.Join(r.items, ""), time.Now(), c.source.sent.Load(), last), nil

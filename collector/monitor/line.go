@@ -52,10 +52,12 @@ func (r *Reader) readCommand(s []byte) (rest []byte, ok bool) {
 
 	if string(t.Client) == "lua" {
 		t.Client, t.Conn, t.Flags = r.caller.client, r.caller.conn, collector.Scripted
+		r.caller.calls++
+		r.longestScript = max(r.longestScript, r.caller.calls)
 	} else {
 		t.Conn, t.Flags = collector.ConnID(t.Client), 0
 		if cmd.RunsScript() {
-			r.caller = scriptCaller{append(r.caller.client[:0], t.Client...), t.Conn}
+			r.caller = scriptCaller{append(r.caller.client[:0], t.Client...), t.Conn, 0}
 		}
 	}
 	if r.untimed > 0 || !r.monitoring {
@@ -136,6 +138,7 @@ func (r *Reader) labelFrom(first int, cmd *command.Command, own bool) {
 type scriptCaller struct {
 	client []byte
 	conn   uint32
+	calls  int
 }
 
 // readClient reads `0 10.0.0.7:34992] "`.

@@ -74,6 +74,9 @@ func (r *Reader) holdMiss(db uint32, key command.Arg) {
 	// Nothing in a recording says which flags were on. Whoever asked for misses, which Redis
 	// leaves out even of "all events", is taken to have asked for evictions too.
 	r.labels.on, r.evictions = true, r.evictions || !r.opts.Live
+	if bytes.HasPrefix(key.Text, []byte(command.LeaseKeyPrefix)) || bytes.HasPrefix(key.Text, []byte(command.ProbeKeyPrefix)) {
+		return // a lease or a probe, of this drover or another
+	}
 	if r.labels.full() {
 		r.releaseMisses()
 	}

@@ -66,7 +66,8 @@ type Reader struct {
 	twin       notice // the last keyspace message, whose keyevent twin may come next
 
 	// untimed counts the events at the end of the batch that wait for the next line's time.
-	untimed int
+	untimed       int
+	longestScript int
 	// monitoring is true while commands are printed, and resp once the input has shown RESP framing.
 	monitoring, resp bool
 	evictions        bool
@@ -156,6 +157,12 @@ func (r *Reader) SetMonitoring(on bool) {
 
 // LastTime returns the time on the latest MONITOR line, drover's own included, or zero.
 func (r *Reader) LastTime() collector.Time { return r.clock.last }
+
+// TakeLongestScript returns the most commands that one script has run, as of the lines since the last call.
+func (r *Reader) TakeLongestScript() (calls int) {
+	calls, r.longestScript = r.longestScript, 0
+	return calls
+}
 
 // Flush hands over the current batch, if it holds anything or time has moved on.
 func (r *Reader) Flush() {

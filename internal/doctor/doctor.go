@@ -6,6 +6,7 @@ package doctor
 import (
 	"slices"
 
+	"github.com/drover/drover/collector"
 	"github.com/drover/drover/detector"
 )
 
@@ -42,7 +43,9 @@ type Section struct {
 	User string
 	// Sees is true if drover would get any traffic from the subject, and Sampled if only samples.
 	Sees, Sampled bool
-	BlindSpots    []detector.BlindSpot
+	// MonitorOff is set for a node on which MONITOR would be off against the user's wish.
+	MonitorOff *collector.MonitorOff
+	BlindSpots []detector.BlindSpot
 	// Log is true for a database's log, and CountsRows if that says how many rows a statement read.
 	Log, CountsRows bool
 	// BesideCapture is true for a node that only adds to a capture, so that Sees does not apply.

@@ -102,11 +102,13 @@ func TestThePrintedLinesCloseTheGaps(t *testing.T) {
 	}{
 		"no rights":         {"-@all", "", true, "FAIL permissions MONITOR is denied"},
 		"all channels":      {"-@all +monitor allchannels allkeys", "", true, "PSUBSCRIBE is denied"},
-		"other channels":    {"+@all &news ~product:*", "", false, "PTTL is denied"},
-		"no flags":          {"+@all &* ~*", "--notify-keyspace-events Kl", false, "penetration May be missed. Misses are not reported"},
-		"no WAIT, no room":  {"+@all &* ~* -wait", "--maxmemory 24mb", false, "GAP guard None, so MONITOR stays off"},
-		"no lease or limit": {"+@all &* ~*", "--rename-command WAIT x --maxmemory 24mb", false, `client-output-buffer-limit "pubsub 11mb`},
-		"nearly full":       {"+@all &* ~*", "--maxmemory 6mb", false, "GAP memory"},
+		"other channels":    {"+@all &news ~product:*", "", true, "PTTL is denied"},
+		"no flags":          {"+@all &* ~*", "--notify-keyspace-events El", false, "penetration May be missed. Misses are not reported"},
+		"a full cache":      {"+@all &* ~*", "--maxmemory 24mb --maxmemory-policy allkeys-lru", false, "evict 9."},
+		"no lease, no room": {"+@all &* ~* -xread", "--maxmemory 24mb", true, "(+xread ~drover:lease:*)"},
+		"no limit":          {"+@all &* ~*", "--client-output-buffer-limit pubsub 0 0 0", false, "the pubsub limit is 0"},
+		"nearly full":       {"+@all &* ~*", "--maxmemory 6mb", false, "refuse every write"},
+		"no INFO":           {"+@all &* ~* -info", "", false, "ACL SETUSER watcher +info"},
 		"cluster":           {"+@all &* ~* -cluster", "--cluster-enabled yes --cluster-port " + freePort(t), false, "+cluster|nodes"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -125,7 +127,7 @@ func TestNothingIsChanged(t *testing.T) {
 	addr := testenv.Redis(t).Addr()
 	admin, enable := testenv.Client(t, addr), live.Options{EnableNotifications: true}
 	apply(t, admin, "ACL SETUSER watcher on >"+password+" +@all &* ~* -config|set")
-	examine(t, enable, addr).want(t, false, allWell, `would make it "Emxe"`, "Leases", "coverage 100%")
+	examine(t, enable, addr).want(t, false, allWell, `would make it "Emxe"`, "ok guard", "coverage 100%")
 	examine(t, enable, as("watcher", addr)).want(t, false, "ACL SETUSER watcher +config|set", "penetration May be missed")
 	stats, flags := admin.Info(t.Context(), "commandstats").Val(), admin.ConfigGet(t.Context(), "notify-keyspace-events").Val()
 	if strings.Contains(stats, "config|set") || len(flags) != 1 || flags["notify-keyspace-events"] != "" || admin.DBSize(t.Context()).Val() != 0 {
@@ -176,7 +178,7 @@ func TestTheDocumentedACLsLeaveNoGap(t *testing.T) {
 	}
 	addr := testenv.Redis(t, "--notify-keyspace-events", "Emxe$gh").Addr()
 	apply(t, testenv.Client(t, addr), strings.ReplaceAll(string(manual), ">PASSWORD", ">"+password))
-	examine(t, live.Options{}, as("drover", addr)).want(t, false, allWell, "ok permissions", "Leases")
+	examine(t, live.Options{}, as("drover", addr)).want(t, false, allWell, "ok permissions", "ok guard")
 	examine(t, live.Options{NoMonitor: true}, as("drover-lite", addr)).want(t, false, "ok permissions", "stampede Seen.", "hot key May be missed")
 	for _, user := range []string{"drover", "drover-lite"} {
 		for _, command := range []string{"GET", "DEL"} {

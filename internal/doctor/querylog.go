@@ -23,7 +23,7 @@ import (
 
 const (
 	// tailSize is how much of a log is read: its end shows the settings of today.
-	tailSize = mebibyte
+	tailSize = 1 << 20
 	// maxFiles bounds the files of one directory or glob that are tried.
 	maxFiles = 64
 	// staleAfter is the age of the last statement from which a log may be off, or in another zone.

@@ -3,26 +3,20 @@ package doctor
 import (
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/dustin/go-humanize"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/drover/drover/collector/live"
+	"github.com/drover/drover/collector/live/safety"
 	"github.com/drover/drover/detector"
 	"github.com/drover/drover/detector/units"
 )
 
-const (
-	// nodesAtOnce keeps a large cluster within the usual limit on open files.
-	nodesAtOnce = 128
-	mebibyte    = 1 << 20
-	// safeHeadroom is what a node that cannot evict needs, so that no backlog makes it refuse a write.
-	safeHeadroom = 16 * mebibyte
-)
+// nodesAtOnce keeps a large cluster within the usual limit on open files.
+const nodesAtOnce = 128
 
 // Redis examines the nodes in parallel, and returns a section for each.
 func Redis(ctx context.Context, nodes []*live.Source) []Section {
@@ -55,7 +49,7 @@ func lacksPrimary(e *live.Examination, all []live.Examination) bool {
 
 func nodeSection(e *live.Examination) Section {
 	state := e.State
-	s := Section{Name: e.Name, User: e.User, Sees: state.Up && (state.Commands || state.Misses || state.RanksKeys), Sampled: state.Sampled}
+	s := Section{Name: e.Name, User: e.User, Sees: state.Up && (state.Commands || state.Misses || state.RanksKeys), Sampled: state.Sampled, MonitorOff: state.MonitorOff}
 	s.BesideCapture, s.addsEvictions = state.BesideCapture, state.Evictions
 	switch {
 	case state.Up && state.BesideCapture:
@@ -106,7 +100,7 @@ func permissions(e *live.Examination) Check {
 			findings = append(findings, p.Command+" is denied, so "+p.Loss+".")
 		case live.Unavailable:
 			c.Status = max(c.Status, Note)
-			findings = append(findings, p.Command+" is not on this server, so "+p.Loss+".")
+			findings = append(findings, p.Command+" is not on this server"+p.Aside()+", so "+p.Loss+".")
 		case live.Untried:
 			c.Status = max(c.Status, Note)
 			findings = append(findings, p.Command+" was not tried. Without "+p.Rule+", "+p.Loss+".")
@@ -117,20 +111,12 @@ func permissions(e *live.Examination) Check {
 	}
 	c.Finding = strings.Join(findings, "\n")
 	if len(rules) > 0 {
-		c.Commands = []string{"ACL SETUSER " + argument(e.User) + " " + strings.Join(rules, " ")}
+		c.Commands = []string{"ACL SETUSER " + live.QuoteArgument(e.User) + " " + strings.Join(rules, " ")}
 	}
 	return c
 }
 
-var plainArgument = regexp.MustCompile(`^[\w.:@-]+$`)
-
-// argument quotes a name for redis-cli, if it needs that.
-func argument(name string) string {
-	if plainArgument.MatchString(name) {
-		return name
-	}
-	return strconv.Quote(name)
-}
+func argument(name string) string { return live.QuoteArgument(name) }
 
 func notifications(e *live.Examination) Check {
 	c := Check{Name: "notifications", Finding: fmt.Sprintf("notify-keyspace-events is %q", e.Flags)}
@@ -139,25 +125,23 @@ func notifications(e *live.Examination) Check {
 		c.Status, c.Finding = Note, "None can be received without PSUBSCRIBE."
 		if e.FlagsKnown && e.Flags != e.WantedFlags {
 			c.Status, c.Finding = Gap, c.Finding+" The server also lacks flags."
+			c.Commands = []string{"CONFIG SET notify-keyspace-events " + e.WantedFlags}
 		}
 	case !e.FlagsKnown && e.State.BesideCapture:
 		c.Status, c.Finding = Note, "The flags are hidden. Check that notify-keyspace-events includes "+e.WantedFlags+"."
 	case !e.FlagsKnown && e.State.Misses:
 		c.Status, c.Finding = Note, "The flags are hidden, but a probe's miss was reported. Check that notify-keyspace-events includes "+e.WantedFlags+"."
-	case !e.FlagsKnown:
-		c.Status, c.Finding = Gap, e.State.Remedy
-		if advice, command, ok := strings.Cut(c.Finding, " CONFIG SET "); ok {
-			c.Finding, c.Commands = advice, []string{"CONFIG SET " + command}
+	case e.Remedy.Text != "":
+		if c.Status, c.Finding = Gap, c.Finding+". "+e.Remedy.Text; !e.FlagsKnown {
+			c.Finding = e.Remedy.Text
 		}
-	case e.Flags == e.WantedFlags:
-		c.Finding += ", which has all that drover needs."
+		if e.Remedy.Command != "" {
+			c.Commands = []string{e.Remedy.Command}
+		}
 	case e.WouldEnable:
 		c.Status, c.Finding = Note, c.Finding+fmt.Sprintf(". drover run would make it %q; doctor has left it alone.", e.WantedFlags)
 	default:
-		c.Status, c.Finding = Gap, c.Finding+", which lacks flags that drover needs. Let --redis.enable-notifications add them, or run:"
-	}
-	if c.Status == Gap && e.FlagsKnown {
-		c.Commands = []string{"CONFIG SET notify-keyspace-events " + e.WantedFlags}
+		c.Finding += ", which has all that drover needs."
 	}
 	return c
 }
@@ -165,8 +149,8 @@ func notifications(e *live.Examination) Check {
 func bufferLimit(e *live.Examination) Check {
 	c := Check{Name: "buffer limit", Finding: "Redis drops a subscriber that falls " + size(e.PubSubLimit) + " behind."}
 	switch {
-	case !e.FlagsKnown:
-		c.Status, c.Finding = Note, "It cannot be read, and is taken to be the default of "+size(e.PubSubLimit)+"."
+	case !e.LimitKnown:
+		c.Status, c.Finding = Note, "It cannot be read, and is taken to be "+size(e.PubSubLimit)+". If it is not, say so with --redis.pubsub-limit."
 	case e.PubSubLimit == 0:
 		c.Status, c.Finding = Note, "A subscriber's output buffer has no limit."
 	}
@@ -184,51 +168,35 @@ func memory(e *live.Examination) Check {
 		c.Finding = size(info.UsedMemory) + " used, with no maxmemory."
 	case info.Evicts:
 		c.Finding = used + " When full, it evicts keys."
-	case headroom >= safeHeadroom:
-		c.Finding = used + " When full, it refuses writes."
 	default:
-		c.Status, c.Finding = Gap, used+" When full, it refuses writes, and a stalled reader's backlog could tip it over. If the host has the memory:"
-		c.Commands = []string{fmt.Sprintf("CONFIG SET maxmemory %dmb", (info.UsedMemory+2*safeHeadroom)/mebibyte)}
+		c.Finding = used + " When full, it refuses writes."
 	}
 	return c
 }
 
 // guard says what keeps a drover that has stopped reading from filling the node's memory.
 func guard(e *live.Examination) Check {
-	c := Check{Name: "guard"}
+	c, state := Check{Name: "guard"}, e.State
 	switch {
-	case e.Leases():
-		c.Finding = "Leases: if drover stalls, the server stops sending within " + units.Seconds(e.Exposure.Seconds()) + "."
+	case state.MonitorOff != nil:
+		c.Status, c.Finding = Gap, "MONITOR stays off; see above."
+	case state.Commands && e.Verdict.Obstacle != safety.None:
+		c.Status, c.Finding = Gap, "None, and --redis.monitor-unguarded turns MONITOR on: "+e.Verdict.WorstCase()+"."
+		if remedy := e.Verdict.Remedy(); remedy.Command != "" {
+			c.Finding, c.Commands = c.Finding+" "+remedy.Text, []string{remedy.Command}
+		}
 		return c
-	case e.Guarded():
-		c.Finding = "The pubsub buffer limit: if drover stalls, it holds at most " + size(e.PubSubLimit) + " of the node's memory."
+	case state.Commands || !e.NeedsLease:
+		c.Finding = "The pubsub limit: if drover stalls, it holds at most " + size(e.PubSubLimit) + ", which the node can spare."
 		return c
-	case e.State.Commands:
-		c.Finding = "None, and --redis.monitor-unguarded turns MONITOR on: a stalled drover could fill the node's memory."
-	default:
-		c.Finding = "None, so MONITOR stays off: a stalled drover could fill the node's memory."
 	}
-	c.Status = Gap
-	limit := int64(32 * mebibyte)
-	if headroom, limited := e.Info.Headroom(); limited {
-		limit = min(limit, headroom/2)
+	if e.Exposure > 0 {
+		c.Finding += " Notifications come on a lease: if drover stalls, the server stops sending within " + units.Seconds(e.Exposure.Seconds()) + "."
+	} else if e.NeedsLease {
+		c.Status, c.Finding = Gap, c.Finding+" Notifications have no lease, and the node cannot spare a full buffer."
 	}
-	switch {
-	case canGrant(e, "WAIT"):
-		c.Finding += " Granting WAIT, as above, mends that."
-	case !e.Subscribe:
-		c.Finding += " The buffer limit applies only with PSUBSCRIBE."
-	case limit < mebibyte:
-		c.Finding += " No buffer limit fits in its spare memory. Raise maxmemory, or accept the risk with --redis.monitor-unguarded."
-	default:
-		c.Finding += " Set a limit that fits in its spare memory; it applies to every subscriber:"
-		c.Commands = []string{fmt.Sprintf(`CONFIG SET client-output-buffer-limit "pubsub %dmb %dkb 60"`, limit/mebibyte, limit/4096)}
-	}
+	c.Finding = strings.TrimSpace(c.Finding)
 	return c
-}
-
-func canGrant(e *live.Examination, command string) bool {
-	return slices.ContainsFunc(e.Permissions, func(p live.Permission) bool { return p.Command == command && p.Access == live.Denied })
 }
 
 func cost(e *live.Examination) Check {

@@ -18,6 +18,11 @@ const maxNames = 3
 func (r *Report) WriteText(w io.Writer) error {
 	var t text
 	t.WriteString(r.verdict() + "\n")
+	var sources []detector.Source
+	for _, s := range r.Sections {
+		sources = append(sources, detector.Source{Name: mask.Printable(s.Name), Up: true, MonitorOff: s.MonitorOff.Edited(mask.Printable)})
+	}
+	t.WriteString(render.MonitorNotice(sources))
 	for _, s := range slices.Concat(r.Sections, r.Rules) {
 		t.WriteString("\n" + mask.Printable(strings.TrimSpace(s.Name+"  "+s.Description)) + "\n")
 		for _, c := range s.Checks {
@@ -46,7 +51,7 @@ func (r *Report) WriteText(w io.Writer) error {
 }
 
 func hasCommands(s Section) bool {
-	return slices.ContainsFunc(s.Checks, func(c Check) bool { return len(c.Commands) > 0 })
+	return s.MonitorOff != nil || slices.ContainsFunc(s.Checks, func(c Check) bool { return len(c.Commands) > 0 })
 }
 
 func (r *Report) verdict() string {
@@ -65,6 +70,8 @@ func (r *Report) verdict() string {
 		return "drover would see Redis, but no statement in " + mask.Printable(list(r.names(isUnseen))) + "."
 	case len(r.BrokenRules()) > 0:
 		return "drover would watch, but " + units.Counted(uint64(len(r.BrokenRules())), "mitigation rule") + " would fail."
+	case len(r.names(func(s *Section) bool { return s.MonitorOff != nil })) > 0:
+		return "drover would work without MONITOR, and so see no hits or hot keys."
 	case gaps > 0:
 		return "drover would work, with " + units.Counted(gaps, "gap") + " to close."
 	case len(r.names(func(s *Section) bool { return len(s.BlindSpots) > 0 })) > 0:

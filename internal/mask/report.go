@@ -63,6 +63,7 @@ func (m *Masker) Report(r *detector.Report) *detector.Report {
 	out.BlindSpots = edited(out.BlindSpots, func(b *detector.BlindSpot) { b.Reason, b.Remedy = Printable(b.Reason), Printable(b.Remedy) })
 	out.Sources = edited(out.Sources, func(s *detector.Source) {
 		s.Name, s.Problem, s.Shard = Printable(s.Name), Printable(s.Problem), Printable(s.Shard)
+		s.MonitorOff = s.MonitorOff.Edited(Printable)
 	})
 	out.Shards = edited(out.Shards, func(s *detector.Shard) { s.Name, s.Keyspace = Printable(s.Name), Printable(s.Keyspace) })
 	if out.Mitigation.Mode != "" { // otherwise it must stay zero, to be left out

@@ -133,7 +133,7 @@ func lists(r *detector.Report, c caches) []section {
 	var d document
 	d.due(r.Forecasts, c)
 	d.mitigation(&r.Mitigation)
-	d.blindSpots(r.BlindSpots)
+	d.blindSpots(withoutRepeats(r.BlindSpots, r.Sources))
 	d.caches(r)
 	d.shards(r.Shards)
 	d.topKeys(r)

@@ -19,7 +19,7 @@ func Markdown(w io.Writer, r *detector.Report) error {
 	var out strings.Builder
 	out.WriteString("# drover report\n\n**" + markdownProse(Verdict(r)) + "**\n")
 	c := cachesOf(r)
-	sections := append([]section{{Lines: summary(r)}}, stories(r, c)...)
+	sections := append([]section{{Lines: summary(r)}, {Lines: monitorNotice(r.Sources)}}, stories(r, c)...)
 	for _, s := range append(sections, lists(r, c)...) {
 		if s.Title != "" {
 			out.WriteString("\n## " + markdownProse(strings.Replace(s.Title, "  ", " ", 1)) + "\n")

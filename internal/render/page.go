@@ -79,7 +79,7 @@ type page struct {
 	Policy                string
 	Mood, Headline, Stale string
 	Verdict, AsOf         string
-	Summary               []line
+	Summary, MonitorOff   []line
 	Totals                []tile
 	Sources               []detector.Source
 	MoreSources           string
@@ -123,6 +123,7 @@ type card struct {
 
 func newPage(r *detector.Report, live *Live) *page {
 	p := &page{Live: live, Policy: filePolicy(), Verdict: Verdict(r), Summary: summary(r), report: r, caches: cachesOf(r)}
+	p.MonitorOff = monitorNotice(r.Sources)
 	if !r.End.IsZero() {
 		p.AsOf = r.End.UTC().Format(time.DateTime) + " UTC"
 	}

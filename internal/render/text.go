@@ -19,6 +19,7 @@ func Text(w io.Writer, r *detector.Report) error {
 	for _, l := range summary(r) {
 		t.WriteString(Wrap("", "", plain(l.Text)))
 	}
+	t.WriteString(MonitorNotice(r.Sources))
 	c := cachesOf(r)
 	for _, s := range append(stories(r, c), lists(r, c)...) {
 		t.section(s)

@@ -1,4 +1,4 @@
-package live
+package plan
 
 import (
 	"testing"
@@ -19,8 +19,8 @@ func (t *burstTable) missAt(hash uint64, from, every, n int) (begun int) {
 
 // windowsIn returns the times at which the table opens a window, if each is taken at once.
 func (t *burstTable) windowsIn(from, to int) (opened []int) {
-	for at := from; at < to; at += int(focusLease.Milliseconds()) {
-		if open, _ := t.want(instant(at), focusLease); open {
+	for at := from; at < to; at += int(focusStep.Milliseconds()) {
+		if open, _ := t.want(instant(at), focusStep); open {
 			opened = append(opened, at)
 		}
 	}
@@ -78,7 +78,7 @@ func TestWindowsWaitForTheFills(t *testing.T) {
 		t.Errorf("want one glance while the misses go on, got windows at %v", opened)
 	}
 	table.missAt(7, 100, 2, 51)
-	if open, again := table.want(instant(201), focusLease); open || !again.After(instant(201)) || again.After(instant(220)) {
+	if open, again := table.want(instant(201), focusStep); open || !again.After(instant(201)) || again.After(instant(220)) {
 		t.Errorf("just after the last miss: open is %v, and the next try %v later", open, again.Sub(instant(201)))
 	}
 	if opened := table.windowsIn(216, 224); len(opened) != 2 {
@@ -96,7 +96,7 @@ func TestABurstWithoutFillsGetsASecondLookAndEnds(t *testing.T) {
 	var table burstTable
 	table.missAt(7, 0, 2, 101)
 	opened := table.windowsIn(200, 5000)
-	if total := time.Duration(len(opened)) * focusLease; total > 50*time.Millisecond || opened[len(opened)-1] < 300 || len(table.bursts) > 0 {
+	if total := time.Duration(len(opened)) * focusStep; total > 50*time.Millisecond || opened[len(opened)-1] < 300 || len(table.bursts) > 0 {
 		t.Errorf("windows opened at %v, and %d bursts are left", opened, len(table.bursts))
 	}
 }

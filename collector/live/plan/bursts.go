@@ -1,4 +1,4 @@
-package live
+package plan
 
 import (
 	"slices"
@@ -45,7 +45,7 @@ func (b *burst) meanGap() time.Duration { return b.last.Sub(b.first) / time.Dura
 
 // fillsBegin is when the misses will have paused for so long that the first fill must have landed.
 func (b *burst) fillsBegin() time.Time {
-	const timerSlack = 2 * gather
+	const timerSlack = 4 * time.Millisecond // misses are read in batches
 	pause := min(max(6*b.meanGap(), b.longestGap*5/4), b.last.Sub(b.first)/3)
 	return b.last.Add(max(pause, timerSlack))
 }

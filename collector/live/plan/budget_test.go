@@ -1,4 +1,4 @@
-package live
+package plan
 
 import (
 	"math"
@@ -56,57 +56,24 @@ func TestFullBudgetNeverRunsOut(t *testing.T) {
 
 func TestMonitorCost(t *testing.T) {
 	for name, c := range map[string]struct {
-		info Info
+		load Load
 		want float64
 	}{
-		"5,000 small commands": {Info{CommandRate: 5000, InputRate: 5000 * smallRequest}, 0.01},
-		"large values":         {Info{CommandRate: 10, InputRate: 3e6, major: 7}, 0.18},
-		"on a newer server":    {Info{CommandRate: 10, InputRate: 3e6, major: 8}, 0.075},
+		"5,000 small commands": {Load{CommandRate: 5000, InputRate: 5000 * smallRequest}, 0.01},
+		"large values":         {Load{CommandRate: 10, InputRate: 3e6}, 0.18},
+		"on a newer server":    {Load{CommandRate: 10, InputRate: 3e6, PrintsFast: true}, 0.075},
 	} {
-		if got := c.info.MonitorCost(); math.Abs(got-c.want) > 0.001 {
+		if got := c.load.MonitorCost(); math.Abs(got-c.want) > 0.001 {
 			t.Errorf("%s: got %v, want %v", name, got, c.want)
 		}
 	}
 }
 
 func TestOnlyLargeValuesMakeWindowsRare(t *testing.T) {
-	if least := (Info{Clients: 10_000, CommandRate: 50_000, InputRate: 50_000 * 200}).leastWindowCost(); least > maxSpare {
+	if least := (Load{Clients: 10_000, CommandRate: 50_000, InputRate: 50_000 * 200}).leastWindowCost(); least > maxSpare {
 		t.Errorf("with a large pool of idle connections a window costs %v", least)
 	}
-	if least := (Info{Clients: 4, CommandRate: 100, InputRate: 100 * 300_000}).leastWindowCost(); least <= maxSpare {
+	if least := (Load{Clients: 4, CommandRate: 100, InputRate: 100 * 300_000}).leastWindowCost(); least <= maxSpare {
 		t.Errorf("with values of 300 KB a window costs only %v", least)
-	}
-}
-
-func TestExposure(t *testing.T) {
-	const mib = 1 << 20
-	for name, c := range map[string]struct {
-		info Info
-		flow float64
-		want time.Duration
-	}{
-		"no limit, idle":           {Info{}, 0, maxExposure},
-		"no limit, a heavy flow":   {Info{}, 40 * mib, 100 * time.Millisecond},
-		"16 MiB to spare":          {Info{MaxMemory: 116 * mib, UsedMemory: 100 * mib}, 20 * mib, 100 * time.Millisecond},
-		"a full cache":             {Info{MaxMemory: 200 * mib, UsedMemory: 200 * mib, Evicts: true}, 10 * mib, 50 * time.Millisecond},
-		"full, and cannot evict":   {Info{MaxMemory: 200 * mib, UsedMemory: 201 * mib}, 0, minExposure},
-		"a flow beyond all bounds": {Info{}, 1e12, minExposure},
-	} {
-		wantAbout(t, name, exposure(c.info, c.flow), c.want)
-	}
-}
-
-func TestMonitorExposureAllowsForAJumpFromIdle(t *testing.T) {
-	const mib = 1 << 20
-	for name, c := range map[string]struct {
-		info Info
-		want time.Duration
-	}{
-		"no limit":                    {Info{major: 9}, maxExposure},
-		"a server that prints slowly": {Info{major: 7, MaxMemory: 116 * mib, UsedMemory: 100 * mib}, maxExposure},
-		"one that prints fast":        {Info{major: 9, MaxMemory: 116 * mib, UsedMemory: 100 * mib}, 50 * time.Millisecond},
-		"a full cache":                {Info{major: 8, MaxMemory: 900 * mib, UsedMemory: 900 * mib, Evicts: true}, 100 * time.Millisecond},
-	} {
-		wantAbout(t, name, monitorExposure(c.info, 0), c.want)
 	}
 }

@@ -1,47 +1,9 @@
-package live
+package plan
 
-import "time"
-
-// What watching costs Redis, as measured on saturated servers; see docs/performance.md.
-const (
-	commandCost = 2 * time.Microsecond
-	// byteCost is for each byte beyond those of a small command. Redis 8 and Valkey 8 print faster.
-	byteCost, newerByteCost = 60 * time.Nanosecond, 25 * time.Nanosecond
-	notificationCost        = time.Microsecond
-	leaseCost               = 20 * time.Microsecond
-
-	// The sizes of a small command as a request and as a MONITOR line, and of a notification.
-	smallRequest, smallLine, notificationSize = 40, 72, 85
+import (
+	"math"
+	"time"
 )
-
-// printCost estimates the CPU time that MONITOR takes for some commands, given their bytes beyond
-// those of small ones.
-func (i Info) printCost(commands, extraBytes float64) time.Duration {
-	perByte := byteCost
-	if i.major >= 8 {
-		perByte = newerByteCost
-	}
-	return time.Duration(commands*float64(commandCost) + max(extraBytes, 0)*float64(perByte))
-}
-
-// MonitorCost estimates the share of a core that MONITOR would take if it stayed on. Above 1, the
-// node could not keep up.
-func (i Info) MonitorCost() float64 {
-	return i.printCost(i.CommandRate, i.InputRate-smallRequest*i.CommandRate).Seconds()
-}
-
-// leastWindowCost estimates what the shortest window costs: it holds two rounds of commands from
-// every busy client. Most connections of a large pool are idle, so the rate bounds their number.
-func (i Info) leastWindowCost() time.Duration {
-	const longestRound = 10 * time.Millisecond
-	busy := min(float64(i.Clients), max(i.CommandRate*longestRound.Seconds(), 1))
-	return time.Duration(2 * busy * i.MonitorCost() / max(i.CommandRate, 1) * float64(time.Second))
-}
-
-// monitorFlow estimates the bytes a second that MONITOR would send.
-func (i Info) monitorFlow() float64 {
-	return (i.InputRate + (smallLine-smallRequest)*i.CommandRate) / max(i.MonitorCost(), 1)
-}
 
 const (
 	// DefaultBudget is the share of a core that MONITOR may cost a node.
@@ -101,19 +63,31 @@ func (b *budget) timeToEarn(amount time.Duration) time.Duration {
 	return time.Duration(float64(amount) / b.share)
 }
 
-// meter is a rate, averaged over about its memory.
-type meter struct {
+// Meter is a rate, averaged over about its memory.
+type Meter struct {
 	sum, seconds float64
 }
 
-func (m *meter) add(amount float64, elapsed, memory time.Duration) {
+// Add takes in an amount, and the time that has passed with it.
+func (m *Meter) Add(amount float64, elapsed, memory time.Duration) {
 	keep := memory.Seconds() / (memory + elapsed).Seconds()
 	m.sum, m.seconds = m.sum*keep+amount, m.seconds*keep+elapsed.Seconds()
 }
 
-func (m *meter) rate() float64 {
+// Rate returns the amount a second.
+func (m *Meter) Rate() float64 {
 	if m.seconds == 0 {
 		return 0
 	}
 	return m.sum / m.seconds
+}
+
+// Dither turns fractions into whole numbers with the right sum.
+type Dither float64
+
+// Next returns the whole part of amount and of what earlier calls left over.
+func (d *Dither) Next(amount float64) uint32 {
+	whole, rest := math.Modf(float64(*d) + amount)
+	*d = Dither(rest)
+	return uint32(min(whole, math.MaxUint32))
 }

@@ -1,0 +1,228 @@
+package plan
+
+import (
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/drover/drover/collector"
+)
+
+const (
+	// windowEvery is the mean time from one random window to the next, if the budget allows.
+	windowEvery          = 250 * time.Millisecond
+	minWindow, maxWindow = 2 * time.Millisecond, 300 * time.Millisecond
+	// No window stands for more than longestGap.
+	longestGap = 5 * time.Second
+	// A window that was asked for goes on in short steps, so that it can end as soon as it has served.
+	focusStep = 4 * time.Millisecond
+	maxLook   = 120 * time.Millisecond
+	// MaxLooks is the most looks that can wait for their time.
+	MaxLooks = 16
+
+	// mostCost is the most of a core that MONITOR takes: it slows a busy server down.
+	mostCost = 0.9
+	// overdraft is the debt at which a window ends before its time.
+	overdraft = 5 * time.Millisecond
+)
+
+// windows is the plan for MONITOR on a busy node. Windows open at random times to sample the traffic,
+// and at once when a burst of misses or the detector asks.
+type windows struct {
+	random *rand.Rand
+	window
+	// last and next are the times of the random windows.
+	last, next time.Time
+	// overrun is how much longer than planned they stay open, as drover's word takes time to arrive.
+	overrun time.Duration
+	bursts  burstTable
+	looks   []collector.Look
+	weights Dither
+
+	// seen counts the commands in the random windows since the last load, and seenIn adds up their spans.
+	seen   float64
+	seenIn time.Duration
+	// shortfall is the node's own rate over that in the windows, and lastCost the share of a core that
+	// the latest took.
+	shortfall, lastCost float64
+}
+
+// window is the one that is open.
+type window struct {
+	isOpen bool
+	opened time.Time
+	// Only the events within span of the first stamp have a weight, so it does not matter how late the
+	// window ends. A window that was asked for has none, and is paid from the reserve.
+	span    time.Duration
+	first   collector.Time
+	weight  float64
+	isPast  bool
+	planned time.Duration
+	cost    time.Duration
+}
+
+// Look asks for a window.
+func (p *Planner) Look(look collector.Look) {
+	if look.For = min(look.For, maxLook); len(p.windows.looks) < MaxLooks {
+		p.windows.looks = append(p.windows.looks, look)
+	}
+}
+
+// FindBursts takes in notifications, and reports whether they may be reason to open a window.
+func (p *Planner) FindBursts(b *collector.Batch, now time.Time) (found bool) {
+	for i := 0; i < len(b.Events) && !p.listening.sampled; i++ {
+		found = p.windows.bursts.note(&b.Events[i], now) || found
+	}
+	return found
+}
+
+// Open returns how long a window should last from now, or else how long to wait before asking again.
+func (p *Planner) Open(now time.Time) (span, wait time.Duration) {
+	w := &p.windows
+	if level := p.budget.level(now); level <= 0 {
+		return 0, p.budget.timeToEarn(-level) + time.Millisecond
+	}
+	least := p.load.leastWindowCost()
+	if w.last.IsZero() {
+		w.last, w.next = now.Add(-windowEvery), now
+		if least > maxSpare {
+			w.next = now.Add(p.budget.timeToEarn(least))
+		}
+	}
+	isAsked, again := p.isAskedFor(now)
+	switch {
+	case isAsked:
+		w.window = window{isOpen: true, opened: now, planned: focusStep}
+	case now.Before(w.next) || !p.planRandom(now, least):
+		return 0, max(min(again.Sub(now), w.next.Sub(now)), time.Millisecond)
+	}
+	return w.planned, 0
+}
+
+// Prolong returns how much longer the window should stay open, now that its time is over.
+func (p *Planner) Prolong(now time.Time) time.Duration {
+	if p.budget.level(now) <= 0 {
+		return 0
+	}
+	if isAsked, _ := p.isAskedFor(now); !isAsked {
+		return 0
+	}
+	p.windows.planned += focusStep
+	return focusStep
+}
+
+// isAskedFor reports whether a burst or a look wants the next step, or else when to ask again.
+func (p *Planner) isAskedFor(now time.Time) (open bool, again time.Time) {
+	w := &p.windows
+	if p.budget.reserve <= p.load.leastWindowCost() {
+		return false, now.Add(windowEvery)
+	}
+	if open, again = w.bursts.want(now, focusStep); open {
+		return true, again
+	}
+	// Bursts come without warning and cannot wait, so a third of the reserve is theirs alone.
+	affordable := p.budget.reserve > maxReserve/3
+	w.looks = slices.DeleteFunc(w.looks, func(look collector.Look) bool {
+		return look.For <= 0 || now.Sub(look.At.UTC()) > time.Second
+	})
+	for i := range w.looks {
+		if due := w.looks[i].At.UTC(); now.Before(due) {
+			if due.Before(again) {
+				again = due
+			}
+		} else if affordable {
+			w.looks[i].For -= focusStep
+			return true, again
+		}
+	}
+	return false, again
+}
+
+// planRandom spends the spare budget, if there is enough. Each event stands for those since the last time.
+func (p *Planner) planRandom(now time.Time, least time.Duration) bool {
+	w, spare := &p.windows, p.budget.spare
+	cost := min(max(p.expectedCost(), p.budget.share), mostCost)
+	if needed := min(max(least, time.Duration(float64(minWindow+w.overrun)*cost)), maxSpare); spare < needed {
+		w.next = now.Add(p.budget.timeToEarn(needed - spare))
+		return false
+	}
+	span := min(max(time.Duration(float64(spare)/cost)-w.overrun, minWindow), maxWindow)
+	weight := max(min(now.Sub(w.last), longestGap).Seconds()/span.Seconds(), 1)
+	// A saturated server serves less while MONITOR is on, and its own count tells by how much. That
+	// count is a second old, so it is believed only as far as MONITOR's cost can explain it.
+	weight *= min(max(w.shortfall, 1), 1/(1-min(w.lastCost, mostCost)))
+	w.window = window{isOpen: true, opened: now, span: span, weight: weight, planned: span}
+
+	every := windowEvery
+	if least > maxSpare {
+		every = p.budget.timeToEarn(least)
+	}
+	w.last, w.next = now, now.Add(max(every/2+time.Duration(w.random.Int64N(int64(every))), span))
+	return true
+}
+
+// compare sets the node's own count against that of the windows.
+func (w *windows) compare(load Load) {
+	if w.seen > 0 && w.seenIn > 0 {
+		w.shortfall = load.CommandRate * w.seenIn.Seconds() / w.seen
+	}
+	w.seen, w.seenIn = 0, 0
+}
+
+// Stamp gives the server's time at the start of the window. Only the first call counts.
+func (p *Planner) Stamp(at collector.Time) {
+	if p.windows.first == 0 {
+		p.windows.first = at
+	}
+}
+
+// Sample books a batch of the window that took the given bytes, and gives its events their weight. It
+// reports whether the window has become too dear to run its course.
+func (p *Planner) Sample(b *collector.Batch, bytes int, now time.Time) (overdrawn bool) {
+	w := &p.windows
+	w.cost += p.charge(b, bytes, now, w.planned > w.span)
+	// Hear gets the same notifications, and counts every miss.
+	b.Events = slices.DeleteFunc(b.Events, func(e collector.Event) bool { return e.Flags&collector.Notified != 0 })
+	inTime := 0
+	for i := range b.Events {
+		e := &b.Events[i]
+		p.Stamp(e.Time)
+		e.Flags, e.Weight = e.Flags|collector.Sampled, 0
+		if w.isPast = w.isPast || e.Time.Sub(w.first) >= w.span; !w.isPast {
+			if inTime++; e.Outcome != collector.Miss {
+				e.Weight = w.weights.Next(w.weight)
+			}
+		}
+		if e.Op == collector.OpSet || e.Op == collector.OpAdd {
+			w.bursts.noteFill(e.Hash)
+		}
+	}
+	commands := float64(b.Commands)
+	if len(b.Events) > 0 {
+		commands *= float64(inTime) / float64(len(b.Events))
+	} else if w.isPast || now.Sub(w.opened) > w.span+w.overrun { // commands without a key leave no stamp
+		commands = 0
+	}
+	w.seen += commands
+	b.Commands = uint64(w.weights.Next(w.weight * commands))
+	return p.budget.level(now) < -overdraft
+}
+
+// Close ends the window, which has cost the node overhead besides its lines. It returns how long it was open.
+func (p *Planner) Close(now time.Time, overhead time.Duration) (lasted time.Duration) {
+	// Anything above longestOverrun was a stall, which says nothing of the next window.
+	const longestOverrun = 100 * time.Millisecond
+	w := &p.windows
+	if !w.isOpen {
+		return 0
+	}
+	lasted = max(now.Sub(w.opened), time.Microsecond)
+	p.Spend(overhead, now)
+	p.seenCost.Add(0, lasted, time.Second/10)
+	w.overrun += (min(max(lasted-w.planned, 0), longestOverrun) - w.overrun) / 4
+	if w.span > 0 {
+		w.seenIn, w.lastCost = w.seenIn+w.span, w.cost.Seconds()/lasted.Seconds()
+	}
+	w.window = window{}
+	return lasted
+}

@@ -63,6 +63,7 @@ const (
 	NoMark   Mark = iota
 	Paused        // no forwarder is left to move its time on
 	Released      // another consumer has taken it over
+	Vacated       // no forwarder is left to move the time of the batch's keyspace on
 )
 
 // NewBatch returns an empty batch.

@@ -23,6 +23,8 @@ type SourceState struct {
 	ID string `json:"id,omitempty"`
 	// Replication is the same for a primary and its replicas. It may be empty.
 	Replication string `json:"replication,omitempty"`
+	// ClusterID is the same for the nodes of one cluster, while they agree on its members. It may be empty.
+	ClusterID string `json:"cluster_id,omitempty"`
 	// Live tells a server from a recording.
 	Live bool `json:"live,omitempty"`
 	// Up is true while the source is attached, and for a recording.

@@ -56,7 +56,7 @@ func (t *topology) nodes() (nodes []placed, excess int) {
 	for _, v := range t.views {
 		for i := range v.groups {
 			g := &v.groups[i]
-			keyspace := t.keyspaceOf(g, keyspaces, nodes)
+			keyspace, clusterID := t.keyspaceOf(g, keyspaces, nodes), g.clusterID()
 			for _, n := range g.nodes {
 				for _, tie := range t.ties(n) {
 					if tie != "" && keyspaces[tie] == "" {
@@ -69,7 +69,7 @@ func (t *topology) nodes() (nodes []placed, excess int) {
 				case len(nodes) == maxNodes:
 					excess++
 				default:
-					nodes = append(nodes, placed{n, Placement{Keyspace: keyspace}, v.seed})
+					nodes = append(nodes, placed{n, Placement{Keyspace: keyspace, clusterID: clusterID}, v.seed})
 					for _, id := range identities {
 						taken[id] = id != ""
 					}
@@ -84,6 +84,13 @@ func (t *topology) nodes() (nodes []placed, excess int) {
 	}
 	t.placeInShards(nodes)
 	return nodes, excess
+}
+
+func (g *group) clusterID() string {
+	if !slices.ContainsFunc(g.nodes, func(n listed) bool { return n.myself }) { // only a cluster marks one
+		return ""
+	}
+	return slices.MinFunc(g.nodes, func(a, b listed) int { return cmp.Compare(a.id, b.id) }).id
 }
 
 // keyspaceOf joins a group to the earlier one that it has ties with. A failover cuts the ties, so

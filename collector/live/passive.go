@@ -59,7 +59,7 @@ func (n *node) checkIn(ctx context.Context, c *control) (err error) {
 // upState is what is known of a node that answers, whatever is seen of its traffic.
 func (n *node) upState(info Info) collector.SourceState {
 	return collector.SourceState{
-		ID: info.RunID, Replication: info.ReplicationID, Live: true, Up: true, Reconnects: n.attaches - 1,
+		ID: info.RunID, Replication: info.ReplicationID, ClusterID: n.source.place().clusterID, Live: true, Up: true, Reconnects: n.attaches - 1,
 		Shard: n.source.place().shardName(), Replica: info.Replica, Cluster: info.Mode == "cluster",
 	}
 }

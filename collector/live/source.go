@@ -69,6 +69,8 @@ type Options struct {
 type Placement struct {
 	// Keyspace names the server or cluster, and Shard the primary that the node is or follows.
 	Keyspace, Shard string
+	// clusterID is the least id among the nodes of its cluster.
+	clusterID string
 	// PrimaryWatched is true when a replica's writes are counted on its primary.
 	PrimaryWatched bool
 	// announcedShard is the primary's name in its cluster, where it was given under another.

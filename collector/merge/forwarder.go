@@ -30,6 +30,10 @@ type cache struct {
 	forwarders   []*forwarder
 	byName, byID map[string]*node
 	views        int
+	// keyspaces names all that it has had, and moving those that had a forwarder at the last review.
+	keyspaces []string
+	moving    map[string]bool
+	families  uint64
 	// reached is the event time that the detector has been brought to.
 	reached collector.Time
 	heard   time.Duration
@@ -218,6 +222,10 @@ func (c *cache) problem(f *forwarder) string {
 	if v := r.duplicate; v != nil && v.node.followed != nil {
 		problems = append(problems, fmt.Sprintf("the forwarder on %s already sends %s, so this one stands by for it; "+
 			"unless that is meant, give each forwarder its own node and --redis.no-discovery", v.node.followed.by.sender, v.name))
+	}
+	if other := c.keyedApart(f); other != nil {
+		problems = append(problems, fmt.Sprintf("its secret is not that of the forwarder on %s, which sends its primary, so a masked key may count as two; "+
+			"give both the same --kafka.secret-file", other.sender))
 	}
 	return strings.Join(problems, "; also, ")
 }

@@ -127,7 +127,7 @@ func (m *Merger) admit(h *wire.Header) (c *cache, f *forwarder, refusal string) 
 		if len(m.caches) == maxCaches && !m.evictCache() {
 			return nil, nil, TooManyCaches
 		}
-		c = &cache{m: m, name: h.Cache, byName: map[string]*node{}, byID: map[string]*node{}}
+		c = &cache{m: m, name: h.Cache, keyspaces: []string{""}, byName: map[string]*node{}, byID: map[string]*node{}}
 		m.caches[c.name] = c
 	}
 	if f = c.forwarderOf(h); f == nil {
@@ -193,6 +193,7 @@ func (m *Merger) Tick() {
 	for _, c := range m.caches {
 		c.drain()
 		c.reviewForwarders()
+		c.reviewKeyspaces()
 		c.reviewPause()
 	}
 }

@@ -18,14 +18,21 @@ type node struct {
 	followed *view
 	// through is the time of the latest event or statement that was taken from it.
 	through collector.Time
+
+	home
+	// settledBy is what its home was last chosen by, and told is true once a batch of it has been handed on.
+	settledBy ties
+	told      bool
 }
 
 // view is a node as one forwarder sees it.
 type view struct {
-	by    *forwarder
-	name  string
-	state collector.SourceState
-	node  *node
+	by   *forwarder
+	name string
+	// keyspace is the forwarder's name for it.
+	keyspace string
+	state    collector.SourceState
+	node     *node
 	// stoodBy is true once batches were left out because another view was followed. What is not later
 	// than counted has come through that one.
 	stoodBy bool
@@ -80,6 +87,7 @@ func (c *cache) viewOf(f *forwarder, b *collector.Batch) *view {
 		v = &view{by: f, name: b.Node, state: collector.SourceState{Log: len(b.Statements) > 0}}
 	}
 	if s := b.State; s != nil {
+		v.keyspace = b.Keyspace
 		if s.Up != v.state.Up || s.Live != v.state.Live || s.Log != v.state.Log {
 			f.known = nil
 		}
@@ -240,6 +248,7 @@ func handingOver(v *view) string {
 func (c *cache) reportDown(f *forwarder) {
 	for _, v := range f.views {
 		if v.node.followed == v {
+			v.node.settledBy = ties{} // its keyspace may be taken when it is back
 			c.sendDown(v, f.absence())
 		}
 	}

@@ -166,6 +166,9 @@ func (c *cache) accept(f *forwarder, msg *message, b *collector.Batch) {
 		}
 		return
 	}
+	if !v.state.Gone {
+		c.settle(v)
+	}
 	h := head{batch: b, view: v, ceiling: never}
 	if v.state.Live && f.roles().liveRedis {
 		shift(b, msg.shift)
@@ -320,7 +323,10 @@ func (c *cache) mark(mark collector.Mark) {
 }
 
 func (c *cache) send(b *collector.Batch) {
-	b.Cache, b.Keyspace = c.name, c.name
+	if b.Cache = c.name; b.Mark == collector.NoMark {
+		n := c.byName[b.Node]
+		b.Keyspace, n.told = n.keyspace, true
+	}
 	c.m.recycle(c.m.sink(b))
 	c.m.advanceAfterSink()
 }

@@ -22,7 +22,7 @@ func TestLoneForwarderPassesWholeAndAtOnce(t *testing.T) {
 		want(t, "batches", len(r.out), i+1)
 		b := r.out[i]
 		want(t, "batch", fmt.Sprint(b.Cache, b.Keyspace, b.Node, len(b.Events), b.Commands, b.Dropped, b.Until, b.Stale, *b.State),
-			fmt.Sprint("main", "main", "redis-a", 25, 25, 0, a.now(), false, a.state))
+			fmt.Sprint("main", "", "redis-a", 25, 25, 0, a.now(), false, a.state))
 		want(t, "id space", b.IDSpace, 9)
 	}
 	want(t, "held", r.Held(), 0)

@@ -27,3 +27,17 @@ func (c *cache) dropReplicated(v *view, b *collector.Batch) {
 		b.State = &state
 	}
 }
+
+// keyedApart returns the forwarder of the primary whose replica f sends, if their secrets differ.
+func (c *cache) keyedApart(f *forwarder) *forwarder {
+	v := f.roles().follows
+	if v == nil || !v.state.Replica || v.state.Replication == "" {
+		return nil
+	}
+	for _, n := range c.byID {
+		if other := n.followed; n.watched() && !other.state.Replica && other.state.Replication == v.state.Replication && other.by.idSpace != f.idSpace {
+			return other.by
+		}
+	}
+	return nil
+}

@@ -33,10 +33,6 @@ func (s *service) settled() (r *detector.Report) {
 	return r
 }
 
-func (b bus) forwardRedis(cache, name, addr string) *service {
-	return b.forward(func(o *app.ForwardOptions) { o.Cache, o.Name, o.Addrs = cache, name, []string{addr} })
-}
-
 func TestKafkaCarriesRecordings(t *testing.T) {
 	oneAtATime := func(b bus, keys mask.Mode) {
 		consumer := b.run(func(o *app.RunOptions) { o.Keys = keys }).ready()
@@ -203,4 +199,24 @@ func (b bus) ship(log string) {
 			}
 		}
 	})
+}
+
+func TestKafkaTellsClustersApart(t *testing.T) {
+	t.Parallel()
+	b, one, other := newBus(t), testenv.Cluster(t, 3), testenv.Cluster(t, 2)
+	consumer := b.run().ready()
+	b.forwardEach(one[0], other[0], one[1], other[1], one[2])
+	var shards []detector.Shard
+	consumer.await("every shard", func() bool {
+		shards = consumer.report().Shards
+		return len(shards) == len(one)+len(other)
+	})
+	keyspaces := map[string]string{}
+	for _, s := range shards {
+		keyspaces[s.Name] = s.Keyspace
+	}
+	of := func(n *testenv.Node) string { return keyspaces[n.Addr()] }
+	if of(one[0]) != of(one[1]) || of(one[0]) != of(one[2]) || of(other[0]) != of(other[1]) || of(one[0]) == of(other[0]) {
+		t.Errorf("the shards are %+v", shards)
+	}
 }

@@ -150,6 +150,10 @@ func (b bus) forward(adjust func(*app.ForwardOptions)) *service {
 	})
 }
 
+func (b bus) forwardRedis(cache, name, addr string) *service {
+	return b.forward(func(o *app.ForwardOptions) { o.Cache, o.Name, o.Addrs = cache, name, []string{addr} })
+}
+
 // recording is a run of a real application, under the name that its cache is given.
 type recording struct {
 	name, path string

@@ -23,6 +23,7 @@ func TestKafka(t *testing.T) {
 	together(t, map[string]func(*testing.T){
 		"all recordings at once, over three consumers": recordingsOverThreeConsumers,
 		"a live stampede, and no secret":               liveThroughKafka,
+		"unrelated servers under one name":             serversUnderOneName,
 		"a missing topic and a wrong password":         kafkaMistakes,
 		"a saved server gives the same report":         savedServer,
 		"a saved recording gives the same report":      savedRecording,

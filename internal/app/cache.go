@@ -12,8 +12,8 @@ type cache struct {
 	logs      logRoutes
 	// up holds the nodes that are being watched.
 	up map[string]bool
-	// remote is set if its events come from forwarders.
-	remote *remoteCache
+	// remote is set if its events come from forwarders. It has an entry for each keyspace.
+	remote map[string]*remoteKeyspace
 	// past is what is left of it from before it went to another consumer.
 	past *detector.Report
 }

@@ -31,6 +31,15 @@ func (s *detectors) of(keyspace string) *detector.Detector {
 	return d
 }
 
+func (s *detectors) keyspaceOf(d *detector.Detector) string {
+	for keyspace, other := range s.byKeyspace {
+		if other == d {
+			return keyspace
+		}
+	}
+	return ""
+}
+
 func (s *detectors) dropIfUnused(d *detector.Detector) {
 	if r := d.Report(); r.Events+r.Commands+r.Statements+r.Unparsed == 0 {
 		s.all = slices.DeleteFunc(s.all, func(other *detector.Detector) bool { return other == d })

@@ -70,7 +70,7 @@ func Forward(ctx context.Context, o ForwardOptions) error {
 	}
 
 	host, _ := os.Hostname() // only a name to show
-	f := newForwarder(topics, len(paths) > 0, o.Logger, o.sealing(o.masker(file), wire.Options{
+	f := newForwarder(topics, len(paths) > 0, o.sealing(o.masker(file), wire.Options{
 		Cache: cmp.Or(o.Cache, DefaultCache), Sender: cmp.Or(o.Name, host, "forwarder"),
 	}))
 	o.Logger.Info("starting to forward", "version", version.Version, "cache", f.cache, "topic", o.Kafka.EventsTopic, "keys", string(o.Keys))

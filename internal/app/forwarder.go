@@ -2,10 +2,7 @@ package app
 
 import (
 	"context"
-	"log/slog"
-	"maps"
 	"path/filepath"
-	"slices"
 	"sync"
 	"time"
 
@@ -29,7 +26,6 @@ type forwarder struct {
 	cache, sender string
 	// replaying is true for recordings, which wait for the broker rather than lose events.
 	replaying bool
-	logger    *slog.Logger
 
 	// sending guards what follows it, and is held while a recording waits.
 	sending sync.Mutex
@@ -37,15 +33,13 @@ type forwarder struct {
 	send    func(last bool)
 	hasNews bool
 	sentAt  time.Time
-	// keyspaces holds those of the nodes that are up, until the user has been told of a second one.
-	keyspaces map[string]string
 
 	counting sync.Mutex
 	tally    detector.Tally
 }
 
-func newForwarder(t *topics, replaying bool, logger *slog.Logger, o wire.Options) *forwarder {
-	f := &forwarder{topics: t, cache: o.Cache, sender: o.Sender, replaying: replaying, logger: logger, keyspaces: map[string]string{}}
+func newForwarder(t *topics, replaying bool, o wire.Options) *forwarder {
+	f := &forwarder{topics: t, cache: o.Cache, sender: o.Sender, replaying: replaying}
 	o.OnFull = func() { f.send(false) }
 	f.encoder = wire.NewEncoder(o)
 	return f
@@ -87,7 +81,6 @@ func (f *forwarder) observe(b *collector.Batch) {
 	defer f.sending.Unlock()
 	if b.State != nil {
 		b.State = f.restate(b.Node, *b.State)
-		f.noteKeyspace(b)
 	}
 	f.counting.Lock()
 	f.tally.Observe(b)
@@ -104,20 +97,6 @@ func (f *forwarder) restate(node string, s collector.SourceState) *collector.Sou
 		s.ID = f.sender + ":" + path
 	}
 	return &s
-}
-
-func (f *forwarder) noteKeyspace(b *collector.Batch) {
-	if f.keyspaces == nil || b.State.Log {
-		return
-	}
-	if f.keyspaces[b.Node] = b.Keyspace; !b.State.Up || b.State.Gone {
-		delete(f.keyspaces, b.Node)
-	}
-	if names := slices.Compact(slices.Sorted(maps.Values(f.keyspaces))); len(names) > 1 {
-		f.logger.Warn("separate servers are sent as the shards of one cache; if they can hold the same keys, give each a forwarder and a --cache.name of its own",
-			"cache", f.cache, "servers", names)
-		f.keyspaces = nil
-	}
 }
 
 // report returns the sources, counts and topics. Any goroutine may call it.

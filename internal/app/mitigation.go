@@ -89,7 +89,7 @@ func (p *pipeline) showMitigator(c *cache, b *collector.Batch) {
 		return
 	}
 	if c.remote != nil {
-		b = &collector.Batch{Keyspace: c.remote.keyspace, Events: b.Events, Dropped: b.Dropped}
+		b = &collector.Batch{Keyspace: c.remoteOf(b.Keyspace).keyspace, Events: b.Events, Dropped: b.Dropped}
 	}
 	p.mitigator.Observe(b)
 }
@@ -101,9 +101,9 @@ func (p *pipeline) updateTargets() {
 		for _, d := range c.detectors.all {
 			if c.remote == nil {
 				targets = append(targets, d.Targets())
-			} else if c.remote.usable() {
+			} else if r := c.remoteOf(c.detectors.keyspaceOf(d)); r.usable() {
 				targets = append(targets, d.Targets())
-				c.remote.narrow(targets[len(targets)-1])
+				r.narrow(targets[len(targets)-1])
 			}
 		}
 	}

@@ -142,6 +142,10 @@ func (p *pipeline) observeIn(c *cache, b *collector.Batch) {
 	switch b.Mark {
 	case collector.Paused:
 		c.finish()
+	case collector.Vacated:
+		if d := c.detectors.byKeyspace[b.Keyspace]; d != nil {
+			d.Finish()
+		}
 	case collector.Released:
 		p.release(c)
 	case collector.NoMark:

@@ -31,20 +31,20 @@ func answerers(sources []collector.Source) (all []answerer) {
 // probe passes the questions about TTLs on. Those that get no answer are asked again later.
 func (p *pipeline) probe() {
 	for _, c := range p.caches {
-		for _, d := range c.detectors.all {
+		for keyspace, d := range c.detectors.byKeyspace {
 			for _, key := range d.NextProbes(probesPerKeyspace) {
-				p.ask(c, key)
+				p.ask(c, keyspace, key)
 			}
 		}
 	}
 }
 
-func (p *pipeline) ask(c *cache, key collector.KeyRef) {
+func (p *pipeline) ask(c *cache, keyspace string, key collector.KeyRef) {
 	if p.saver != nil { // the detector may know the key by a keyed hash
 		key.Hash = collector.HashKey(key.DB, []byte(key.Key))
 	}
 	var reachable bool
-	if key.Node, reachable = p.serverOf(c, key); reachable {
+	if key.Node, reachable = p.serverOf(c, keyspace, key); reachable {
 		for _, source := range p.answerers {
 			source.Probe(key)
 		}

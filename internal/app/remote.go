@@ -1,7 +1,6 @@
 package app
 
 import (
-	"cmp"
 	"log/slog"
 	"maps"
 	"slices"
@@ -33,17 +32,21 @@ type server struct {
 	state    collector.SourceState
 }
 
-// remoteCache is what it takes to act on a cache that is seen only through forwarders.
-type remoteCache struct {
-	// ids holds each node's SourceState.ID.
-	ids map[string]string
-	// keyspace is that of the servers which are this cache, if any are.
+// remoteKeyspace is what it takes to act on servers that are seen only through forwarders.
+type remoteKeyspace struct {
+	nodes map[string]remoteNode
+	// keyspace is what the same servers are called behind --redis.addr, if they are there.
 	keyspace string
 	// freshAt is when a fresh batch last came, by the wall clock. It is zero after a stale one.
 	freshAt time.Time
 	// Losses and incidents from before the events were fresh are history, and no reason to act.
 	oldLosses  uint64
 	freshSince time.Time
+}
+
+type remoteNode struct {
+	id string
+	up bool
 }
 
 // route returns the cache that a batch belongs to, or nil if no detector is to see it.
@@ -73,32 +76,39 @@ func (p *pipeline) routeForwarded(b *collector.Batch) *cache {
 	if c == nil {
 		p.remote.logger.Info("watching a cache through its forwarders", "cache", mask.Printable(b.Cache))
 		c = p.cacheNamed(b.Cache)
-		if c.remote = (&remoteCache{ids: map[string]string{}}); c.name == p.config.Cache {
+		c.detectors.config.Keyspaces = 1 // any more take smaller shares
+		if c.remote = map[string]*remoteKeyspace{}; c.name == p.config.Cache {
 			for _, name := range slices.Sorted(maps.Keys(p.remote.logs)) {
 				c.observe(p.remote.logs[name], p.look)
 			}
 		}
 	}
-	b.Keyspace = "" // a cache is one keyspace, whatever its forwarders call it
 	if b.Node == "" || c.logs.isLog(b) {
 		return c
 	}
-	r := c.remote
+	r := c.remoteOf(b.Keyspace)
 	if b.State != nil {
-		if r.ids[b.Node] = b.State.ID; b.State.Gone {
-			delete(r.ids, b.Node)
+		if r.nodes[b.Node] = (remoteNode{b.State.ID, b.State.Up}); b.State.Gone {
+			delete(r.nodes, b.Node)
 		}
 	}
 	switch now := time.Now(); {
 	case b.Stale:
 		r.freshAt = time.Time{}
 	case len(b.Events) > 0 || b.Until != 0:
-		if now.Sub(r.freshAt) > freshFor && len(c.detectors.all) > 0 {
-			r.oldLosses, r.freshSince = c.detectors.all[0].Losses(), c.detectors.all[0].Now()
+		if d := c.detectors.byKeyspace[b.Keyspace]; d != nil && now.Sub(r.freshAt) > freshFor {
+			r.oldLosses, r.freshSince = d.Losses(), d.Now()
 		}
 		r.freshAt = now
 	}
 	return c
+}
+
+func (c *cache) remoteOf(keyspace string) *remoteKeyspace {
+	if c.remote[keyspace] == nil {
+		c.remote[keyspace] = &remoteKeyspace{nodes: map[string]remoteNode{}}
+	}
+	return c.remote[keyspace]
 }
 
 // observeServer takes in a server's state, and passes its answers to the cache that asked.
@@ -110,8 +120,10 @@ func (p *pipeline) observeServer(b *collector.Batch) {
 	}
 	b.Events = slices.DeleteFunc(b.Events, func(e collector.Event) bool { return e.Op != collector.OpTTL })
 	for _, c := range p.caches {
-		if len(b.Events) > 0 && c.remote.keyspace == b.Keyspace && c.remote.usable() {
-			c.detectors.of("").Observe(&collector.Batch{Events: b.Events})
+		for name, r := range c.remote {
+			if len(b.Events) > 0 && r.keyspace == b.Keyspace && r.usable() {
+				c.detectors.of(name).Observe(&collector.Batch{Events: b.Events})
+			}
 		}
 	}
 }
@@ -120,49 +132,58 @@ func (p *pipeline) observeServer(b *collector.Batch) {
 // that the events are not from. Only where ids are lacking does --cache.name decide.
 func (p *pipeline) matchServers() {
 	for _, c := range p.caches {
-		ids, keyspaces, comparable := slices.Collect(maps.Values(c.remote.ids)), map[string]bool{}, false
-		c.remote.keyspace = ""
-		for _, s := range p.remote.servers {
-			if !s.state.Up {
-				continue
-			}
-			keyspaces[s.keyspace] = true
-			comparable = comparable || s.state.ID != "" && cmp.Or(ids...) != ""
-			if s.state.ID != "" && slices.Contains(ids, s.state.ID) {
-				c.remote.keyspace = s.keyspace
-			}
-		}
-		if !comparable && len(keyspaces) == 1 && c.name == p.config.Cache {
-			c.remote.keyspace = slices.Collect(maps.Keys(keyspaces))[0]
+		for _, r := range c.remote {
+			r.match(p.remote.servers, c.name == p.config.Cache && len(c.remote) == 1)
 		}
 	}
 }
 
-func (r *remoteCache) usable() bool { return r.keyspace != "" && time.Since(r.freshAt) <= freshFor }
+func (r *remoteKeyspace) match(servers map[string]server, named bool) {
+	keyspaces, comparable := map[string]bool{}, false
+	r.keyspace = ""
+	for _, s := range servers {
+		if !s.state.Up {
+			continue
+		}
+		keyspaces[s.keyspace] = true
+		for _, n := range r.nodes {
+			comparable = comparable || s.state.ID != "" && n.id != ""
+			if n.up && n.id != "" && n.id == s.state.ID { // one that is down may have left the keyspace to a stranger
+				r.keyspace = s.keyspace
+			}
+		}
+	}
+	if !comparable && len(keyspaces) == 1 && named {
+		r.keyspace = slices.Collect(maps.Keys(keyspaces))[0]
+	}
+}
+
+func (r *remoteKeyspace) usable() bool { return r.keyspace != "" && time.Since(r.freshAt) <= freshFor }
 
 // serverOf returns the name under which the node that a key was seen on can be asked about it.
-func (p *pipeline) serverOf(c *cache, key collector.KeyRef) (node string, ok bool) {
+func (p *pipeline) serverOf(c *cache, keyspace string, key collector.KeyRef) (node string, ok bool) {
 	if c.remote == nil {
 		return key.Node, true
 	}
-	id := c.remote.ids[key.Node]
+	r := c.remoteOf(keyspace)
+	id := r.nodes[key.Node].id
 	for name, s := range p.remote.servers {
 		sameNode := s.state.ID == id && id != "" || (id == "" || s.state.ID == "") && !s.state.Cluster && !s.state.Replica
-		if s.keyspace == c.remote.keyspace && sameNode {
-			return name, c.remote.usable() && !mask.IsSealed(key.Key)
+		if s.keyspace == r.keyspace && sameNode {
+			return name, r.usable() && !mask.IsSealed(key.Key)
 		}
 	}
 	for _, source := range p.answerers {
 		// A capture does not tell which node of a cluster the key is on.
-		if fleet, ok := source.(*live.Fleet); ok && id == "" && c.remote.usable() && !mask.IsSealed(key.Key) {
-			return fleet.Owner(c.remote.keyspace, key.Key), true
+		if fleet, ok := source.(*live.Fleet); ok && id == "" && r.usable() && !mask.IsSealed(key.Key) {
+			return fleet.Owner(r.keyspace, key.Key), true
 		}
 	}
 	return "", false
 }
 
 // narrow leaves the targets that may be acted on: real keys, and what has happened just now.
-func (r *remoteCache) narrow(t *detector.Targets) {
+func (r *remoteKeyspace) narrow(t *detector.Targets) {
 	t.Keyspace, t.Losses = r.keyspace, t.Losses-r.oldLosses
 	t.Keys = slices.DeleteFunc(t.Keys, func(k detector.BusyKey) bool { return mask.IsSealed(k.Key) })
 	t.Busiest = slices.DeleteFunc(t.Busiest, func(k detector.TopKey) bool { return mask.IsSealed(k.Key) })
@@ -171,11 +192,17 @@ func (r *remoteCache) narrow(t *detector.Targets) {
 
 // remoteNotes tells of the servers and logs that were given and are of no use.
 func (p *pipeline) remoteNotes() (notes []detector.Note) {
+	held := map[string]bool{}
+	for _, c := range p.caches {
+		for _, r := range c.remote {
+			held[r.keyspace] = true
+		}
+	}
 	for _, name := range slices.Sorted(maps.Keys(p.remote.servers)) {
 		s := p.remote.servers[name]
 		if !s.state.Up {
 			notes = append(notes, detector.Note{Text: name + " can be neither probed nor written to: " + s.state.Problem})
-		} else if !s.state.Replica && !slices.ContainsFunc(p.caches, func(c *cache) bool { return c.remote.keyspace == s.keyspace }) {
+		} else if !s.state.Replica && !held[s.keyspace] {
 			notes = append(notes, detector.Note{Text: name + " is part of no cache that this consumer holds, so it is neither probed nor written to."})
 		}
 	}

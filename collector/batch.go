@@ -44,6 +44,8 @@ type Batch struct {
 	Until Time
 	// Commands counts the Redis commands behind the events, including those that touch no key.
 	Commands uint64
+	// Searches counts the KEYS and SCAN among them. No recording or topic carries it.
+	Searches uint64
 	// Unparsed counts input that could not be read.
 	Unparsed uint64
 	// Dropped counts events lost just before this batch.

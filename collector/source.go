@@ -134,6 +134,11 @@ type Remedy struct {
 
 func (r Remedy) String() string { return strings.TrimSpace(r.Text + " " + r.Command) }
 
+// LacksReadRates reports whether s is of a node that is watched, and does not show how often its keys are read.
+func (s *SourceState) LacksReadRates() bool {
+	return s.Up && !s.Log && !s.BesideCapture && !s.Commands && !s.RanksKeys
+}
+
 // KeyRef names a key on a node.
 type KeyRef struct {
 	Node string

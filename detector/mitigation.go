@@ -73,9 +73,11 @@ type RuleStatus struct {
 	Misrouted bool `json:"misrouted"`
 	// Stopped lists the actions that were given up because they had no effect.
 	Stopped []StoppedAction `json:"stopped"`
+	// Held lists the actions that cannot act for now, on some keys or on all.
+	Held []StoppedAction `json:"held"`
 }
 
-// StoppedAction is an action that was given up, and why.
+// StoppedAction is an action that was given up or is held back, and why.
 type StoppedAction struct {
 	Action Action `json:"action"`
 	Reason string `json:"reason"`

@@ -22,6 +22,10 @@ type Targets struct {
 	Keyspace string
 	// Watched is true when every command on every node is seen.
 	Watched bool
+	// ScriptsHidden is true when scripts run whose own commands are not seen, as in a capture.
+	ScriptsHidden bool
+	// ReadsUnseen is true when a node gives no read rates, so that none of its keys is ever popular.
+	ReadsUnseen bool
 	// Keys lists the keys that are being read, busiest first.
 	Keys []BusyKey
 	// Busiest lists the top keys of the window, whether or not they are cached now.
@@ -49,6 +53,8 @@ type BusyKey struct {
 	// Unfilled is true when it is missed over and over, and nobody fills it.
 	Unfilled bool
 	Absent   bool
+	// LostAt is when a key that was being hit went missing, or else zero.
+	LostAt time.Time
 	// Deadline, TTL and LoadTime are zero if unknown.
 	Deadline      time.Time
 	TTL, LoadTime time.Duration
@@ -77,6 +83,8 @@ func (d *Detector) Targets() *Targets {
 		}
 		return !s.Log && !s.Replica && (!s.Up || !s.Commands || s.Sampled || s.Encrypted || s.Flaw != "")
 	})
+	out.ScriptsHidden = d.sources.some(func(s *collector.SourceState) bool { return s.Scripts })
+	out.ReadsUnseen = d.sources.some((*collector.SourceState).LacksReadRates)
 	for _, t := range d.tracked.all[1:] {
 		if t.state != nil && !t.field {
 			out.Keys = append(out.Keys, d.busyKey(t))
@@ -133,6 +141,9 @@ func (d *Detector) busyKey(t *trackedKey) BusyKey {
 	wait, waited := min(p.patience(), 4*p.loadTimes.slow+step), d.now.Sub(k.waitingSince)
 	if k.has(wasCached) {
 		wait = max(p.patience(), repeatedWithin)
+		if k.absent() {
+			key.LostAt = k.waitingSince.UTC()
+		}
 	}
 	key.Unfilled = usable && k.presence == missed && k.writtenAt <= k.waitingSince &&
 		k.waiting >= repeatedMisses && waited >= wait && d.now.Sub(k.seenAt) < time.Second &&

@@ -235,6 +235,8 @@ func (c *conversation) endCommand() {
 		command.KeepOwnWrites(&q.batch, int(q.first))
 	} else if t.commands, t.out.Commands = t.commands+1, t.out.Commands+1; q.cmd.RunsScript() {
 		t.scriptAt = sightingAt(c.at)
+	} else if q.cmd.Searches() {
+		t.out.Searches++
 	}
 	if q.own || q.spilled || q.batch.Dropped > 0 {
 		rule = command.AnyReply

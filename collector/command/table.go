@@ -27,7 +27,7 @@ type Command struct {
 	flags            collector.Flags
 	ttl              ttlForm
 	misses           Misses
-	script           bool
+	script, search   bool
 	reply            Rule
 	effect           Effect
 }
@@ -81,6 +81,9 @@ func (c *Command) Misses() Misses { return c.misses }
 
 // RunsScript reports whether c runs a script, whose own commands MONITOR prints next.
 func (c *Command) RunsScript() bool { return c.script }
+
+// Searches reports whether c lists keys, as an application does before it deletes by pattern.
+func (c *Command) Searches() bool { return c.search }
 
 // KeyOnly reports whether c, given one argument, does just op to that key. A source may then
 // call Origin.Add in place of a Translator.
@@ -198,6 +201,7 @@ func rows() map[string]Command {
 
 		"eval eval_ro evalsha evalsha_ro fcall fcall_ro": {script: true},
 
+		"keys scan":                   {search: true, misses: MissesExtra},
 		"watch unwatch multi":         {},
 		"select":                      {effect: Selects},
 		"exec":                        {effect: Executes},

@@ -71,7 +71,9 @@ func (r *Reader) readCommand(s []byte) (rest []byte, ok bool) {
 
 	r.clock.last, r.traffic, r.labels.unsure = t.Time, true, false
 	if !own {
-		r.batch.Commands++
+		if r.batch.Commands++; cmd.Searches() {
+			r.batch.Searches++
+		}
 	}
 	if !r.labels.settled() {
 		r.settleMisses(cmd)

@@ -89,7 +89,9 @@ func (p *pipeline) showMitigator(c *cache, b *collector.Batch) {
 		return
 	}
 	if c.remote != nil {
-		b = &collector.Batch{Keyspace: c.remoteOf(b.Keyspace).keyspace, Events: b.Events, Dropped: b.Dropped}
+		forwarded := *b
+		forwarded.Keyspace, forwarded.Searches = c.remoteOf(b.Keyspace).keyspace, 1 // a topic does not say, so there may have been one
+		b = &forwarded
 	}
 	p.mitigator.Observe(b)
 }

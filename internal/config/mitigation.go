@@ -40,6 +40,7 @@ func (c *Config) readRule(v value) error {
 	var db int
 	err := v.mapping(
 		field{"match", template(&r.Match)}, field{"db", count(&db, 0)}, field{"server", text(&r.Server)}, field{"rate", rate(&r.Rate)},
+		field{"ignore_indexes", boolean(&r.IgnoreIndexes)},
 		field{"origin", afterMatch(r.readOrigin)}, field{"ttl_bump", r.readBump}, field{"refresh", afterMatch(r.readRefresh)},
 		field{"null_marker", afterMatch(r.readMarker)}, field{"spread", r.readSpread}, field{"prewarm", afterMatch(r.readPrewarm)},
 	)

@@ -50,6 +50,8 @@ type Section struct {
 	Log, CountsRows bool
 	// BesideCapture is true for a node that only adds to a capture, so that Sees does not apply.
 	BesideCapture, addsEvictions bool
+	// readsUnseen is true for a node that would give no read rates.
+	readsUnseen bool
 }
 
 // HasFailed reports whether drover could not use the subject at all.

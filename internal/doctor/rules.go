@@ -24,6 +24,7 @@ func (r *Report) TryRules(ctx context.Context, config mitigate.Config, keyspaces
 	for i, rule := range config.Rules {
 		group.Go(func() error {
 			r.Rules[i] = ruleSection(ctx, rule, keyspaces)
+			r.Rules[i].Checks = append(r.Rules[i].Checks, r.readRates(rule)...)
 			return nil
 		})
 	}
@@ -65,6 +66,20 @@ func ruleSection(ctx context.Context, rule mitigate.Rule, keyspaces []live.Keysp
 		s.Checks = []Check{{Name: "server", Status: Failed, Finding: fmt.Sprintf("No server is named %s, so the rule would never apply. Found: %s.", rule.Server, list(names))}}
 	}
 	return s
+}
+
+// readRates tells of the rule's actions that would find no popular key on a node.
+func (r *Report) readRates(rule mitigate.Rule) []Check {
+	nodes, actions := r.names(func(s *Section) bool { return s.readsUnseen }), rule.NeedReadRates()
+	if len(nodes) == 0 || len(actions) == 0 {
+		return nil
+	}
+	var names []string
+	for _, action := range actions {
+		names = append(names, string(action))
+	}
+	return []Check{{Name: "read rates", Status: Gap, Finding: fmt.Sprintf("On %s, %s cannot act: %s. The node's checks say how to get it.",
+		list(nodes), strings.Join(names, " and "), mitigate.NoReadRates)}}
 }
 
 func tryRule(ctx context.Context, rule mitigate.Rule, keyspace live.Keyspace) (checks []Check) {

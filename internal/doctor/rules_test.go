@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"fmt"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -11,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/drover/drover/collector"
 	"github.com/drover/drover/collector/live"
 	"github.com/drover/drover/internal/config"
 	"github.com/drover/drover/internal/mitigate"
@@ -106,6 +108,40 @@ func TestARuleIsTriedOnceOnACluster(t *testing.T) {
 	}
 }
 
+func TestThePrintedACLServesOnACluster(t *testing.T) {
+	t.Parallel()
+	const key = "product:7"
+	nodes := testenv.Cluster(t, 2)
+	for _, node := range nodes {
+		apply(t, node.Client, "ACL SETUSER drover on >"+password+" allchannels +monitor +psubscribe +ping +info +config|get +cluster|nodes +pttl ~*")
+		node.Client.Set(t.Context(), key, cachedValue, time.Hour) // only its owner takes it
+	}
+	addr, rule := "redis://drover:"+password+"@"+nodes[0].Addr(), shopRule(t, "product:{id}", "products")
+	denied := tryRules(t, addr, rule).wantBroken(t, "product:{id}").want(t, false, "CLUSTER SLOTS")
+	for _, node := range nodes {
+		apply(t, node.Client, denied.text)
+	}
+	tryRules(t, addr, rule).wantBroken(t).want(t, false, "equal the cached value")
+
+	from, to, slot := nodes[0], nodes[1], collector.Slot(key)
+	if from.Client.Exists(t.Context(), key).Val() == 0 {
+		from, to = to, from
+	}
+	to.Do("CLUSTER", "SETSLOT", slot, "IMPORTING", from.ID())
+	from.Do("CLUSTER", "SETSLOT", slot, "MIGRATING", to.ID())
+	host, port, _ := net.SplitHostPort(to.Addr())
+	from.Do("MIGRATE", host, port, key, 0, 5000)
+	tryRules(t, addr, rule).wantBroken(t).want(t, false, "equal the cached value")
+}
+
+func TestARuleWithoutReadRatesOrKeysIsAGap(t *testing.T) {
+	t.Parallel()
+	node := testenv.Standalone(t, "--notify-keyspace-events", "Emxe")
+	apply(t, node.Client, "ACL SETUSER drover on >"+password+" allchannels +@all -monitor ~*")
+	tryRules(t, "redis://drover:"+password+"@"+node.Addr(), `{match: "a:{id}", ttl_bump: {by: 1m, max_stale: 5m}}`).
+		wantBroken(t).want(t, false, "ttl_bump cannot act: MONITOR is off", "matches no key in database 0")
+}
+
 func TestTheManualsExamplesHold(t *testing.T) {
 	content, err := os.ReadFile("../../docs/mitigation.md")
 	if err != nil {
@@ -131,7 +167,9 @@ func TestTheManualsExamplesHold(t *testing.T) {
 	if len(examples) < 2 {
 		t.Fatalf("%d examples", len(examples))
 	}
-	if acl := argument(mitigate.LeastACL(examples[1])[0]); !strings.Contains(manual, acl) {
-		t.Errorf("the manual lacks the full rule's least ACL, %s", acl)
+	for _, selector := range mitigate.LeastACL(examples[1]) {
+		if !strings.Contains(manual, argument(selector)) {
+			t.Errorf("the manual lacks a part of the full rule's least ACL, %s", selector)
+		}
 	}
 }

@@ -71,6 +71,7 @@ func (m *Masker) Report(r *detector.Report) *detector.Report {
 		out.Mitigation.Rules = edited(out.Mitigation.Rules, func(r *detector.RuleStatus) {
 			r.Rule = Printable(r.Rule)
 			r.Stopped = edited(r.Stopped, func(s *detector.StoppedAction) { s.Reason = Printable(s.Reason) })
+			r.Held = edited(r.Held, func(s *detector.StoppedAction) { s.Reason = Printable(s.Reason) })
 		})
 	}
 	out.Kafka = kafka(out.Kafka)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/drover/drover/collector/command"
 	"github.com/drover/drover/detector"
+	"github.com/drover/drover/internal/mitigate/index"
 	"github.com/drover/drover/internal/origin"
 )
 
@@ -22,6 +23,8 @@ const (
 	assumedLoadTime  = 500 * time.Millisecond
 	// sameDeadline allows for the drift of a key that is moved to another node.
 	sameDeadline = 250
+	// minGain is the least that an index must leave for a load to be worth it, in milliseconds.
+	minGain = 1000
 )
 
 // A deadline that drover has moved ends in a number of milliseconds that follows from the key. So
@@ -56,24 +59,39 @@ func (s *scope) keepAlive(ctx context.Context, k *managedKey, seen detector.Busy
 	case !r.holdsData(e):
 		return time.Now().Add(lookAgain / 10)
 	}
+	if r.noteForm(e); k.presentAt.IsZero() {
+		k.presentAt = time.Now()
+		_, _ = s.latestDeadline(e.key, k.presentAt) // so that it is known when the key is due
+	}
 	if at := e.due.Add(-r.lead(seen)); time.Now().Before(at) {
 		return earliest(at, time.Now().Add(lookAgain))
 	}
 
-	if r.Bump != nil && r.allows(detector.TTLBump) {
-		if next, capped := s.bump(ctx, db, k, e, seen); !capped {
+	limit, err := s.currentLimit(ctx, e.key, k)
+	if errors.Is(err, index.ErrPending) && time.Until(e.due) > minLead/3 {
+		return time.Now()
+	}
+	if r.Bump != nil && r.allows(detector.TTLBump) && err == nil {
+		if next, capped := s.bump(ctx, db, k, e, seen, limit); !capped {
 			return next
 		}
 	}
-	if r.Refresh != nil && r.allows(detector.Refresh) && e.isString {
+	// An origin that refills the key lists it anew, as the application does.
+	roomy, refreshes := err == nil && limit > e.deadline+minGain, r.Refresh != nil && r.allows(detector.Refresh) && e.isString
+	if refreshes && (roomy || s.opts.Mode == On && !r.sendsValues.Load()) {
 		return s.refresh(ctx, db, k, e, seen)
 	}
-	if k.sayOnce(e) && r.allows(first) {
-		reason := "it is left to expire, as it is max_stale past its own TTL"
-		if r.Refresh != nil && !e.isString {
-			first, reason = detector.Refresh, "it is left to expire, as only strings are refreshed"
-		}
-		s.tell(first, e.key, detector.Skipped, "%s", reason)
+	switch {
+	case !r.allows(first) || !k.sayOnce(e):
+	case r.Refresh != nil && !e.isString:
+		s.tell(detector.Refresh, e.key, detector.Skipped, "it is left to expire, as only strings are refreshed")
+	case !roomy:
+		s.holdBack(first, e.key, 1, err)
+	default:
+		s.tell(first, e.key, detector.Skipped, "it is left to expire, as it is max_stale past its own TTL")
+	}
+	if !roomy { // the index may yet be given longer
+		return time.Now().Add(retry)
 	}
 	return e.due.Add(retry)
 }
@@ -113,14 +131,14 @@ func (r *rule) trialTTL(ttl time.Duration) time.Duration {
 	return min(ttl, 2*time.Second+2*r.usualLoadTime())
 }
 
-// bump lengthens a key's TTL. capped is true if its value may live no longer.
-func (s *scope) bump(ctx context.Context, db store, k *managedKey, e entry, seen detector.BusyKey) (next time.Time, capped bool) {
+// bump lengthens a key's TTL, up to limit. capped is true if its value may live no longer.
+func (s *scope) bump(ctx context.Context, db store, k *managedKey, e entry, seen detector.BusyKey, limit int64) (next time.Time, capped bool) {
 	r := s.rule
 	own, known, err := s.ownDeadline(ctx, db, e)
 	if err != nil {
 		return s.fail(ctx, detector.TTLBump, e.key, err), false
 	}
-	later := sign(e.key, bumped, min(e.deadline+r.Bump.By.Milliseconds()+999, own+r.Bump.MaxStale.Milliseconds()))
+	later := sign(e.key, bumped, min(e.deadline+r.Bump.By.Milliseconds()+999, own+r.Bump.MaxStale.Milliseconds(), limit))
 	if !known || later <= e.deadline {
 		return next, true
 	}
@@ -142,8 +160,9 @@ func (s *scope) bump(ctx context.Context, db store, k *managedKey, e entry, seen
 	}
 	if done { // otherwise the application or another drover was first
 		s.tell(detector.TTLBump, e.key, detector.Done, "%s", reason)
+		s.lend(detector.TTLBump, e.key, e.deadline, later)
 		// Where the cap follows at once, a reload says nothing about the bump.
-		if own == e.deadline && r.Bump.MaxStale > time.Second+effectWindow(seen.LoadTime) {
+		if window := (time.Second + effectWindow(seen.LoadTime)).Milliseconds(); own == e.deadline && min(r.Bump.MaxStale.Milliseconds(), limit-own) > window {
 			s.expectNoReload(k, e.key, detector.TTLBump, e.due, seen.LoadTime)
 		}
 	}
@@ -214,12 +233,22 @@ func (s *scope) refresh(ctx context.Context, db store, k *managedKey, e entry, s
 		return time.Now().Add(retry)
 	case answer.Outcome == origin.NotFound:
 		s.tell(detector.Refresh, e.key, detector.Skipped, "the origin does not have it, so it is left to expire")
-		s.testOrigin(ctx, db, e.key)
+		s.originFinds(ctx, db, e.key)
 		return e.due.Add(retry)
 	}
-	done := false
+	if err := checkReplacement([]byte(held.value), answer.Value); err != nil {
+		return s.originFailed(ctx, detector.Refresh, e.key, err)
+	}
+	limit, err := s.currentLimit(ctx, e.key, k)
+	if err != nil || limit <= e.deadline {
+		if k.sayOnce(e) {
+			s.holdBack(detector.Refresh, e.key, 1, err)
+		}
+		return time.Now().Add(retry)
+	}
+	done, fresh := false, e.serverTime()+r.freshTTL().Milliseconds()
 	if !s.writes.wroteAtAll(writes) {
-		done, err = held.replace(ctx, e, answer.Value, r.freshTTL())
+		done, err = held.replace(ctx, e, answer.Value, min(fresh, limit))
 	}
 	switch {
 	case err != nil:
@@ -228,14 +257,17 @@ func (s *scope) refresh(ctx context.Context, db store, k *managedKey, e entry, s
 		s.tell(detector.Refresh, e.key, detector.Skipped, "it was written, removed or expired during the load")
 	default:
 		s.tell(detector.Refresh, e.key, detector.Done, "%s", reason)
-		s.expectNoReload(k, e.key, detector.Refresh, time.Now(), seen.LoadTime)
+		s.lend(detector.Refresh, e.key, e.deadline, min(fresh, limit))
+		if limit >= fresh { // otherwise a reload may follow the index's end
+			s.expectNoReload(k, e.key, detector.Refresh, time.Now(), seen.LoadTime)
+		}
 	}
 	return time.Now().Add(retry)
 }
 
 func (r *rule) freshTTL() time.Duration { return r.Refresh.TTL + rand.N(r.Refresh.Jitter+1) }
 
-// lockTTL covers the two loads that an action may take, with time to spare.
+// lockTTL covers two of the loads that an action may take, with time to spare.
 func (r *rule) lockTTL() time.Duration { return 2*r.origin.Timeout() + 2*time.Second }
 
 // load asks the origin. The answer comes from a load that began no earlier than the call.
@@ -243,6 +275,9 @@ func (r *rule) load(ctx context.Context, ids []string) (origin.Answer, error) {
 	began := time.Now()
 	answer, err := r.origin.Load(ctx, ids)
 	if err == nil {
+		if answer.Outcome != origin.NotFound {
+			r.sendsValues.Store(answer.Outcome == origin.Found)
+		}
 		r.mu.Lock()
 		r.loadTime = max(time.Since(began), r.loadTime*7/8)
 		r.mu.Unlock()

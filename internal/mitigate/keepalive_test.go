@@ -1,13 +1,19 @@
 package mitigate
 
 import (
+	"net"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/drover/drover/detector"
+	"github.com/drover/drover/internal/testenv"
 )
 
-var refreshing = &Refresh{TTL: time.Minute, Jitter: time.Second}
+var (
+	refreshing = &Refresh{TTL: time.Minute, Jitter: time.Second}
+	bumping    = &Bump{By: time.Minute, MaxStale: time.Hour}
+)
 
 // dueSoon is popular, with a TTL so long that it is bumped when it has less than soon to live.
 func dueSoon(key string) detector.BusyKey {
@@ -164,6 +170,37 @@ func TestRefresh(t *testing.T) {
 			r.expect(r.deadline(hotKey) == own, "the deadline moved")
 			r.setRow("1", newRow)
 			r.await(1, detector.Refresh, detector.Done)
+		},
+		"an error page is a failure": func(r *rig) {
+			r.setRow("1", "<html><body>Back soon</body></html>")
+			r.set(hotKey, oldRow, soon)
+			r.show(popular(hotKey))
+			r.start(rule)
+			r.await(1, detector.Refresh, detector.Failed)
+			r.holds(hotKey, oldRow)
+		},
+		"a failover is no missing grant": func(r *rig) {
+			inLoad, other := r.hold("1", 1), testenv.Redis(r)
+			r.set(hotKey, oldRow, soon)
+			r.show(popular(hotKey))
+			d := r.start(rule)
+			host, port, _ := net.SplitHostPort(other.Addr())
+			inLoad(func() {
+				r.do("config", "set", "masteruser", "nobody", "masterauth", "so it keeps its keys")
+				r.do("replicaof", host, port)
+			})
+			r.await(1, detector.Refresh, detector.Failed)
+			reason := d.Report().Recent[0].Reason
+			r.expect(strings.Contains(reason, "failover"), "the reason is %q", reason)
+		},
+		"without MONITOR it says so": func(r *rig) {
+			r.targets.ReadsUnseen = true
+			d := r.start(Rule{Refresh: refreshing, Bump: bumping})
+			r.awaitAlarm("refresh cannot act: MONITOR is off")
+			r.expectHeld(d, detector.TTLBump, "MONITOR is off")
+			r.locked(func() { r.targets.ReadsUnseen = false })
+			r.until("the reason to go", func() bool { return len(d.Report().Rules[0].Held) == 0 })
+			r.locked(func() { r.expect(len(r.alarms) == 2, "the log has %q", r.alarms) })
 		},
 		"only strings": func(r *rig) {
 			r.do("hset", hotKey, "a", 1)

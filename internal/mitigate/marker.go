@@ -2,19 +2,14 @@ package mitigate
 
 import (
 	"context"
-	"errors"
-	"slices"
 	"time"
 
 	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/origin"
 )
 
-const (
-	// trustOrigin is how long a test of the origin holds.
-	trustOrigin = 30 * time.Second
-	witnesses   = 3
-)
+// lately is how long after a key has held data it gets no marker, whatever the origin says.
+const lately = 2 * time.Minute
 
 func (s *scope) markerKey(k *managedKey, missed string) string {
 	if key := s.rule.Marker.Key; !key.IsZero() {
@@ -45,6 +40,13 @@ func (s *scope) mark(ctx context.Context, k *managedKey, seen detector.BusyKey) 
 	if !ours {
 		k.marker = 0
 	}
+	if e := found[1]; e.deadline != noKey && r.holdsRow(e) {
+		k.existedAt = time.Now()
+	}
+	// A marker's hits look like a value's.
+	if seen.LostAt.After(k.existedAt) && seen.LostAt.After(k.markerDue.Add(retest)) {
+		k.existedAt = seen.LostAt
+	}
 	renewal := marker.due.Add(-min(r.Marker.TTL/3, r.lead(seen)+time.Second))
 	switch {
 	case ours && key != seen.Key && found[1].deadline != noKey:
@@ -56,13 +58,18 @@ func (s *scope) mark(ctx context.Context, k *managedKey, seen detector.BusyKey) 
 		return earliest(time.Now().Add(time.Second), marker.due.Add(time.Duration(max(-marker.deadline, 0))*time.Hour))
 	case ours && time.Now().Before(renewal):
 		return earliest(renewal, time.Now().Add(time.Second))
+	case !ours && time.Since(k.existedAt) < lately:
+		if k.sayOnce(entry{deadline: k.existedAt.UnixMilli()}) {
+			s.tell(detector.NullMarker, seen.Key, detector.Skipped, "it existed less than %.0f minutes ago", lately.Minutes())
+		}
+		return earliest(k.existedAt.Add(lately), time.Now().Add(lookAgain))
 	case s.opts.Mode != On:
 		s.tell(detector.NullMarker, seen.Key, detector.DryRun, "it is missed %.0f times a second and never filled; the origin would be asked", seen.ReadRate)
 		return time.Now().Add(r.Marker.TTL)
+	case r.test.resting():
+		return time.Now().Add(time.Second)
 	case !r.admit(ctx):
 		return s.limited(detector.NullMarker, k, found[1])
-	case !s.testOrigin(ctx, db, seen.Key):
-		return time.Now().Add(time.Second)
 	}
 
 	held, err := db.lock(ctx, key, r.lockTTL())
@@ -94,7 +101,11 @@ func (s *scope) setMarker(ctx context.Context, held *lock, k *managedKey, key st
 	}
 	if answer.Outcome != origin.NotFound {
 		s.tell(detector.NullMarker, seen.Key, detector.Skipped, "the origin has it")
+		k.existedAt = time.Now()
 		return time.Now().Add(lookAgain)
+	}
+	if !s.originFinds(ctx, held.store, seen.Key) {
+		return time.Now().Add(time.Second)
 	}
 	trial := r.trialTTL(r.Marker.TTL)
 	deadline, err := held.create(ctx, key, []byte(r.Marker.Value), trial)
@@ -126,6 +137,11 @@ func (s *scope) confirmMarker(ctx context.Context, held *lock, k *managedKey, ke
 	}
 	if answer.Outcome != origin.NotFound {
 		s.unmark(ctx, held.store, k, key, seen, "the origin has it now")
+		k.existedAt = time.Now()
+		return false
+	}
+	if !s.originFinds(ctx, held.store, seen.Key) {
+		s.unmark(ctx, held.store, k, key, seen, "the origin found no other id either")
 		return false
 	}
 	done, err := held.extend(ctx, key, k.marker, later)
@@ -133,7 +149,7 @@ func (s *scope) confirmMarker(ctx context.Context, held *lock, k *managedKey, ke
 	case err != nil:
 		s.fail(ctx, detector.NullMarker, seen.Key, err)
 	case done:
-		k.marker = max(k.marker, later)
+		k.marker, k.markerDue = max(k.marker, later), time.Now().Add(s.rule.Marker.TTL)
 	default:
 		k.marker = 0
 		s.tell(detector.NullMarker, seen.Key, detector.Skipped, "the marker was replaced, removed or expired during the load")
@@ -149,90 +165,4 @@ func (s *scope) unmark(ctx context.Context, db store, k *managedKey, key string,
 		s.tell(detector.NullMarker, seen.Key, detector.Skipped, "%s, so the marker was removed", why)
 	}
 	k.marker = 0
-}
-
-// testOrigin reports whether the origin finds ids that are known to exist, because they are cached.
-// One that says "not found" to everything is misrouted, and markers would hide the whole table.
-func (s *scope) testOrigin(ctx context.Context, db store, except string) (trusted bool) {
-	r := s.rule
-	r.checking.Lock()
-	defer r.checking.Unlock()
-	r.mu.Lock()
-	misrouted, fresh := r.misrouted, time.Since(r.checkedAt) < trustOrigin
-	r.mu.Unlock()
-	if fresh {
-		return !misrouted
-	}
-
-	known, found := s.findWitnesses(ctx, db, except), false
-	for _, ids := range known {
-		answer, err := r.load(ctx, ids)
-		if err != nil {
-			s.originFailed(ctx, detector.NullMarker, except, err)
-			return false
-		}
-		if found = answer.Outcome != origin.NotFound; found {
-			break
-		}
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.checkedAt = time.Now(); len(known) == 0 {
-		r.checkedAt = r.checkedAt.Add(lookAgain/2 - trustOrigin)
-		return !misrouted
-	}
-	if r.misrouted = !found; r.misrouted && !misrouted {
-		s.alarm(`The origin says "not found" for ids that are cached, so it is misrouted. No null marker is written until it finds them. Check its URL or query.`)
-	}
-	if r.misrouted {
-		s.tell(detector.NullMarker, except, detector.Failed, `the origin is misrouted: it says "not found" for ids that are cached`)
-	}
-	return found
-}
-
-var errEnough = errors.New("enough keys were found")
-
-// findWitnesses returns the ids of a few keys that hold data: busy ones, or else any, or else listed ones.
-func (s *scope) findWitnesses(ctx context.Context, db store, except string) (known [][]string) {
-	const mostPages = 40
-	consider := func(keys []string) error {
-		keys = slices.DeleteFunc(keys, func(key string) bool {
-			_, ok := s.permits(key)
-			return !ok || key == except
-		})
-		entries, err := db.inspect(ctx, true, keys[:min(len(keys), 8*witnesses)]...)
-		for _, e := range entries {
-			if e.deadline == noTTL {
-				e.deadline = 1 // a key that never expires is as good a witness
-			}
-			if ids, _ := s.permits(e.key); s.rule.holdsData(e) {
-				if known = append(known, ids); len(known) == witnesses {
-					return errEnough
-				}
-			}
-		}
-		return err
-	}
-	var busy []string
-	for _, key := range s.targets.Load().Busiest {
-		if key.DB == s.rule.DB {
-			busy = append(busy, key.Key)
-		}
-	}
-	if consider(busy) == nil && len(known) == 0 {
-		pages := 0
-		_ = db.scan(ctx, s.rule.Match.Glob(), s.scans.WaitN, func(keys []string) error { // without witnesses, there is no test
-			if pages++; pages > mostPages {
-				return errEnough
-			}
-			return consider(keys)
-		})
-	}
-	// An empty cache is when a misrouted origin would do the most harm.
-	if listed := s.rule.Prewarm; len(known) == 0 && listed != nil {
-		for _, id := range listed.IDs[:min(len(listed.IDs), witnesses)] {
-			known = append(known, []string{id})
-		}
-	}
-	return known
 }

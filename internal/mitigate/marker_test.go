@@ -33,7 +33,36 @@ func testMarker(t *testing.T, at Template, key string) {
 	create := func(r *rig, _ drover) { r.setRow("404", appRow); r.do("del", key) }
 	write := func(r *rig, _ drover) { r.setRow("404", appRow); r.set(key, appRow, time.Hour) }
 	stop := func(_ *rig, d drover) { d.stop() }
-	scenarios(t, map[string]func(*rig){
+	// outage makes the origin say "not found" to everything from a load of the absent id on.
+	outage := func(step int) func(*rig) {
+		return race(step, func(r *rig, _ drover) { r.setRow("1", "") }, "")
+	}
+	all := map[string]func(*rig){
+		"an outage in the first load":  outage(first),
+		"an outage in the second load": outage(confirming),
+		"an outage in a renewal":       outage(renewing),
+		"no id is known to exist": func(r *rig) {
+			r.do("del", hotKey)
+			r.setRow("1", "")
+			r.show(missed(absentKey))
+			d := r.start(rule(time.Minute))
+			r.await(1, detector.NullMarker, detector.Skipped)
+			r.holds(key, "")
+			r.expectHeld(d, detector.NullMarker, "no id of the rule")
+			r.expect(!d.Report().Rules[0].Misrouted, "a guess that failed is taken for proof")
+			r.setRow("1", newRow)
+			r.await(1, detector.NullMarker, detector.Done)
+		},
+		"it was lately a hit": func(r *rig) {
+			lost := missed(absentKey)
+			lost.LostAt = time.Now().Add(time.Second - lately)
+			r.show(lost)
+			r.start(rule(time.Minute))
+			r.await(1, detector.NullMarker, detector.Skipped)
+			r.holds(key, "")
+			r.await(1, detector.NullMarker, detector.Done)
+			r.expect(time.Since(lost.LostAt) > lately, "it was marked too soon")
+		},
 		"row made in the first load":  race(first, create, ""),
 		"row made in the second load": race(confirming, create, ""),
 		"row made in a renewal":       race(renewing, create, ""),
@@ -76,13 +105,23 @@ func testMarker(t *testing.T, at Template, key string) {
 			r.holds(key, "")
 		},
 		"misrouted": func(r *rig) {
-			r.set("product:7", oldRow, time.Hour)
+			r.setRow("1", "")
 			r.show(missed(absentKey))
 			d := r.start(rule(time.Minute))
 			r.awaitAlarm("misrouted")
 			r.until("the end", func() bool { return d.running.Load() == 0 })
 			r.holds(key, "")
-			r.expect(d.Report().Rules[0].Misrouted && r.loadsOf("404") == 0, "it went on")
+			r.expect(d.Report().Rules[0].Misrouted && r.loadsOf("404") == 1, "it went on")
+			r.setRow("1", newRow)
+			r.await(1, detector.NullMarker, detector.Done)
+			r.expect(!d.Report().Rules[0].Misrouted, "it is still called misrouted")
 		},
-	})
+	}
+	for name, scenario := range all {
+		all[name] = func(r *rig) {
+			r.set(hotKey, oldRow, time.Hour) // a witness
+			scenario(r)
+		}
+	}
+	scenarios(t, all)
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/drover/drover/collector/command"
 	"github.com/drover/drover/detector"
+	"github.com/drover/drover/internal/mitigate/index"
 	"github.com/drover/drover/internal/origin"
 )
 
@@ -52,6 +53,7 @@ type Mitigator struct {
 	targets atomic.Pointer[snapshot]
 	writes  writeWatch
 	scans   *rate.Limiter
+	walks   *rate.Limiter
 	jobs    sync.WaitGroup
 	running atomic.Int32
 
@@ -71,6 +73,7 @@ type plan struct {
 	rules      []*rule
 	actions    *rate.Limiter
 	classifier command.Classifier
+	finders    atomic.Pointer[[]finder]
 	// began is when it first had servers to act on, and serversChecked is true once its rules have been
 	// held to them. Both belong to the planning goroutine.
 	began          time.Time
@@ -85,20 +88,22 @@ type rule struct {
 	actions *rate.Limiter
 	// scopes belongs to the planning goroutine.
 	scopes map[string]*scope
+	test   originTest
+	// forms holds those that the rule's cached values were seen to have.
+	forms atomic.Uint32
+	// sendsValues is true once the origin has answered with a value, and until it refills a key itself.
+	sendsValues atomic.Bool
 
-	mu        sync.Mutex
-	strikes   map[detector.Action]int
-	stopped   []detector.StoppedAction
-	loadTime  time.Duration
-	misrouted bool
-	checkedAt time.Time
-	// checking lets one job at a time test the origin.
-	checking sync.Mutex
+	mu       sync.Mutex
+	strikes  map[detector.Action]int
+	stopped  []detector.StoppedAction
+	holds    []hold
+	loadTime time.Duration
 }
 
 // New checks that there is something to do. It connects to nothing.
 func New(opts Options) (*Mitigator, error) {
-	m := &Mitigator{opts: opts, scans: rate.NewLimiter(scanRate, scanRate/10), totals: map[detector.MitigationTotal]uint64{}}
+	m := &Mitigator{opts: opts, scans: rate.NewLimiter(scanRate, scanRate/10), walks: index.NewPace(), totals: map[detector.MitigationTotal]uint64{}}
 	return m, m.Reload(opts.Config, nil)
 }
 
@@ -201,7 +206,7 @@ func (m *Mitigator) planAll(ctx context.Context, p *plan, now time.Time) {
 			}
 			s := r.scopes[targets.Keyspace]
 			if s == nil {
-				s = &scope{Mitigator: m, rule: r, keyspace: targets.Keyspace, keys: map[string]*managedKey{}}
+				s = &scope{Mitigator: m, rule: r, keyspace: targets.Keyspace, keys: map[string]*managedKey{}, indexes: m.finderFor(ctx, r, targets.Keyspace)}
 				r.scopes[targets.Keyspace] = s
 			}
 			s.planOnce(ctx, targets, now, len(snapshot.keyspaces) == 1 || r.Server != "")
@@ -280,8 +285,14 @@ func (m *Mitigator) Report() detector.MitigationReport {
 func (r *rule) status() detector.RuleStatus {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	held := []detector.StoppedAction{}
+	for _, h := range r.holds {
+		if time.Now().Before(h.until) {
+			held = append(held, h.StoppedAction)
+		}
+	}
 	return detector.RuleStatus{
-		Rule: r.Match.String(), Misrouted: r.misrouted, BreakerOpen: r.origin != nil && r.origin.BreakerOpen(),
+		Rule: r.Match.String(), Misrouted: r.test.misrouted.Load(), Held: held, BreakerOpen: r.origin != nil && r.origin.BreakerOpen(),
 		Stopped: append([]detector.StoppedAction{}, r.stopped...),
 	}
 }

@@ -3,6 +3,7 @@ package mitigate
 import (
 	"bytes"
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/drover/drover/detector"
 	"github.com/drover/drover/detector/timeslot"
+	"github.com/drover/drover/internal/mitigate/index"
 	"github.com/drover/drover/internal/origin"
 )
 
@@ -96,7 +98,7 @@ func (s *scope) warmSlot(ctx context.Context, turn detector.Turn) time.Time {
 		}
 	}
 	if uint64(len(keys)) < turn.Keys {
-		err = db.scan(ctx, s.rule.Match.Glob(), s.scans.WaitN, func(page []string) error {
+		err = db.scan(ctx, s.rule.Match.Glob(), s.scans, func(page []string) error {
 			for _, key := range page {
 				add(key)
 			}
@@ -120,6 +122,12 @@ func (s *scope) warm(ctx context.Context, keys []string, reason string) (again t
 	var loaders errgroup.Group
 	loaders.SetLimit(max(warmers, int(s.rule.Prewarm.Rate/2)))
 	var failed sync.Once
+	if db, err := s.store(); err == nil && len(keys) > 0 && s.opts.Mode == On {
+		s.findWitnesses(ctx, db, "") // for the forms of their values
+	}
+	if s.indexes != nil && errors.Is(s.mayCreate(ctx), index.ErrPending) {
+		s.indexes.CatchUp(ctx, time.Time{}, lookAgain)
+	}
 	for _, key := range keys {
 		ids, ok := s.permits(key)
 		if !ok || seen[key] || s.inOtherUse(key) {
@@ -137,6 +145,11 @@ func (s *scope) warm(ctx context.Context, keys []string, reason string) (again t
 		}
 		if found[0].deadline != noKey {
 			continue
+		}
+		// An origin that fills the key lists it, as the application does.
+		if err := s.mayCreate(ctx); err != nil && (s.opts.Mode != On || s.rule.sendsValues.Load()) {
+			failed.Do(func() { again = s.cannotCreate(key, err) })
+			break
 		}
 		if s.opts.Mode != On {
 			s.tell(detector.Prewarm, key, detector.DryRun, "%s", reason)
@@ -156,6 +169,14 @@ func (s *scope) warm(ctx context.Context, keys []string, reason string) (again t
 	return again
 }
 
+// cannotCreate tells why, and returns when to try again, or zero.
+func (s *scope) cannotCreate(key string, err error) (again time.Time) {
+	if s.holdBack(detector.Prewarm, key, 1, err); errors.Is(err, errUnlisted) {
+		return again
+	}
+	return time.Now().Add(lookAgain)
+}
+
 // warmKey stores a key that is absent. A DEL of an absent key leaves no trace that a script could
 // check, so MONITOR is watched for one. Where that has gaps, the origin is asked a second time.
 func (s *scope) warmKey(ctx context.Context, db store, key string, ids []string, reason string) (again time.Time) {
@@ -171,8 +192,16 @@ func (s *scope) warmKey(ctx context.Context, db store, key string, ids []string,
 	if held.valueHash != "" {
 		return again
 	}
-	writes, watched := s.writes.watch(s.keyspace, r.DB, key, time.Now().Add(r.lockTTL())), s.targets.Load().Watched
+	watch := func() *watchedKey { return s.writes.watch(s.keyspace, r.DB, key, time.Now().Add(r.lockTTL())) }
+	writes, watched := watch(), s.targets.Load().Watched
 	answer, err := r.load(ctx, ids)
+	if err == nil && answer.Outcome == origin.Found && s.writes.inDoubt(writes) && !s.writes.wroteAtAll(writes) {
+		writes = watch()
+		answer, err = r.load(ctx, ids) // so that not even a trial serves what may be old
+	}
+	if err == nil && answer.Outcome == origin.Found {
+		err = r.checkNewValue(answer.Value)
+	}
 	switch {
 	case err != nil:
 		return s.originFailed(ctx, detector.Prewarm, key, err)
@@ -184,11 +213,14 @@ func (s *scope) warmKey(ctx context.Context, db store, key string, ids []string,
 		return again
 	}
 
+	if err := s.mayCreate(ctx); err != nil {
+		return s.cannotCreate(key, err)
+	}
 	// A value that has yet to be vouched for must not outlast a drover that is killed before that.
 	ttl, deadline := r.freshTTL(), int64(0)
 	trial := r.trialTTL(ttl)
 	if !s.writes.wroteAtAll(writes) {
-		if deadline, err = db.create(ctx, key, answer.Value, trial); err != nil {
+		if deadline, err = held.create(ctx, key, answer.Value, trial); err != nil {
 			return s.fail(ctx, detector.Prewarm, key, err)
 		}
 	}
@@ -206,14 +238,16 @@ func (s *scope) warmKey(ctx context.Context, db store, key string, ids []string,
 			return s.fail(ctx, detector.Prewarm, key, err)
 		}
 	} else if deadline != 0 {
-		if err := db.withdraw(ctx, key, deadline, answer.Value); err != nil {
+		if err := db.withdraw(ctx, key, 0, answer.Value); err != nil {
 			return s.fail(context.WithoutCancel(ctx), detector.Prewarm, key, err)
 		}
 	}
 	if stands {
+		s.lend(detector.Prewarm, key, 0, deadline+(ttl-trial).Milliseconds())
 		s.tell(detector.Prewarm, key, detector.Done, "%s", reason)
 	} else if again.IsZero() && ctx.Err() == nil {
 		s.tell(detector.Prewarm, key, detector.Skipped, "it was written, removed or changed during the load")
+		return time.Now() // it may still be absent
 	}
 	return again
 }

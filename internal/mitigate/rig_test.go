@@ -17,6 +17,7 @@ import (
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/collector/monitor"
 	"github.com/drover/drover/detector"
+	"github.com/drover/drover/internal/mitigate/index"
 	"github.com/drover/drover/internal/origin"
 	"github.com/drover/drover/internal/testenv"
 )
@@ -222,9 +223,9 @@ func (r *rig) monitor(ctx context.Context, wg *sync.WaitGroup, m *Mitigator) {
 
 func (r *rig) allHaveTTLs() {
 	ctx := context.Background()
-	_ = store{r.db}.scan(ctx, "*", func(context.Context, int) error { return nil }, func(keys []string) error {
+	_ = store{r.db}.scan(ctx, "*", index.NewPace(), func(keys []string) error {
 		for _, key := range keys {
-			if !strings.HasSuffix(key, "forever") && r.deadline(key) == noTTL {
+			if !strings.HasSuffix(key, "forever") && !strings.HasPrefix(key, "tag:") && r.deadline(key) == noTTL {
 				r.Errorf("%s is left without a TTL", key)
 			}
 		}
@@ -305,6 +306,13 @@ func (r *rig) awaitAlarm(word string) {
 		})
 		return raised
 	})
+}
+
+func (r *rig) expectHeld(d drover, action detector.Action, word string) {
+	r.Helper()
+	held := d.Report().Rules[0].Held
+	r.expect(slices.ContainsFunc(held, func(h detector.StoppedAction) bool { return h.Action == action && strings.Contains(h.Reason, word) }),
+		"%s is not reported as held for %q: %+v", action, word, held)
 }
 
 func (r *rig) awaitExpiry(key string) {

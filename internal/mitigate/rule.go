@@ -43,6 +43,8 @@ type Rule struct {
 	Server string
 	Rate   float64
 	Origin *origin.Config
+	// IgnoreIndexes is the user's word that no collection lists the rule's keys for invalidation.
+	IgnoreIndexes bool
 
 	Bump    *Bump
 	Refresh *Refresh

@@ -13,6 +13,7 @@ import (
 	"github.com/drover/drover/collector/command"
 	"github.com/drover/drover/detector"
 	"github.com/drover/drover/detector/keyshape"
+	"github.com/drover/drover/internal/mitigate/index"
 )
 
 const (
@@ -29,6 +30,9 @@ type scope struct {
 	rule     *rule
 	keyspace string
 	targets  atomic.Pointer[detector.Targets]
+	// indexes is nil if the rule minds none.
+	indexes *index.Finder
+	loans   loans
 
 	keys map[string]*managedKey
 	// markersRead holds the keys that are being read, if markers lie at a second key.
@@ -36,6 +40,7 @@ type scope struct {
 	spreading   sweep
 	warming     sweep
 	turning     sweep
+	reviewing   sweep
 	losses      uint64
 	warmedOnce  bool
 	spreadAt    time.Time
@@ -54,8 +59,12 @@ type managedKey struct {
 	// next is when to look at it again. hint is the deadline that the detector had at the last look.
 	next, hint time.Time
 	// marker is the deadline of the null marker that drover has set for it, and markedAt when.
-	marker   int64
-	markedAt time.Time
+	marker              int64
+	markedAt, markerDue time.Time
+	// presentAt is when it was first found to hold data.
+	presentAt time.Time
+	// existedAt is when the id was last known to exist.
+	existedAt time.Time
 	// said is the deadline that has been reported on, so that one expiry is one line.
 	said   int64
 	effect effectCheck
@@ -71,6 +80,11 @@ func (s *scope) planOnce(ctx context.Context, targets *detector.Targets, now tim
 	if s.targets.Swap(targets) != targets {
 		s.takeKeys(targets, now)
 	}
+	if s.indexes != nil && (!targets.Watched || targets.ScriptsHidden) {
+		s.indexes.NoteGap()
+	}
+	s.holdWithoutReads(targets)
+	s.planReview(ctx, now)
 	for name, k := range s.keys {
 		if k.busy.Load() {
 			continue
@@ -184,8 +198,11 @@ func (r *rule) isMarkerKey(key string) bool {
 }
 
 // holdsData reports whether a key exists with a TTL, and holds no marker, flag or placeholder.
-func (r *rule) holdsData(e entry) bool {
-	if e.deadline < 0 || strings.HasPrefix(e.head, "rueidisid:") || r.Marker != nil && e.holds(r.Marker.Value) {
+func (r *rule) holdsData(e entry) bool { return e.deadline != noTTL && r.holdsRow(e) }
+
+// holdsRow is holdsData, with a TTL or without.
+func (r *rule) holdsRow(e entry) bool {
+	if e.deadline == noKey || strings.HasPrefix(e.head, "rueidisid:") || r.Marker != nil && e.holds(r.Marker.Value) {
 		return false
 	}
 	return !e.isString || !e.whole || r.plan.classifier.Classify(command.Whole([]byte(e.head))) == collector.ClassData

@@ -1,7 +1,9 @@
 package mitigate
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -11,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/drover/drover/detector"
+	"github.com/drover/drover/internal/mitigate/index"
 )
 
 const (
@@ -65,7 +68,7 @@ func (r *rule) jitter() time.Duration {
 
 // eachEntry passes on the rule's keys that have a TTL which drover has not moved.
 func (s *scope) eachEntry(ctx context.Context, db store, visit func([]entry) error) error {
-	return db.scan(ctx, s.rule.Match.Glob(), s.scans.WaitN, func(keys []string) error {
+	return db.scan(ctx, s.rule.Match.Glob(), s.scans, func(keys []string) error {
 		keys = slices.DeleteFunc(keys, func(key string) bool {
 			_, ok := s.permits(key)
 			return !ok || s.inOtherUse(key)
@@ -105,29 +108,50 @@ func (s *scope) spread(ctx context.Context) time.Time {
 	next := time.Now().Add(max(censusEvery, censusRest*time.Since(began)))
 	crowded, keys := crowdedSeconds(counts[:censusHorizon])
 	reason := fmt.Sprintf("%d keys were due together; each lives up to %s longer", keys, s.rule.jitter())
-	if keys == 0 || s.opts.Mode != On {
-		s.tellMany(detector.Spread, "", uint64(keys), detector.DryRun, reason)
+	if keys == 0 {
 		return next
 	}
 
-	var done atomic.Uint64
+	w := &wave{has: func(e entry) bool { return crowded[second(e)] }, countedAt: time.Now()}
+	if s.indexes != nil {
+		_, _ = s.latestDeadline("", w.countedAt) // the first question cuts the finder's rest short
+		s.indexes.CatchUp(ctx, w.countedAt, lookAgain)
+	}
 	err = s.eachEntry(ctx, db, func(entries []entry) error {
 		var names []string
 		for _, e := range entries {
-			if crowded[second(e)] {
+			if w.has(e) {
 				names = append(names, e.key)
 			}
 		}
-		return s.spreadKeys(ctx, db, names, func(e entry) bool { return crowded[second(e)] }, &done)
+		return s.spreadKeys(ctx, db, names, w)
 	})
-	s.tellMany(detector.Spread, "", done.Load(), detector.Done, reason)
+	result := detector.Done
+	if s.opts.Mode != On {
+		result = detector.DryRun
+	}
+	s.tellMany(detector.Spread, "", w.moved.Load(), result, reason)
+	s.holdBack(detector.Spread, "", w.held, w.unknown)
 	if err != nil {
 		return s.fail(ctx, detector.Spread, "", err)
+	}
+	if errors.Is(w.unknown, index.ErrPending) {
+		return time.Now().Add(lookAgain)
 	}
 	return next
 }
 
-func (s *scope) spreadKeys(ctx context.Context, db store, keys []string, inWave func(entry) bool, done *atomic.Uint64) error {
+// wave is the keys that one sweep spreads, and what has become of them.
+type wave struct {
+	has       func(entry) bool
+	countedAt time.Time
+	moved     atomic.Uint64
+	// held counts the keys that an index leaves no room, or whose indexes are unknown.
+	held    uint64
+	unknown error
+}
+
+func (s *scope) spreadKeys(ctx context.Context, db store, keys []string, w *wave) error {
 	entries, err := db.inspect(ctx, true, keys...)
 	if err != nil {
 		return err
@@ -135,12 +159,21 @@ func (s *scope) spreadKeys(ctx context.Context, db store, keys []string, inWave 
 	writers, ctx := errgroup.WithContext(ctx)
 	writers.SetLimit(spreadWriters)
 	for _, e := range entries {
-		if !s.rule.holdsData(e) || !inWave(e) || e.signed(spread) || e.signed(bumped) {
+		if !s.rule.holdsData(e) || !w.has(e) || e.signed(spread) || e.signed(bumped) {
 			continue
 		}
 		// The first signed deadline lies within a second, and the others follow each second.
 		first, last := sign(e.key, spread, e.deadline+1000), e.deadline+s.rule.jitter().Milliseconds()
 		if first > last {
+			continue
+		}
+		limit, err := s.latestDeadline(e.key, w.countedAt)
+		if last = min(last, limit); err != nil || first > last {
+			w.held, w.unknown = w.held+1, cmp.Or(err, w.unknown)
+			continue
+		}
+		if s.opts.Mode != On {
+			w.moved.Add(1)
 			continue
 		}
 		later := first + 1000*rand.Int64N((last-first)/1000+1)
@@ -150,7 +183,8 @@ func (s *scope) spreadKeys(ctx context.Context, db store, keys []string, inWave 
 			}
 			moved, err := db.postpone(ctx, e, later, "")
 			if moved {
-				done.Add(1)
+				w.moved.Add(1)
+				s.lend(detector.Spread, e.key, e.deadline, later)
 			}
 			return err
 		})

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 	"sync"
@@ -12,9 +13,11 @@ import (
 
 	"github.com/redis/go-redis/v9"
 	"github.com/zeebo/xxh3"
+	"golang.org/x/time/rate"
 
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/collector/command"
+	"github.com/drover/drover/internal/mitigate/index"
 )
 
 const (
@@ -27,28 +30,30 @@ const (
 // to the millisecond, with a hash of its value where that matters, stands for its version.
 // Commands are spelled as drover's own, so that they never count as traffic.
 var (
-	// KEYS: key, lock. ARGV: token, lock TTL. Returns the value's hash, "" if it is no string, or nil.
+	// KEYS: key, lock. ARGV: token, lock TTL. Returns the value and its hash, both "" if it is no string, or nil.
 	lockScript = newScript(`
 		if not redis.call('sEt', KEYS[2], ARGV[1], 'NX', 'PX', ARGV[2]) then return false end
-		if redis.call('tYpE', KEYS[1]).ok ~= 'string' then return '' end
-		return redis.sha1hex(redis.call('gEt', KEYS[1]))`)
+		if redis.call('tYpE', KEYS[1]).ok ~= 'string' then return {'', ''} end
+		local value = redis.call('gEt', KEYS[1])
+		return {value, redis.sha1hex(value)}`)
 	// KEYS: lock. ARGV: token.
 	unlockScript = newScript(`
 		if redis.call('gEt', KEYS[1]) == ARGV[1] then redis.call('dEl', KEYS[1]) end
 		return 1`)
-	// KEYS: key, lock. ARGV: token, deadline, hash, value, TTL.
+	// KEYS: key, lock. ARGV: token, deadline, hash, value, new deadline.
 	replaceScript = newScript(`
 		if redis.call('gEt', KEYS[2]) ~= ARGV[1] or redis.call('pExPiReTiMe', KEYS[1]) ~= tonumber(ARGV[2]) or
 			redis.call('tYpE', KEYS[1]).ok ~= 'string' or redis.sha1hex(redis.call('gEt', KEYS[1])) ~= ARGV[3] then return 0 end
-		redis.call('sEt', KEYS[1], ARGV[4], 'PX', ARGV[5])
+		redis.call('sEt', KEYS[1], ARGV[4], 'PXAT', ARGV[5])
 		return 1`)
-	// KEYS: key. ARGV: value, TTL. Returns the new deadline, or 0 if the key exists.
+	// KEYS: key, lock. ARGV: token, value, TTL. Returns the new deadline, or 0 if the key exists.
+	// A flush or a swap of the database takes the lock with it, whether or not drover sees that.
 	createScript = newScript(`
-		if not redis.call('sEt', KEYS[1], ARGV[1], 'NX', 'PX', ARGV[2]) then return 0 end
+		if redis.call('gEt', KEYS[2]) ~= ARGV[1] or not redis.call('sEt', KEYS[1], ARGV[2], 'NX', 'PX', ARGV[3]) then return 0 end
 		return redis.call('pExPiReTiMe', KEYS[1])`)
-	// KEYS: key. ARGV: deadline, value.
+	// KEYS: key. ARGV: deadline or 0 for any, value.
 	withdrawScript = newScript(`
-		if redis.call('pExPiReTiMe', KEYS[1]) ~= tonumber(ARGV[1]) or redis.call('tYpE', KEYS[1]).ok ~= 'string' or
+		if ARGV[1] ~= '0' and redis.call('pExPiReTiMe', KEYS[1]) ~= tonumber(ARGV[1]) or redis.call('tYpE', KEYS[1]).ok ~= 'string' or
 			redis.call('gEt', KEYS[1]) ~= ARGV[2] then return 0 end
 		return redis.call('dEl', KEYS[1])`)
 	// KEYS: key, lock, and its record if one is to be kept. ARGV: token or "", deadline, later deadline, record.
@@ -58,6 +63,10 @@ var (
 			redis.call('pExPiReTiMe', KEYS[2]) ~= -2 and redis.call('gEt', KEYS[2]) ~= ARGV[1] then return 0 end
 		if KEYS[3] then redis.call('sEt', KEYS[3], ARGV[4], 'PXAT', ARGV[3]) end
 		return redis.call('pExPiReAt', KEYS[1], ARGV[3], 'GT')`)
+	// KEYS: key. ARGV: deadline, earlier deadline.
+	shortenScript = newScript(`
+		if redis.call('pExPiReTiMe', KEYS[1]) ~= tonumber(ARGV[1]) then return 0 end
+		return redis.call('pExPiReAt', KEYS[1], ARGV[2], 'LT')`)
 )
 
 type script struct{ source, hash string }
@@ -103,6 +112,9 @@ type entry struct {
 }
 
 const noTTL, noKey = -1, -2
+
+// serverTime returns the time by the server's clock, in Unix milliseconds. The key must have a TTL.
+func (e entry) serverTime() int64 { return e.deadline - time.Until(e.due).Milliseconds() }
 
 // holds reports whether the key's value is value, as far as it was read.
 func (e entry) holds(value string) bool {
@@ -153,20 +165,21 @@ func (s store) inspectOne(ctx context.Context, key string) (entry, error) {
 type lock struct {
 	store
 	name, token string
-	// valueHash is of the key's value when the lock was taken.
-	valueHash string
+	// value is what the key held when the lock was taken. valueHash is empty if that was no string.
+	value, valueHash string
 }
 
 // lock returns nil if someone else holds the lock.
 func (s store) lock(ctx context.Context, key string, ttl time.Duration) (*lock, error) {
 	l := &lock{store: s, name: ownKey("lock", key), token: rand.Text()}
-	var err error
-	if l.valueHash, err = s.run(ctx, lockScript, []string{key, l.name}, l.token, ttl.Milliseconds()).Text(); err != nil {
+	found, err := s.run(ctx, lockScript, []string{key, l.name}, l.token, ttl.Milliseconds()).StringSlice()
+	if err != nil || len(found) != 2 {
 		if errors.Is(err, redis.Nil) {
 			err = nil
 		}
 		return nil, err
 	}
+	l.value, l.valueHash = found[0], found[1]
 	return l, nil
 }
 
@@ -183,16 +196,16 @@ func lastWords(ctx context.Context) (context.Context, context.CancelFunc) {
 }
 
 // replace stores value, unless the key has changed in any way since it was seen and locked.
-func (l *lock) replace(ctx context.Context, e entry, value []byte, ttl time.Duration) (bool, error) {
-	return l.run(ctx, replaceScript, []string{e.key, l.name}, l.token, e.deadline, l.valueHash, value, ttl.Milliseconds()).Bool()
+func (l *lock) replace(ctx context.Context, e entry, value []byte, deadline int64) (bool, error) {
+	return l.run(ctx, replaceScript, []string{e.key, l.name}, l.token, e.deadline, l.valueHash, value, deadline).Bool()
 }
 
-// create stores value if the key is absent, and returns its deadline, or else 0.
-func (s store) create(ctx context.Context, key string, value []byte, ttl time.Duration) (int64, error) {
-	return s.run(ctx, createScript, []string{key}, value, ttl.Milliseconds()).Int64()
+// create stores value if the key is absent and the lock is still held, and returns its deadline, or else 0.
+func (l *lock) create(ctx context.Context, key string, value []byte, ttl time.Duration) (int64, error) {
+	return l.run(ctx, createScript, []string{key, l.name}, l.token, value, ttl.Milliseconds()).Int64()
 }
 
-// withdraw removes what create stored, and nothing else.
+// withdraw removes what create stored. With a deadline of 0, it does so even if its TTL has been changed.
 func (s store) withdraw(ctx context.Context, key string, deadline int64, value []byte) error {
 	ctx, cancel := lastWords(ctx)
 	defer cancel()
@@ -216,36 +229,14 @@ func (l *lock) extend(ctx context.Context, key string, deadline, later int64) (b
 	return l.run(ctx, postponeScript, []string{key, l.name}, l.token, deadline, later).Bool()
 }
 
-// scan passes on the keys that match glob, a page at a time and at the pace that wait allows.
-func (s store) scan(ctx context.Context, glob string, wait func(context.Context, int) error, page func([]string) error) error {
-	const pageSize = 500
-	var mu sync.Mutex // the nodes of a cluster are scanned side by side
-	scanNode := func(ctx context.Context, node *redis.Client) error {
-		for cursor := uint64(0); ; {
-			if err := wait(ctx, pageSize); err != nil {
-				return err
-			}
-			cmd := redis.NewScanCmd(ctx, nil, command.Own("scan"), cursor, "match", glob, "count", pageSize)
-			if err := node.Process(ctx, cmd); err != nil {
-				return err
-			}
-			var keys []string
-			keys, cursor = cmd.Val()
-			mu.Lock()
-			err := page(keys)
-			mu.Unlock()
-			if err != nil || cursor == 0 {
-				return err
-			}
-		}
-	}
-	switch client := s.client.(type) {
-	case *redis.ClusterClient:
-		return client.ForEachMaster(ctx, scanNode)
-	case *redis.Client:
-		return scanNode(ctx, client)
-	}
-	return fmt.Errorf("cannot scan with a %T", s.client)
+// shorten moves a deadline that drover has set back, unless the key has changed since.
+func (s store) shorten(ctx context.Context, key string, deadline, earlier int64) (bool, error) {
+	return s.run(ctx, shortenScript, []string{key}, deadline, earlier).Bool()
+}
+
+// scan passes on the keys that match glob, a page at a time.
+func (s store) scan(ctx context.Context, glob string, pace *rate.Limiter, page func([]string) error) error {
+	return index.Scan(ctx, s.client, "match", glob, pace, page)
 }
 
 // ownKey names a key of drover's that belongs to key and lies in the same cluster slot. It holds
@@ -274,11 +265,21 @@ func describe(err error) string {
 		return "Redis did not answer: " + err.Error()
 	}
 	switch code, _, _ := strings.Cut(answer.Error(), " "); {
-	case code == "NOPERM" || strings.Contains(answer.Error(), "permissions") || strings.Contains(answer.Error(), "can't "):
-		return "Redis refused it; grant the ACL in docs/mitigation.md"
+	case code == "READONLY" || code == "MASTERDOWN" || code == "UNBLOCKED" || strings.Contains(answer.Error(), "read only replica"):
+		return "the node has become a replica, as in a failover; drover follows the new primary if it watches that"
+	case isDenied(err):
+		return "Redis refused it; grant the ACL that drover doctor prints"
 	case strings.Contains(answer.Error(), "unknown command"):
 		return "Redis lacks a command; mitigation needs version 7 or later, with scripts"
 	default:
 		return "Redis answered " + code
 	}
 }
+
+// isDenied reports whether the ACL refused a command, alone or inside a script.
+func isDenied(err error) bool {
+	_, isAnswer := errors.AsType[redis.Error](err)
+	return isAnswer && aclRefusal.MatchString(err.Error())
+}
+
+var aclRefusal = regexp.MustCompile(`^NOPERM|^ERR (ACL failure in script|The user executing the script can't)`)

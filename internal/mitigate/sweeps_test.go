@@ -2,6 +2,7 @@ package mitigate
 
 import (
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"testing"
@@ -27,6 +28,17 @@ func TestPrewarm(t *testing.T) {
 		}
 	}
 	del := func(r *rig, _ drover) { r.do("del", hotKey) }
+	send := func(args ...any) func(*rig, drover) {
+		return func(r *rig, d drover) {
+			if r.do(args...); r.targets.Watched && args[0] != "flushdb" && args[0] != "swapdb" {
+				r.until("its MONITOR line", func() bool {
+					d.writes.mu.Lock()
+					defer d.writes.mu.Unlock()
+					return slices.ContainsFunc(slices.Collect(maps.Values(d.writes.keys)), func(k *watchedKey) bool { return k.retimed || k.gaps != d.writes.gaps })
+				})
+			}
+		}
+	}
 	write := func(r *rig, _ drover) { r.set(hotKey, appRow, time.Hour) }
 	warms := func(watched bool, loads int) func(*rig) {
 		return func(r *rig) {
@@ -40,11 +52,32 @@ func TestPrewarm(t *testing.T) {
 		}
 	}
 	scenarios(t, map[string]func(*rig){
-		"two drovers load once":      warms(true, 1),
-		"unwatched, it asks twice":   warms(false, 2),
-		"DEL":                        race(true, 1, del, ""),
-		"DEL unseen":                 race(false, 1, del, ""),
-		"DEL in the second load":     race(false, 2, del, ""),
+		"two drovers load once":    warms(true, 1),
+		"unwatched, it asks twice": warms(false, 2),
+		"DEL":                      race(true, 1, del, ""),
+		"DEL unseen":               race(false, 1, del, ""),
+		"DEL in the second load":   race(false, 2, del, ""),
+		"FLUSHDB":                  race(true, 1, send("flushdb"), ""),
+		"FLUSHALL unseen":          race(false, 1, send("flushall"), ""),
+		"SWAPDB":                   race(true, 1, send("swapdb", 0, 1), ""),
+		"a short PEXPIRE":          race(true, 1, send("pexpire", hotKey, 50), ""),
+		"a long EXPIRE":            race(true, 1, send("expire", hotKey, 600), appRow),
+		"a delete by pattern":      race(true, 1, send("keys", "product:*"), appRow),
+		"EXPIRE in the second load": race(false, 1, func(r *rig, _ drover) {
+			r.locked(func() { r.during[load{"1", 2}] = func() { r.do("expire", hotKey, 600) } })
+		}, ""),
+		"an error page": func(r *rig) {
+			r.setRow("1", "<html>Back soon</html>")
+			r.start(warming)
+			r.await(1, detector.Prewarm, detector.Failed)
+			r.holds(hotKey, "")
+		},
+		"a page among pages": func(r *rig) {
+			r.setRow("1", "<html>One</html>")
+			r.set("product:2", "<html>Two</html>", time.Hour)
+			r.start(warming)
+			r.await(1, detector.Prewarm, detector.Done)
+		},
 		"write":                      race(true, 1, write, appRow),
 		"write unseen":               race(false, 1, write, appRow),
 		"write in the second load":   race(false, 2, write, appRow),
@@ -180,14 +213,28 @@ func TestSpreadAndControl(t *testing.T) {
 func TestCluster(t *testing.T) {
 	t.Parallel()
 	nodes := testenv.Cluster(t, 2)
-	r := newRig(t, func() redis.UniversalClient {
-		// Without redirects, a command that is routed wrongly fails.
-		client := redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{nodes[0].Addr()}, MaxRedirects: -1})
-		t.Cleanup(func() { _ = client.Close() })
-		return client
-	})
+	as := func(user, password string) func() redis.UniversalClient {
+		return func() redis.UniversalClient {
+			// Without redirects, a command that is routed wrongly fails.
+			client := redis.NewClusterClient(&redis.ClusterOptions{
+				Addrs: []string{nodes[0].Addr()}, MaxRedirects: -1, Username: user, Password: password, DisableRoutingPolicies: true,
+			})
+			t.Cleanup(func() { _ = client.Close() })
+			return client
+		}
+	}
+	r := newRig(t, as("", ""))
+	grant := []any{"acl", "setuser", "drover", "on", ">secret"}
+	for _, selector := range LeastACL(r.everything()) {
+		grant = append(grant, selector)
+	}
+	for _, node := range nodes {
+		node.Do(grant...)
+	}
+	r.dial = as("drover", "secret")
+	r.do("sadd", "tag:a", "user:1")
 	r.doEverything()
-	for _, f := range Try(t.Context(), r.everything().Rules[1], r.db) {
+	for _, f := range Try(t.Context(), r.everything().Rules[1], r.dial()) {
 		r.expect(f.Verdict == Pass, "%+v", f)
 	}
 }

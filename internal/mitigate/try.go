@@ -15,6 +15,7 @@ import (
 
 	"github.com/drover/drover/collector/command"
 	"github.com/drover/drover/detector"
+	"github.com/drover/drover/internal/mitigate/index"
 	"github.com/drover/drover/internal/origin"
 )
 
@@ -30,7 +31,7 @@ const (
 
 // Finding is the result of one check. Its text holds no key and no value.
 type Finding struct {
-	// Name is "rule", "redis", "origin" or "value".
+	// Name is "rule", "redis", "keys", "indexes", "origin" or "value".
 	Name    string
 	Verdict Verdict
 	Text    string
@@ -48,14 +49,17 @@ func Try(ctx context.Context, c Rule, client redis.UniversalClient) []Finding {
 	s, db := &scope{Mitigator: &Mitigator{scans: rate.NewLimiter(scanRate, scanRate/10)}, rule: p.rules[0], keyspace: c.Server}, store{client}
 	s.targets.Store(&detector.Targets{})
 	findings := []Finding{s.tryRedis(ctx, db)}
+	if findings[0].Verdict != Fail {
+		findings = append(findings, s.tryKeys(ctx, db)...)
+	}
 	if c.Origin != nil {
 		findings = append(findings, s.tryOrigin(ctx, db)...)
 	}
 	return findings
 }
 
-// LeastACL returns the ACL rules that the actions need beyond what watching does: a selector for
-// each rule, to be added to the user with ACL SETUSER. Each is one argument, and holds spaces.
+// LeastACL returns the ACL rules that the actions need beyond what watching does: selectors,
+// to be added to the user with ACL SETUSER. Each is one argument, and holds spaces.
 func LeastACL(config Config) []string {
 	// An ACL pattern can hold no space, and a selector no bracket.
 	plain := strings.NewReplacer(" ", "?", "(", "?", ")", "?", "'", "?", `"`, "?")
@@ -72,7 +76,11 @@ func LeastACL(config Config) []string {
 			selectors = append(selectors, selector)
 		}
 	}
-	return selectors
+	if slices.ContainsFunc(config.Rules, Rule.minds) { // an index can have any name
+		selectors = append(selectors, "(~* +"+strings.Join(index.Commands(), " +")+")")
+	}
+	// A cluster's client needs these to find a key's node, and to follow a slot that is being moved.
+	return append(selectors, "(+asking +cluster|slots)")
 }
 
 func (r Rule) templates() []Template {
@@ -86,6 +94,7 @@ func (r Rule) templates() []Template {
 func (r Rule) commands(key string) map[string][]any {
 	needs := map[string][]any{
 		"eval": {"", 1, key}, "evalsha": {"", 1, key}, "pexpiretime": {key}, "pttl": {key}, "getrange": {key, 0, 0}, "get": {key},
+		"pexpireat": {key, 0}, "scan": {0},
 	}
 	locks := r.Refresh != nil || r.Marker != nil
 	if locks {
@@ -93,12 +102,6 @@ func (r Rule) commands(key string) map[string][]any {
 	}
 	if locks || r.Bump != nil {
 		needs["set"] = []any{key, ""}
-	}
-	if r.Bump != nil || r.Spread != nil || r.Marker != nil || r.Prewarm != nil {
-		needs["pexpireat"] = []any{key, 0}
-	}
-	if locks || r.Spread != nil {
-		needs["scan"] = []any{0}
 	}
 	return needs
 }
@@ -117,19 +120,34 @@ func (s *scope) tryRedis(ctx context.Context, db store) Finding {
 	for _, t := range r.templates() {
 		keys = append(keys, t.Fill(t, slices.Repeat([]string{"0"}, len(t.names))))
 	}
-	refused := map[string]bool{}
+	var uses [][]any // a key for the script, then a command
 	for _, key := range keys {
 		for name, args := range r.commands(key) {
-			switch allowed, err := db.run(ctx, allowedScript, []string{key}, append([]any{name}, args...)...).Int(); {
-			case redis.HasErrorPrefix(err, "NOPERM"):
-				return failure("the user may not run scripts on the rule's keys and drover's own")
-			case err != nil:
-				return Finding{Name: "redis", Verdict: Fail, Text: describe(err)}
-			case allowed < 0:
-				return Finding{Name: "redis", Verdict: Fail, Text: "mitigation needs Redis 7 or later"}
-			case allowed == 0:
-				refused[strings.ToUpper(name)] = true
-			}
+			uses = append(uses, append([]any{key, name}, args...))
+		}
+	}
+	if r.minds() {
+		const anyKey = "any key"
+		for _, args := range [][]any{{"hscan", anyKey, 0}, {"lrange", anyKey, 0, 0}, {"pexpiretime", anyKey}, {"sscan", anyKey, 0}, {"type", anyKey}, {"zscan", anyKey, 0}} {
+			uses = append(uses, append([]any{keys[0]}, args...))
+		}
+	}
+	if _, isCluster := db.client.(*redis.ClusterClient); isCluster {
+		uses = append(uses, []any{keys[0], "asking"})
+	}
+	refused := map[string]bool{}
+	for _, use := range uses {
+		switch allowed, err := db.run(ctx, allowedScript, []string{fmt.Sprint(use[0])}, use[1:]...).Int(); {
+		case isDenied(err) && strings.Contains(err.Error(), "cluster"):
+			return failure("the user may not run CLUSTER SLOTS, which finds a key's node")
+		case isDenied(err):
+			return failure("the user may not run scripts on the rule's keys and drover's own")
+		case err != nil:
+			return Finding{Name: "redis", Verdict: Fail, Text: describe(err)}
+		case allowed < 0:
+			return Finding{Name: "redis", Verdict: Fail, Text: "mitigation needs Redis 7 or later"}
+		case allowed == 0:
+			refused[strings.ToUpper(fmt.Sprint(use[1]))] = true
 		}
 	}
 	if len(refused) > 0 {
@@ -172,19 +190,19 @@ func compareValue(ctx context.Context, db store, key string, loaded []byte) Find
 	const advice = "; if the application cannot read them, let the origin refill the key itself and answer 204"
 	text, err := db.client.Do(ctx, command.Own("get"), key).Text()
 	f, cached := Finding{Name: "value", Verdict: Warn}, []byte(text)
-	switch {
+	switch unfit := checkReplacement(cached, loaded); {
 	case errors.Is(err, redis.Nil):
 		f.Text = "the key is not cached, so the origin's bytes were compared with nothing"
 	case redis.HasErrorPrefix(err, "WRONGTYPE"):
 		f.Text = "the key is no string, and only strings are refreshed"
 	case err != nil:
 		f.Text = describe(err)
+	case unfit != nil:
+		f.Verdict, f.Text = Fail, unfit.Error()+", so no refresh would be stored; send the cache's own encoding, or let the origin refill the key itself and answer 204"
 	case bytes.Equal(cached, loaded):
 		f.Verdict, f.Text = Pass, "the origin's bytes equal the cached value"
 	case resembles(cached, loaded):
 		f.Verdict, f.Text = Pass, "the origin's bytes differ from the cached value, but have the same form"
-	case json.Valid(cached) != json.Valid(loaded):
-		f.Verdict, f.Text = Fail, "only one of the origin's bytes and the cached value is JSON"+advice
 	default:
 		f.Text = fmt.Sprintf("the origin's %d bytes have another form than the %d that are cached%s", len(loaded), len(cached), advice)
 	}

@@ -14,6 +14,8 @@ const (
 	maxWatchedKeys = 1 << 14
 	// streamLag is how long a command's MONITOR line is waited for.
 	streamLag = 250 * time.Millisecond
+	// shortTTL tells an invalidation with a grace period from a reader's sliding expiry.
+	shortTTL = 10 * time.Second
 )
 
 // writeWatch notes the application's writes to a few keys. Redis cannot tell a script that an absent
@@ -23,7 +25,8 @@ type writeWatch struct {
 	mu    sync.Mutex
 	keys  map[watchID]*watchedKey
 	swept time.Time
-	// gaps counts the batches before which events were lost.
+	// gaps counts the batches that may hide an invalidation: events were lost, or the application searched
+	// for keys, and so cannot have found an absent one to delete.
 	gaps uint64
 }
 
@@ -36,30 +39,35 @@ type watchedKey struct {
 	until time.Time
 	// first is the time of the application's first write since the watch began.
 	first time.Time
+	// cut is true once the application has given it a TTL so short that it is meant to go, and retimed after any other.
+	cut, retimed bool
 	// echo is closed when drover's own SET is seen, and so every write before it.
 	echo   chan struct{}
 	echoed bool
 	gaps   uint64
 }
 
-// Observe takes in a batch on its way to the detector. It does next to nothing while no key is watched.
+// Observe takes in a batch on its way to the detector. It does no I/O.
 func (m *Mitigator) Observe(b *collector.Batch) {
+	m.plan.Load().showFinders(b)
 	w := &m.writes
 	if w.count.Load() == 0 {
 		return
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if b.Dropped > 0 {
+	if b.Dropped > 0 || b.Searches > 0 {
 		w.gaps++
 	}
 	for i := range b.Events {
 		e := &b.Events[i]
-		if e.Op < collector.OpSet || e.Op > collector.OpDelete || e.Op == collector.OpExpire {
+		if e.Op < collector.OpSet || e.Op > collector.OpDelete {
 			continue
 		}
 		switch k := w.keys[watchID{b.Keyspace, e.Hash}]; {
 		case k == nil:
+		case e.Flags&collector.Own == 0 && e.Op == collector.OpExpire:
+			k.cut, k.retimed = k.cut || e.TTL > 0 && e.TTL <= shortTTL, true
 		case e.Flags&collector.Own == 0:
 			if k.first.IsZero() {
 				k.first = e.Time.UTC()
@@ -97,10 +105,17 @@ func (w *writeWatch) wroteBetween(k *watchedKey, from, until time.Time) bool {
 func (w *writeWatch) wroteAtAll(k *watchedKey) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return k != nil && !k.first.IsZero()
+	return k != nil && (!k.first.IsZero() || k.cut)
 }
 
-// caughtUp waits until the stream has shown drover's own SET of a key, and reports whether it came without a gap.
+// inDoubt reports whether the stream has shown something that may have been meant to invalidate the key.
+func (w *writeWatch) inDoubt(k *watchedKey) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return k == nil || k.gaps != w.gaps || k.retimed
+}
+
+// caughtUp waits until the stream has shown drover's own SET of a key, and reports whether it leaves no doubt.
 func (w *writeWatch) caughtUp(ctx context.Context, k *watchedKey) bool {
 	if k == nil {
 		return false
@@ -112,7 +127,7 @@ func (w *writeWatch) caughtUp(ctx context.Context, k *watchedKey) bool {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return k.echoed && k.gaps == w.gaps
+	return k.echoed && k.gaps == w.gaps && !k.retimed
 }
 
 func (w *writeWatch) forgetOld(now time.Time) {

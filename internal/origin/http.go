@@ -142,6 +142,8 @@ func (s *httpSource) value(resp *http.Response) (Answer, error) {
 	switch encoding := resp.Header.Get("Content-Encoding"); {
 	case encoding != "" && !strings.EqualFold(encoding, "identity"):
 		return Answer{}, errors.New("the origin's answer has a Content-Encoding: it must send the exact bytes to store, without one")
+	case httpguts.HeaderValuesContainsToken(resp.Header.Values("Cache-Control"), "no-store"):
+		return Answer{}, errors.New("the origin's answer is marked no-store: if it is the value to store, send it without that Cache-Control")
 	case resp.ContentLength < 0 && len(resp.TransferEncoding) == 0:
 		return Answer{}, errors.New("the origin's answer could be cut off unnoticed: it must have a Content-Length or be chunked")
 	case resp.ContentLength > s.maxBytes:

@@ -55,6 +55,15 @@ func TestHTTPOutcomes(t *testing.T) {
 	wantAnswer(t, replying(t, "HTTP/1.1 404 Not Found\r\n\r\nnone"), "1", NotFound, "")
 }
 
+func TestAValueMarkedNoStoreIsAFailure(t *testing.T) {
+	const header = "Cache-Control: private, No-Store\r\n"
+	if _, err := replying(t, okStatus+header+"Content-Length: 2\r\n\r\n{}").Load(t.Context(), []string{"1"}); err == nil || !strings.Contains(err.Error(), "no-store") {
+		t.Errorf("got %v", err)
+	}
+	wantAnswer(t, replying(t, "HTTP/1.1 204 No Content\r\n"+header+"\r\n"), "1", Refilled, "")
+	wantAnswer(t, replying(t, okStatus+"Cache-Control: no-cache\r\nContent-Length: 2\r\n\r\n{}"), "1", Found, "{}")
+}
+
 func TestHTTPFailures(t *testing.T) {
 	for _, c := range []struct {
 		raw, want string

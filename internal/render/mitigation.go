@@ -40,7 +40,9 @@ func (d *document) mitigation(r *detector.MitigationReport) {
 		}
 	}
 	if len(r.Recent) == 0 {
-		d.say("No action has been due.")
+		if !slices.ContainsFunc(r.Rules, func(rule detector.RuleStatus) bool { return len(rule.Held) > 0 }) {
+			d.say("No action has been due.")
+		}
 		return
 	}
 	d.heading("Latest mitigations")
@@ -63,6 +65,9 @@ func (d *document) ruleTrouble(r detector.RuleStatus) {
 	}
 	if r.Misrouted {
 		tell(`its origin says "not found" for ids that are cached, so no null marker is written. Check its URL or query`)
+	}
+	for _, held := range r.Held {
+		tell(string(held.Action) + " cannot act: " + held.Reason)
 	}
 	for _, stopped := range r.Stopped {
 		tell(string(stopped.Action) + " is stopped until the rules are reloaded: " + stopped.Reason)

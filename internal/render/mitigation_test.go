@@ -15,6 +15,7 @@ func TestMitigationIsToldTroubleFirst(t *testing.T) {
 		Rules: []detector.RuleStatus{
 			{Rule: "sound:{id}"},
 			{Rule: "p:{id}", BreakerOpen: true, Misrouted: true, Stopped: []detector.StoppedAction{{Action: detector.TTLBump, Reason: "it reloads"}}},
+			{Rule: "q:{id}", Held: []detector.StoppedAction{{Action: detector.Refresh, Reason: "MONITOR is off"}}},
 		},
 	}
 	for n := range 11 {
@@ -32,7 +33,7 @@ func TestMitigationIsToldTroubleFirst(t *testing.T) {
 	rest := got
 	for _, want := range []string{
 		"could not be reloaded", "`p:{id}`: its origin keeps failing", "no null marker", "ttl_bump is stopped until the rules are reloaded: it reloads.",
-		"refresh: 1,200 done.", "spread of 500 keys of `p:{id}`, done: a wave.", "refresh of `p:10`, done: it was due.", "`p:2`", "and 2 more",
+		"`q:{id}`: refresh cannot act: MONITOR is off.", "refresh: 1,200 done.", "spread of 500 keys of `p:{id}`, done: a wave.", "refresh of `p:10`, done: it was due.", "`p:2`", "and 2 more",
 	} {
 		var found bool
 		if _, rest, found = strings.Cut(rest, want); !found {

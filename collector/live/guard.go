@@ -86,7 +86,7 @@ func (s *session) monitorOff() *collector.MonitorOff {
 		off.Remedies = append(off.Remedies, first)
 	}
 	off.Remedies = append(off.Remedies, collector.Remedy{
-		Text: "Capture packets instead, on the Redis host and without TLS:", Command: "--capture.interface any --capture.port " + s.source.port(),
+		Text: "Capture packets instead, unless clients use TLS. On the Redis host, add to drover run:", Command: "--capture.interface any --capture.port " + s.source.port(),
 	})
 	if s.can.Monitor {
 		off.Remedies = append(off.Remedies, collector.Remedy{Text: "Accept that " + s.verdict.WorstCase() + ":", Command: unguardedFlag})

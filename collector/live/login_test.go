@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/drover/drover/internal/redisserver"
 	"github.com/drover/drover/internal/testenv"
 )
 
@@ -59,8 +60,9 @@ func issue(t *testing.T, name string, issuer *certificate) *certificate {
 	return c
 }
 
-func TestTLS(t *testing.T) {
-	t.Parallel()
+// tlsServer returns a server, its address for TLS, and what it takes to connect there.
+func tlsServer(t *testing.T, args ...string) (*redisserver.Server, string, Credentials) {
+	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
@@ -70,17 +72,21 @@ func TestTLS(t *testing.T) {
 	ca := issue(t, "ca.test", nil)
 	host, user := issue(t, "cache.test", ca), issue(t, "drover.test", ca)
 	listener.Close()
-	server := testenv.Redis(t, "--tls-port", port, "--tls-cert-file", host.certFile, "--tls-key-file", host.keyFile,
-		"--tls-ca-cert-file", ca.certFile, "--"+notifySetting, "Emxe")
-	good := Credentials{CAFile: ca.certFile, CertFile: user.certFile, KeyFile: user.keyFile, ServerName: "cache.test"}
+	server := testenv.Redis(t, append(args, "--tls-port", port, "--tls-cert-file", host.certFile, "--tls-key-file", host.keyFile,
+		"--tls-ca-cert-file", ca.certFile, "--"+notifySetting, "Emxe")...)
+	return server, addr, Credentials{CAFile: ca.certFile, CertFile: user.certFile, KeyFile: user.keyFile, ServerName: "cache.test"}
+}
 
+func TestTLS(t *testing.T) {
+	t.Parallel()
+	server, addr, good := tlsServer(t)
 	for want, spoil := range map[string]func(*Credentials){
 		"--redis.tls-ca-file":     func(c *Credentials) { c.CAFile = issue(t, "other.test", nil).certFile },
 		"--redis.tls-server-name": func(c *Credentials) { c.ServerName = "other.test" },
 		"--redis.tls-cert-file":   func(c *Credentials) { c.CertFile, c.KeyFile = "", "" },
 		"rediss://":               func(c *Credentials) { *c = Credentials{} },
-		"and its key":             func(c *Credentials) { c.KeyFile = host.keyFile },
-		"holds no certificate":    func(c *Credentials) { c.CAFile = ca.keyFile },
+		"and its key":             func(c *Credentials) { c.KeyFile = issue(t, "other.test", nil).keyFile },
+		"holds no certificate":    func(c *Credentials) { c.CAFile = c.KeyFile },
 	} {
 		bad := good
 		spoil(&bad)
@@ -100,7 +106,7 @@ func TestTLS(t *testing.T) {
 	late.CAFile = issue(t, "old.test", nil).certFile
 	w := watch(t, Options{Addr: addr, Login: late.Login})
 	w.await("distrust", func(s seen) bool { return strings.Contains(s.state.Problem, "unknown authority") })
-	renewed, err := os.ReadFile(ca.certFile)
+	renewed, err := os.ReadFile(good.CAFile)
 	if err != nil {
 		t.Fatal(err)
 	}

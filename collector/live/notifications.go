@@ -18,7 +18,7 @@ const (
 	// removalFlags leaves out the misses, which a capture shows at no cost to the server.
 	removalFlags = "Exe"
 	// writeFlags adds those on strings, hashes and removals.
-	writeFlags = "$gh"
+	writeFlags = "gh$"
 	enableFlag = "--redis.enable-notifications"
 )
 
@@ -86,7 +86,7 @@ func (n notifications) remedy() collector.Remedy {
 			"that rereads its key on every message would never stop. Capture packets instead or, if no application needs K, replace it:"
 	)
 	set := func(text, flags string) collector.Remedy {
-		return collector.Remedy{Text: text, Command: "CONFIG SET " + notifySetting + " " + flags}
+		return collector.Remedy{Text: text, Command: SetFlagsCommand(flags)}
 	}
 	switch {
 	case n.wanted() == n.flags && n.has('K') && !n.has('m') && !n.removalsOnly:
@@ -108,6 +108,14 @@ func (n notifications) remedy() collector.Remedy {
 		return set("Redis refused the CONFIG SET of "+enableFlag+". Grant +config|set, or have an administrator run:", n.wanted())
 	}
 	return set("Start drover with "+enableFlag+", or run on the server:", n.wanted())
+}
+
+// SetFlagsCommand returns the command that sets the flags. A $ goes last, where a shell leaves it alone.
+func SetFlagsCommand(flags string) string {
+	if before, after, ok := strings.Cut(flags, "$"); ok {
+		flags = before + after + "$"
+	}
+	return "CONFIG SET " + notifySetting + " " + flags
 }
 
 // readNotifications asks for the flags. A server that hides them is no error.

@@ -75,7 +75,7 @@ func TestAPassiveFleetOnlyAnswers(t *testing.T) {
 	must(t, client.Set(t.Context(), "k", "v", 0))
 	for _, n := range nodes {
 		stats := n.Do("INFO", "commandstats", "errorstats")
-		for _, unwanted := range []string{"cmdstat_monitor", "subscribe", "cmdstat_config", "hotkeys", "errorstat_ERR"} {
+		for _, unwanted := range []string{"cmdstat_monitor", "subscribe", "cmdstat_config|set", "hotkeys", "errorstat_ERR"} {
 			if strings.Contains(stats, unwanted) {
 				t.Errorf("%s in %s", unwanted, stats)
 			}

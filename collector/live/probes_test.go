@@ -76,7 +76,7 @@ func TestProbesAreAnsweredAndAreNotTraffic(t *testing.T) {
 func controlID(t *testing.T, list string) string {
 	t.Helper()
 	for line := range strings.Lines(list) {
-		if strings.Contains(line, "cmd=pttl") || strings.Contains(line, "cmd=config") {
+		if strings.Contains(line, "cmd=pttl") || strings.Contains(line, "cmd=info") || strings.Contains(line, "cmd=config") {
 			return strings.TrimPrefix(strings.Fields(line)[0], "id=")
 		}
 	}

@@ -2,7 +2,6 @@ package acceptance
 
 import (
 	"context"
-	"strings"
 	"testing"
 	"time"
 
@@ -67,21 +66,6 @@ func (s *strained) stat(name string) float64 {
 		s.t.Fatalf("INFO lacks %s: %v", name, err)
 	}
 	return value
-}
-
-// monitors counts the connections that are in MONITOR.
-func (s *strained) monitors() (n int) {
-	s.t.Helper()
-	list, err := s.client.ClientList(s.t.Context()).Result()
-	if err != nil {
-		s.t.Fatal(err)
-	}
-	for field := range strings.FieldsSeq(list) {
-		if strings.HasPrefix(field, "flags=") && strings.Contains(field, "O") {
-			n++
-		}
-	}
-	return n
 }
 
 func patternTotal(report *detector.Report, pattern string) detector.Traffic {

@@ -17,23 +17,16 @@ func TestFrozenDroverDoesNoHarm(t *testing.T) {
 			t.Run("noeviction, "+f.String(), func(t *testing.T) { f.refusesNoWrite(t, binary) })
 		}
 	}
-}
-
-func (f freeze) sparesFullCache(t *testing.T, binary string) {
-	// The writers' own buffers evict some keys too.
-	_, unwatched := f.play(f.cache(t, "allkeys-lru", 0), "")
-	_, watched := f.play(f.cache(t, "allkeys-lru", 0), binary)
-	lost := 100 * float64(unwatched-watched) / float64(unwatched)
-	t.Logf("%.2f%% fewer keys than unwatched", lost)
-	if lost > 3 {
-		t.Errorf("the cache fell to %d keys, and unwatched to %d", watched, unwatched)
+	for _, after := range []time.Duration{0, 1200 * time.Millisecond} {
+		f := freeze{valueSize: 1000, after: after, misses: true}
+		t.Run("full cache, "+f.String(), func(t *testing.T) { f.sparesFullCache(t, binary) })
 	}
 }
 
 func (f freeze) refusesNoWrite(t *testing.T, binary string) {
 	s := f.cache(t, "noeviction", 16<<20)
 	before := s.stat("used_memory")
-	result, _ := f.play(s, binary)
+	result, _ := f.play(s, binary, "--redis.enable-notifications")
 	t.Logf("memory rose by %.1f MiB", (s.stat("used_memory_peak")-before)/(1<<20))
 	if result.Refused > 0 {
 		t.Errorf("%d of %d writes were refused", result.Refused, result.Commands)

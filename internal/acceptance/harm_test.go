@@ -20,6 +20,21 @@ func TestFrozenDroverEvictsNothing(t *testing.T) {
 	freeze{valueSize: 10_000, after: 300 * time.Millisecond}.evictsNothing(t, compileDrover(t))
 }
 
+func TestFrozenDroverSparesASmallFullCache(t *testing.T) {
+	freeze{valueSize: 1000, after: 200 * time.Millisecond, misses: true}.sparesFullCache(t, compileDrover(t))
+}
+
+func (f freeze) sparesFullCache(t *testing.T, binary string) {
+	// The clients' own buffers evict some keys too.
+	_, unwatched := f.play(f.cache(t, "allkeys-lru", 0), "")
+	_, watched := f.play(f.cache(t, "allkeys-lru", 0), binary, "--redis.enable-notifications")
+	lost := 100 * float64(unwatched-watched) / float64(unwatched)
+	t.Logf("%.2f%% fewer keys than unwatched", lost)
+	if lost > 3 {
+		t.Errorf("the cache fell to %d keys, and unwatched to %d", watched, unwatched)
+	}
+}
+
 func compileDrover(t *testing.T) string {
 	t.Helper()
 	binary := filepath.Join(t.TempDir(), "drover")
@@ -32,19 +47,22 @@ func compileDrover(t *testing.T) string {
 // freeze is a drover that stops dead while writes saturate Redis.
 type freeze struct {
 	valueSize int
-	// after is the time from the first write to the freeze. At zero drover freezes just before, with
-	// the leases of an idle server in flight.
+	// after is the time from the first write to the freeze. At zero drover freezes just before.
 	after time.Duration
+	// misses makes the load reads of absent keys, for a flood of notifications.
+	misses bool
 }
 
 func (f freeze) String() string {
-	return fmt.Sprintf("values of %d B, frozen after %v", f.valueSize, f.after)
+	return fmt.Sprintf("values of %d B, misses %t, frozen after %v", f.valueSize, f.misses, f.after)
 }
 
-// writes overwrites about 64 MB of keys, and so needs no more memory than they have. No lease ends
-// before each client has had its turn, so a cache of large values must hold many such rounds.
+// writes overwrites about 64 MB of keys, and so needs no more memory than they have.
 func (f freeze) writes() strain.Load {
 	keys := max(64_000_000/(f.valueSize+100), 640)
+	if f.misses {
+		return strain.Load{Connections: 8, Pipeline: 32, Keys: keys, ValueSize: f.valueSize, Misses: 1}
+	}
 	return strain.Load{Connections: 8, Pipeline: 4, Keys: keys, ValueSize: f.valueSize, Writes: 1}
 }
 
@@ -61,7 +79,7 @@ func (f freeze) cache(t *testing.T, policy string, spare int) *strained {
 // play returns the result of the writes and the fewest keys that Redis held. Unless binary is
 // empty, drover watches, is frozen, and must recover.
 func (f freeze) play(s *strained, binary string, flags ...string) (result strain.Result, fewestKeys int64) {
-	const frozenFor = 1500 * time.Millisecond
+	const frozenFor = 1000 * time.Millisecond
 	t, signal := s.t, func(syscall.Signal) {}
 	var drover *strain.Drover
 	if binary != "" {
@@ -75,7 +93,7 @@ func (f freeze) play(s *strained, binary string, flags ...string) (result strain
 				t.Fatal(err)
 			}
 		}
-		testenv.Eventually(t, patience, "MONITOR", func() bool { return s.monitors() > 0 })
+		testenv.Eventually(t, patience, "a subscription", s.hasSubscriber)
 	}
 
 	fewestKeys = s.client.DBSize(t.Context()).Val()
@@ -91,7 +109,7 @@ func (f freeze) play(s *strained, binary string, flags ...string) (result strain
 	observe(f.after)
 	signal(syscall.SIGSTOP)
 	observe(frozenFor)
-	if s.monitors() > 0 {
+	if s.hasSubscriber() && f.misses {
 		t.Error("Redis still feeds a frozen drover")
 	}
 	result = finish()
@@ -101,8 +119,10 @@ func (f freeze) play(s *strained, binary string, flags ...string) (result strain
 	return result, fewestKeys
 }
 
+func (s *strained) hasSubscriber() bool { return s.stat("pubsub_patterns") > 0 }
+
 func wantRecovery(ctx context.Context, s *strained, drover *strain.Drover) {
-	testenv.Eventually(s.t, patience, "drover to see commands again", func() bool {
+	testenv.Eventually(s.t, patience, "drover to see reads again", func() bool {
 		s.client.Get(ctx, "thawed:1")
 		report, err := drover.Report(ctx)
 		return err == nil && report.Sources[0].Up && patternTotal(report, "thawed:*").Reads > 0

@@ -122,6 +122,25 @@ func TestThePrintedLinesCloseTheGaps(t *testing.T) {
 	}
 }
 
+func TestTheFirstLinesSayWhyMonitorIsOff(t *testing.T) {
+	t.Parallel()
+	addr := testenv.Redis(t, "--maxmemory", "24mb", "--maxmemory-policy", "allkeys-lru", "--notify-keyspace-events", "EAm").Addr()
+	o := examine(t, live.Options{}, addr).want(t, false, "hot key May be missed", "stampede Seen.", "avalanche Seen.", "on a lease")
+	top, _, _ := strings.Cut(o.flat, "ok reach")
+	for _, phrase := range []string{"without MONITOR", "can spare only", "client-output-buffer-limit", "--capture.interface", "% of this cache", "--redis.monitor-unguarded"} {
+		var found bool
+		if _, top, found = strings.Cut(top, phrase); !found {
+			t.Fatalf("%q is missing, or out of order", phrase)
+		}
+	}
+}
+
+func TestWithKeyspaceChannelsMissesAreABlindSpot(t *testing.T) {
+	t.Parallel()
+	addr := testenv.Redis(t, "--notify-keyspace-events", "KA").Addr()
+	examine(t, live.Options{EnableNotifications: true}, addr).want(t, false, "K is set", "penetration May be missed", "notify-keyspace-events AEm")
+}
+
 func TestNothingIsChanged(t *testing.T) {
 	t.Parallel()
 	addr := testenv.Redis(t).Addr()
@@ -143,7 +162,7 @@ func TestNodesThatCannotBeWatched(t *testing.T) {
 	examine(t, live.Options{}, dead.Addr()).want(t, true, "would see nothing", "FAIL reach", "stampede Blind.")
 	examine(t, live.Options{}, as("nobody", good.Addr())).want(t, true, "refused the login")
 	examine(t, live.Options{}, good.Addr(), dead.Addr()).want(t, false, "only 1 of 2 nodes", "On "+dead.Addr()+": Nothing is seen")
-	if o := examine(t, live.Options{}, bare.Addr()).want(t, true, "MONITOR is not on this server", "provider's settings", "Emxe$gh"); strings.Contains(o.text, "SETUSER") {
+	if o := examine(t, live.Options{}, bare.Addr()).want(t, true, "MONITOR is not on this server", "provider's settings", "Emxegh$"); strings.Contains(o.text, "SETUSER") {
 		t.Error("an ACL line is offered for a command that does not exist")
 	}
 }

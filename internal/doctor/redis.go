@@ -126,7 +126,7 @@ func notifications(e *live.Examination) Check {
 		c.Status, c.Finding = Note, "None can be received without PSUBSCRIBE."
 		if e.FlagsKnown && e.Flags != e.WantedFlags {
 			c.Status, c.Finding = Gap, c.Finding+" The server also lacks flags."
-			c.Commands = []string{"CONFIG SET notify-keyspace-events " + e.WantedFlags}
+			c.Commands = []string{live.SetFlagsCommand(e.WantedFlags)}
 		}
 	case !e.FlagsKnown && e.State.BesideCapture:
 		c.Status, c.Finding = Note, "The flags are hidden. Check that notify-keyspace-events includes "+e.WantedFlags+"."
@@ -192,7 +192,7 @@ func guard(e *live.Examination) Check {
 		return c
 	}
 	if e.Exposure > 0 {
-		c.Finding += " Notifications come on a lease: if drover stalls, the server stops sending within " + units.Seconds(e.Exposure.Seconds()) + "."
+		c.Finding += " Notifications would come on a lease: if drover stalls, the server stops sending within " + units.Seconds(e.Exposure.Seconds()) + "."
 	} else if e.NeedsLease {
 		c.Status, c.Finding = Gap, c.Finding+" Notifications have no lease, and the node cannot spare a full buffer."
 	}

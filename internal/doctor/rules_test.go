@@ -80,7 +80,7 @@ func TestTheLeastACLMendsARule(t *testing.T) {
 	t.Parallel()
 	node := testenv.Standalone(t)
 	node.Client.Set(t.Context(), "product:7", cachedValue, time.Hour)
-	apply(t, node.Client, "ACL SETUSER drover on >"+password+" allchannels +monitor +psubscribe +ping +wait +info +config|get +pttl +select ~*")
+	apply(t, node.Client, "ACL SETUSER drover on >"+password+" allchannels +monitor +psubscribe +ping +punsubscribe +readonly +client|list +info +config|get +pttl +select ~*")
 	addr, rule := "redis://drover:"+password+"@"+node.Client.Options().Addr, shopRule(t, "product:{id}", "products")
 	denied := tryRules(t, addr, rule).wantBroken(t, "product:{id}").want(t, false, "grant the least ACL below")
 	if strings.Contains(denied.flat, "no key of the rule is cached") {

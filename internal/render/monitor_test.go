@@ -1,0 +1,36 @@
+package render
+
+import (
+	"io"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/drover/drover/collector"
+	"github.com/drover/drover/detector"
+)
+
+func TestEveryFormatBeginsWithWhyMonitorIsOff(t *testing.T) {
+	r := &detector.Report{}
+	for n := range 30 {
+		off := &collector.MonitorOff{Reason: "No <room>.", Remedies: []collector.Remedy{{Text: "Lower it:", Command: "CONFIG SET limit " + strconv.Itoa(n%3)}}}
+		r.Sources = append(r.Sources, detector.Source{Name: "node" + strconv.Itoa(n), Up: true, MonitorOff: off})
+		r.BlindSpots = []detector.BlindSpot{{Kind: detector.HotKey, Reason: "Hits are not seen.", Remedy: off.String()}}
+	}
+	for name, write := range map[string]func(io.Writer, *detector.Report) error{"text": Text, "Markdown": Markdown, "HTML": HTML} {
+		var out strings.Builder
+		if err := write(&out, r); err != nil {
+			t.Fatal(err)
+		}
+		rest := out.String()
+		for _, phrase := range []string{"MONITOR is off on", "and 9 other nodes", "CONFIG SET limit 0", "CONFIG SET limit 1", "10 more nodes", "See the top"} {
+			var found bool
+			if _, rest, found = strings.Cut(rest, phrase); !found {
+				t.Fatalf("%s: %q is missing, or out of order:\n%s", name, phrase, &out)
+			}
+		}
+		if name != "text" && strings.Contains(out.String(), "<room>") {
+			t.Errorf("%s: a reason was taken for markup", name)
+		}
+	}
+}

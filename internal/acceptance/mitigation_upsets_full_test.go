@@ -70,9 +70,9 @@ func (o *stallingOrigin) Load(ctx context.Context, id string) ([]byte, error) {
 func killedInMidAction(g *guarded) {
 	const keys = 400
 	refreshed, bumped := slowFamily("display:*", time.Hour), slowFamily("menu:*", time.Hour)
-	dead := shop.Family{Pattern: "product:*", TTL: time.Hour, Origin: shop.Memory{Has: shop.UpTo(0)}}
+	dead := shop.Family{Pattern: "product:*", TTL: time.Hour, Origin: shop.Memory{Has: shop.UpTo(1)}}
 	wave, _ := timedFamily("price:*")
-	refreshing, confirming := &stallingOrigin{}, &stallingOrigin{Origin: dead.Origin, answers: 1}
+	refreshing, confirming := &stallingOrigin{}, &stallingOrigin{Origin: dead.Origin, answers: 2} // the absent id, and one that exists
 	g.save(
 		g.rule(shop.Family{Pattern: refreshed.Pattern, Origin: refreshing}, "refresh: {ttl: 1h}"),
 		g.rule(shop.Family{Pattern: dead.Pattern, Origin: confirming}, `null_marker: {value: "null", ttl: 30s}`),

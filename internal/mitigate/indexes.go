@@ -23,6 +23,7 @@ const (
 
 	indexEndsText = "a set that lists a key for invalidation ends first, and a key that outlived it would miss its invalidation; " +
 		"give such sets a longer TTL, or let the origin refill the key and answer 204"
+	unreadText   = "the sets that could list a key for invalidation could not be read"
 	unlistedText = "the application lists the rule's keys in sets for invalidation, and a key that drover stored would be in none; " +
 		"let the origin fill the key and answer 204"
 )
@@ -147,7 +148,7 @@ func whyUnknown(err error) string {
 	case isDenied(err):
 		return "the user may not read the sets that could list a key for invalidation; grant the ACL that drover doctor prints"
 	}
-	return "the sets that could list a key for invalidation could not be read"
+	return unreadText
 }
 
 // holdBack tells that an index keeps an action from count keys. Without err, the index ends first.
@@ -160,7 +161,9 @@ func (s *scope) holdBack(action detector.Action, key string, count uint64, err e
 		span = lookAgain
 	}
 	if count > 0 {
-		s.hold(action, reason, span)
+		if s.hold(action, reason, span); reason == unreadText {
+			reason += ": " + describe(err)
+		}
 		s.tellMany(action, key, count, detector.Skipped, reason)
 	}
 }

@@ -6,9 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -17,7 +15,7 @@ import (
 
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/collector/command"
-	"github.com/drover/drover/internal/mitigate/index"
+	"github.com/drover/drover/internal/mitigate/keyscan"
 )
 
 const (
@@ -236,27 +234,15 @@ func (s store) shorten(ctx context.Context, key string, deadline, earlier int64)
 
 // scan passes on the keys that match glob, a page at a time.
 func (s store) scan(ctx context.Context, glob string, pace *rate.Limiter, page func([]string) error) error {
-	return index.Scan(ctx, s.client, "match", glob, pace, page)
+	return keyscan.Each(ctx, s.client, "match", glob, pace, page)
 }
 
 // ownKey names a key of drover's that belongs to key and lies in the same cluster slot. It holds
 // nothing of key's name.
 func ownKey(purpose, key string) string {
 	hash := xxh3.HashString128(key)
-	return fmt.Sprintf("%s%s:{%s}:%016x%016x", ownPrefix, purpose, slotTags()[collector.Slot(key)], hash.Hi, hash.Lo)
+	return fmt.Sprintf("%s%s:{%s}:%016x%016x", ownPrefix, purpose, keyscan.SlotTags()[collector.Slot(key)], hash.Hi, hash.Lo)
 }
-
-// slotTags returns a hash tag for each cluster slot.
-var slotTags = sync.OnceValue(func() []string {
-	tags := make([]string, collector.Slots)
-	for n, left := int64(0), len(tags); left > 0; n++ {
-		if tag := strconv.FormatInt(n, 36); tags[collector.Slot(tag)] == "" {
-			tags[collector.Slot(tag)] = tag
-			left--
-		}
-	}
-	return tags
-})
 
 // describe says what went wrong with Redis, without the key that its answer may quote.
 func describe(err error) string {

@@ -80,7 +80,7 @@ func LeastACL(config Config) []string {
 		selectors = append(selectors, "(~* +"+strings.Join(index.Commands(), " +")+")")
 	}
 	// A cluster's client needs these to find a key's node, and to follow a slot that is being moved.
-	return append(selectors, "(+asking +cluster|slots)")
+	return append(selectors, "(+asking +cluster|shards +cluster|slots)")
 }
 
 func (r Rule) templates() []Template {

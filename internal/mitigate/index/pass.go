@@ -2,17 +2,16 @@ package index
 
 import (
 	"context"
-	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/redis/go-redis/v9"
 	"golang.org/x/time/rate"
 
 	"github.com/drover/drover/collector/command"
+	"github.com/drover/drover/internal/mitigate/keyscan"
 )
 
 const (
@@ -55,7 +54,7 @@ func (f *Finder) newPass() (*pass, error) {
 
 func (p *pass) readAll(ctx context.Context) error {
 	for _, kind := range []string{"set", "zset", "hash", "list"} {
-		err := Scan(ctx, p.client, "type", kind, p.opts.Pace, func(names []string) error {
+		err := keyscan.Each(ctx, p.client, "type", kind, p.opts.Pace, func(names []string) error {
 			for _, name := range names {
 				if err := p.read(ctx, name, kind); err != nil {
 					return err
@@ -212,35 +211,4 @@ func unwrap(text string) string {
 		return text[len(java)+2:]
 	}
 	return text
-}
-
-// Scan passes on the keys of all primaries that pass a filter of SCAN's, "match" or "type", a page at a time.
-func Scan(ctx context.Context, client redis.UniversalClient, filter, value string, pace *rate.Limiter, page func([]string) error) error {
-	var mu sync.Mutex // the nodes of a cluster are scanned side by side
-	scanNode := func(ctx context.Context, node *redis.Client) error {
-		for cursor := uint64(0); ; {
-			if err := pace.WaitN(ctx, pageSize); err != nil {
-				return err
-			}
-			cmd := redis.NewScanCmd(ctx, nil, command.Own("scan"), cursor, filter, value, "count", pageSize)
-			if err := node.Process(ctx, cmd); err != nil {
-				return err
-			}
-			var keys []string
-			keys, cursor = cmd.Val()
-			mu.Lock()
-			err := page(keys)
-			mu.Unlock()
-			if err != nil || cursor == 0 {
-				return err
-			}
-		}
-	}
-	switch client := client.(type) {
-	case *redis.ClusterClient:
-		return client.ForEachMaster(ctx, scanNode)
-	case *redis.Client:
-		return scanNode(ctx, client)
-	}
-	return fmt.Errorf("cannot scan with a %T", client)
 }

@@ -66,7 +66,7 @@ func TestASuccessorTakesOverTheKeyspace(t *testing.T) {
 	old, other, successor := r.server("a", "1", ""), r.server("b", "2", ""), r.server("c", "3", "")
 	r.run(time.Second, old, other)
 	r.run(2*silentAfter, other)
-	want(t, "marks", fmt.Sprint(r.marks()), fmt.Sprint([]collector.Mark{collector.Vacated}))
+	want(t, "marks", slices.Equal(r.marks(), []collector.Mark{collector.Vacated}), true)
 	r.run(time.Second, other, successor)
 	r.wantKeyspaces("=a,c b=b")
 	r.run(time.Second, other, successor, old)

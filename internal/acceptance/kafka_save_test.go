@@ -11,6 +11,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/drover/drover/collector"
+	"github.com/drover/drover/collector/wire"
 	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/app"
 	"github.com/drover/drover/internal/mask"
@@ -98,13 +100,35 @@ func savedServer(t *testing.T) {
 	together(t, tests)
 }
 
+func hashesIn(t *testing.T, recording string) map[uint64]bool {
+	hashes := map[uint64]bool{}
+	if err := wire.NewReader(strings.NewReader(readFile(t, recording))).Run(t.Context(), func(b *collector.Batch) *collector.Batch {
+		for _, e := range b.Events {
+			hashes[e.Hash] = true
+		}
+		b.Reset()
+		return b
+	}); err != nil || len(hashes) < 2 {
+		t.Fatalf("%d keys, and %v", len(hashes), err)
+	}
+	delete(hashes, 0) // of what has no key
+	return hashes
+}
+
 func savedRecording(t *testing.T) {
 	r := recordingNamed("stampede-django-redis")
 	var saved string
+	hashes := map[mask.Mode]map[uint64]bool{}
 	for _, keys := range keyModes {
 		o := app.AnalyzeOptions{Settings: r.settings(), Inputs: []string{r.path}}
 		o.Keys = keys
 		_, saved = wantSameFromSaved(t.Context(), t, o)
+		hashes[keys] = hashesIn(t, saved)
+	}
+	for plain := range hashes[mask.Full] {
+		if hashes[mask.Patterns][plain] {
+			t.Fatalf("with --keys patterns, the recording holds the plain hash %x", plain)
+		}
 	}
 
 	// The second copy stands for the message that was being written when the disk filled up.

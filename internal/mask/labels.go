@@ -7,7 +7,7 @@ import (
 
 const (
 	// minLabelled is the length from which what follows a label is taken for a secret. A last
-	// segment may be one shorter, as names are.
+	// segment may be one shorter, as names are, and a parameter's value of any length.
 	minLabelled = 4
 	// maxWord is longer than any word below.
 	maxWord = 16
@@ -23,8 +23,8 @@ func appendLabelled(spans []span, s string, rest int) []span {
 		switch {
 		case isStructure(segment):
 			first = first && !strings.Contains(segment, "*")
-		case first && len(segment) == minLabelled-1 && at+len(segment) == len(s) && !all(segment, digit):
-			spans = append(spans, span{at, len(s)})
+		case first && s[at-1] == '=', first && len(segment) == minLabelled-1 && at+len(segment) == len(s) && !all(segment, digit):
+			spans, first = append(spans, span{at, at + len(segment)}), false
 		case len(segment) < minLabelled:
 			first = first && !all(segment, digit)
 		case first || count(segment, digit) > 0 || isNoisy(segment, 0.25):
@@ -33,6 +33,18 @@ func appendLabelled(spans []span, s string, rest int) []span {
 		}
 	}
 	return spans
+}
+
+// gluedCode returns where the number in a run such as otp483920 begins, or 0.
+func gluedCode(run string) int {
+	at := skip(run, 0, letter)
+	if len(run)-at < minLabelled || !all(run[at:], digit) {
+		return 0
+	}
+	if label, _ := readWord(run[:at], false, true); !label {
+		return 0
+	}
+	return at
 }
 
 // readWord reports whether a run of letters and digits ends a label, and whether it is "api".

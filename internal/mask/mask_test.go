@@ -50,7 +50,7 @@ func TestSecretsAreHidden(t *testing.T) {
 		{"pay:", "4111111111111111", ""}, {"pay:", "4111 1111 1111 1111", ""},
 		{"user:", "jane.doe@corp", ":cart"}, {"to=", "root%40localhost", ""}, {"reset:", "k3J9xQ2m", ""}, {"verify:", "483920", ""}, {"verify:email:", "4839", ""},
 		{"wp:userlogins:", "carol.park", ""}, {"login_attempts:", "bob", ""}, {"passwordReset:", "opensesame", ""}, {"verifyEmail/", "483920", ""},
-		{"2fa:", "483920", ""}, {"login:42:token_", "abcdef", ""}, {"sms:code:", "483920", ""}, {"smscode_", "4839", ""}, {"invite:", "welcome", ""}, {"passcode:", "1234", ""},
+		{"2fa:", "483920", ""}, {"u:OTP", "483920", ":tries"}, {"db?user=a&password=", "ab", "&x=1"}, {"login:42:token_", "abcdef", ""}, {"sms:code:", "483920", ""}, {"smscode_", "4839", ""}, {"invite:", "welcome", ""}, {"passcode:", "1234", ""},
 	} {
 		before, secret, after := c[0], c[1], c[2]
 		got := New(Masked, nil, testSecret).Key(before + secret + after)

@@ -42,6 +42,12 @@ func appendSecrets(spans []span, s string) []span {
 			afterAPI = afterAPI && run == ""
 			continue
 		}
+		if kinds&digit != 0 {
+			if code := gluedCode(run); code > 0 {
+				spans = append(spans, span{at + code, end})
+				continue
+			}
+		}
 		var label bool
 		if label, afterAPI = readWord(run, afterAPI, kinds&upper != 0); label {
 			if afterLabel < at { // the label before reaches as far as this segment

@@ -87,7 +87,7 @@ func (d *Detector) Targets() *Targets {
 	out.ReadsUnseen = d.sources.some((*collector.SourceState).LacksReadRates)
 	for _, t := range d.tracked.all[1:] {
 		if t.state != nil && !t.field {
-			out.Keys = append(out.Keys, d.busyKey(t))
+			out.Keys = append(out.Keys, d.busyKey(t, out.Watched))
 		}
 	}
 	slices.SortFunc(out.Keys, func(a, b BusyKey) int { return cmp.Compare(b.ReadRate, a.ReadRate) })
@@ -124,7 +124,7 @@ func (d *Detector) Losses() uint64 { return d.losses }
 // Now returns the event time.
 func (d *Detector) Now() time.Time { return d.now.UTC() }
 
-func (d *Detector) busyKey(t *trackedKey) BusyKey {
+func (d *Detector) busyKey(t *trackedKey, watched bool) BusyKey {
 	k, p, rate := t.state, d.lastPatternOf(t), t.readRate(d.now)
 	if d.now.Sub(k.seenAt) > time.Second && t.estimate.samples == 0 {
 		rate = 0 // the average lags behind a key that is no longer read
@@ -141,9 +141,11 @@ func (d *Detector) busyKey(t *trackedKey) BusyKey {
 	wait, waited := min(p.patience(), 4*p.loadTimes.slow+step), d.now.Sub(k.waitingSince)
 	if k.has(wasCached) {
 		wait = max(p.patience(), repeatedWithin)
-		if k.absent() {
-			key.LostAt = k.waitingSince.UTC()
-		}
+	}
+	// Where hits go unseen, that the key was removed shows that it was there.
+	removed := !watched && !k.has(holdsNull) && (k.loss == deleted || k.loss == expired || k.loss == evicted)
+	if k.absent() && (k.has(wasCached) || removed) {
+		key.LostAt = k.waitingSince.UTC()
 	}
 	key.Unfilled = usable && k.presence == missed && k.writtenAt <= k.waitingSince &&
 		k.waiting >= repeatedMisses && waited >= wait && d.now.Sub(k.seenAt) < time.Second &&

@@ -76,3 +76,22 @@ func TestTargetsTellRepeatedMisses(t *testing.T) {
 		}
 	}
 }
+
+func TestTargetsTellWhenAKeyThatWasHitWentMissing(t *testing.T) {
+	const key, never = "product:500", "product:404404"
+	l := newTimeline()
+	l.catalogue(6 * second)
+	l.load(second, 0, key, 20*milli, time.Minute)
+	l.hits(second+30*milli, 3*second, 100, key)
+	l.send(3*second+milli, 0, "DEL", key)
+	every(3*second+10*milli, 6*second, 100, func(at time.Duration, i int) {
+		l.miss(at, i, key)
+		l.miss(at+milli, i, never)
+	})
+	if k := l.target(t, key); k.LostAt.Sub(epoch.Add(3*second)).Abs() > 50*milli {
+		t.Errorf("a key that was hit: %+v", k)
+	}
+	if k := l.target(t, never); !k.Unfilled || !k.LostAt.IsZero() {
+		t.Errorf("a key that never was: %+v", k)
+	}
+}

@@ -202,6 +202,17 @@ func TestRefresh(t *testing.T) {
 			r.until("the reason to go", func() bool { return len(d.Report().Rules[0].Held) == 0 })
 			r.locked(func() { r.expect(len(r.alarms) == 2, "the log has %q", r.alarms) })
 		},
+		"an outage's alarm ends by itself": func(r *rig) {
+			r.setRow("1", "")
+			r.set(hotKey, oldRow, soon)
+			r.set("product:2", oldRow, time.Hour)
+			r.show(popular(hotKey))
+			d := r.start(rule)
+			r.awaitAlarm("misrouted")
+			r.show()
+			r.setRow("2", newRow)
+			r.until("the alarm's end", func() bool { return !d.Report().Rules[0].Misrouted })
+		},
 		"only strings": func(r *rig) {
 			r.do("hset", hotKey, "a", 1)
 			r.do("pexpire", hotKey, soon.Milliseconds())

@@ -41,6 +41,7 @@ type scope struct {
 	warming     sweep
 	turning     sweep
 	reviewing   sweep
+	retesting   sweep
 	losses      uint64
 	warmedOnce  bool
 	spreadAt    time.Time
@@ -85,6 +86,7 @@ func (s *scope) planOnce(ctx context.Context, targets *detector.Targets, now tim
 	}
 	s.holdWithoutReads(targets)
 	s.planReview(ctx, now)
+	s.planRetest(ctx, now)
 	for name, k := range s.keys {
 		if k.busy.Load() {
 			continue

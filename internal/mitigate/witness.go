@@ -87,6 +87,18 @@ func (s *scope) originFinds(ctx context.Context, db store, key string) bool {
 	return false
 }
 
+// planRetest asks a misrouted origin again, so that its alarm ends even if no marker is due.
+func (s *scope) planRetest(ctx context.Context, now time.Time) {
+	if s.rule.test.misrouted.Load() && !s.retesting.busy.Load() && now.After(s.retesting.next) {
+		s.startSweep(&s.retesting, func() time.Time {
+			if db, err := s.store(); err == nil {
+				s.originFinds(ctx, db, "")
+			}
+			return time.Now().Add(lookAgain)
+		})
+	}
+}
+
 // likelyIDs returns ids to try where none is cached: busy ones that are not being missed in vain, and the first row of most tables.
 func (s *scope) likelyIDs(except string) (likely [][]string) {
 	targets, match := s.targets.Load(), s.rule.Match

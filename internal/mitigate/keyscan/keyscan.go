@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 	"golang.org/x/time/rate"
@@ -15,7 +16,11 @@ import (
 	"github.com/drover/drover/collector/command"
 )
 
-const pageSize = 500
+const (
+	pageSize = 500
+	// A page is followed by a rest of restFactor times what it took, so a server that is slow is asked less.
+	restFactor, longestRest = 2, 50 * time.Millisecond
+)
 
 // Each passes on the keys of all primaries that pass a filter of SCAN's, "match" or "type", a page at a time.
 func Each(ctx context.Context, client redis.UniversalClient, filter, value string, pace *rate.Limiter, page func([]string) error) error {
@@ -26,9 +31,11 @@ func Each(ctx context.Context, client redis.UniversalClient, filter, value strin
 				return err
 			}
 			cmd := redis.NewScanCmd(ctx, nil, command.Own("scan"), cursor, filter, value, "count", pageSize)
+			asked := time.Now()
 			if err := node.Process(ctx, cmd); err != nil {
 				return err
 			}
+			time.Sleep(min(restFactor*time.Since(asked), longestRest))
 			var keys []string
 			keys, cursor = cmd.Val()
 			mu.Lock()

@@ -184,7 +184,7 @@ func TestWithoutALeaseASmallCacheIsNotSubscribedTo(t *testing.T) {
 }
 
 func grantLease(node *testenv.Node) {
-	node.Do("ACL", "SETUSER", "watcher", "+punsubscribe", "+readonly", leaseACL[strings.Index(leaseACL, "("):])
+	node.Do("ACL", "SETUSER", "watcher", "+punsubscribe", "+readonly", "(+xread ~drover:lease:*)")
 }
 
 func TestLeasesInACluster(t *testing.T) {

@@ -155,7 +155,7 @@ func (s *Source) Run(ctx context.Context, sink collector.Sink) error {
 		began := time.Now()
 		err := n.watch(ctx)
 		if ctx.Err() != nil {
-			return nil //nolint:nilerr // err only says that the connection was closed.
+			return nil // err only says that the connection was closed
 		}
 		if errors.Is(err, errChanged) {
 			if time.Since(began) > maxBackoff {

@@ -74,7 +74,7 @@ func relay(ctx context.Context, front net.Conn, backend string, q quirk) {
 		front.Close()
 	})
 	defer answers.Wait()
-	defer back.(*net.TCPConn).CloseWrite()
+	defer func() { _ = back.(*net.TCPConn).CloseWrite() }()
 	for in, monitoring := bufio.NewReader(front), false; ; {
 		args := readCommand(in)
 		if len(args) == 0 {

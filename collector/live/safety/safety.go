@@ -14,8 +14,10 @@ const (
 	// evictableShare is the part of a cache that a stalled reader may cost it.
 	evictableShare = 0.03
 
-	// MONITOR takes 25 to 60 ms to print a command of LargeCommand bytes, or a script of LongScript calls.
-	LargeCommand, LongScript = 1 << 20, 25_000
+	// LargeCommand is the bytes that MONITOR takes 25 to 60 ms to print.
+	LargeCommand = 1 << 20
+	// LongScript is the calls of a script that take as long.
+	LongScript = 25_000
 	// After a large command MONITOR stays off for firstHold, and four times as long each time that one
 	// finds it back on. So a job that runs now and then soon stops meeting it.
 	firstHold, longestHold = time.Minute, 4 * time.Hour

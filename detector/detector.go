@@ -55,6 +55,8 @@ type Detector struct {
 	// sampledIn is true if one was within the report's window.
 	sampledIn sketch.Rolling[bool]
 	looks     []collector.Look
+	// scriptRead is the hash of the key that a script has just read in a window.
+	scriptRead uint64
 
 	commands, unparsed, events uint64
 	dropped                    Dropped

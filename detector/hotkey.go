@@ -1,6 +1,7 @@
 package detector
 
 import (
+	"cmp"
 	"math"
 	"time"
 )
@@ -52,7 +53,7 @@ func (d *Detector) reviewHeat(t *trackedKey, at instant) {
 		run.seconds++
 		run.lastHot = at
 		if t.estimate.samples > 0 {
-			run.peak = max(run.peak, uint64(t.estimate.rate()))
+			run.peak = max(run.peak, uint64(d.estimatedRate(t)))
 		} else {
 			run.peak = max(run.peak, t.reads+t.writes)
 		}
@@ -105,4 +106,9 @@ func (e *rateEstimate) add(count uint64, samples uint32, cautious bool) uint64 {
 		return uint64(e.rate() * max(1-2/math.Sqrt(e.samples), 0))
 	}
 	return uint64(e.rate())
+}
+
+// estimatedRate is a sampled key's commands a second. Chance must not take it above the node's own count.
+func (d *Detector) estimatedRate(t *trackedKey) float64 {
+	return min(t.estimate.rate(), cmp.Or(d.sources.stateOf(t.node).CommandRate, math.MaxFloat64))
 }

@@ -28,14 +28,19 @@ func (d *Detector) askForLook(node string, at instant, perSecond float64) {
 	}
 }
 
-// lookAtSurge asks for a window when a pattern's misses surge, and few of them have been seen.
+// lookAtSurge asks for a window when a pattern's misses have surged for long enough to be filled, and few have been seen.
 func (d *Detector) lookAtSurge(p *pattern, at instant) {
 	s := &p.sample
 	misses := float64(p.history.misses.Sum(at.Add(-2*step), at)) / (2 * step).Seconds()
-	if misses < p.thresholds.ScanRate || at.Sub(s.lookedAt) < lookAgain || !p.mayBeCache() {
+	then := at.Add(-p.patience())
+	earlier := float64(p.history.misses.Sum(then.Add(-2*step), then)) / (2 * step).Seconds()
+	if s.tooYoung = 0; misses > 1.5*earlier { // less may be chance
+		s.tooYoung = 1 - earlier/misses
+	}
+	if misses < p.thresholds.ScanRate || s.tooYoung > 0.5 || at.Sub(s.lookedAt) < lookAgain || !p.mayBeCache() {
 		return
 	}
-	usual, _ := p.usualRate(&p.history.misses, at.Add(-time.Second))
+	usual, _ := p.usualRate(&p.history.misses, then.Add(-time.Second))
 	firstMisses := float64(p.history.firstFills.Sum(at.Add(-2*step), at)) / (2 * step).Seconds()
 	// The source looks at the misses of a single key by itself.
 	if s.age(at); misses >= 3*usual && 2*firstMisses >= misses && s.misses+s.fills < wantedSamples {

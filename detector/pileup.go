@@ -10,6 +10,8 @@ import (
 const (
 	// noAnswer is how long misses may pile up with no fill before they are taken for loads.
 	noAnswer = 5 * time.Second
+	// On a busy server the key may be filled and deleted unseen, so windows must show some of the misses.
+	leastMissesInWindows = 3
 )
 
 // pileUp follows the misses of a cached key until its first fill. If the origin never answers,
@@ -21,6 +23,9 @@ type pileUp struct {
 	lockTTL  time.Duration
 	clients  clientTally
 	incident *incident
+	// missesInWindows counts those whose fill, if it came at once, would have been seen on a busy server.
+	missesInWindows int
+	looked          bool
 }
 
 func (d *Detector) watchPileUp(k *keyState, p *pattern, e *collector.Event) {
@@ -44,8 +49,15 @@ func (d *Detector) reviewPileUp(t *trackedKey) {
 	// Only a script, which may have been the fill, leaves readers waiting after a write.
 	over := k.presence != missed || k.writtenAt > k.waitingSince || d.now.Sub(k.seenAt) > noAnswer || d.lostAt >= k.waitingSince
 	// Misses alone are weak evidence, so it takes several times the usual number.
-	if !over && pile.incident == nil && !pile.locked && d.now.Sub(k.waitingSince) >= noAnswer &&
-		int(k.waiting) >= 3*p.thresholds.StampedeLoads && d.now.Sub(k.waitingSince) > p.patience() {
+	waited := d.now.Sub(k.waitingSince)
+	due := !over && pile.incident == nil && !pile.locked && int(k.waiting) >= 3*p.thresholds.StampedeLoads && waited > p.patience()
+	if due && d.sources.stateOf(t.node).Sampled && pile.missesInWindows < leastMissesInWindows {
+		if due = false; waited >= noAnswer-time.Second && !pile.looked {
+			d.askForLook(t.node, d.now, float64(k.waiting)/waited.Seconds())
+			pile.looked = true
+		}
+	}
+	if due && waited >= noAnswer {
 		in := d.newIncident(Stampede, p, t, k.waitingSince)
 		in.Cause, in.Unconfirmed, in.clients, in.TTLSeconds = causeOf(k, t.key, k.waitingSince), true, &pile.clients, k.ttl().Seconds()
 		in.Misses = uint64(k.waiting)
@@ -78,7 +90,7 @@ func (d *Detector) resumePileUp(t *trackedKey) {
 		// The loads that timed out will never show as fills, so the misses stay the measure.
 		d.addLoads(in, d.now, b.misses-min(in.Misses, b.misses))
 		in.Misses, in.LoadSeconds = b.misses, d.now.Sub(in.start).Seconds()
-		in.counted = b.misses - 1
+		in.counted = b.misses - min(b.loads, b.misses)
 		b.incident = in
 	}
 }

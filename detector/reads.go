@@ -75,9 +75,9 @@ func (d *Detector) miss(k *keyState, p *pattern, e *collector.Event) bool {
 	sampled := d.source.state.Sampled
 	if k.presence == present && d.now.Sub(k.writtenAt) < overtaking && (sampled || d.captured || d.source.state.Replica) {
 		// It happened before the fill, or before the fill reached the replica.
-		if k.tracked != 0 && d.tracked.at(k).burst != nil {
-			d.tracked.at(k).burst.misses += uint64(e.Weight)
-			d.tracked.at(k).burst.owed += uint64(e.Weight)
+		if b := d.burstOf(k); b != nil {
+			b.misses += uint64(e.Weight)
+			b.owed += uint64(e.Weight)
 		}
 		return false
 	}

@@ -81,8 +81,8 @@ func (d *Detector) leaveUnstored(k *keyState, p *pattern, e *collector.Event, cl
 	case e.Outcome == collector.Miss && !k.absent():
 		d.vanish(k, p, d.unseenLoss(k))
 	case claim || !k.missing():
-	case k.tracked != 0 && d.tracked.at(k).burst != nil:
-		d.tracked.at(k).burst.unstored, k.waiting = true, 0 // the burst has counted them
+	case d.burstOf(k) != nil:
+		d.burstOf(k).unstored, k.waiting = true, 0 // the burst has counted them
 	default:
 		// One miss has had its load. The next load is of the same absence, and no further lost key.
 		k.waiting -= min(k.waiting, e.Weight)

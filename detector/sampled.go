@@ -31,6 +31,8 @@ type fillSample struct {
 	at                   instant
 	lastFill, lookedAt   instant
 	carry                float64
+	// tooYoung is the share of the current misses that is new since a load time ago.
+	tooYoung float64
 }
 
 func (s *fillSample) age(now instant) {
@@ -42,7 +44,7 @@ func (s *fillSample) age(now instant) {
 }
 
 // unfilledShare returns the share of misses that get no data, or 0 if chance could explain it.
-// Where every miss is filled, a window holds as many fills as misses, whatever the load time.
+// Where every miss is filled, a window holds as many fills as misses, but for those that are too young.
 func (s *fillSample) unfilledShare(now instant) float64 {
 	s.age(now)
 	excess := s.misses - s.fills
@@ -68,7 +70,11 @@ func (d *Detector) observeSample(k *keyState, p *pattern, e *collector.Event) {
 	case e.Op == collector.OpExpire:
 		d.setTTL(k, p, e)
 	case e.Op == collector.OpDelete:
+		d.endUnprovenBurst(k)
 		d.remove(k, p, e)
+	}
+	if d.scriptRead = 0; e.Flags&collector.Scripted != 0 && e.Op.IsRead() {
+		d.scriptRead = k.hash
 	}
 }
 
@@ -77,8 +83,12 @@ func (d *Detector) sampledRead(k *keyState, p *pattern, e *collector.Event) {
 	case e.Op == collector.OpInspect:
 		return
 	case e.Outcome == collector.Miss:
+		d.endUnprovenBurst(k)
+		if k.tracked != 0 && d.tracked.at(k).pileUp != nil {
+			d.tracked.at(k).pileUp.missesInWindows++
+		}
 		if k.mayNotExist() && (k.waiting <= 2 || d.now.Sub(k.waitingSince) > p.patience()) {
-			p.sample.misses++
+			p.sample.misses += 1 - p.sample.tooYoung
 			if p.scan.clients != nil {
 				p.scan.clients.add(d.hostOf(e), 1)
 			}
@@ -92,9 +102,6 @@ func (d *Detector) sampledRead(k *keyState, p *pattern, e *collector.Event) {
 		if k.absent() {
 			return
 		}
-		if k.tracked != 0 && d.tracked.at(k).burst != nil {
-			d.tracked.at(k).burst.laterReads++
-		}
 	case k.missing() && e.Time < k.waitingSince.Add(time.Millisecond):
 		return // from before the key went missing
 	default:
@@ -106,7 +113,18 @@ func (d *Detector) sampledRead(k *keyState, p *pattern, e *collector.Event) {
 			missed.sample.fills++
 		}
 	}
+	if b := d.burstOf(k); b != nil && (b.guessed || d.now.Sub(b.first) < b.first.Sub(b.before.waitingSince)) {
+		b.laterReads++
+	}
 	k.waiting, k.waitingSince, k.readers = 1, d.now, readerBit(e.Conn)
+}
+
+// endUnprovenBurst is for a key that is gone again after a fill. Its misses may then be those of many
+// absences, each of which was loaded once.
+func (d *Detector) endUnprovenBurst(k *keyState) {
+	if b := d.burstOf(k); b != nil && b.sampled && b.incident == nil {
+		d.endBurst(d.tracked.at(k))
+	}
 }
 
 // mayNotExist reports whether nothing shows that the origin has the key's id, or that a marker covers it.
@@ -120,14 +138,15 @@ func (d *Detector) sampledWrite(k *keyState, p *pattern, e *collector.Event) {
 		}
 	}
 	switch {
-	case d.isClaim(k, e):
+	case d.isClaim(k, e), e.Flags&collector.Scripted != 0 && d.scriptRead == k.hash:
 		p.habits.claims += uint64(e.Weight)
 		d.noteLock(p, e)
 	case k.missing() && d.now.Sub(k.seenAt) < max(p.patience(), p.fillGap()):
+		d.endUnprovenBurst(k)
 		d.sampledFill(k, p, e)
 		d.sawFilled(k, p, e)
 		d.sampleBurst(k, p, e)
-	case k.tracked != 0 && d.tracked.at(k).burst != nil:
+	case d.burstOf(k) != nil:
 		d.sampleBurst(k, p, e)
 	case k.waiting > 0 && k.readers == readerBit(e.Conn) && d.now.Sub(k.waitingSince) < sameWrite:
 		p.habits.rewrites += uint64(e.Weight)
@@ -185,7 +204,7 @@ func (d *Detector) sawFilled(k *keyState, p *pattern, e *collector.Event) {
 
 // sampleBurst counts a fill that a window caught. Enough of them show that every miss was a load.
 func (d *Detector) sampleBurst(k *keyState, p *pattern, e *collector.Event) {
-	if k.tracked == 0 || d.tracked.at(k).burst == nil {
+	if d.burstOf(k) == nil {
 		return
 	}
 	t := d.tracked.at(k)
@@ -197,22 +216,30 @@ func (d *Detector) sampleBurst(k *keyState, p *pattern, e *collector.Event) {
 		return
 	}
 	b.fillsSeen++
-	// A window that was asked for has no weight, and stands for any number.
-	b.fillsWeighed += cmp.Or(uint64(e.Weight), b.misses)
+	// A fill with no weight is from a window that was asked for, and stands for any number.
+	weight := cmp.Or(uint64(e.Weight), b.misses)
+	b.fillsWeighed += weight
+	b.fillsVariance += float64(weight) * float64(weight-1)
 	b.last = d.now
 	b.clients.add(d.hostOf(e), 1)
 	if b.fillsSeen >= min(sampledFills, p.thresholds.StampedeLoads) || b.incident != nil {
-		d.estimateBurst(t, p)
+		d.estimateBurst(t, p, false)
 	}
 }
 
-// estimateBurst takes all of a burst's misses for loads. Where those are only guessed, the key may have been
-// filled unseen long before, so the fills must bear the guess out.
-func (d *Detector) estimateBurst(t *trackedKey, p *pattern) {
-	b, loads := t.burst, t.burst.misses
-	if b.guessed {
-		loads = min(loads, b.fillsWeighed)
-		if b.incident == nil && (b.laterReads > 3*uint64(b.fillsSeen) || loads < uint64(p.thresholds.StampedeLoads)) {
+// estimateBurst books the loads that a burst's fills stand for, up to its misses. Once it is over, all the
+// misses are taken for loads if chance can explain the difference.
+func (d *Detector) estimateBurst(t *trackedKey, p *pattern, over bool) {
+	b := t.burst
+	loads, doubt := min(b.misses, b.fillsWeighed), 2*math.Sqrt(b.fillsVariance)
+	meanWeight := float64(b.fillsWeighed) / float64(max(b.fillsSeen, 1))
+	if over && !b.guessed && float64(b.misses-loads) <= 3*math.Sqrt(float64(b.misses)*max(meanWeight-1, 0)) {
+		loads = b.misses
+	}
+	if b.incident == nil {
+		least := max(float64(b.fillsWeighed)-doubt, float64(b.fillsSeen))
+		// Where the misses are only guessed, the key may have been filled unseen long before.
+		if min(least, float64(loads)) < float64(p.thresholds.StampedeLoads) || b.guessed && b.laterReads > 3*uint64(b.fillsSeen) {
 			return
 		}
 	}

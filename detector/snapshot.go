@@ -93,7 +93,7 @@ func (d *Detector) rankTopKeys() []TopKey {
 		}
 		if d.sampling() {
 			if k.tracked != 0 && d.tracked.at(k).estimate.samples > 0 {
-				top[i].Rate = d.tracked.at(k).estimate.rate()
+				top[i].Rate = d.estimatedRate(d.tracked.at(k))
 			}
 			continue
 		}

@@ -24,9 +24,10 @@ type burst struct {
 	// sampled is true when only some of the fills are seen. fillsSeen counts those.
 	sampled   bool
 	fillsSeen int
-	// fillsWeighed is the number that those stand for. guessed is true when no miss was seen.
-	fillsWeighed uint64
-	guessed      bool
+	// fillsWeighed is the number that those stand for, with its variance. guessed is true when no miss was seen.
+	fillsWeighed  uint64
+	fillsVariance float64
+	guessed       bool
 	// unstored is true when a fill has failed, so that the key goes on missing.
 	unstored bool
 	// overrun is true when there were more writes than reads to explain them.
@@ -107,6 +108,13 @@ func (d *Detector) startBurst(k *keyState, p *pattern, e *collector.Event) {
 	d.resumePileUp(t)
 }
 
+func (d *Detector) burstOf(k *keyState) *burst {
+	if k.tracked == 0 {
+		return nil
+	}
+	return d.tracked.at(k).burst
+}
+
 func (s *trackedKeys) watch(t *trackedKey) {
 	if !slices.Contains(s.bursting, t) {
 		s.bursting = append(s.bursting, t)
@@ -115,7 +123,7 @@ func (s *trackedKeys) watch(t *trackedKey) {
 
 // continuesBurst counts a write toward the key's burst, and reports whether it belongs there.
 func (d *Detector) continuesBurst(k *keyState, p *pattern, e *collector.Event) bool {
-	if k.tracked == 0 || d.tracked.at(k).burst == nil {
+	if d.burstOf(k) == nil {
 		return false
 	}
 	t := d.tracked.at(k)
@@ -257,8 +265,10 @@ func (d *Detector) endBurst(t *trackedKey) {
 	switch {
 	case b.sampled:
 		if b.incident != nil {
-			d.estimateBurst(t, p) // with the misses that were overtaken
+			d.estimateBurst(t, p, true) // with the misses that were overtaken
 			b.last = max(b.last, min(b.first.Add(b.first.Sub(b.before.waitingSince)), d.now))
+		} else if !b.guessed && b.laterReads >= uint64(sampledFills+3*b.fillsSeen) {
+			t.state.marks |= singleFlight // the windows held its readers, and hardly a fill
 		}
 	case !b.sure() && b.looksLikeStampede(p):
 		d.acceptBurst(t, p)

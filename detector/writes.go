@@ -68,7 +68,7 @@ func (d *Detector) isClaim(k *keyState, e *collector.Event) bool {
 		return true
 	case e.Class == collector.ClassNull && e.Size > 0:
 		return false
-	case k.owed > 0 || k.tracked != 0 && d.tracked.at(k).burst != nil:
+	case k.owed > 0 || d.burstOf(k) != nil:
 		return false
 	case k.presence == present || k.waiting == 0:
 		return true

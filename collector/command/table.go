@@ -85,6 +85,9 @@ func (c *Command) RunsScript() bool { return c.script }
 // Searches reports whether c lists keys, as an application does before it deletes by pattern.
 func (c *Command) Searches() bool { return c.search }
 
+// MayWrite reports whether c can give an event that is not a read.
+func (c *Command) MayWrite() bool { return c.emit != nil && (c.arity != keyOnly || !c.op.IsRead()) }
+
 // KeyOnly reports whether c, given one argument, does just op to that key. A source may then
 // call Origin.Add in place of a Translator.
 func (c *Command) KeyOnly() (op collector.Op, ok bool) { return c.op, c.arity == keyOnly }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/drover/drover/collector/command"
 	"github.com/drover/drover/collector/live/plan"
 )
 
@@ -36,7 +37,10 @@ type Info struct {
 	evictable            float64
 	largestInput         int64
 	commands, own, input uint64
-	at                   time.Time
+	// lookups counts the keys that were read, if tellsLookups.
+	lookups      uint64
+	tellsLookups bool
+	at           time.Time
 }
 
 // parseInfo reads a reply to INFO. Rates are measured since last, if that is of the same process,
@@ -78,6 +82,7 @@ func parseInfo(text string, at time.Time, own uint64, last Info) Info {
 	}
 
 	info.commands, info.input = uint64(number(fields["total_commands_processed"])), uint64(number(fields["total_net_input_bytes"]))
+	info.lookups, info.tellsLookups = uint64(number(fields["keyspace_hits"])+number(fields["keyspace_misses"])), fields["keyspace_hits"] != ""
 	info.CommandRate, info.InputRate = number(fields["instantaneous_ops_per_sec"]), 1024*number(fields["instantaneous_input_kbps"])
 	if seconds := at.Sub(last.at).Seconds(); last.Known && last.RunID == info.RunID && seconds > 0 &&
 		info.commands >= last.commands && info.input >= last.input {
@@ -98,12 +103,18 @@ func (i Info) Headroom() (bytes int64, limited bool) {
 	return max(i.MaxMemory-i.UsedMemory, 0), i.MaxMemory > 0
 }
 
-// countFlushes adds up the calls of FLUSHALL and FLUSHDB in a reply to INFO commandstats.
-func countFlushes(text string) (calls uint64) {
-	for _, field := range [...]string{"cmdstat_flushall:calls=", "cmdstat_flushdb:calls="} {
-		_, rest, _ := strings.Cut(text, field)
-		count, _, _ := strings.Cut(rest, ",")
-		calls += uint64(number(count))
+// calls are the totals of a reply to INFO commandstats.
+type calls struct{ writes, flushes uint64 }
+
+func parseCalls(text string) (total calls, told bool) {
+	for line := range strings.Lines(text) {
+		name, stats, found := strings.Cut(strings.TrimPrefix(line, "cmdstat_"), ":calls=")
+		count, _, _ := strings.Cut(stats, ",")
+		if told = told || found; name == "flushall" || name == "flushdb" {
+			total.flushes += uint64(number(count))
+		} else if found && command.Lookup([]byte(name)).MayWrite() {
+			total.writes += uint64(number(count))
+		}
 	}
-	return calls
+	return total, told
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/collector/command"
+	"github.com/drover/drover/collector/live/plan"
 )
 
 // poll follows the node's load, role and flags, and answers probes, until ctx ends. Whether the
@@ -26,7 +27,7 @@ func (s *session) poll(ctx context.Context, c *control) error {
 	recheck := time.NewTicker(s.source.timing.recheck)
 	defer recheck.Stop()
 	var flushes flushCount
-	s.lookForFlush(ctx, c, &flushes)
+	s.countCalls(ctx, c, &flushes, true)
 	for polls := 0; ; {
 		select {
 		case <-ctx.Done():
@@ -36,7 +37,7 @@ func (s *session) poll(ctx context.Context, c *control) error {
 			if err := s.recheck(ctx, c, polls); err != nil {
 				return err
 			}
-			s.lookForFlush(ctx, c, &flushes)
+			s.countCalls(ctx, c, &flushes, false)
 		case key := <-s.source.probes:
 			s.answerProbe(ctx, c, key)
 			pause(ctx, s.source.timing.probeGap)
@@ -124,24 +125,26 @@ func (s *session) countsFlushes() bool {
 	return s.survey.Info.Known && !s.survey.Info.Replica && !s.continuous && !s.source.opts.BesideCapture
 }
 
-// lookForFlush finds the flushes that happen while MONITOR is off. They send no notification.
-func (s *session) lookForFlush(ctx context.Context, c *control, last *flushCount) {
-	s.mu.Lock()
-	needed := s.countsFlushes()
-	s.mu.Unlock()
-	if !needed {
+// countCalls reads the node's own counts while MONITOR is not on all the time. They bound the estimates,
+// and show the flushes, which send no notification.
+func (s *session) countCalls(ctx context.Context, c *control, last *flushCount, first bool) {
+	var needed bool
+	if s.locked(func() { needed = s.survey.Info.Known && (first || !s.continuous) && !s.source.opts.BesideCapture }); !needed {
 		*last = flushCount{}
 		return
 	}
 	r, err := c.do(ctx, command.OwnInfo, "commandstats")
-	if err != nil {
+	calls, told := parseCalls(strings.Join(r.items, ""))
+	if err != nil || !told {
 		return
 	}
-	calls := countFlushes(strings.Join(r.items, ""))
-	if !last.at.IsZero() && calls > last.calls {
-		s.mu.Lock()
-		s.sendEvent(collector.OpFlush, collector.AllDatabases, last.at)
-		s.mu.Unlock()
-	}
-	*last = flushCount{calls, time.Now()}
+	s.locked(func() {
+		if info := s.survey.Info; info.tellsLookups {
+			s.plan.Count(plan.Counts{Commands: info.commands, Reads: info.lookups, Writes: calls.writes})
+		}
+		if s.countsFlushes() && !last.at.IsZero() && calls.flushes > last.calls {
+			s.sendEvent(collector.OpFlush, collector.AllDatabases, last.at)
+		}
+	})
+	*last = flushCount{calls.flushes, time.Now()}
 }

@@ -10,8 +10,10 @@ import (
 	"github.com/drover/drover/internal/shop"
 )
 
-func flushAll(t *testing.T) {
-	r := watchAttached(t)
+func flushAll(t *testing.T) { flushAllUnder(t, watchAttached(t)) }
+
+func flushAllUnder(t *testing.T, r *rig) {
+	t.Helper()
 	family := shop.Family{Pattern: "product:*", Origin: shop.Memory{Latency: 5 * time.Millisecond}, TTL: time.Hour, Jitter: time.Hour}
 	operator := redis.NewClient(&redis.Options{Addr: r.server.Addr(), Password: password})
 	defer operator.Close()

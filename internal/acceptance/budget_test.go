@@ -98,6 +98,7 @@ func TestBudget(t *testing.T) {
 	together(t, map[string]func(*testing.T){
 		"5,000 small commands a second are seen in full": seenInFull,
 		"while sampled, every miss counts once":          missesWhileSampled,
+		"while sampled, a stampede's fills are counted":  stampedesWhileSampled,
 		"large values get only rare windows":             largeValues,
 	})
 }

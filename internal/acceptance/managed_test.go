@@ -13,8 +13,31 @@ import (
 
 func TestWithoutMonitor(t *testing.T) {
 	t.Parallel()
+	together(t, map[string]func(*testing.T){
+		"a stampede and a scan": stampedeAndScanWithoutMonitor,
+		"a wave":                waveWithoutMonitor,
+		"a flush":               func(t *testing.T) { flushAllUnder(t, watchWithoutMonitor(t)) },
+	})
+}
+
+func watchWithoutMonitor(t *testing.T) *rig {
+	t.Helper()
 	server := testenv.Redis(t, "--requirepass", password, "--rename-command", "MONITOR", "")
 	r := watch(t, server, func(o *live.Options) { o.EnableNotifications = true })
+	testenv.Eventually(t, patience, "drover to attach", r.Ready)
+	return r
+}
+
+func waveWithoutMonitor(t *testing.T) {
+	r := watchWithoutMonitor(t)
+	r.pass(time.Second)
+	ledger := r.play(healthyAnd(warmedTogether())...)
+	wave := r.wantIncidents(detector.SynchronizedExpiry)[detector.SynchronizedExpiry]
+	wantNear(t, "loads of the wave in "+wave.Pattern, wave.OriginLoads, ledger.Pattern("stock:*").Total(), 0.1)
+}
+
+func stampedeAndScanWithoutMonitor(t *testing.T) {
+	r := watchWithoutMonitor(t)
 	scan := shop.Scan{Pace: shop.Pace{Rate: 80, After: time.Second, For: scene - time.Second}, Family: catalogue(), From: 500_000}
 	ledger := r.play(healthyAnd(popularKey(), scan)...)
 

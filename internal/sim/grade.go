@@ -84,7 +84,7 @@ func (ep *episode) matches(in *detector.Incident) bool {
 	switch {
 	case in.Kind != ep.kind || !overlaps:
 		return false
-	case ep.key != "":
+	case ep.key != "" && (in.Key != "" || ep.noun == ""):
 		return in.Key == ep.key
 	default:
 		return ep.noun == "" || covers(in.Pattern, ep.noun, ep.example)
@@ -107,8 +107,11 @@ func (g grader) flaws(ep *episode, in *detector.Incident) (flaws []string) {
 	if ep.cause != "" && in.Cause != ep.cause && (g.view.seesRemovals() || !ep.obscure) {
 		add("cause %q, not %q", in.Cause, ep.cause)
 	}
+	if ep.key != "" && in.Key == "" {
+		add("names no key")
+	}
 	if ep.kind == detector.Stampede {
-		if math.Abs(float64(in.OriginLoads)-float64(ep.loads)) > 0.1*float64(ep.loads) {
+		if math.Abs(float64(in.OriginLoads)-float64(ep.loads)) > g.view.tolerance()*float64(ep.loads) {
 			add("%d loads, not %d", in.OriginLoads, ep.loads)
 		}
 		if in.Unconfirmed != ep.unfilled {
@@ -122,7 +125,7 @@ func (g grader) flaws(ep *episode, in *detector.Incident) (flaws []string) {
 }
 
 func (g grader) forecast(o outlook, report *detector.Report) {
-	if g.view == Notifications || g.view == Monitor && declaresBlind(report, o.kind) {
+	if g.view == Notifications || !g.view.seesRemovals() && declaresBlind(report, o.kind) {
 		return
 	}
 	tally := g.result.Score.of(g.view, o.kind)

@@ -16,7 +16,9 @@ type redis struct {
 	maxMemory int // zero means no limit
 	// expiryLag is the longest that active expiry takes to find a key that nobody reads.
 	expiryLag time.Duration
-	wire      []record
+	// busyRate is the commands a second of the other traffic, in the views of a busy server.
+	busyRate float64
+	wire     []record
 }
 
 // entry is a key, whether or not it is there.
@@ -46,6 +48,9 @@ type record struct {
 	outcome collector.Outcome
 	// refused is true for a write that changed nothing.
 	refused bool
+	// present and deadline are the key's afterwards.
+	present  bool
+	deadline collector.Time
 	command
 }
 
@@ -93,7 +98,6 @@ func (w *world) do(c *conn, e *entry, cmd command) bool {
 		seen.refused = cmd.op == collector.OpSet && found && cmd.flags&collector.IfAbsent != 0 ||
 			(cmd.op == collector.OpExpire || cmd.op == collector.OpDelete) && !found
 	}
-	w.wire = append(w.wire, seen)
 
 	switch {
 	case cmd.op == collector.OpSet && (!found || cmd.flags&collector.IfAbsent == 0):
@@ -106,6 +110,8 @@ func (w *world) do(c *conn, e *entry, cmd command) bool {
 	case cmd.op == collector.OpDelete && found:
 		w.remove(e, detector.CauseInvalidation)
 	}
+	seen.present, seen.deadline = e.present, e.deadline
+	w.wire = append(w.wire, seen)
 	for w.maxMemory > 0 && w.used > w.maxMemory {
 		w.evict(w.leastUsed())
 	}

@@ -9,14 +9,18 @@ import (
 type feed struct {
 	detector *detector.Detector
 	batch    *collector.Batch
+	view     View
 	tap      tap
 	sent     collector.Time // how far the detector's time has been moved
 }
 
-// replay shows the wire to a new detector, and returns its last report. At each outlook, it hands
+func (w *world) feed(view View) *feed {
+	return &feed{detector.New(detector.Config{Thresholds: detector.DefaultThresholds()}), collector.NewBatch(), view, view.tap(w), w.wire[0].time}
+}
+
+// replay shows the wire to the detector, and returns its last report. At each outlook, it hands
 // the report of that moment to look.
-func (w *world) replay(view View, look func(outlook, *detector.Report)) *detector.Report {
-	f := &feed{detector.New(detector.Config{Thresholds: detector.DefaultThresholds()}), collector.NewBatch(), view.tap(), w.wire[0].time}
+func (f *feed) replay(w *world, look func(outlook, *detector.Report)) *detector.Report {
 	f.setState(f.tap.state())
 	if f.tap.state().Live { // its time runs before the first event
 		f.advance(f.sent)
@@ -24,12 +28,14 @@ func (w *world) replay(view View, look func(outlook, *detector.Report)) *detecto
 	outlooks := w.outlooks
 	for _, r := range w.wire {
 		for ; len(outlooks) > 0 && outlooks[0].at < r.time; outlooks = outlooks[1:] {
+			f.tap.passTo(f, outlooks[0].at)
 			f.advance(outlooks[0].at)
 			look(outlooks[0], f.detector.Report())
 		}
-		if r.notified() && !view.seesRemovals() {
+		if r.notified() && !f.view.seesRemovals() {
 			continue
 		}
+		f.tap.passTo(f, r.time)
 		if r.op == collector.OpRestart {
 			f.setState(collector.SourceState{})
 			f.setState(f.tap.state())
@@ -39,6 +45,7 @@ func (w *world) replay(view View, look func(outlook, *detector.Report)) *detecto
 		}
 		f.tap.show(f, r)
 	}
+	f.tap.passTo(f, w.now)
 	f.advance(w.now)
 	f.detector.Finish()
 	return f.detector.Report()

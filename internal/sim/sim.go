@@ -58,6 +58,7 @@ func healthyFamilies() []family {
 		{"healthy/polling-waiters", singleFlight(true)},
 		{"healthy/single-flight", singleFlight(false)},
 		{"healthy/early-refresh", earlyRefresh},
+		{"healthy/often-invalidated", oftenInvalidated},
 		{"healthy/jitter", jitteredTTLs},
 		{"healthy/steady-flow", steadyFlow},
 		{"healthy/warming", warming},
@@ -118,7 +119,7 @@ func Run(seed uint64, views ...View) Result {
 	}
 	for _, view := range views {
 		g := grader{world: w, view: view, result: &result}
-		g.incidents(w.replay(view, g.forecast))
+		g.incidents(w.feed(view).replay(w, g.forecast))
 	}
 	return result
 }
@@ -143,6 +144,7 @@ func simulate(seed uint64) (family, *world) {
 		w.findStampedes()
 		w.findHotKeys()
 		if !w.marginal && healthy(seed) == (len(w.episodes) == 0) {
+			w.busyRate = w.number(15_000, 300_000)
 			return f, w
 		}
 	}

@@ -24,10 +24,48 @@ func requireGoal(t *testing.T, scenarios int) {
 		if tally := score.Sum(kind, Notifications); tally.Episodes == 0 || min(tally.Precision(), tally.Recall()) < Goal {
 			t.Errorf("from notifications alone, %s is below %v: %+v", kind, Goal, *tally)
 		}
+		// Windows may miss a small incident, but must not invent one.
+		if tally := score.Sum(kind, Sampled, Windows); tally.Precision() < Goal || tally.Recall() < 0.8 {
+			t.Errorf("on a busy server, %s has %+v", kind, *tally)
+		}
 	}
 }
 
 func TestVerdicts(t *testing.T) { requireGoal(t, 100) }
+
+func TestNoEstimateExceedsTheServersCounts(t *testing.T) {
+	for seed := range uint64(2 * len(troubledFamilies())) {
+		family, w := simulate(seed)
+		for _, view := range []View{Sampled, Windows} {
+			f := w.feed(view)
+			report := f.replay(w, func(outlook, *detector.Report) {})
+			server := f.tap.(*windowTap)
+			counts := server.totals.Plus(server.counts)
+			atMost := func(what string, estimate, count uint64) {
+				if estimate > count {
+					t.Errorf("seed %d %s, %s: %d %s, and the server allows %d", seed, family.name, view, estimate, what, count)
+				}
+			}
+			var sum detector.Traffic
+			for _, p := range report.Patterns {
+				sum.Reads, sum.Misses, sum.Writes = sum.Reads+p.Reads, sum.Misses+p.Misses, sum.Writes+p.Writes
+			}
+			atMost("commands", report.Commands, counts.Commands)
+			atMost("reads", sum.Reads, counts.Reads)
+			// The fills of a burst are counted before the server has been asked, up to the misses that it reported.
+			atMost("writes", sum.Writes, counts.Writes+sum.Misses)
+			for _, key := range report.TopKeys {
+				atMost("commands on "+key.Key, key.Count, counts.Reads+counts.Writes)
+			}
+			for _, in := range report.Incidents {
+				atMost("loads", in.OriginLoads, counts.Reads)
+				if in.Kind == detector.Stampede && view == Sampled {
+					atMost("loads of "+in.Key, in.OriginLoads, in.Misses)
+				}
+			}
+		}
+	}
+}
 
 func seedOf(t *testing.T, name string) uint64 {
 	t.Helper()

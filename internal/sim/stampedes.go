@@ -219,6 +219,18 @@ func earlyRefresh(w *world) {
 	}
 }
 
+// oftenInvalidated has a popular key deleted many times a second, and a quick origin.
+func oftenInvalidated(w *world) {
+	h := w.usualHerd()
+	h.latency, h.rate = w.scale(ms, 5*ms), w.number(50, 300)
+	h.prime(1)
+	h.gather()
+	job, rate := w.loner(), w.number(2, 50)
+	w.note("deletes=%.0f/s", rate)
+	w.traffic(rate, func() { w.del(job, h.key) })
+	w.play(15 * second)
+}
+
 func hotKey(w *world) {
 	h := w.usualHerd()
 	h.ttl, h.rate = w.lifetime(time.Minute), w.number(1500, 4000)

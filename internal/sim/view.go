@@ -13,10 +13,12 @@ const (
 	Stream        View = "stream"        // commands with their outcomes, and expired and evicted keys
 	Monitor       View = "monitor"       // commands alone
 	Notifications View = "notifications" // misses and changes, with no hit, client, TTL or value
+	Sampled       View = "sampled"       // every miss, expiry and eviction, and commands in windows
+	Windows       View = "windows"       // commands in windows alone
 )
 
 // Views lists them all.
-func Views() []View { return []View{Stream, Monitor, Notifications} }
+func Views() []View { return []View{Stream, Monitor, Notifications, Sampled, Windows} }
 
 // tap is a source's way of seeing the server.
 type tap interface {
@@ -24,21 +26,33 @@ type tap interface {
 	state() collector.SourceState
 	// show hands on as much of a record as the source would see.
 	show(f *feed, r record)
+	// passTo lets it do what is due by a time.
+	passTo(f *feed, t collector.Time)
 }
 
-func (v View) tap() tap {
+func (v View) tap(w *world) tap {
 	switch v {
 	case Stream:
 		return streamTap{}
 	case Monitor:
 		return monitorTap{}
-	default:
+	case Notifications:
 		return notificationTap{}
+	default:
+		return newWindowTap(w, v == Sampled)
 	}
 }
 
 // seesRemovals reports whether the view shows expiries and evictions.
-func (v View) seesRemovals() bool { return v != Monitor }
+func (v View) seesRemovals() bool { return v != Monitor && v != Windows }
+
+// tolerance is the share by which a stampede's loads may be off.
+func (v View) tolerance() float64 {
+	if v == Sampled || v == Windows {
+		return 0.3
+	}
+	return 0.1
+}
 
 // hides reports whether an episode leaves no trace in the view, or may pass unseen by the report's own word.
 func (v View) hides(ep *episode, declaredBlind bool) bool {
@@ -47,12 +61,19 @@ func (v View) hides(ep *episode, declaredBlind bool) bool {
 		return declaredBlind || ep.unfilled || ep.kind == detector.SynchronizedExpiry && ep.obscure
 	case Notifications:
 		return ep.needsCommands
+	case Windows:
+		return declaredBlind
 	default:
 		return false
 	}
 }
 
-type streamTap struct{}
+// untimed is a tap that does nothing of its own accord.
+type untimed struct{}
+
+func (untimed) passTo(*feed, collector.Time) {}
+
+type streamTap struct{ untimed }
 
 func (streamTap) state() collector.SourceState {
 	return collector.SourceState{Up: true, Commands: true, Misses: true, Evictions: true}
@@ -60,7 +81,7 @@ func (streamTap) state() collector.SourceState {
 
 func (streamTap) show(f *feed, r record) { f.add(r) }
 
-type monitorTap struct{}
+type monitorTap struct{ untimed }
 
 func (monitorTap) state() collector.SourceState {
 	return collector.SourceState{Up: true, Commands: true}
@@ -72,7 +93,7 @@ func (monitorTap) show(f *feed, r record) {
 }
 
 // notificationTap is a server with MONITOR off, and the flags Emxe$gh.
-type notificationTap struct{}
+type notificationTap struct{ untimed }
 
 func (notificationTap) state() collector.SourceState {
 	return collector.SourceState{Up: true, Live: true, Misses: true, Evictions: true, Writes: true}

@@ -9,14 +9,14 @@ import (
 
 const (
 	burstSlots = 1 << 14
-	maxBursts  = 4
+	maxBursts  = 16
 	// A run of misses ends with a pause of runGap. It is a burst if it is dense and still young.
 	runGap      = 2 * time.Second
 	youngRun    = time.Second
 	burstMisses = 10
-	// A key that was not reported as removed may be one of many that miss all day, so it takes more.
+	// A key that was not reported as removed may be one of many that miss all day, so it takes more
+	// unless there is budget to spare.
 	unprovenBurstMisses = 24
-	longestBurst        = 30 * time.Second
 )
 
 // missRun is the recent misses of one key.
@@ -28,28 +28,6 @@ type missRun struct {
 	burst       *burst
 }
 
-// burst is a run of misses whose fills are worth a window. They begin when the misses stop.
-type burst struct {
-	hash        uint64
-	first, last time.Time
-	misses      uint32
-	longestGap  time.Duration
-	// fills counts those that windows have caught, and looked is how long they have been open since
-	// the last miss.
-	fills   int
-	looked  time.Duration
-	glanced bool
-}
-
-func (b *burst) meanGap() time.Duration { return b.last.Sub(b.first) / time.Duration(b.misses) }
-
-// fillsBegin is when the misses will have paused for so long that the first fill must have landed.
-func (b *burst) fillsBegin() time.Time {
-	const timerSlack = 4 * time.Millisecond // misses are read in batches
-	pause := min(max(6*b.meanGap(), b.longestGap*5/4), b.last.Sub(b.first)/3)
-	return b.last.Add(max(pause, timerSlack))
-}
-
 // burstTable finds the keys whose misses come in a burst, from notifications alone.
 type burstTable struct {
 	runs   *[burstSlots]missRun
@@ -57,7 +35,7 @@ type burstTable struct {
 }
 
 // note takes in a notification, and reports whether a burst begins with it.
-func (t *burstTable) note(e *collector.Event, now time.Time) bool {
+func (t *burstTable) note(e *collector.Event, now time.Time, means means) bool {
 	if t.runs == nil {
 		t.runs = new([burstSlots]missRun)
 	}
@@ -73,21 +51,20 @@ func (t *burstTable) note(e *collector.Event, now time.Time) bool {
 		}
 		return false
 	}
-	if r.hash != e.Hash || !fresh {
-		*r = missRun{hash: e.Hash}
+	if lostAgain := r.hash == e.Hash && r.burst != nil && r.burst.wasFilledBefore(now); lostAgain || r.hash != e.Hash || !fresh {
+		*r = missRun{hash: e.Hash, removed: lostAgain}
 	}
 	if r.misses++; r.misses == 1 {
 		r.first = at
 	}
 	r.last = at
 
-	if b := r.burst; b != nil {
-		b.longestGap = max(b.longestGap, min(now.Sub(b.last), 16*b.meanGap()))
-		b.last, b.misses, b.looked = now, b.misses+1, 0
+	if r.burst != nil {
+		r.burst.noteMiss(now)
 		return false
 	}
 	needed := uint32(unprovenBurstMisses)
-	if r.removed {
+	if r.removed || means.spare > 0 {
 		needed = burstMisses
 	}
 	if r.misses < needed || !r.removed && at.Sub(r.first) > youngRun || len(t.bursts) == maxBursts {
@@ -98,41 +75,33 @@ func (t *burstTable) note(e *collector.Event, now time.Time) bool {
 	return true
 }
 
-func (t *burstTable) noteFill(hash uint64) {
-	for _, b := range t.bursts {
+// of returns the latest burst of a key, or nil.
+func (t *burstTable) of(hash uint64) *burst {
+	for _, b := range slices.Backward(t.bursts) {
 		if b.hash == hash {
-			b.fills++
+			return b
 		}
+	}
+	return nil
+}
+
+// noteSeenTo says that a window has been open until now.
+func (t *burstTable) noteSeenTo(now time.Time) {
+	for _, b := range t.bursts {
+		b.seenTo = now
 	}
 }
 
-// want reports whether a window of the given span should open now, or else when to ask again.
-func (t *burstTable) want(now time.Time, span time.Duration) (open bool, again time.Time) {
-	const enoughFills = 10
+// want reports whether a window should be open for the next step, or else when to ask again.
+func (t *burstTable) want(now time.Time, means means) (open bool, again time.Time) {
 	again = now.Add(time.Hour)
-	t.bursts = slices.DeleteFunc(t.bursts, func(b *burst) bool {
-		loadTime, due := b.last.Sub(b.first), b.fillsBegin()
-		// Long enough to catch the fills if they come at the pace of the misses, or slower if they are
-		// seen to come. With none so far, look once more: the first load may have been a lucky one.
-		limit := min(max(10*b.meanGap(), 20*time.Millisecond), 120*time.Millisecond)
-		if b.fills > 0 || b.looked >= limit {
-			if b.fills == 0 {
-				due = due.Add(loadTime / 2)
-			}
-			limit *= 2
-		}
-		switch {
-		case b.fills >= enoughFills || b.looked >= limit || now.Sub(due) > loadTime+time.Second || loadTime > longestBurst:
-			return true
-		case open:
-		case !b.glanced: // at once, for a lock that is being polled or an origin that is very fast
-			open, b.glanced = true, true
-		case !now.Before(due):
-			open, b.looked = true, b.looked+span
-		case due.Before(again):
+	t.bursts = slices.DeleteFunc(t.bursts, func(b *burst) bool { return b.isOver(now) })
+	for _, b := range t.bursts {
+		if due := b.nextStep(now, means); !due.After(now) {
+			open = true
+		} else if due.Before(again) {
 			again = due
 		}
-		return false
-	})
+	}
 	return open, again
 }

@@ -7,24 +7,50 @@ import (
 	"github.com/drover/drover/collector"
 )
 
+var (
+	saturated = means{all: 60 * time.Millisecond}
+	atEase    = means{all: 3 * time.Second, spare: 1500 * time.Millisecond}
+)
+
 // missAt notes n misses of a key, every so many milliseconds, and counts the bursts that begin.
 func (t *burstTable) missAt(hash uint64, from, every, n int) (begun int) {
 	for i := range n {
-		if t.note(&collector.Event{Hash: hash, Outcome: collector.Miss}, instant(from+i*every)) {
+		if t.note(&collector.Event{Hash: hash, Outcome: collector.Miss}, instant(from+i*every), saturated) {
 			begun++
 		}
 	}
 	return begun
 }
 
-// windowsIn returns the times at which the table opens a window, if each is taken at once.
-func (t *burstTable) windowsIn(from, to int) (opened []int) {
-	for at := from; at < to; at += int(focusStep.Milliseconds()) {
-		if open, _ := t.want(instant(at), focusStep); open {
-			opened = append(opened, at)
+// watch plays 200 ms with a miss in each, and then a fill in every so many of 200 more. It returns the
+// fills that the windows stand for, and how long they were open.
+func watch(means means, fillEvery int) (weighed uint32, open time.Duration) {
+	var table burstTable
+	opened := -1
+	for at := 0; at < 5000; at++ {
+		now := instant(at)
+		if at < 200 {
+			table.missAt(7, at, 1, 1)
+		}
+		if opened < 0 || time.Duration(at-opened)*time.Millisecond%focusStep == 0 {
+			if opened >= 0 {
+				table.noteSeenTo(now)
+			}
+			if wanted, _ := table.want(now, means); !wanted {
+				opened = -1
+			} else if opened < 0 {
+				opened = at
+				table.of(7).open(now, focusStep)
+			}
+		}
+		if opened < 0 {
+			continue
+		}
+		if open += time.Millisecond; at >= 200 && at < 400 && at%fillEvery == 0 {
+			weighed += table.of(7).see(&collector.Event{Op: collector.OpSet}, now.Sub(instant(opened)), now)
 		}
 	}
-	return opened
+	return weighed, open
 }
 
 func TestWhatIsABurst(t *testing.T) {
@@ -42,7 +68,7 @@ func TestWhatIsABurst(t *testing.T) {
 	} {
 		var table burstTable
 		if c.removed {
-			table.note(&collector.Event{Hash: 7}, instant(0))
+			table.note(&collector.Event{Hash: 7}, instant(0), saturated)
 		}
 		if got := table.missAt(7, 0, c.every, c.misses); got != c.want {
 			t.Errorf("%s: %d bursts, want %d", name, got, c.want)
@@ -71,32 +97,29 @@ func TestBurstsAreBounded(t *testing.T) {
 	}
 }
 
-func TestWindowsWaitForTheFills(t *testing.T) {
-	var table burstTable
-	table.missAt(7, 0, 2, 50)
-	if opened := table.windowsIn(98, 106); len(opened) != 1 {
-		t.Errorf("want one glance while the misses go on, got windows at %v", opened)
-	}
-	table.missAt(7, 100, 2, 51)
-	if open, again := table.want(instant(201), focusStep); open || !again.After(instant(201)) || again.After(instant(220)) {
-		t.Errorf("just after the last miss: open is %v, and the next try %v later", open, again.Sub(instant(201)))
-	}
-	if opened := table.windowsIn(216, 224); len(opened) != 2 {
-		t.Errorf("once the misses have stopped, windows opened at %v", opened)
-	}
-	for range 10 {
-		table.noteFill(7)
-	}
-	if opened := table.windowsIn(224, 2000); len(opened) > 0 || len(table.bursts) > 0 {
-		t.Errorf("after ten fills, windows opened at %v", opened)
+func TestFillsAreCountedAsFarAsTheBudgetGoes(t *testing.T) {
+	for _, every := range []int{1, 3} {
+		fills := uint32((400-1)/every - (200-1)/every)
+		if weighed, _ := watch(atEase, every); weighed != fills {
+			t.Errorf("with budget to spare, %d fills count as %d", fills, weighed)
+		}
+		if weighed, open := watch(saturated, every); weighed < fills*3/4 || weighed > fills*5/4 || open > saturated.all {
+			t.Errorf("on a saturated node, %d fills count as %d, after windows of %v", fills, weighed, open)
+		}
 	}
 }
 
-func TestABurstWithoutFillsGetsASecondLookAndEnds(t *testing.T) {
+func TestABurstWithoutFillsEnds(t *testing.T) {
+	if _, open := watch(saturated, 1000); open > saturated.all {
+		t.Errorf("windows were open for %v", open)
+	}
+}
+
+func TestAKeyThatIsLostAgainGetsANewBurst(t *testing.T) {
 	var table burstTable
-	table.missAt(7, 0, 2, 101)
-	opened := table.windowsIn(200, 5000)
-	if total := time.Duration(len(opened)) * focusStep; total > 50*time.Millisecond || opened[len(opened)-1] < 300 || len(table.bursts) > 0 {
-		t.Errorf("windows opened at %v, and %d bursts are left", opened, len(table.bursts))
+	table.missAt(7, 0, 1, 100)
+	table.of(7).see(&collector.Event{Op: collector.OpSet}, 0, instant(100))
+	if late, again := table.missAt(7, 101, 1, 20), table.missAt(7, 500, 1, burstMisses); late != 0 || again != 1 {
+		t.Errorf("%d bursts of misses that the fill overtook, and %d of later ones", late, again)
 	}
 }

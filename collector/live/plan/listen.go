@@ -43,7 +43,10 @@ func (p *Planner) MissesSampled() bool { return p.listening.sampled }
 func (p *Planner) Hear(b *collector.Batch, bytes int, weight float64, now time.Time) {
 	p.chargeNotifications(bytes/notificationSize, now)
 	for i := range b.Events {
-		b.Events[i].Weight = p.listening.weights.Next(weight)
+		e := &b.Events[i]
+		if e.Weight = p.listening.weights.Next(weight); e.Outcome == collector.Miss {
+			e.Weight = p.allowances.reads.take(e.Weight, 1)
+		}
 	}
 }
 

@@ -13,7 +13,9 @@ const (
 	// MONITOR stays on down to leaveLevel of the budget. It comes back on for good from returnLevel,
 	// if it would then take less than returnPart of the income.
 	leaveLevel, returnLevel = 10 * time.Millisecond, 60 * time.Millisecond
-	returnPart              = 0.8
+	// It goes off sooner on a node whose own count shows that it cannot last, to leave some for the windows.
+	busyLeaveLevel = maxReserve * 2 / 3
+	returnPart     = 0.8
 )
 
 // Planner plans for one node. MONITOR stays on while Continuous says so. Otherwise notifications are
@@ -29,8 +31,9 @@ type Planner struct {
 	watched  time.Time
 	spent    time.Duration
 
-	windows   windows
-	listening listening
+	windows    windows
+	listening  listening
+	allowances allowances
 }
 
 // New returns a planner that lets MONITOR take the given share of a core; from 1 on there is no limit.
@@ -44,6 +47,7 @@ func New(share float64, now time.Time, random *rand.Rand) *Planner {
 // Attach starts afresh on a node that has just been reached. The budget carries over.
 func (p *Planner) Attach(load Load, now time.Time) {
 	p.load, p.windows, p.watched = load, windows{random: p.windows.random}, time.Time{}
+	p.allowances = allowances{}
 	p.continuous = p.affordable(1) && p.budget.level(now) > 0
 }
 
@@ -56,7 +60,7 @@ func (p *Planner) SetLoad(load Load) {
 // Continuous reports whether MONITOR can be on all the time.
 func (p *Planner) Continuous(now time.Time) bool {
 	switch level := p.budget.level(now); {
-	case level < leaveLevel:
+	case level < leaveLevel, level < busyLeaveLevel && !p.affordable(1):
 		p.continuous, p.watched = false, time.Time{}
 	case level >= returnLevel && p.affordable(returnPart) && !p.windows.isOpen:
 		p.continuous, p.windows.last = true, time.Time{}
@@ -70,6 +74,7 @@ func (p *Planner) Watch(b *collector.Batch, bytes int, now time.Time) {
 		p.seenCost.Add(0, now.Sub(p.watched), time.Second)
 	}
 	p.watched = now
+	p.allowances.spendOn(b)
 	p.charge(b, bytes, now, false)
 }
 

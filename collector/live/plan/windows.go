@@ -22,6 +22,8 @@ const (
 
 	// mostCost is the most of a core that MONITOR takes: it slows a busy server down.
 	mostCost = 0.9
+	// Bursts come without warning and cannot wait, so a part of the reserve is for their fills alone.
+	keptForFills = maxReserve / 4
 	// overdraft is the debt at which a window ends before its time.
 	overdraft = 5 * time.Millisecond
 )
@@ -70,10 +72,19 @@ func (p *Planner) Look(look collector.Look) {
 
 // FindBursts takes in notifications, and reports whether they may be reason to open a window.
 func (p *Planner) FindBursts(b *collector.Batch, now time.Time) (found bool) {
+	means := p.means()
 	for i := 0; i < len(b.Events) && !p.listening.sampled; i++ {
-		found = p.windows.bursts.note(&b.Events[i], now) || found
+		found = p.windows.bursts.note(&b.Events[i], now, means) || found
 	}
 	return found
+}
+
+// windowCost is the share of a core that a window takes while it is open.
+func (p *Planner) windowCost() float64 { return min(max(p.expectedCost(), p.budget.share), mostCost) }
+
+func (p *Planner) means() means {
+	buys := func(budget time.Duration) time.Duration { return time.Duration(float64(budget) / p.windowCost()) }
+	return means{all: buys(p.budget.reserve), spare: buys(p.budget.reserve - keptForFills)}
 }
 
 // Open returns how long a window should last from now, or else how long to wait before asking again.
@@ -96,6 +107,9 @@ func (p *Planner) Open(now time.Time) (span, wait time.Duration) {
 	case now.Before(w.next) || !p.planRandom(now, least):
 		return 0, max(min(again.Sub(now), w.next.Sub(now)), time.Millisecond)
 	}
+	for _, b := range w.bursts.bursts {
+		b.open(now, w.planned)
+	}
 	return w.planned, 0
 }
 
@@ -104,6 +118,7 @@ func (p *Planner) Prolong(now time.Time) time.Duration {
 	if p.budget.level(now) <= 0 {
 		return 0
 	}
+	p.windows.bursts.noteSeenTo(now)
 	if isAsked, _ := p.isAskedFor(now); !isAsked {
 		return 0
 	}
@@ -117,11 +132,10 @@ func (p *Planner) isAskedFor(now time.Time) (open bool, again time.Time) {
 	if p.budget.reserve <= p.load.leastWindowCost() {
 		return false, now.Add(windowEvery)
 	}
-	if open, again = w.bursts.want(now, focusStep); open {
+	if open, again = w.bursts.want(now, p.means()); open {
 		return true, again
 	}
-	// Bursts come without warning and cannot wait, so a third of the reserve is theirs alone.
-	affordable := p.budget.reserve > maxReserve/3
+	affordable := p.budget.reserve > keptForFills
 	w.looks = slices.DeleteFunc(w.looks, func(look collector.Look) bool {
 		return look.For <= 0 || now.Sub(look.At.UTC()) > time.Second
 	})
@@ -141,7 +155,7 @@ func (p *Planner) isAskedFor(now time.Time) (open bool, again time.Time) {
 // planRandom spends the spare budget, if there is enough. Each event stands for those since the last time.
 func (p *Planner) planRandom(now time.Time, least time.Duration) bool {
 	w, spare := &p.windows, p.budget.spare
-	cost := min(max(p.expectedCost(), p.budget.share), mostCost)
+	cost := p.windowCost()
 	if needed := min(max(least, time.Duration(float64(minWindow+w.overrun)*cost)), maxSpare); spare < needed {
 		w.next = now.Add(p.budget.timeToEarn(needed - spare))
 		return false
@@ -187,14 +201,13 @@ func (p *Planner) Sample(b *collector.Batch, bytes int, now time.Time) (overdraw
 	for i := range b.Events {
 		e := &b.Events[i]
 		p.Stamp(e.Time)
-		e.Flags, e.Weight = e.Flags|collector.Sampled, 0
 		if w.isPast = w.isPast || e.Time.Sub(w.first) >= w.span; !w.isPast {
-			if inTime++; e.Outcome != collector.Miss {
-				e.Weight = w.weights.Next(w.weight)
-			}
+			inTime++
 		}
-		if e.Op == collector.OpSet || e.Op == collector.OpAdd {
-			w.bursts.noteFill(e.Hash)
+		if e.Flags |= collector.Sampled; i > 0 && sameWrite(e, &b.Events[i-1]) && w.bursts.of(e.Hash) == nil {
+			e.Weight = b.Events[i-1].Weight
+		} else {
+			e.Weight = p.weigh(e, now)
 		}
 	}
 	commands := float64(b.Commands)
@@ -204,8 +217,27 @@ func (p *Planner) Sample(b *collector.Batch, bytes int, now time.Time) (overdraw
 		commands = 0
 	}
 	w.seen += commands
-	b.Commands = uint64(w.weights.Next(w.weight * commands))
+	b.Commands = uint64(p.allowances.commands.take(w.weights.Next(w.weight*commands), uint32(commands)))
 	return p.budget.level(now) < -overdraft
+}
+
+// sameWrite reports whether two events are keys of one command, which the node counts once.
+func sameWrite(a, b *collector.Event) bool {
+	return a.Time == b.Time && a.Conn == b.Conn && !a.Op.IsRead() && !b.Op.IsRead()
+}
+
+// weigh returns the number of events that one in the open window stands for.
+func (p *Planner) weigh(e *collector.Event, now time.Time) uint32 {
+	w, allowed := &p.windows, p.allowances.of(e)
+	if b := w.bursts.of(e.Hash); b != nil {
+		if weight := b.see(e, e.Time.Sub(w.first), now); weight > 0 {
+			return allowed.take(weight, weight) // the node has reported as many misses
+		}
+	}
+	if w.isPast || e.Outcome == collector.Miss {
+		return 0
+	}
+	return allowed.take(w.weights.Next(w.weight), 1)
 }
 
 // Close ends the window, which has cost the node overhead besides its lines. It returns how long it was open.
@@ -223,6 +255,7 @@ func (p *Planner) Close(now time.Time, overhead time.Duration) (lasted time.Dura
 	if w.span > 0 {
 		w.seenIn, w.lastCost = w.seenIn+w.span, w.cost.Seconds()/lasted.Seconds()
 	}
+	w.bursts.noteSeenTo(now)
 	w.window = window{}
 	return lasted
 }

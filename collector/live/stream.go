@@ -137,8 +137,9 @@ func (s *stream) Read(p []byte) (int, error) {
 		if s.err != nil {
 			return 0, s.err
 		}
-		wait := heartbeat
-		if s.mayAsk() {
+		// If drover itself stood still, the answer may be waiting in the socket, so it gets one more whole heartbeat.
+		wait, overdue := heartbeat, len(s.awaited) > 0 && min(time.Since(s.heard), time.Since(s.pinged)) > s.source.timing.silence
+		if s.mayAsk() && !overdue {
 			wait = min(wait, max(time.Until(s.due), time.Millisecond))
 		}
 		if !s.current.isOn() && len(s.awaited) == 0 {
@@ -148,8 +149,6 @@ func (s *stream) Read(p []byte) (int, error) {
 		if err := s.conn.SetReadDeadline(time.Now().Add(wait)); err != nil {
 			return 0, err
 		}
-		// If drover itself stood still, the answer may be waiting in the socket, so it always gets one more read.
-		overdue := len(s.awaited) > 0 && min(time.Since(s.heard), time.Since(s.pinged)) > s.source.timing.silence
 		n, err := s.conn.in.Read(p)
 		if s.trickling = n > 0 && n < min(trickle, len(p)); n > 0 {
 			s.heard, s.bytes = time.Now(), s.bytes+n

@@ -40,7 +40,7 @@ func keepBusy(t *testing.T, addr string) {
 	}()
 }
 
-func calls(t *testing.T, client *redis.Client, command string) int {
+func callCount(t *testing.T, client *redis.Client, command string) int {
 	t.Helper()
 	_, rest, _ := strings.Cut(client.Info(t.Context(), "commandstats").Val(), "cmdstat_"+command+":calls=")
 	count, _, _ := strings.Cut(rest, ",")
@@ -63,8 +63,8 @@ func TestWatchingAddsNothingToTheReplicationStream(t *testing.T) {
 	primary.Do("CONFIG", "SET", "maxmemory", "0")
 	w.awaitMonitor(true, "")
 	w.after(0)
-	if after := offset(); after != before || before == "" || calls(t, primary.Client, "xread") < 2 {
-		t.Errorf("the offset went from %q to %q, over %d leases", before, after, calls(t, primary.Client, "xread"))
+	if after := offset(); after != before || before == "" || callCount(t, primary.Client, "xread") < 2 {
+		t.Errorf("the offset went from %q to %q, over %d leases", before, after, callCount(t, primary.Client, "xread"))
 	}
 }
 
@@ -158,7 +158,7 @@ func TestLeasesFollowEachOtherWithNoGap(t *testing.T) {
 	w := watch(t, Options{Addr: server.Addr()})
 	w.up()
 	sent := 0
-	for began := calls(t, server.Client, "xread"); calls(t, server.Client, "xread") < began+6; sent++ {
+	for began := callCount(t, server.Client, "xread"); callCount(t, server.Client, "xread") < began+6; sent++ {
 		server.Do("EXISTS", "k")
 		server.Do("SET", "j", "v", "EX", 100)
 	}
@@ -201,8 +201,8 @@ func TestLeasesInACluster(t *testing.T) {
 	wantLeases := func() {
 		t.Helper()
 		for i, node := range append(nodes, replica) {
-			began := calls(t, node.Client, "punsubscribe")
-			testenv.Eventually(t, patience, "leases", func() bool { return calls(t, node.Client, "punsubscribe") > began+4 })
+			began := callCount(t, node.Client, "punsubscribe")
+			testenv.Eventually(t, patience, "leases", func() bool { return callCount(t, node.Client, "punsubscribe") > began+4 })
 			if s := watchers[i].after(0); !s.state.Misses || s.state.Reconnects > 0 || len(s.events) > 0 {
 				t.Errorf("node %d: state %+v, events %+v, log:\n%s", i, s.state, s.events, s.log)
 			}
@@ -230,8 +230,8 @@ func wantWindows(t *testing.T, opts Options, plainAddr string) {
 	opts.Budget = 0.01
 	w := watch(t, opts)
 	w.await("sampling", func(s seen) bool { return s.state.Sampled })
-	began, from := calls(t, admin, "monitor"), len(w.up().events)
-	testenv.Eventually(t, patience, "windows", func() bool { return calls(t, admin, "monitor") >= began+4 })
+	began, from := callCount(t, admin, "monitor"), len(w.up().events)
+	testenv.Eventually(t, patience, "windows", func() bool { return callCount(t, admin, "monitor") >= began+4 })
 	s := w.await("a sampled write", func(s seen) bool { return len(s.events) > from })
 	if last := s.events[len(s.events)-1]; last.Flags&collector.Sampled == 0 || s.state.Reconnects > 0 {
 		t.Errorf("event %+v, state %+v, log:\n%s", last, s.state, s.log)
@@ -263,7 +263,7 @@ func TestWindowsEndForACertificateUser(t *testing.T) {
 		must(t, admin.Do(t.Context(), "ACL", "SETUSER", "default", "off"))
 	}
 	wantWindows(t, Options{Addr: addr, Login: login.Login}, plainAddr)
-	if resets := calls(t, admin, "reset"); resets > 2 {
+	if resets := callCount(t, admin, "reset"); resets > 2 {
 		t.Errorf("RESET was sent %d times", resets)
 	}
 }

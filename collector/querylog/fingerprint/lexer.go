@@ -156,6 +156,7 @@ func (l *lexer) word(start int) int {
 // a space may be a curly quote, and nothing says where its string ends.
 func (l *lexer) beyondASCII(i int) int {
 	switch r, size := decodeRune(l.sql[i:]); {
+	case '\x91' <= l.sql[i] && l.sql[i] <= '\x94', 'ʹ' <= r && r <= 'ʽ': // the quotes of Windows-1252, and letters that look like quotes
 	case isLetter(r):
 		return l.word(i)
 	case unicode.IsSpace(r), unicode.Is(unicode.Cf, r):

@@ -18,7 +18,7 @@ type place uint8
 const (
 	amongNames     place = iota // clauses and lists of columns, in which only a comparison leads to a value
 	amongArguments              // of a function
-	amongValues                 // VALUES, IN, or a bracket within a value
+	amongValues                 // VALUES, IN, a SELECT from no table, or a bracket within a value
 	amongSettings               // SET, and every statement that is not about tables, such as ALTER ROLE
 )
 
@@ -44,7 +44,9 @@ type statement struct {
 	beyond term
 	scopes []scope
 	// partial is true for a piece that the user has typed, whose beginning and end are unknown.
-	partial, hasTable bool
+	partial bool
+	// hasTable holds the index of each SELECT that has a FROM.
+	hasTable map[int]bool
 }
 
 // structure returns the shape with a ? for each name that may be a value.
@@ -85,7 +87,7 @@ func (ts *terms) structure(partial bool) string {
 // values reports of each term whether it must be hidden.
 func (s *statement) values() []bool {
 	s.scopes = []scope{{place: s.opening()}}
-	s.hasTable = s.partial || s.has("from", "update", "into", "table", "on") || s.scopes[0].place == amongNames && !s.has("select", "values")
+	s.findTables()
 	verdicts := make([]verdict, len(s.terms))
 	for i := range s.terms {
 		t := &s.terms[i]
@@ -105,6 +107,23 @@ func (s *statement) values() []bool {
 		hidden[i] = v == value || v == doubtful && !s.isKnown(&s.terms[i], known)
 	}
 	return hidden
+}
+
+func (s *statement) findTables() {
+	s.hasTable = map[int]bool{}
+	selects := []int{-1} // the latest in each open bracket
+	for i := range s.terms {
+		switch last := len(selects) - 1; s.terms[i].lower {
+		case "(":
+			selects = append(selects, -1)
+		case ")":
+			selects = selects[:max(last, 1)]
+		case "select":
+			selects[last] = i
+		case "from":
+			s.hasTable[selects[last]] = true
+		}
+	}
 }
 
 // knownNames says, of the name that each doubtful term begins with, whether it is structure elsewhere.
@@ -151,15 +170,18 @@ func (s *statement) opening() place {
 func (s *statement) step(i int) {
 	t, now := &s.terms[i], &s.scopes[len(s.scopes)-1]
 	switch {
-	case t.text == "(" || t.text == "[":
+	case s.is(i, "(", "[", "{"):
 		s.scopes = append(s.scopes, scope{place: s.placeWithin(i, *now)})
-	case t.text == ")" || t.text == "]":
+	case s.is(i, ")", "]", "}"):
 		s.scopes = s.scopes[:max(len(s.scopes)-1, 1)]
-	case t.lower == "select", s.is(i-1, "for") && tableVerbs[t.lower]:
+	case t.lower == "select" && !s.hasTable[i] && !s.partial:
+		*now = scope{place: amongValues}
+	case t.lower == "select", s.is(i-1, "for") && tableVerbs[t.lower], now.place == amongValues && s.is(i, "on", "into", "returning"):
 		*now = scope{place: amongNames}
 	case t.lower == "and" && now.inBetween:
 		now.inBetween = false
-	case t.compares(), t.lower == "from" && s.is(i-1, "distinct"), t.lower == "to" && (now.place == amongSettings || s.is(i-1, "similar")):
+	case t.compares(), t.lower == "from" && s.is(i-1, "distinct"), t.lower == "to" && (s.is(i-2, "set") || s.is(i-1, "similar")),
+		now.place == amongSettings && s.is(i, "to", "password", "by"):
 		now.inValue, now.inBetween = true, now.inBetween || t.lower == "between"
 	case t.text == ",", clauseWords[t.lower]:
 		now.inValue = false
@@ -174,7 +196,7 @@ func (s *statement) placeWithin(i int, outer scope) place {
 		return amongSettings
 	case outer.inValue, outer.place == amongValues, s.is(i-1, "values", "value", "in", "array", "row"), s.is(i-2, "call", "execute"):
 		return amongValues
-	case before.isName() && !beforeColumnList[s.at(i-2).lower], s.is(i-1, "if", "replace", "left", "right"):
+	case before.isName() && !beforeColumnList[s.at(i-2).lower], s.is(i-1, "if", "replace", "left", "right", "login", "password"):
 		return amongArguments
 	}
 	return outer.place
@@ -188,7 +210,7 @@ func (s *statement) judge(i int) verdict {
 	case before.text == "::", before.text == "@" && before.end() == t.at:
 		return structure // a type, or a variable
 	case now.place == amongSettings:
-		if !now.inValue && (s.is(i+1, "=", ":=", "to") && i > 0 || s.is(i-1, "reset")) || after.text == "(" && i > 0 {
+		if !now.inValue && (s.is(i+1, "=", ":=", "to", "(") && i > 0 || s.is(i-1, "reset")) {
 			return structure
 		}
 		return value
@@ -200,7 +222,7 @@ func (s *statement) judge(i int) verdict {
 			return structure
 		}
 		return doubtful
-	case !s.hasTable && !before.isName() && after.text != "(":
+	case s.is(i-1, "in", "values"), s.is(i-1, "when") && s.is(i+1, "then"):
 		return doubtful
 	case t.quoted && len(t.parts) == 1 && s.mayBeString(i, now):
 		return doubtful
@@ -212,6 +234,8 @@ func (s *statement) judge(i int) verdict {
 func (s *statement) mayBeString(i int, now scope) bool {
 	switch {
 	case strings.ContainsAny(s.terms[i].text, "@/:=") && !s.is(i-1, "from", "join"):
+		return true
+	case s.is(i-1, "?", "@@", "%", "is", "comment", "transaction"): // to PostgreSQL, ? asks for a key in JSON
 		return true
 	case now.place == amongArguments:
 		return !s.is(i-1, "distinct", "by", "from") && (!s.is(i-1, "(") || !columnFunctions[s.at(i-2).lower])
@@ -239,7 +263,3 @@ func (s *statement) at(i int) *term {
 }
 
 func (s *statement) is(i int, words ...string) bool { return slices.Contains(words, s.at(i).lower) }
-
-func (s *statement) has(words ...string) bool {
-	return slices.ContainsFunc(s.terms, func(t term) bool { return slices.Contains(words, t.lower) })
-}

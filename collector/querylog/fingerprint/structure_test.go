@@ -22,10 +22,12 @@ func TestAValueIsHiddenHoweverItIsWritten(t *testing.T) {
 		"SELECT a FROM t WHERE b = (SELECT c FROM u WHERE d = %)", "SELECT a FROM t WHERE b = CAST(% AS text)", "UPDATE t SET a = %, b = % WHERE id = 1",
 		"INSERT INTO t (a, b) VALUES (%, md5(%))", "INSERT INTO t SET a = %", "CALL login(%)", "EXECUTE find(%)", "ALTER TABLE t ALTER a SET DEFAULT %", "%",
 		"UPDATE t SET a = CASE WHEN b = 1 THEN % ELSE % END",
+		"SELECT a FROM t WHERE b IN (SELECT % UNION SELECT %)", "INSERT INTO t (a, b) SELECT 1, % ON CONFLICT DO NOTHING", "SELECT a FROM t WHERE b = {%,%}",
+		"ALTER FUNCTION f() SET a TO %", "ALTER USER ada PASSWORD %=", "CREATE USER ada IDENTIFIED BY %(1", "SET a = %(1)",
 	}
 	values := []string{
 		`"zqx"`, `"zqx@zqx.org"`, `"a ""zqx"" zqx"`, "`zqx`", "zqx", "zqx9f3k", "zqx_zqx", "zqx zqx", "zqx.zqx", "zqx.zqx@zqx.org", "12ab-zqx4-41d4-zqx",
-		"‘zqx’", "“it's ‘zqx’ -- zqx”", "„zqx“", "«zqx, zqx»", "\x93zqx zqx\x94", "\u00a07777", "\xa07777", "\u202f7777", "\u200b7777", "\u3000'zqx'", "７７７７", "€7777",
+		"‘zqx’", "“it's ‘zqx’ -- zqx”", "„zqx“", "«zqx, zqx»", "\x93zqx, zqx\x94", "ʼzqx, zqxʼ", "\u00a07777", "\xa07777", "\u202f7777", "\u200b7777", "\u3000'zqx'", "７７７７", "€7777",
 	}
 	for _, dialect := range []Dialect{PostgreSQL, MySQL} {
 		for _, place := range places {
@@ -39,6 +41,8 @@ func TestAValueIsHiddenHoweverItIsWritten(t *testing.T) {
 	}
 	for _, place := range []string{
 		"SELECT crypt(%, salt) FROM t", "SELECT a FROM t WHERE % = pw", "SELECT a FROM t WHERE % = password", "SELECT a FROM t WHERE % = ANY(t.roles)", "SELECT CASE WHEN a THEN % END FROM t",
+		"SELECT a FROM t WHERE b ? %", "SELECT a FROM t WHERE b @@ %", "SELECT * FROM login(%)", "SELECT password(%) FROM t", "PREPARE TRANSACTION %",
+		"SELECT CASE a WHEN % THEN 1 END FROM t", "SELECT a FROM t WHERE b IN %",
 	} {
 		if text := textOf(PostgreSQL, strings.ReplaceAll(place, "%", `"zqx"`)); strings.Contains(text, "zqx") {
 			t.Errorf("%s gives %s", place, text)
@@ -55,6 +59,7 @@ func TestStructureStays(t *testing.T) {
 			`UPDATE stock SET count = count - ?, total = price * quantity, "n" = "n" + ? WHERE updated_at > created_at AND owner = ?::uuid`,
 			"SELECT a, größe, 이름1 FROM t x JOIN u ON x.code = u.code LEFT JOIN v USING (id) WHERE b IN (SELECT c FROM w) AND d > now() - INTERVAL ? AND e IS NULL",
 			"WITH r AS (SELECT a FROM t) SELECT CASE WHEN a > ? THEN a ELSE ? END, extract(epoch FROM ts), rank() OVER (PARTITION BY d) FROM r FOR UPDATE SKIP LOCKED",
+			`INSERT INTO t (a) SELECT ? WHERE NOT EXISTS (SELECT ? FROM t WHERE "a" = ?) ON CONFLICT ("a") DO UPDATE SET b = ? RETURNING c`,
 			"SELECT a FROM t WHERE id = ? FOR UPDATE NOWAIT", "SELECT a FROM t ORDER BY b LIMIT ? OFFSET ?",
 			"SELECT a FROM t OFFSET ? ROWS FETCH FIRST ? ROWS ONLY", "SELECT load_product(?)", "SELECT ? AS one", "SHOW server_version",
 			"CREATE TABLE t (id int PRIMARY KEY, body text DEFAULT ? NOT NULL, at timestamp with time zone)", "SET statement_timeout = ?", "SET search_path TO ?",

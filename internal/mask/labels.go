@@ -60,7 +60,23 @@ func readWord(run string, afterAPI, mayHaveCapitals bool) (label, api bool) {
 		}
 		head, tail = string(lowered[0][:len(head)]), string(lowered[1][:len(tail)])
 	}
-	return isLabel(tail) || afterAPI && (tail == "key" || tail == "keys") || beginsLabel(head) || endsLabel(tail), tail == "api"
+	label = isLabel(tail) || afterAPI && (tail == "key" || tail == "keys") || beginsLabel(head) || endsLabel(tail)
+	return label || mayHaveCapitals && humpIsLabel(run), tail == "api"
+}
+
+// humpIsLabel reads sessionKey as session_key would be read.
+func humpIsLabel(run string) bool {
+	for at, end := 0, 0; at < len(run); at = end {
+		end = skip(run, at+1, lower)
+		if word := run[at:end]; len(word) >= len("sid") && len(word) <= maxWord {
+			var lowered [maxWord]byte
+			copy(lowered[:], word)
+			if lowered[0] |= 0x20; isLabel(string(lowered[:len(word)])) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func isLabel(word string) bool {
@@ -70,7 +86,7 @@ func isLabel(word string) bool {
 		"credential", "cookie", "csrf", "xsrf", "nonce", "otp", "totp", "hotp", "msisdn", "ssn", "iban",
 		"reset", "forgot", "recover", "recovery", "unlock", "verify", "verification", "confirm", "confirmation", "activate", "activation",
 		"invite", "invitation", "magic", "magiclink", "unsubscribe", "login", "logon", "signin", "signup", "username",
-		"pin", "pas", "pass", "mfa", "2fa", "captcha", "sm", "sms":
+		"pin", "pas", "pass", "mfa", "2fa", "twofactor", "captcha", "sm", "sms":
 		return true
 	}
 	return false
@@ -88,7 +104,7 @@ func beginsLabel(word string) bool {
 
 func endsLabel(word string) bool {
 	word = strings.TrimSuffix(word, "s")
-	for _, label := range [...]string{"token", "session", "sessionid", "login", "password", "secret", "verify", "verification", "otp", "wreset", "dreset"} {
+	for _, label := range [...]string{"token", "session", "sessionid", "login", "password", "secret", "verify", "verification", "confirmation", "otp", "wreset", "dreset"} {
 		if word[len(word)-1] == label[len(label)-1] && strings.HasSuffix(word, label) {
 			return true
 		}

@@ -30,6 +30,7 @@ func TestOrdinaryKeysStayWhole(t *testing.T) {
 		"internationalizationmessages:en", "session:*", "spring:session:sessions:expires:*", "sess_*", "session:*:preferences", "auth:config",
 		"CmdTypeKeyValueSlice:7", "lockWithRankMayAcquire", "token_bucket:user:42", "laravel_database_laravel_cache_:product:42", "family:👨‍👩‍👧",
 		"preset:summer", "login:attempts:*", "login:page", "reset:*", "product@detail@42", "page:https://shop.example:8443/users/@42", "zip_code:94110", "passenger:1234",
+		"shopPinball:1234", "featureSet:1234", "pkg:react@18.2.0",
 	} {
 		if got := New(Masked, nil, testSecret).Key(key); got != key {
 			t.Errorf("%q shows as %q", key, got)
@@ -51,6 +52,8 @@ func TestSecretsAreHidden(t *testing.T) {
 		{"user:", "jane.doe@corp", ":cart"}, {"to=", "root%40localhost", ""}, {"reset:", "k3J9xQ2m", ""}, {"verify:", "483920", ""}, {"verify:email:", "4839", ""},
 		{"wp:userlogins:", "carol.park", ""}, {"login_attempts:", "bob", ""}, {"passwordReset:", "opensesame", ""}, {"verifyEmail/", "483920", ""},
 		{"2fa:", "483920", ""}, {"u:OTP", "483920", ":tries"}, {"db?user=a&password=", "ab", "&x=1"}, {"login:42:token_", "abcdef", ""}, {"sms:code:", "483920", ""}, {"smscode_", "4839", ""}, {"invite:", "welcome", ""}, {"passcode:", "1234", ""},
+		{"accountReset:", "abcdefg", ""}, {"sessionKey:", "abcdefg", ""}, {"userPinHash:", "4839", ""}, {"emailconfirmation:", "483920", ""}, {"twoFactor:", "483920", ""},
+		{"user:", "jane@10.0.0.5", ":cart"}, {"jdbc:oracle:thin:scott/", "tiger@10.0.0.1", ":1521"},
 	} {
 		before, secret, after := c[0], c[1], c[2]
 		got := New(Masked, nil, testSecret).Key(before + secret + after)

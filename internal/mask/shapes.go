@@ -191,6 +191,9 @@ func domainEnd(s string, i int) (end int) {
 		end = host
 	}
 	if i += size; '0' <= first && first <= '9' {
+		if host := s[i-size : len(s)-len(strings.TrimLeft(s[i:], "0123456789."))]; strings.Count(host, ".") == 3 {
+			end = i - size + len(host) // an IP address
+		}
 		if strings.HasPrefix(s[i:], "x.") {
 			return 0
 		}

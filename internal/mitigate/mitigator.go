@@ -206,7 +206,10 @@ func (m *Mitigator) planAll(ctx context.Context, p *plan, now time.Time) {
 			}
 			s := r.scopes[targets.Keyspace]
 			if s == nil {
-				s = &scope{Mitigator: m, rule: r, keyspace: targets.Keyspace, keys: map[string]*managedKey{}, indexes: m.finderFor(ctx, r, targets.Keyspace)}
+				s = &scope{
+					Mitigator: m, rule: r, keyspace: targets.Keyspace, keys: map[string]*managedKey{},
+					indexes: m.finderFor(ctx, r, targets.Keyspace), attachBy: now.Add(findServers),
+				}
 				r.scopes[targets.Keyspace] = s
 			}
 			s.planOnce(ctx, targets, now, len(snapshot.keyspaces) == 1 || r.Server != "")

@@ -1,9 +1,12 @@
 package mitigate
 
 import (
+	"errors"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/drover/drover/detector"
 )
@@ -25,5 +28,23 @@ func TestARuleForAnUnknownServerIsToldOfOnce(t *testing.T) {
 	}
 	if !strings.Contains(alarms[0], "typo:6379") || !strings.Contains(alarms[0], "cache:6379") {
 		t.Error(alarms[0])
+	}
+}
+
+func TestAServerThatIsNotAttachedYetIsNoFailure(t *testing.T) {
+	m, err := New(Options{
+		Mode: On, Config: Config{Rules: []Rule{{Match: template("a:{id}"), Spread: &Spread{Jitter: time.Minute}, IgnoreIndexes: true}}},
+		Client: func(string, uint32) (redis.UniversalClient, error) { return nil, errors.New("no primary") },
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	start := time.Now()
+	for failures, now := range []time.Time{start, start.Add(findServers)} {
+		m.targets.Store(&snapshot{[]*detector.Targets{{}}, now})
+		m.planAll(t.Context(), m.plan.Load(), now)
+		if m.jobs.Wait(); len(m.Report().Recent) != failures {
+			t.Errorf("after %v: %+v", now.Sub(start), m.Report().Recent)
+		}
 	}
 }

@@ -45,6 +45,8 @@ type scope struct {
 	losses      uint64
 	warmedOnce  bool
 	spreadAt    time.Time
+	// attachBy is when, at the start, the lack of a primary becomes a failure.
+	attachBy time.Time
 	// lastWave and lastTurn are the latest that a sweep was started for.
 	lastWave, lastTurn time.Time
 }
@@ -78,6 +80,12 @@ type sweep struct {
 }
 
 func (s *scope) planOnce(ctx context.Context, targets *detector.Targets, now time.Time, onlyKeyspace bool) {
+	if now.Before(s.attachBy) {
+		if _, err := s.store(); err != nil {
+			return
+		}
+		s.attachBy = time.Time{}
+	}
 	if s.targets.Swap(targets) != targets {
 		s.takeKeys(targets, now)
 	}

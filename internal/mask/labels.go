@@ -66,9 +66,9 @@ func readWord(run string, afterAPI, mayHaveCapitals bool) (label, api bool) {
 
 // humpIsLabel reads sessionKey as session_key would be read.
 func humpIsLabel(run string) bool {
-	for at, end := 0, 0; at < len(run); at = end {
-		end = skip(run, at+1, lower)
-		if word := run[at:end]; len(word) >= len("sid") && len(word) <= maxWord {
+	for run != "" {
+		word := run[:skip(run, 1, lower)]
+		if run = run[len(word):]; len(word) >= len("sid") && len(word) <= maxWord {
 			var lowered [maxWord]byte
 			copy(lowered[:], word)
 			if lowered[0] |= 0x20; isLabel(string(lowered[:len(word)])) {

@@ -27,6 +27,8 @@ type Examination struct {
 	// WantedFlags adds those that drover needs, and WouldEnable is true if it would set them itself.
 	Flags, WantedFlags      string
 	FlagsKnown, WouldEnable bool
+	// SetFlags is the command that sets WantedFlags.
+	SetFlags string
 
 	// Remedy is State.Remedy in parts.
 	Remedy collector.Remedy
@@ -99,6 +101,7 @@ func (e *Examination) predict(source *Source) {
 	s.survey.flags = s.flags()
 	flags := &s.survey.flags
 	e.Flags, e.WantedFlags, e.FlagsKnown = flags.flags, flags.wanted(), flags.known
+	e.SetFlags = flags.command(e.WantedFlags)
 	if source.opts.EnableNotifications && e.Subscribe && (s.mayMonitor() || s.maySubscribe()) && flags.known && e.Flags != e.WantedFlags {
 		if flags.setRefused = e.Refuses(configSet); !flags.setRefused {
 			flags.flags, e.WouldEnable = e.WantedFlags, true

@@ -135,7 +135,7 @@ func (s *session) remedy() collector.Remedy {
 // flags returns the node's notification flags, with what drover needs of them now.
 func (s *session) flags() notifications {
 	flags := s.survey.flags
-	flags.needWrites = !s.mayMonitor()
+	flags.needWrites, flags.unlisted = !s.mayMonitor(), s.survey.unlisted
 	return flags
 }
 

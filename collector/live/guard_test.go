@@ -312,3 +312,44 @@ func TestMissesAreTakenBackAndNeverSentToKeyspaceChannels(t *testing.T) {
 		t.Errorf("flags that were turned off came back as %q", flags())
 	}
 }
+
+func TestFlagsThatRedisHidesAreKept(t *testing.T) {
+	t.Parallel()
+	server := testenv.Standalone(t, "--"+notifySetting, "AnE")
+	application := server.Client.Subscribe(t.Context(), "__keyevent@0__:new")
+	defer application.Close()
+	wantNew := func(key string) {
+		t.Helper()
+		server.Do("SET", key, "v")
+		ctx, cancel := context.WithTimeout(t.Context(), 3*time.Second)
+		defer cancel()
+		if _, err := application.ReceiveMessage(ctx); err != nil {
+			t.Fatalf("no event %s: %v", key, err)
+		}
+	}
+	if _, err := application.Receive(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	source := newSource(t, Options{Addr: server.Addr(), EnableNotifications: true})
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	done := make(chan error, 1)
+	go func() { done <- source.Run(ctx, func(b *collector.Batch) *collector.Batch { return b }) }()
+	testenv.Eventually(t, patience, "misses", func() bool { return callCount(t, server.Client, "config|set") == 1 })
+	wantNew("while drover runs")
+	cancel()
+	<-done
+	wantNew("after its exit")
+}
+
+func TestWritesStayOffKeyspaceChannelsToo(t *testing.T) {
+	t.Parallel()
+	server := testenv.Standalone(t, smallCache("--"+notifySetting, "Kx")...)
+	w := watch(t, Options{Addr: server.Addr(), EnableNotifications: true})
+	remedy := w.up().state.Remedy
+	if flags := server.Client.ConfigGet(t.Context(), notifySetting).Val()[notifySetting]; flags != "xeKE" {
+		t.Errorf("the flags are %q", flags)
+	}
+	server.Do("CONFIG", "SET", notifySetting, remedy[strings.LastIndex(remedy, " ")+1:])
+	w.await("the remedy to work", func(s seen) bool { return s.state.Misses && s.state.Writes })
+}

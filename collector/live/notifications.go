@@ -38,6 +38,29 @@ type notifications struct {
 	removalsOnly bool
 	// added holds the flags that drover has needed since it attached.
 	added string
+	// unlisted holds the flags that the server leaves out of CONFIG GET when A is set.
+	unlisted string
+}
+
+// unlistedFlags goes by the server's reply to HELLO. A flag that it does not know would fail the whole CONFIG SET.
+func unlistedFlags(hello reply) string {
+	var major, minor int
+	_, _ = fmt.Sscanf(field(hello.items, "version"), "%d.%d", &major, &minor)
+	switch {
+	case field(hello.items, "server") == "redis" && (major > 8 || major == 8 && minor >= 2):
+		return "noc"
+	case major >= 7:
+		return "n"
+	}
+	return ""
+}
+
+// keeping adds to new flags those that may be set unseen, since an application may rely on them.
+func (n notifications) keeping(flags string) string {
+	if strings.Contains(n.flags, "A") {
+		return flags + n.unlisted
+	}
+	return flags
 }
 
 func (n notifications) has(flag rune) bool {
@@ -49,6 +72,10 @@ func (n notifications) misses() bool    { return n.has('E') && n.has('m') }
 func (n notifications) writes() bool    { return n.has('E') && n.has('$') }
 func (n notifications) evictions() bool { return n.has('E') && n.has('e') }
 
+// barsMisses is true where they would go to keyspace channels, and a subscriber that rereads its key on
+// every message would never stop.
+func (n notifications) barsMisses() bool { return n.has('K') && !n.has('m') && !n.removalsOnly }
+
 // infer adds a flag whose event has been seen.
 func (n *notifications) infer(flag rune, seen bool) {
 	if seen && !n.has(flag) {
@@ -56,8 +83,9 @@ func (n *notifications) infer(flag rune, seen bool) {
 	}
 }
 
+// needed leaves out the writes with the misses: alone they show no incident, and would reach keyspace channels too.
 func (n notifications) needed() string {
-	if n.removalsOnly {
+	if n.removalsOnly || n.barsMisses() {
 		return removalFlags
 	}
 	if n.needWrites {
@@ -66,12 +94,11 @@ func (n notifications) needed() string {
 	return neededFlags
 }
 
-// wanted returns the flags that are set, followed by those that drover lacks. With K set it leaves out m:
-// misses would go to keyspace channels, and a subscriber that rereads its key on every message would never stop.
+// wanted returns the flags that are set, followed by those that drover lacks.
 func (n notifications) wanted() string {
 	flags := n.flags
 	for _, flag := range n.needed() {
-		if !n.has(flag) && (flag != 'm' || !n.has('K')) {
+		if !n.has(flag) {
 			flags += string(flag)
 		}
 	}
@@ -86,11 +113,12 @@ func (n notifications) remedy() collector.Remedy {
 			"that rereads its key on every message would never stop. Capture packets instead or, if no application needs K, replace it:"
 	)
 	set := func(text, flags string) collector.Remedy {
-		return collector.Remedy{Text: text, Command: SetFlagsCommand(flags)}
+		return collector.Remedy{Text: text, Command: n.command(flags)}
 	}
 	switch {
-	case n.wanted() == n.flags && n.has('K') && !n.has('m') && !n.removalsOnly:
-		return set(keyspace, strings.ReplaceAll(n.flags, "K", "")+"m")
+	case n.barsMisses() && (n.needWrites || n.wanted() == n.flags): // beside MONITOR, the other flags are worth having first
+		n.flags = strings.ReplaceAll(n.flags, "K", "")
+		return set(keyspace, n.wanted())
 	case n.wanted() == n.flags, !n.known && n.removalsOnly && n.evictions():
 		return collector.Remedy{}
 	case !n.known && n.misses() && n.needWrites && !n.writes():
@@ -110,8 +138,9 @@ func (n notifications) remedy() collector.Remedy {
 	return set("Start drover with "+enableFlag+", or run on the server:", n.wanted())
 }
 
-// SetFlagsCommand returns the command that sets the flags. A $ goes last, where a shell leaves it alone.
-func SetFlagsCommand(flags string) string {
+// command returns the command that sets the flags. A $ goes last, where a shell leaves it alone.
+func (n notifications) command(flags string) string {
+	flags = n.keeping(flags)
 	if before, after, ok := strings.Cut(flags, "$"); ok {
 		flags = before + after + "$"
 	}
@@ -154,13 +183,13 @@ func (s *session) setFlags(ctx context.Context, c *control) error {
 	if flags := n.toSet(s.addedMisses); flags != n.flags {
 		adds := !n.has('m') && strings.Contains(flags, "m")
 		s.addedMisses = s.addedMisses || adds // even if the answer is lost
-		switch _, err := c.do(ctx, command.Own("CONFIG"), "SET", notifySetting, flags); {
+		switch _, err := c.do(ctx, command.Own("CONFIG"), "SET", notifySetting, n.keeping(flags)); {
 		case refused(err):
 			n.setRefused = true
 		case err != nil:
 			return err
 		default:
-			s.source.log.Info("Changed the keyspace notifications", "was", n.flags, "now", flags)
+			s.source.log.Info("Changed the keyspace notifications", "was", n.flags, "now", n.keeping(flags))
 			n.flags = flags
 		}
 	}
@@ -181,8 +210,8 @@ func (n *node) takeBackMisses(ctx context.Context) {
 	c := &control{source: n.source}
 	defer c.close()
 	now, err := c.readNotifications(ctx)
-	if err == nil && now.has('m') {
-		_, err = c.do(ctx, command.Own("CONFIG"), "SET", notifySetting, strings.ReplaceAll(now.flags, "m", ""))
+	if now.unlisted = n.last.unlisted; err == nil && now.has('m') {
+		_, err = c.do(ctx, command.Own("CONFIG"), "SET", notifySetting, now.keeping(strings.ReplaceAll(now.flags, "m", "")))
 	}
 	if err != nil {
 		n.source.log.Warn("Could not take m back out of "+notifySetting, "err", err)

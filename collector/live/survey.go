@@ -50,6 +50,7 @@ type Survey struct {
 
 	lease    leaseKey
 	flags    notifications
+	unlisted string
 	monitors monitorList
 	// mode and replica are known even without INFO.
 	mode    string
@@ -119,6 +120,7 @@ func (c *control) greet(ctx context.Context, s *Survey) error {
 		return explainRefusal("HELLO", err)
 	}
 	s.mode, s.replica = field(hello.items, "mode"), field(hello.items, "role") == "replica"
+	s.unlisted = unlistedFlags(hello)
 	s.connID, _ = strconv.ParseUint(field(hello.items, "id"), 10, 64)
 	if err == nil {
 		refusals, _, err := c.source.try(ctx, false, []string{command.OwnHello, "3"})

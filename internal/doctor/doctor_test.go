@@ -138,7 +138,9 @@ func TestTheFirstLinesSayWhyMonitorIsOff(t *testing.T) {
 func TestWithKeyspaceChannelsMissesAreABlindSpot(t *testing.T) {
 	t.Parallel()
 	addr := testenv.Redis(t, "--notify-keyspace-events", "KA").Addr()
-	examine(t, live.Options{EnableNotifications: true}, addr).want(t, false, "K is set", "penetration May be missed", "notify-keyspace-events AEm")
+	examine(t, live.Options{EnableNotifications: true}, addr).want(t, false, "K is set", "penetration May be missed", "notify-keyspace-events AEmn")
+	full := testenv.Redis(t, "--maxmemory", "24mb", "--notify-keyspace-events", "Kx").Addr()
+	examine(t, live.Options{}, full).want(t, true, "K is set", "notify-keyspace-events xEmegh$")
 }
 
 func TestNothingIsChanged(t *testing.T) {

@@ -126,7 +126,7 @@ func notifications(e *live.Examination) Check {
 		c.Status, c.Finding = Note, "None can be received without PSUBSCRIBE."
 		if e.FlagsKnown && e.Flags != e.WantedFlags {
 			c.Status, c.Finding = Gap, c.Finding+" The server also lacks flags."
-			c.Commands = []string{live.SetFlagsCommand(e.WantedFlags)}
+			c.Commands = []string{e.SetFlags}
 		}
 	case !e.FlagsKnown && e.State.BesideCapture:
 		c.Status, c.Finding = Note, "The flags are hidden. Check that notify-keyspace-events includes "+e.WantedFlags+"."

@@ -100,6 +100,8 @@ type MonitorOff struct {
 	Remedies []Remedy `json:"remedies"`
 	// Meanwhile says what notifications still show, or how to get them.
 	Meanwhile Remedy `json:"meanwhile"`
+	// RanksKeys is true while HOTKEYS stands in for MONITOR's reads.
+	RanksKeys bool `json:"ranks_keys,omitempty"`
 }
 
 // MonitorOffLead begins the text of a MonitorOff.
@@ -110,7 +112,7 @@ func (m *MonitorOff) Edited(edit func(string) string) *MonitorOff {
 	if m == nil {
 		return nil
 	}
-	out := &MonitorOff{Reason: edit(m.Reason), Remedies: []Remedy{}, Meanwhile: Remedy{edit(m.Meanwhile.Text), edit(m.Meanwhile.Command)}}
+	out := &MonitorOff{Reason: edit(m.Reason), Remedies: []Remedy{}, Meanwhile: Remedy{edit(m.Meanwhile.Text), edit(m.Meanwhile.Command)}, RanksKeys: m.RanksKeys}
 	for _, r := range m.Remedies {
 		out.Remedies = append(out.Remedies, Remedy{edit(r.Text), edit(r.Command)})
 	}

@@ -113,6 +113,9 @@ func (e *Examination) predict(source *Source) {
 	_, lease := s.subscription()
 	e.State, e.Remedy, e.Verdict, e.Exposure, e.NeedsLease = s.sight(), s.remedy(), s.verdict, leasesInFlight*lease, s.needsLease()
 	e.State.RanksKeys = source.opts.HotKeys && !e.State.Commands && e.Info.Known && !e.Refuses("HOTKEYS")
+	if e.State.MonitorOff != nil {
+		e.State.MonitorOff.RanksKeys = e.State.RanksKeys
+	}
 
 	if !source.opts.NoMonitor {
 		e.Budget = source.opts.Budget

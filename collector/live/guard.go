@@ -71,7 +71,7 @@ func (s *session) monitorOff() *collector.MonitorOff {
 	if s.mayMonitor() || s.source.opts.NoMonitor {
 		return nil
 	}
-	off := &collector.MonitorOff{Reason: s.verdict.Reason(), Meanwhile: s.meanwhile()}
+	off := &collector.MonitorOff{Reason: s.verdict.Reason(), Meanwhile: s.meanwhile(), RanksKeys: s.source.ranking.Load()}
 	first := s.verdict.Remedy()
 	switch refusal := s.survey.MonitorRefusal; {
 	case !s.can.Monitor:

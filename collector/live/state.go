@@ -90,7 +90,11 @@ func (s *session) warnOfGaps(state collector.SourceState) {
 	switch {
 	case state.MonitorOff != nil && !s.warnedOfMonitor:
 		s.warnedOfMonitor = true
-		s.source.log.Warn("Hits and hot keys go unseen. " + state.MonitorRemedy)
+		unseen := "Hits and hot keys"
+		if s.source.opts.HotKeys {
+			unseen = "Hits"
+		}
+		s.source.log.Warn(unseen + " go unseen. " + state.MonitorRemedy)
 	case state.Commands && s.warnedOfMonitor:
 		s.warnedOfMonitor = false
 		s.source.log.Info("MONITOR is on")

@@ -52,6 +52,8 @@ type Section struct {
 	BesideCapture, addsEvictions bool
 	// readsUnseen is true for a node that would give no read rates.
 	readsUnseen bool
+	// fillsUnseen is true for a node that would show something, but not both the misses and the writes.
+	fillsUnseen bool
 }
 
 // HasFailed reports whether drover could not use the subject at all.

@@ -135,6 +135,13 @@ func TestTheFirstLinesSayWhyMonitorIsOff(t *testing.T) {
 	}
 }
 
+func TestMissesAloneAreNotSaidToWork(t *testing.T) {
+	t.Parallel()
+	addr := testenv.Redis(t, "--maxmemory", "24mb", "--maxmemory-policy", "allkeys-lru", "--notify-keyspace-events", "Emxe").Addr()
+	examine(t, live.Options{}, addr).want(t, false, "could miss every stampede", "Emgh$")
+	examine(t, live.Options{EnableNotifications: true}, addr).want(t, false, "would work without MONITOR")
+}
+
 func TestWithKeyspaceChannelsMissesAreABlindSpot(t *testing.T) {
 	t.Parallel()
 	addr := testenv.Redis(t, "--notify-keyspace-events", "KA").Addr()

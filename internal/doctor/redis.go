@@ -51,7 +51,7 @@ func nodeSection(e *live.Examination) Section {
 	state := e.State
 	s := Section{Name: e.Name, User: e.User, Sees: state.Up && (state.Commands || state.Misses || state.RanksKeys), Sampled: state.Sampled, MonitorOff: state.MonitorOff}
 	s.BesideCapture, s.addsEvictions = state.BesideCapture, state.Evictions
-	s.readsUnseen = state.LacksReadRates()
+	s.readsUnseen, s.fillsUnseen = state.LacksReadRates(), s.Sees && !state.Commands && (!state.Misses || !state.Writes)
 	switch {
 	case state.Up && state.BesideCapture:
 		s.Description, s.Checks = describe(e.Info), []Check{reach(e), permissions(e), notifications(e), bufferLimit(e), memory(e)}

@@ -70,7 +70,9 @@ func (r *Report) verdict() string {
 		return "drover would see Redis, but no statement in " + mask.Printable(list(r.names(isUnseen))) + "."
 	case len(r.BrokenRules()) > 0:
 		return "drover would watch, but " + units.Counted(uint64(len(r.BrokenRules())), "mitigation rule") + " would fail."
-	case len(r.names(func(s *Section) bool { return s.MonitorOff != nil })) > 0:
+	case len(r.names(func(s *Section) bool { return s.fillsUnseen })) > 0:
+		return "drover could miss every stampede, wave, scan and avalanche: it has no MONITOR, and too few notifications."
+	case len(r.names(func(s *Section) bool { return s.MonitorOff != nil && !s.MonitorOff.RanksKeys })) > 0:
 		return "drover would work without MONITOR, and so see no hits or hot keys."
 	case gaps > 0:
 		return "drover would work, with " + units.Counted(gaps, "gap") + " to close."

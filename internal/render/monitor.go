@@ -33,12 +33,18 @@ func monitorNotice(sources []detector.Source) []line {
 		}
 		first, before := sources[0], len(sources)
 		off := first.MonitorOff
-		sources = slices.DeleteFunc(sources, func(s detector.Source) bool { return s.MonitorOff.Remedies[0] == off.Remedies[0] })
+		sources = slices.DeleteFunc(sources, func(s detector.Source) bool {
+			return s.MonitorOff.Remedies[0] == off.Remedies[0] && s.MonitorOff.RanksKeys == off.RanksKeys
+		})
 		where := bare(first.Name) + inCache(first.Cache)
 		if others := before - len(sources) - 1; others > 0 {
 			where += " and " + units.Counted(uint64(others), "other node")
 		}
-		d.say("MONITOR is off on " + where + ", so hits, hot keys and read rates are not seen, and ttl_bump and refresh cannot act. " + ownQuotes(off.Reason))
+		loss := "hits, hot keys and read rates are not seen, and ttl_bump and refresh cannot act"
+		if off.RanksKeys {
+			loss = "hits are not seen, and hot keys are estimated by HOTKEYS"
+		}
+		d.say("MONITOR is off on " + where + ", so " + loss + ". " + ownQuotes(off.Reason))
 		for i, r := range off.Remedies {
 			d.advise(fmt.Sprintf("(%d) ", i+1), r)
 		}

@@ -34,3 +34,11 @@ func TestEveryFormatBeginsWithWhyMonitorIsOff(t *testing.T) {
 		}
 	}
 }
+
+func TestTheNoticeDoesNotDenyHotKeysThatAreRanked(t *testing.T) {
+	off := &collector.MonitorOff{Remedies: []collector.Remedy{{Text: "Lower it."}}, RanksKeys: true}
+	text := MonitorNotice([]detector.Source{{Name: "a:1", Up: true, MonitorOff: off.Edited(strings.TrimSpace)}})
+	if !strings.Contains(text, "HOTKEYS") || strings.Contains(text, "ttl_bump") {
+		t.Error(text)
+	}
+}

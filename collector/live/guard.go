@@ -23,11 +23,27 @@ const (
 // judge holds the node's state against the guard.
 func (s *session) judge(now time.Time) {
 	info := s.survey.Info
+	if before := s.beforeDrop; before.Known && info.at.After(before.at) {
+		if s.beforeDrop = (Info{}); tookLargeCommand(before, info) {
+			s.guard.SawLargeCommand(now)
+		}
+	}
 	s.limits = s.survey.limits()
 	s.limits.MemoryKnown = s.limits.MemoryKnown && now.Sub(info.at) < staleInfo
 	s.limits.SecondBuffer = s.survey.lease.name == "" && s.wantsNotifications() && !s.plan.Continuous(now)
 	s.verdict = s.guard.Judge(s.limits, now, s.random)
 	signal(s.mainNews)
+}
+
+// tookLargeCommand reports whether the node's counts have jumped by as much. One that outgrows the pubsub
+// limit is printed, but never arrives: Redis drops the connection first.
+func tookLargeCommand(before, after Info) bool {
+	elapsed := after.at.Sub(before.at)
+	jump := func(from, to uint64, rate float64) float64 {
+		return float64(to) - float64(from) - rate*elapsed.Seconds()
+	}
+	return after.RunID == before.RunID && elapsed < staleInfo &&
+		(jump(before.commands, after.commands, before.CommandRate) >= safety.LongScript || jump(before.input, after.input, before.InputRate) >= safety.LargeCommand)
 }
 
 func (s *Survey) limits() safety.Node {

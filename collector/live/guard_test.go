@@ -353,3 +353,18 @@ func TestWritesStayOffKeyspaceChannelsToo(t *testing.T) {
 	server.Do("CONFIG", "SET", notifySetting, remedy[strings.LastIndex(remedy, " ")+1:])
 	w.await("the remedy to work", func(s seen) bool { return s.state.Misses && s.state.Writes })
 }
+
+// Redis drops the connection before it has sent a line of the script.
+func TestAScriptBeyondThePubSubLimitTurnsMonitorOff(t *testing.T) {
+	t.Parallel()
+	server := testenv.Standalone(t, "--client-output-buffer-limit", "pubsub 256kb 0 0")
+	w := watch(t, Options{Addr: server.Addr(), Budget: 1}, func(t *timing) { t.recheck = time.Hour })
+	w.awaitMonitor(true, "")
+	w.after(0)
+	server.Do("CLIENT", "KILL", "TYPE", "pubsub")
+	if s := w.await("a new connection", func(s seen) bool { return s.state.Up && s.state.Reconnects > 0 }); !s.state.Commands {
+		t.Fatalf("a killed connection has turned MONITOR off: %+v", s.state)
+	}
+	server.Do("EVAL", "for i=1,100000 do redis.call('exists','k') end return 1", 0)
+	w.awaitMonitor(false, "a script of")
+}

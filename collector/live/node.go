@@ -21,6 +21,8 @@ type node struct {
 	plan   *plan.Planner
 	guard  safety.Guard
 	random *rand.Rand
+	// beforeDrop is the last INFO before the server fell silent and then closed a connection in MONITOR.
+	beforeDrop Info
 	// addedMisses is true while the flag for misses is on by drover's doing.
 	addedMisses bool
 	costSeconds float64

@@ -80,6 +80,8 @@ func (s *Source) describe(err error) error {
 		next = "check that its certificate is in date, and give the authority that signed it with --redis.tls-ca-file"
 	case strings.Contains(err.Error(), "remote error: tls:"):
 		next = "it may want " + clientCertificate
+	case isHangUp(err) && wasWatched:
+		err, next = errors.New("it closed the connection"+step), "it may be restarting, or drover fell behind by the pubsub limit of client-output-buffer-limit; its log says which"
 	case isHangUp(err):
 		err, next = errors.New("it closed the connection"+step), "if that lasts, see its log, and "+checkTLS+"; with TLS it may want "+clientCertificate
 	case errors.Is(err, errNotRedis), strings.HasPrefix(err.Error(), "tls:"):

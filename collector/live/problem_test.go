@@ -1,6 +1,7 @@
 package live
 
 import (
+	"io"
 	"os"
 	"strings"
 	"testing"
@@ -14,6 +15,7 @@ func TestAdviceFitsTheFailure(t *testing.T) {
 	for want, failure := range map[string]error{
 		"rediss://":            os.ErrDeadlineExceeded,
 		"SLOWLOG":              outageError{os.ErrDeadlineExceeded},
+		"pubsub limit":         outageError{io.EOF},
 		"password has changed": outageError{serverError("WRONGPASS invalid username-password pair")},
 	} {
 		if got := s.describe(failure).Error(); !strings.Contains(got, want) {

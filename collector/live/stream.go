@@ -22,6 +22,8 @@ const (
 	gather  = 2 * time.Millisecond
 	// idleTick is how late a server with nothing to do ends a lease.
 	idleTick = 110 * time.Millisecond
+	// printStall is the least time for which a large command keeps the server silent.
+	printStall = 15 * time.Millisecond
 )
 
 // errQuit ends a stream whose turn could be ended only with its connection. Nothing is wrong with the node.
@@ -120,8 +122,12 @@ func (s *stream) run(ctx context.Context) error {
 		OnUnparsed: func(line uint64) { s.source.log.Warn("Skipped a line that cannot be read", "line", line) },
 	})
 	err := s.reader.Run(ctx, s.deliver)
+	// A flood, or a stall of drover's own, has a backlog before the end.
+	if err = cmp.Or(s.err, err, io.EOF); s.current.monitor && !s.quitting && isHangUp(err) && time.Since(s.heard) >= printStall {
+		s.locked(func() { s.beforeDrop = s.survey.Info })
+	}
 	s.finish()
-	return cmp.Or(s.err, err, io.EOF)
+	return err
 }
 
 // Read does what is due between reads, then waits for the stream. It times out once for each heartbeat of silence.

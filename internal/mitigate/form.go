@@ -49,10 +49,10 @@ func formOf(value []byte) form {
 		return formQuoted
 	case serialPHP.Match(head):
 		return formPHP
+	case head[0] == '<' && pageTag.Match(head): // in any character set
+		return formPage
 	case isBinary(head):
 		return formBinary
-	case head[0] == '<' && pageTag.Match(head):
-		return formPage
 	case head[0] == '<':
 		return formMarkup
 	case number.Match(head):

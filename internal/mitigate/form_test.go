@@ -41,6 +41,7 @@ func TestWhatMayReplaceAValue(t *testing.T) {
 		{"12", "OK", false},
 		{"<li>a</li>", page, false},
 		{pickle, row, false},
+		{pickle, "<html><title>Bient\xf4t de retour</title>", false},
 		{`a:1:{i:0;i:1;}`, row, false},
 	} {
 		if err := checkReplacement([]byte(c.cached), []byte(c.loaded)); (err == nil) != c.fits {

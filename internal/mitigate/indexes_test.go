@@ -40,6 +40,17 @@ func keepsWithin(list anIndex, actions Rule, action detector.Action, watched boo
 	}
 }
 
+func takesBackPrewarm(watched bool) func(*rig) {
+	return func(r *rig) {
+		r.targets.Watched = watched
+		r.start(warming)
+		r.await(1, detector.Prewarm, detector.Done)
+		time.Sleep(time.Second) // for the searches that the action itself asked for
+		r.do("sadd", "tag:a", "product:2")
+		r.awaitExpiry(hotKey)
+	}
+}
+
 func (d drover) hasSearched(r *rig) bool {
 	finders := d.plan.Load().finders.Load()
 	if finders == nil {
@@ -123,13 +134,15 @@ func TestNoKeyOutlivesItsIndex(t *testing.T) {
 			r.await(2, detector.Prewarm, detector.Skipped)
 			r.holds(hotKey, "")
 		},
-		"prewarm before the first index": func(r *rig) {
-			r.targets.Watched = true
-			r.start(warming)
-			r.await(1, detector.Prewarm, detector.Done)
-			r.do("sadd", "tag:a", "product:2")
-			r.awaitExpiry(hotKey)
-		},
+		"prewarm before the first index":         takesBackPrewarm(true),
+		"prewarm before the first index, unseen": takesBackPrewarm(false),
+		"after a member that is for ever": bump(func(r *rig, until int64) {
+			r.do("config", "set", "zset-max-listpack-entries", 0)
+			for i := range 300 {
+				r.do("zadd", "tag:a:entries", -1, fmt.Sprint("product:x", i))
+			}
+			r.do("zadd", "tag:a:entries", until/1000, hotKey)
+		}),
 	})
 }
 
@@ -150,6 +163,7 @@ func TestWhatNoIndexHoldsBack(t *testing.T) {
 		"a score of for ever":  bumps(Rule{}, func(r *rig, _ int64) { r.do("zadd", "tag:a", -1, hotKey) }),
 		"another key's set":    bumps(Rule{}, expiring("sadd", "tag:a", "product:2", "user:1")),
 		"ids that were viewed": bumps(Rule{}, expiring("zadd", "viewed:7", time.Now().Unix(), "1")),
+		"ids on staging":       bumps(Rule{}, expiring("sadd", "staging:viewed:7", "1")),
 		"the user's word":      bumps(Rule{IgnoreIndexes: true}, tagSet),
 		"an origin that refills": func(r *rig) {
 			r.setRow("1", refillingRow)
@@ -157,6 +171,15 @@ func TestWhatNoIndexHoldsBack(t *testing.T) {
 			r.show(popular(hotKey))
 			r.start(Rule{Refresh: refreshing})
 			r.await(1, detector.Refresh, detector.Done)
+		},
+		"an origin that refills, during a long search": func(r *rig) {
+			r.setRow("1", refillingRow)
+			r.set(hotKey, oldRow, soon)
+			r.start(Rule{Refresh: refreshing}).walks.SetLimit(1)
+			r.do("eval", `for i = 1, 5000 do redis.call('set', 'other:' .. i, 1, 'ex', 600) end return 1`, 0)
+			r.show(popular(hotKey))
+			r.await(1, detector.Refresh, detector.Done)
+			r.expect(r.left(hotKey) > time.Second, "it was asked with %v left", r.left(hotKey))
 		},
 	})
 }

@@ -25,6 +25,8 @@ const (
 	sameDeadline = 250
 	// minGain is the least that an index must leave for a load to be worth it, in milliseconds.
 	minGain = 1000
+	// shortSearch is how long a search for indexes is waited for before the origin is asked whether it refills keys.
+	shortSearch = 2 * time.Second
 )
 
 // A deadline that drover has moved ends in a number of milliseconds that follows from the key. So
@@ -68,7 +70,10 @@ func (s *scope) keepAlive(ctx context.Context, k *managedKey, seen detector.Busy
 	}
 
 	limit, err := s.currentLimit(ctx, e.key, k)
-	if errors.Is(err, index.ErrPending) && time.Until(e.due) > minLead/3 {
+	// An origin that refills the key lists it anew, as the application does, and so need not wait for a long search.
+	refreshes := r.Refresh != nil && r.allows(detector.Refresh) && e.isString
+	mayRefill := refreshes && s.opts.Mode == On && !r.sendsValues.Load()
+	if errors.Is(err, index.ErrPending) && time.Until(e.due) > minLead/3 && (!mayRefill || time.Since(k.presentAt) < shortSearch) {
 		return time.Now()
 	}
 	if r.Bump != nil && r.allows(detector.TTLBump) && err == nil {
@@ -76,9 +81,8 @@ func (s *scope) keepAlive(ctx context.Context, k *managedKey, seen detector.Busy
 			return next
 		}
 	}
-	// An origin that refills the key lists it anew, as the application does.
-	roomy, refreshes := err == nil && limit > e.deadline+minGain, r.Refresh != nil && r.allows(detector.Refresh) && e.isString
-	if refreshes && (roomy || s.opts.Mode == On && !r.sendsValues.Load()) {
+	roomy := err == nil && limit > e.deadline+minGain
+	if refreshes && roomy || mayRefill {
 		return s.refresh(ctx, db, k, e, seen)
 	}
 	switch {

@@ -12,6 +12,8 @@ import (
 const (
 	maxLoans    = 20_000
 	reviewEvery = 250 * time.Millisecond
+	// recheck is how often indexes are searched for while time is lent, where the stream does not show them.
+	recheck = 3 * time.Second
 )
 
 // loan is time that drover has given a key. It is taken back if an index turns up that ends sooner.
@@ -72,6 +74,7 @@ func (s *scope) overdue() map[string]int64 {
 
 func (s *scope) review(ctx context.Context) time.Time {
 	began := time.Now()
+	s.indexes.Want(began.Add(-recheck))
 	back := s.overdue()
 	next := time.Now().Add(max(reviewEvery, censusRest*time.Since(began)))
 	for key, deadline := range back {

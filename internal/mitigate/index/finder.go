@@ -132,7 +132,7 @@ func (f *Finder) Run(ctx context.Context) {
 			names = slices.Collect(maps.Values(f.changed))
 			clear(f.changed)
 		}
-		f.table.forgetOld(now)
+		f.table.forgetOld(f.knownUntil) // until a later look, a listing that has ended is all that tells of its successor
 		f.mu.Unlock()
 		if census {
 			_ = f.Census(ctx) // Deadline tells of a failure
@@ -170,6 +170,8 @@ func (f *Finder) Census(ctx context.Context) error {
 	if f.err, f.nextCensus = err, restAfter(began); err != nil {
 		if f.gapAt = time.Now(); !isAnswer(err) { // a lost connection is worth a try sooner than a refusal
 			f.nextCensus = time.Now().Add(max(minRest, time.Since(began)))
+		} else {
+			f.wanted = false // until the next question
 		}
 		return err
 	}
@@ -213,6 +215,13 @@ func (f *Finder) CatchUp(ctx context.Context, since time.Time, patience time.Dur
 			return
 		}
 	}
+}
+
+// Want asks for knowledge from since on, and does not wait.
+func (f *Finder) Want(since time.Time) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.wanted = f.wanted || !f.knownUntil.After(since)
 }
 
 // Renew waits a moment for knowledge that is current.
@@ -276,5 +285,7 @@ func (f *Finder) follow(name string, matters, known bool) {
 		}
 		delete(f.followed, other)
 	}
-	f.followed[hash] = matters
+	if f.followed[hash] = matters; !matters { // it may have changed while it was read
+		delete(f.changed, hash)
+	}
 }

@@ -1,12 +1,17 @@
 package index
 
 import (
+	"context"
 	"errors"
+	"strconv"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/drover/drover/collector"
 	"github.com/drover/drover/internal/testenv"
 )
 
@@ -44,5 +49,80 @@ func TestWhatCannotBeKnownIsNotGuessed(t *testing.T) {
 	}
 	if f.table.forgetOld(start.Add(time.Hour)); f.table.size != 0 || len(f.table.keys) != 0 {
 		t.Errorf("%d listings are left after their end", f.table.size)
+	}
+}
+
+func finderOf(client redis.UniversalClient) *Finder {
+	return New(Options{
+		Pace: NewPace(), Client: func() (redis.UniversalClient, error) { return client, nil },
+		Resolve: func(member string) []Name {
+			if member != "product:1" {
+				return nil
+			}
+			return []Name{{Rule: "r", Key: member}}
+		},
+	})
+}
+
+// A reply counts against maxmemory, so a large one evicts keys.
+func TestLargeValuesAreNotReadInBulk(t *testing.T) {
+	t.Parallel()
+	const size = 100_000
+	node := testenv.Standalone(t)
+	node.Do("EVAL", `for i = 1, 100 do
+		local value = i .. string.rep('x', ARGV[1])
+		redis.call('rpush', 'jobs', value) redis.call('hset', 'pages', i, value)
+		redis.call('sadd', 'tags', value) redis.call('zadd', 'dead', 1700000000 + i, value)
+	end return 1`, 0, size)
+	node.Do("CONFIG", "RESETSTAT")
+	if err := finderOf(node.Client).Census(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	sent, err := strconv.Atoi(strings.TrimSpace(node.Client.InfoMap(t.Context(), "stats").Item("Stats", "total_net_output_bytes")))
+	if err != nil || sent > 25*size {
+		t.Errorf("the search read %d bytes: %v", sent, err)
+	}
+}
+
+func TestAnEndedListingCountsUntilALaterLook(t *testing.T) {
+	t.Parallel()
+	f := finderOf(nil)
+	f.wanted, f.knownUntil = false, time.Now().Add(-time.Hour)
+	f.table.note("tag", Name{Rule: "r", Key: "product:1"}, 1, true)
+	for _, listings := range f.table.keys {
+		listings[0].keepUntil = time.Now().Add(-time.Minute).UnixMilli()
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), 8*tick)
+	defer cancel()
+	if f.Run(ctx); f.KnownDeadline("product:1") == Never {
+		t.Error("the key passes for unlisted, though the server was not asked again")
+	}
+}
+
+func TestARefusedSearchIsNotRepeatedUnasked(t *testing.T) {
+	t.Parallel()
+	node := testenv.Standalone(t)
+	node.Do("ACL", "SETUSER", "default", "-scan")
+	var passes atomic.Int32
+	f := finderOf(nil)
+	f.nextCensus, f.opts.Client = time.Time{}, func() (redis.UniversalClient, error) { passes.Add(1); return node.Client, nil }
+	ctx, cancel := context.WithTimeout(t.Context(), 4*minRest)
+	defer cancel()
+	if f.Run(ctx); passes.Load() > 1 {
+		t.Errorf("it was tried %d times", passes.Load())
+	}
+}
+
+func TestALargeSetThatIsNoIndexIsReadOnce(t *testing.T) {
+	t.Parallel()
+	node := testenv.Standalone(t)
+	node.Do("EVAL", `for i = 1, ARGV[1] do redis.call('sadd', 'visitors', i) end return redis.call('expire', 'visitors', 600)`, 0, bulky)
+	f := finderOf(node.Client)
+	f.opts.Resolve = func(string) []Name { // it changes while it is read
+		f.changed[collector.HashKey(0, []byte("visitors"))] = "visitors"
+		return nil
+	}
+	if err := f.Census(t.Context()); err != nil || len(f.changed) > 0 {
+		t.Errorf("left to read again: %v, %v", f.changed, err)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"golang.org/x/time/rate"
 
+	"github.com/drover/drover/collector"
 	"github.com/drover/drover/collector/command"
 	"github.com/drover/drover/internal/mitigate/keyscan"
 )
@@ -20,6 +21,8 @@ const (
 	// openCost is what a look at one collection counts for.
 	openCost = 20
 	pageSize = 500
+	// A reply counts against maxmemory. So pages begin with one member, and grow while they stay within pageBytes.
+	pageGrowth, pageBytes = 8, 64 << 10
 	// Hashes and lists mostly hold cached values. They are read in small pages, and only familySample
 	// of those whose names begin alike, unless one is an index.
 	valuePageSize, familySample, maxFamilies = 32, 32, 256
@@ -37,7 +40,8 @@ func Commands() []string {
 // NewPace returns the limit on what Finders walk.
 func NewPace() *rate.Limiter { return rate.NewLimiter(walkRate, walkRate/10) }
 
-var indexWord = regexp.MustCompile(`(?i)tag|index|idx|conj|depend|invalidat|keys|entries|:ti:`)
+// indexWord leaves out the "tag" of words such as "staging".
+var indexWord = regexp.MustCompile(`Tag|(?i)(^|[^a-z])tag|tag(s|[^a-z]|$)|index|idx|conj|depend|invalidat|keys|entries|:ti:`)
 
 // pass is one round of reading.
 type pass struct {
@@ -109,22 +113,32 @@ func (p *pass) read(ctx context.Context, name, kind string) error {
 	if expiry == -1 {
 		expiry = Never
 	}
-	lists, walked := false, 0
-	for cursor, more := uint64(0), expiry > 0; more; {
+	fullPage := pageSize
+	if holdsValues {
+		fullPage = valuePageSize
+	}
+	lists, lapses, walked, bytes, longest := false, expiry != Never, 0, 0, 1
+	for cursor, count, more := uint64(0), 1, expiry > 0; more; count = max(min(count*pageGrowth, fullPage, pageBytes/longest), 1) {
 		var members []member
-		if members, cursor, err = p.page(ctx, name, kind, cursor); redis.HasErrorPrefix(err, "WRONGTYPE") {
+		if members, cursor, err = p.page(ctx, name, kind, cursor, count); redis.HasErrorPrefix(err, "WRONGTYPE") {
 			break
 		} else if err != nil {
 			return err
 		}
-		lapses := expiry != Never
 		for _, m := range members {
+			bytes, longest = bytes+len(m.text), max(longest, len(m.text))
 			lapses = lapses || m.until != Never
 			lists = p.note(name, named, m.text, min(expiry, m.until)) || lists
 		}
-		// Of an index that keeps its members for ever, it is enough to know that it is one.
-		walked += len(members)
-		more = cursor != 0 && (lapses && (lists || named || !holdsValues) || !lapses && !lists && named && walked < bulky)
+		switch walked += len(members); {
+		case cursor == 0, !lists && bytes > max(pageBytes, walked*collector.MaxKeyLen): // too long to be names
+			more = false
+		case walked < fullPage:
+		case lapses:
+			more = lists || named || !holdsValues
+		default: // of an index that keeps its members for ever, it is enough to know that it is one
+			more = !lists && named && walked < bulky
+		}
 		if err := p.opts.Pace.WaitN(ctx, min(openCost+len(members), p.opts.Pace.Burst())); err != nil {
 			return err
 		}
@@ -159,17 +173,13 @@ type member struct {
 }
 
 // page reads some members. The cursor is 0 at the start and at the end.
-func (p *pass) page(ctx context.Context, name, kind string, cursor uint64) (members []member, next uint64, err error) {
+func (p *pass) page(ctx context.Context, name, kind string, cursor uint64, count int) (members []member, next uint64, err error) {
 	var items []string
 	if kind == "list" {
-		if items, err = p.client.Do(ctx, command.Own("lrange"), name, cursor, cursor+valuePageSize-1).StringSlice(); len(items) == valuePageSize {
-			next = cursor + valuePageSize
+		if items, err = p.client.Do(ctx, command.Own("lrange"), name, cursor, cursor+uint64(count)-1).StringSlice(); len(items) == count {
+			next = cursor + uint64(count)
 		}
 	} else {
-		count := pageSize
-		if kind == "hash" {
-			count = valuePageSize
-		}
 		cmd := redis.NewScanCmd(ctx, nil, command.Own(kind[:1]+"scan"), name, cursor, "count", count)
 		err = p.client.Process(ctx, cmd)
 		items, next = cmd.Val()

@@ -47,7 +47,9 @@ func (g grader) incidents(report *detector.Report) {
 			}
 		}
 		if excused {
-			tally.Excused++
+			if tally.Excused++; match != nil {
+				tally.FoundAnyway++
+			}
 			continue
 		}
 		tally.Episodes++

@@ -12,10 +12,13 @@ type feed struct {
 	view     View
 	tap      tap
 	sent     collector.Time // how far the detector's time has been moved
+	// observed, if set, is called after each batch.
+	observed func()
 }
 
-func (w *world) feed(view View) *feed {
-	return &feed{detector.New(detector.Config{Thresholds: detector.DefaultThresholds()}), collector.NewBatch(), view, view.tap(w), w.wire[0].time}
+func (w *world) feed(view View, config detector.Config) *feed {
+	config.Thresholds = detector.DefaultThresholds()
+	return &feed{detector: detector.New(config), batch: collector.NewBatch(), view: view, tap: view.tap(w), sent: w.wire[0].time}
 }
 
 // replay shows the wire to the detector, and returns its last report. At each outlook, it hands
@@ -95,5 +98,7 @@ func (f *feed) setState(state collector.SourceState) {
 func (f *feed) send() {
 	f.batch.Node = "sim"
 	f.detector.Observe(f.batch)
-	f.batch.Reset()
+	if f.batch.Reset(); f.observed != nil {
+		f.observed()
+	}
 }

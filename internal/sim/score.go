@@ -16,8 +16,8 @@ const Goal = 0.99
 type Tally struct {
 	// Episodes had to be reported. Of them, Found were; Exact also in time, with the right cause and loads.
 	Episodes, Found, Exact int
-	// Excused episodes could not be seen in their view.
-	Excused int
+	// Excused episodes need not be seen in their view. Of them, FoundAnyway were.
+	Excused, FoundAnyway int
 	// False counts the Reported incidents that had no episode of their own.
 	Reported, False int
 	// Foreseen counts the Outlooks at which the forecast was right.
@@ -45,7 +45,8 @@ func share(part, whole int) float64 {
 func (t *Tally) add(u *Tally) {
 	*t = Tally{
 		Episodes: t.Episodes + u.Episodes, Found: t.Found + u.Found, Exact: t.Exact + u.Exact, Excused: t.Excused + u.Excused,
-		Reported: t.Reported + u.Reported, False: t.False + u.False, Outlooks: t.Outlooks + u.Outlooks, Foreseen: t.Foreseen + u.Foreseen,
+		FoundAnyway: t.FoundAnyway + u.FoundAnyway,
+		Reported:    t.Reported + u.Reported, False: t.False + u.False, Outlooks: t.Outlooks + u.Outlooks, Foreseen: t.Foreseen + u.Foreseen,
 	}
 }
 
@@ -76,12 +77,13 @@ func (s Score) Sum(kind detector.Kind, views ...View) *Tally {
 // String is a table with a row for each view and kind.
 func (s Score) String() string {
 	var table strings.Builder
-	const row = "%-14s %-20s %8v %8v %9.9v %7.7v %9s %9s\n"
-	fmt.Fprintf(&table, row, "view", "kind", "episodes", "excused", "precision", "recall", "exact", "forecasts")
+	const row = "%-14s %-20s %8v %8v %9.9v %7.7v %7.7v %9s %9s\n"
+	fmt.Fprintf(&table, row, "view", "kind", "episodes", "excused", "precision", "recall", "of all", "exact", "forecasts")
 	for _, view := range Views() {
 		for _, kind := range detector.Kinds() {
 			if t := s.of(view, kind); *t != (Tally{}) {
 				fmt.Fprintf(&table, row, view, kind, t.Episodes, t.Excused, fmt.Sprintf("%.3f", t.Precision()), fmt.Sprintf("%.3f", t.Recall()),
+					fmt.Sprintf("%.3f", share(t.Found+t.FoundAnyway, t.Episodes+t.Excused)),
 					fmt.Sprintf("%d/%d", t.Exact, t.Found), fmt.Sprintf("%d/%d", t.Foreseen, t.Outlooks))
 			}
 		}

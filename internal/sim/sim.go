@@ -119,7 +119,7 @@ func Run(seed uint64, views ...View) Result {
 	}
 	for _, view := range views {
 		g := grader{world: w, view: view, result: &result}
-		g.incidents(w.feed(view).replay(w, g.forecast))
+		g.incidents(w.feed(view, detector.Config{}).replay(w, g.forecast))
 	}
 	return result
 }

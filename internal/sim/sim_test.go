@@ -37,7 +37,7 @@ func TestNoEstimateExceedsTheServersCounts(t *testing.T) {
 	for seed := range uint64(2 * len(troubledFamilies())) {
 		family, w := simulate(seed)
 		for _, view := range []View{Sampled, Windows} {
-			f := w.feed(view)
+			f := w.feed(view, detector.Config{})
 			report := f.replay(w, func(outlook, *detector.Report) {})
 			server := f.tap.(*windowTap)
 			counts := server.totals.Plus(server.counts)

@@ -15,10 +15,11 @@ const (
 	Notifications View = "notifications" // misses and changes, with no hit, client, TTL or value
 	Sampled       View = "sampled"       // every miss, expiry and eviction, and commands in windows
 	Windows       View = "windows"       // commands in windows alone
+	Capture       View = "capture"       // commands with their replies, and the keys of scripts
 )
 
 // Views lists them all.
-func Views() []View { return []View{Stream, Monitor, Notifications, Sampled, Windows} }
+func Views() []View { return []View{Stream, Monitor, Notifications, Sampled, Windows, Capture} }
 
 // tap is a source's way of seeing the server.
 type tap interface {
@@ -38,13 +39,15 @@ func (v View) tap(w *world) tap {
 		return monitorTap{}
 	case Notifications:
 		return notificationTap{}
+	case Capture:
+		return &captureTap{}
 	default:
 		return newWindowTap(w, v == Sampled)
 	}
 }
 
 // seesRemovals reports whether the view shows expiries and evictions.
-func (v View) seesRemovals() bool { return v != Monitor && v != Windows }
+func (v View) seesRemovals() bool { return v != Monitor && v != Windows && v != Capture }
 
 // tolerance is the share by which a stampede's loads may be off.
 func (v View) tolerance() float64 {
@@ -61,7 +64,7 @@ func (v View) hides(ep *episode, declaredBlind bool) bool {
 		return declaredBlind || ep.unfilled || ep.kind == detector.SynchronizedExpiry && ep.obscure
 	case Notifications:
 		return ep.needsCommands
-	case Windows:
+	case Windows, Capture:
 		return declaredBlind
 	default:
 		return false

@@ -69,6 +69,8 @@ type SourceState struct {
 	CostSeconds float64 `json:"cost_seconds,omitempty"`
 	// CommandRate is the node's own count of commands a second.
 	CommandRate float64 `json:"command_rate,omitempty"`
+	// WriteCalls, if set, is its count of the commands that may change a key. It is kept up while commands are sampled.
+	WriteCalls *uint64 `json:"write_calls,omitempty"`
 
 	// Capture is true for packets, whose replies give outcomes, sizes and errors. BesideCapture is
 	// true for a server that only adds its expiries and evictions to those.

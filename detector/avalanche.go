@@ -20,6 +20,8 @@ const (
 // cacheHistory is the last minute of the whole cache.
 type cacheHistory struct {
 	reads, misses, fills, firstFills series
+	// commands holds the nodes' own rates, once a step, and writeCalls their own counts, by when they were told.
+	commands, writeCalls series
 	// evictions counts the keys reported as evicted, and vanished those that missed before their
 	// time with no such report.
 	evictions, vanished series
@@ -172,13 +174,38 @@ func (d *Detector) presumeStorm(p *pattern, start, at instant, bytes float64) bo
 	return true
 }
 
+// outgrowsTraffic reports whether a rate is above a limit that has grown with the nodes' own command rate
+// since start. That rate stands in for the reads where hits are not seen, and comes up to two polls late.
+func (d *Detector) outgrowsTraffic(rate, limit float64, start, at instant) bool {
+	usual := d.usualRate(&d.history.commands, start) * step.Seconds()
+	return usual == 0 || at.Sub(start) >= 2*time.Second && rate*usual >= limit*float64(d.history.commands.Peak(start, at, step))
+}
+
+func (l *sourceList) commandRate() (sum float64) {
+	for _, s := range l.all {
+		sum += s.state.CommandRate
+	}
+	return sum
+}
+
+func (d *Detector) shareHasGrown(fills, reads float64, at instant) bool {
+	a := &d.avalanche
+	if d.sources.hideHits() {
+		return d.outgrowsTraffic(fills/at.Sub(a.at).Seconds(), 2*a.usual.firstFills, a.at, at)
+	}
+	if d.sampling() && a.cause == CauseEviction && at.Sub(a.at) < 3*time.Second {
+		return false // sampled reads run a second behind
+	}
+	return fills*a.usual.reads >= 2*a.usual.firstFills*reads
+}
+
 func (d *Detector) lookForReloads(at instant) {
 	a, h, needed := &d.avalanche, &d.history, float64(d.config.Thresholds.AvalancheKeys)
 	seconds := at.Sub(a.at).Seconds()
 	fills, reads := float64(h.firstFills.Sum(a.at, at)), float64(h.reads.Sum(a.at, at))
 	reloads, usual := float64(h.reloads.Sum(a.at, at)), a.usual.firstFills*seconds
 	// More traffic brings more fills too, so their share must have grown.
-	surged := fills >= 2*usual+needed && (fills*a.usual.reads >= 2*a.usual.firstFills*reads || d.sources.hideHits())
+	surged := fills >= 2*usual+needed && d.shareHasGrown(fills, reads, at)
 	confirmed := surged && (reloads >= needed || a.presumed)
 	if a.cause != CauseEviction {
 		confirmed = surged || reloads >= needed

@@ -81,6 +81,9 @@ func (d *Detector) Observe(batch *collector.Batch) {
 	d.unparsed += batch.Unparsed
 	d.events += uint64(len(batch.Events))
 	d.dropped.Events += batch.Dropped
+	if before, now := d.sources.stateOf(batch.Node).WriteCalls, batch.State; before != nil && now != nil && now.WriteCalls != nil {
+		d.history.writeCalls.Add(d.now, *now.WriteCalls-min(*before, *now.WriteCalls))
+	}
 	var interrupted bool
 	d.source, interrupted = d.sources.update(batch)
 	if d.captured = d.source.state.Capture; d.captured {
@@ -213,6 +216,7 @@ func (d *Detector) observe(e *collector.Event) {
 
 // tick does the work that depends on time passing. at is the end of the step that has passed.
 func (d *Detector) tick(at instant) {
+	d.history.commands.Add(at, uint64(d.sources.commandRate()))
 	d.reviewLog()
 	d.settleSuspects()
 	d.reviewBursts()

@@ -21,6 +21,8 @@ const (
 	// overtaking is how far the notifications and a window, or a primary and its replica, may be
 	// out of step.
 	overtaking = 50 * time.Millisecond
+	// countDelay is how long after a write the node's own count may take to show it.
+	countDelay = 1500 * time.Millisecond
 	// maxSampleWait is how long a miss waits for a window to show what happens to its kind.
 	maxSampleWait = 4 * time.Second
 )
@@ -220,14 +222,15 @@ func (d *Detector) sampleBurst(k *keyState, p *pattern, e *collector.Event) {
 	weight := cmp.Or(uint64(e.Weight), b.misses)
 	b.fillsWeighed += weight
 	b.fillsVariance += float64(weight) * float64(weight-1)
-	b.last = d.now
-	b.clients.add(d.hostOf(e), 1)
-	if b.fillsSeen >= min(sampledFills, p.thresholds.StampedeLoads) || b.incident != nil {
-		d.estimateBurst(t, p, false)
+	b.last, b.bounded = d.now, d.source.state.WriteCalls != nil
+	if b.bounded {
+		b.gap = max(b.gap, countDelay)
 	}
+	b.clients.add(d.hostOf(e), 1)
+	d.estimateBurst(t, p, false)
 }
 
-// estimateBurst books the loads that a burst's fills stand for, up to its misses. Once it is over, all the
+// estimateBurst books the loads that a burst's fills stand for, up to its misses and the writes that Redis has counted. Once it is over, all the
 // misses are taken for loads if chance can explain the difference.
 func (d *Detector) estimateBurst(t *trackedKey, p *pattern, over bool) {
 	b := t.burst
@@ -236,10 +239,14 @@ func (d *Detector) estimateBurst(t *trackedKey, p *pattern, over bool) {
 	if over && !b.guessed && float64(b.misses-loads) <= 3*math.Sqrt(float64(b.misses)*max(meanWeight-1, 0)) {
 		loads = b.misses
 	}
+	if b.bounded {
+		loads = min(loads, max(d.history.writeCalls.Sum(b.before.waitingSince, d.now.Add(step)), uint64(b.fillsSeen)))
+	}
 	if b.incident == nil {
 		least := max(float64(b.fillsWeighed)-doubt, float64(b.fillsSeen))
 		// Where the misses are only guessed, the key may have been filled unseen long before.
-		if min(least, float64(loads)) < float64(p.thresholds.StampedeLoads) || b.guessed && b.laterReads > 3*uint64(b.fillsSeen) {
+		if b.fillsSeen < min(sampledFills, p.thresholds.StampedeLoads) || min(least, float64(loads)) < float64(p.thresholds.StampedeLoads) ||
+			b.guessed && b.laterReads > 3*uint64(b.fillsSeen) {
 			return
 		}
 	}

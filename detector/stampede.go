@@ -28,6 +28,11 @@ type burst struct {
 	fillsWeighed  uint64
 	fillsVariance float64
 	guessed       bool
+	// bounded is true if the node counts its writes.
+	bounded bool
+	// byParts is true if its fills are notified parts of a value, and expiries counts the TTLs that were set after them.
+	byParts  bool
+	expiries uint64
 	// unstored is true when a fill has failed, so that the key goes on missing.
 	unstored bool
 	// overrun is true when there were more writes than reads to explain them.
@@ -82,7 +87,7 @@ func (d *Detector) startBurst(k *keyState, p *pattern, e *collector.Event) {
 		return
 	}
 	b := &burst{
-		before: *k, first: d.now, last: d.now, part: e.Part,
+		before: *k, first: d.now, last: d.now, part: e.Part, byParts: e.Op == collector.OpAdd && e.Flags&collector.Notified != 0,
 		loads: uint64(e.Weight), owed: uint64(k.waiting - min(e.Weight, k.waiting)),
 	}
 	b.lockTTL, b.locked = d.lockOn(k, p, e)
@@ -145,7 +150,7 @@ func (d *Detector) continuesBurst(k *keyState, p *pattern, e *collector.Event) b
 		if k.presence == missed {
 			b.misses += uint64(k.waiting)
 		}
-	case e.Op == collector.OpAdd && e.Part != b.part:
+	case e.Op == collector.OpAdd && (e.Part != b.part || b.byParts && (b.expiries > 0 || d.now.Sub(k.writtenAt) < nextPart)):
 		return true // more of a value that is already counted
 	case b.owed == 0:
 		b.overrun = b.overrun || d.now.Sub(b.last) > 0
@@ -174,6 +179,18 @@ func (d *Detector) continuesBurst(k *keyState, p *pattern, e *collector.Event) b
 		d.openStampede(t, p, b.before.waitingSince)
 	}
 	return true
+}
+
+// nextPart is the span within which a notified part of a value is taken for more of the same.
+const nextPart = 2 * time.Millisecond
+
+// closeValue handles a TTL during a burst. Notifications do not tell one value's parts from another's, but each value gets one TTL.
+func (d *Detector) closeValue(k *keyState, p *pattern, e *collector.Event) {
+	if b := d.burstOf(k); b != nil && b.byParts {
+		if b.expiries += uint64(e.Weight); b.expiries > b.loads {
+			d.continuesBurst(k, p, e)
+		}
+	}
 }
 
 func (d *Detector) openStampede(t *trackedKey, p *pattern, start instant) {
@@ -299,6 +316,9 @@ func (d *Detector) endBurst(t *trackedKey) {
 // reviewBursts ends the bursts that have died down, and looks at the keys that no fill comes for.
 func (d *Detector) reviewBursts() {
 	d.tracked.bursting = slices.DeleteFunc(d.tracked.bursting, func(t *trackedKey) bool {
+		if b := t.burst; b != nil && b.bounded {
+			d.estimateBurst(t, d.patternOf(t), false)
+		}
 		if b := t.burst; b != nil && (b.over(d.now) || b.sure() && b.owed == 0 && !b.unstored && d.now.Sub(b.last) > step || d.ending) {
 			d.endBurst(t)
 		}

@@ -84,6 +84,9 @@ func (d *Detector) lookForWave(p *pattern, at instant) {
 		if 2*float64(w.undated.Sum(start, at)) < reloads || !p.surgesWithoutJitter(start, at) {
 			return
 		}
+		if usualFills, _ := p.usualRate(&p.history.firstFills, start); p.habits.hitsUnseen && !d.outgrowsTraffic(reloads/at.Sub(start).Seconds(), 3*usualFills, start, at) {
+			return
+		}
 		if d.avalanche.presumed || d.presumeStorm(p, start, at, max(reloads*w.sizes.mean(), 1)) {
 			w.lastEnd = at
 			return

@@ -54,7 +54,9 @@ func (d *Detector) write(k *keyState, p *pattern, e *collector.Event) {
 
 // isClaim reports whether a write takes a lock rather than stores a value.
 func (d *Detector) isClaim(k *keyState, e *collector.Event) bool {
-	if e.Flags&collector.Scripted != 0 && k.presence != present && k.waiting > 0 && d.now.Sub(k.waitingSince) < time.Millisecond {
+	// A notification does not say whether a script was at work, but that is how queues make the hash of a job.
+	maybeScripted := e.Flags&collector.Scripted != 0 || e.Flags&collector.Notified != 0 && e.Op == collector.OpAdd
+	if maybeScripted && k.presence != present && k.waiting > 0 && d.now.Sub(k.waitingSince) < time.Millisecond {
 		return true // the script checked and then wrote, with no origin in between
 	}
 	if e.Flags&collector.Notified != 0 {
@@ -228,6 +230,7 @@ func (d *Detector) setTTL(k *keyState, p *pattern, e *collector.Event) {
 	}
 	if k.tracked != 0 {
 		d.tracked.at(k).retimedAt = d.now
+		d.closeValue(k, p, e)
 	}
 	d.setDeadline(k, p, e.TTL)
 }

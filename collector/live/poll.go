@@ -38,6 +38,10 @@ func (s *session) poll(ctx context.Context, c *control) error {
 				return err
 			}
 			s.countCalls(ctx, c, &flushes, false)
+			s.locked(func() {
+				s.measure(time.Now())
+				s.report()
+			})
 		case key := <-s.source.probes:
 			s.answerProbe(ctx, c, key)
 			pause(ctx, s.source.timing.probeGap)
@@ -108,10 +112,6 @@ func (s *session) recheck(ctx context.Context, c *control, polls int) error {
 		return errChanged
 	}
 	_ = s.setFlags(ctx, c) // the next poll tries again
-	s.locked(func() {
-		s.measure(time.Now())
-		s.report()
-	})
 	return nil
 }
 
@@ -139,6 +139,7 @@ func (s *session) countCalls(ctx context.Context, c *control, last *flushCount, 
 		return
 	}
 	s.locked(func() {
+		s.writeCalls = &calls.writes
 		if info := s.survey.Info; info.tellsLookups {
 			s.plan.Count(plan.Counts{Commands: info.commands, Reads: info.lookups, Writes: calls.writes})
 		}

@@ -38,6 +38,8 @@ type session struct {
 	reported               time.Time
 	coverage, missCoverage plan.Meter
 	cost                   plan.Meter
+	// writeCalls is the node's own count, as last read.
+	writeCalls *uint64
 }
 
 func (n *node) newSession(survey Survey) *session {

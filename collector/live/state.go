@@ -46,6 +46,7 @@ func (s *session) sight() collector.SourceState {
 	flags, info, opts := s.survey.flags, s.survey.Info, s.source.opts
 	state := s.upState(info)
 	state.Commands, state.Sampled, state.CountsFlushes = s.continuous || s.sampled, s.sampled, s.countsFlushes()
+	state.WriteCalls = s.writeCalls
 	state.RanksKeys, state.Replicas = s.source.ranking.Load(), info.Replicas
 	if s.continuous && s.can.Together || !s.continuous && s.maySubscribe() {
 		state.Misses, state.Evictions, state.Writes = flags.misses(), flags.evictions(), flags.writes()

@@ -53,7 +53,9 @@ func (t *windowTap) load(rate float64) plan.Load {
 }
 
 func (t *windowTap) state() collector.SourceState {
-	return collector.SourceState{Up: true, Live: true, Commands: true, Sampled: true, Misses: t.notified, Evictions: t.notified}
+	return collector.SourceState{
+		Up: true, Live: true, Commands: true, Sampled: true, Misses: t.notified, Evictions: t.notified, WriteCalls: new(t.totals.Writes),
+	}
 }
 
 func (t *windowTap) show(f *feed, r record) {
@@ -187,6 +189,7 @@ func (t *windowTap) poll(f *feed) {
 	t.totals = t.totals.Plus(t.counts)
 	t.planner.Count(t.totals)
 	t.counts, t.nextPoll = plan.Counts{}, t.now.Add(second)
+	f.setState(t.state())
 	for _, key := range f.detector.NextProbes(probesEachSecond) {
 		last := t.keys[key.Hash]
 		answer := record{time: t.now, key: last.key, outcome: collector.Miss, command: command{op: collector.OpTTL}}

@@ -56,6 +56,7 @@ func troubledFamilies() []family {
 func healthyFamilies() []family {
 	return []family{
 		{"healthy/polling-waiters", singleFlight(true)},
+		{"healthy/many-parts", manyParts},
 		{"healthy/single-flight", singleFlight(false)},
 		{"healthy/early-refresh", earlyRefresh},
 		{"healthy/often-invalidated", oftenInvalidated},
@@ -63,6 +64,8 @@ func healthyFamilies() []family {
 		{"healthy/steady-flow", steadyFlow},
 		{"healthy/warming", warming},
 		{"healthy/steady-eviction", steadyEviction},
+		{"healthy/more-traffic-expiring", moreTraffic(shortJitteredTTLs)},
+		{"healthy/more-traffic-evicting", moreTraffic(fullCache)},
 		{"healthy/marker-at-key", coveredIDs(markerAtKey)},
 		{"healthy/marker-after", coveredIDs(markerAfter)},
 		{"healthy/marker-before", coveredIDs(markerBefore)},

@@ -59,8 +59,8 @@ func TestNoEstimateExceedsTheServersCounts(t *testing.T) {
 			}
 			for _, in := range report.Incidents {
 				atMost("loads", in.OriginLoads, counts.Reads)
-				if in.Kind == detector.Stampede && view == Sampled {
-					atMost("loads of "+in.Key, in.OriginLoads, in.Misses)
+				if in.Kind == detector.Stampede && !in.Unconfirmed {
+					atMost("loads of "+in.Key, in.OriginLoads, min(counts.Writes, in.Misses))
 				}
 			}
 		}

@@ -203,6 +203,13 @@ func singleFlight(shared bool) func(*world) {
 	}
 }
 
+// manyParts is a herd behind a lock that works, whose one load is stored in dozens of commands.
+func manyParts(w *world) {
+	h := w.usualHerd()
+	h.hosts, h.guard, h.fill, h.parts = w.fleet(1, h.hosts[0].pooling), processLock, byHash, w.count(15, 40)
+	h.expireAFewTimes()
+}
+
 // earlyRefresh has one reader, or a job, load the key anew shortly before it would expire.
 func earlyRefresh(w *world) {
 	h := w.usualHerd()

@@ -38,7 +38,7 @@ func (v View) tap(w *world) tap {
 	case Monitor:
 		return monitorTap{}
 	case Notifications:
-		return notificationTap{}
+		return &notificationTap{nextPoll: w.wire[0].time.Add(second)}
 	case Capture:
 		return &captureTap{}
 	default:
@@ -96,13 +96,28 @@ func (monitorTap) show(f *feed, r record) {
 }
 
 // notificationTap is a server with MONITOR off, and the flags Emxe$gh.
-type notificationTap struct{ untimed }
-
-func (notificationTap) state() collector.SourceState {
-	return collector.SourceState{Up: true, Live: true, Misses: true, Evictions: true, Writes: true}
+type notificationTap struct {
+	// commands counts those since the last poll, and rate is what that found.
+	commands, rate float64
+	nextPoll       collector.Time
 }
 
-func (notificationTap) show(f *feed, r record) {
+func (t *notificationTap) state() collector.SourceState {
+	return collector.SourceState{Up: true, Live: true, Misses: true, Evictions: true, Writes: true, CountsFlushes: true, CommandRate: t.rate}
+}
+
+func (t *notificationTap) passTo(f *feed, to collector.Time) {
+	if to < t.nextPoll {
+		return
+	}
+	t.rate, t.commands, t.nextPoll = t.commands/(second+to.Sub(t.nextPoll)).Seconds(), 0, to.Add(second)
+	f.setState(t.state())
+}
+
+func (t *notificationTap) show(f *feed, r record) {
+	if r.conn != nil {
+		t.commands++
+	}
 	switch {
 	case r.key == nil:
 		r.conn = nil // a flush shows in the server's counters

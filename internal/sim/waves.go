@@ -205,13 +205,39 @@ func warming(w *world) {
 	w.play(15 * second)
 }
 
-// steadyEviction is a cache that was full before the watch began, and stays so.
-func steadyEviction(w *world) {
-	c, room := w.cache(), w.count(800, 3000)
+// fullCache makes one that was full before the watch began, and returns its number of keys.
+func fullCache(c *cache) int {
+	w, room := c.w, c.w.count(800, 3000)
 	c.ttl = w.lifetime(5 * time.Minute)
 	c.describe()
 	c.preload(room, c.ttl/2, c.ttl)
 	w.maxMemory = w.used
-	c.browse(int(float64(room)*w.number(1.15, 3)), w.number(150, 600))
+	return int(float64(room) * w.number(1.15, 3))
+}
+
+func steadyEviction(w *world) {
+	c := w.cache()
+	c.browse(fullCache(c), w.number(150, 600))
 	w.play(25 * second)
+}
+
+// shortJitteredTTLs makes a cache in which most keys expire before they are read again.
+func shortJitteredTTLs(c *cache) int {
+	keys := c.w.count(2000, 4000)
+	c.ttl, c.jitter = 3*second, 9*second
+	c.describe()
+	c.preload(keys, ms, c.ttl+c.jitter)
+	return keys
+}
+
+// moreTraffic has the reads of a cache grow several times over, with no greater share of misses.
+func moreTraffic(prepare func(*cache) (keys int)) func(*world) {
+	return func(w *world) {
+		c, rate := w.cache(), w.number(100, 200)
+		keys := prepare(c)
+		c.browse(keys, rate)
+		w.play(w.between(25*second, 30*second))
+		c.browse(keys, rate*w.number(4, 7))
+		w.play(8 * second)
+	}
 }

@@ -27,7 +27,7 @@ func (t *burstTable) missAt(hash uint64, from, every, n int) (begun int) {
 func watch(means means, fillEvery int) (weighed uint32, open time.Duration) {
 	var table burstTable
 	opened := -1
-	for at := 0; at < 5000; at++ {
+	for at := range 5000 {
 		now := instant(at)
 		if at < 200 {
 			table.missAt(7, at, 1, 1)

@@ -25,7 +25,7 @@ func (t Time) UTC() time.Time { return time.Unix(0, int64(t)).UTC() }
 // Op is what happened to a key, in the terms that matter to a cache.
 type Op uint8
 
-// The operations. Those up to OpInspect are reads.
+// The operations. Their numbers are part of the wire format, and say nothing else.
 const (
 	OpRead    Op = iota // fetches the value or a part of it: GET, HGETALL, ZRANGE
 	OpProbe             // asks whether something is there: EXISTS, SISMEMBER, GETBIT
@@ -40,10 +40,40 @@ const (
 	OpTTL               // the answer to drover's own probe: Outcome, and the TTL that was left at Time
 	OpFlush             // FLUSHDB, or FLUSHALL with the flag AllDatabases; has no key
 	OpRestart           // the node came back as a new process; has no key
+	OpLoad              // the application says that it loaded the key: see Event.Took; Outcome says whether it was found
 )
 
-// IsRead reports whether o leaves the key as it is.
-func (o Op) IsRead() bool { return o <= OpInspect }
+// opSet holds one bit for each of some operations.
+type opSet uint32
+
+const (
+	reads  opSet = 1<<OpRead | 1<<OpProbe | 1<<OpInspect
+	stores opSet = 1<<OpSet | 1<<OpAdd
+	writes opSet = stores | 1<<OpUpdate | 1<<OpExpire | 1<<OpDelete
+	uses   opSet = reads | stores | 1<<OpUpdate | 1<<OpLoad
+	onKeys opSet = uses | writes | 1<<OpExpired | 1<<OpEvicted
+	allOps opSet = onKeys | 1<<OpTTL | 1<<OpFlush | 1<<OpRestart
+)
+
+func (s opSet) has(o Op) bool { return s>>o&1 != 0 }
+
+// IsRead reports whether o is a client's command that leaves the key as it is.
+func (o Op) IsRead() bool { return reads.has(o) }
+
+// IsWrite reports whether o is a client's command that may change the key, its TTL or whether it exists.
+func (o Op) IsWrite() bool { return writes.has(o) }
+
+// Stores reports whether o stores a value or a part of one, as a fill does.
+func (o Op) Stores() bool { return stores.has(o) }
+
+// UsesValue reports whether o shows that the key's value is wanted or made, unlike a change of its TTL or a removal.
+func (o Op) UsesValue() bool { return uses.has(o) }
+
+// IsKeyTraffic reports whether o is something that happened to one key. The answer to drover's own probe is not.
+func (o Op) IsKeyTraffic() bool { return onKeys.has(o) }
+
+// Known reports whether o is one of the operations.
+func (o Op) Known() bool { return allOps.has(o) }
 
 // Outcome says whether a read found its key.
 type Outcome uint8
@@ -118,6 +148,9 @@ type Event struct {
 	Outcome Outcome
 	Class   Class
 }
+
+// Took returns how long an OpLoad took. It is kept in TTL, so that an Event stays small.
+func (e *Event) Took() time.Duration { return e.TTL }
 
 // HashKey hashes a key together with its database.
 func HashKey(db uint32, key []byte) uint64 {

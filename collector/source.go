@@ -2,9 +2,9 @@ package collector
 
 import (
 	"context"
-	"fmt"
-	"strings"
 	"time"
+
+	"github.com/drover/drover/report"
 )
 
 // Source produces events until its input ends or ctx is cancelled.
@@ -53,7 +53,7 @@ type SourceState struct {
 	RanksKeys     bool   `json:"ranks_keys,omitempty"`
 	MonitorRemedy string `json:"monitor_remedy,omitempty"`
 	// MonitorOff is MonitorRemedy in parts. It is nil where MONITOR is on, or the user does not want it.
-	MonitorOff *MonitorOff `json:"monitor_off,omitempty"`
+	MonitorOff *report.MonitorOff `json:"monitor_off,omitempty"`
 	// CountsFlushes is true when the node's own counters show the flushes that MONITOR does not.
 	CountsFlushes bool `json:"counts_flushes,omitempty"`
 	// Sampled is true while commands are seen only in windows, and MissesSampled while misses are.
@@ -95,49 +95,6 @@ type SourceState struct {
 	Replicas int `json:"replicas,omitempty"`
 }
 
-// MonitorOff says why a node is watched without MONITOR.
-type MonitorOff struct {
-	Reason string `json:"reason"`
-	// Remedies are the ways to see the node's commands, best first. Any one is enough.
-	Remedies []Remedy `json:"remedies"`
-	// Meanwhile says what notifications still show, or how to get them.
-	Meanwhile Remedy `json:"meanwhile"`
-	// RanksKeys is true while HOTKEYS stands in for MONITOR's reads.
-	RanksKeys bool `json:"ranks_keys,omitempty"`
-}
-
-// MonitorOffLead begins the text of a MonitorOff.
-const MonitorOffLead = "MONITOR is off. "
-
-// Edited returns a copy with edit applied to each text. It is nil if m is.
-func (m *MonitorOff) Edited(edit func(string) string) *MonitorOff {
-	if m == nil {
-		return nil
-	}
-	out := &MonitorOff{Reason: edit(m.Reason), Remedies: []Remedy{}, Meanwhile: Remedy{edit(m.Meanwhile.Text), edit(m.Meanwhile.Command)}, RanksKeys: m.RanksKeys}
-	for _, r := range m.Remedies {
-		out.Remedies = append(out.Remedies, Remedy{edit(r.Text), edit(r.Command)})
-	}
-	return out
-}
-
-// String gives the reason and the remedies.
-func (m *MonitorOff) String() string {
-	text := MonitorOffLead + m.Reason
-	for n, remedy := range m.Remedies {
-		text += fmt.Sprintf(" (%d) %s", n+1, remedy)
-	}
-	return text
-}
-
-// Remedy is advice, and the command or flag that carries it out, if there is one.
-type Remedy struct {
-	Text    string `json:"text"`
-	Command string `json:"command,omitempty"`
-}
-
-func (r Remedy) String() string { return strings.TrimSpace(r.Text + " " + r.Command) }
-
 // LacksReadRates reports whether s is of a node that is watched, and does not show how often its keys are read.
 func (s *SourceState) LacksReadRates() bool {
 	return s.Up && !s.Log && !s.BesideCapture && !s.Commands && !s.RanksKeys
@@ -151,8 +108,8 @@ type KeyRef struct {
 	Hash uint64
 }
 
-// Look asks a source that samples for a MONITOR window.
-type Look struct {
+// SampleRequest asks a source that samples for a MONITOR window.
+type SampleRequest struct {
 	Node string
 	At   Time
 	For  time.Duration

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/drover/drover/collector"
+	"github.com/drover/drover/report"
 )
 
 func TestReplicasAreABlindSpotUntilWatched(t *testing.T) {
@@ -12,7 +13,7 @@ func TestReplicasAreABlindSpotUntilWatched(t *testing.T) {
 	replica := primary
 	primary.Replicas, replica.Replica = 1, true
 	d.Observe(&collector.Batch{Node: "a:1", State: &primary})
-	if spots := d.blindSpots(); len(spots) != 2 || spots[0].Kind != HotKey || spots[1].Kind != Penetration {
+	if spots := d.blindSpots(); len(spots) != 2 || spots[0].Kind != report.HotKey || spots[1].Kind != report.Penetration {
 		t.Errorf("with the primary alone: %+v", spots)
 	}
 	d.Observe(&collector.Batch{Node: "b:1", State: &replica})

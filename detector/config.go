@@ -1,6 +1,11 @@
 package detector
 
-import "time"
+import (
+	"time"
+
+	"github.com/drover/drover/detector/internal/model"
+	"github.com/drover/drover/report"
+)
 
 // Config sets up a Detector.
 type Config struct {
@@ -19,53 +24,25 @@ type Config struct {
 	// Siblings, if set, returns the detectors of all the cache's keyspaces. One goroutine must own them all.
 	Siblings func() []*Detector
 	// OnIncident, if set, is called when an incident opens and again when it ends.
-	OnIncident func(Incident)
+	OnIncident func(report.Incident)
 }
 
-// NamedPattern is a pattern that the user states.
-type NamedPattern struct {
-	// Match is a Redis glob.
-	Match string
-	// Name stands for the pattern in every output. It defaults to Match.
-	Name string
-	// Query, if set, is text that the query which loads these keys holds, in any letter case.
-	Query      string
-	Use        Use
-	Thresholds Thresholds
-	// WholeKeys exempts its keys from masking.
-	WholeKeys bool
-}
-
-// Use says what a pattern's keys are for.
-type Use uint8
+type (
+	// NamedPattern is a pattern that the user states.
+	NamedPattern = model.NamedPattern
+	// Use says what a pattern's keys are for.
+	Use = model.Use
+	// Thresholds say where an incident begins.
+	Thresholds = model.Thresholds
+)
 
 // The uses.
 const (
-	UseLearned Use = iota // to be learned from the traffic
-	UseCache              // a miss reaches an origin
-	UseMarkers            // null markers for the keys of other patterns
-	UseOther              // there is no origin behind them
+	UseLearned = model.UseLearned
+	UseCache   = model.UseCache
+	UseMarkers = model.UseMarkers
+	UseOther   = model.UseOther
 )
-
-// Thresholds say where an incident begins. All must be positive.
-type Thresholds struct {
-	// A key is hot at HotKeyRate reads, or writes, a second for HotKeyFor.
-	HotKeyRate float64
-	HotKeyFor  time.Duration
-	// StampedeLoads is the number of loads of one key, where one would do.
-	StampedeLoads int
-	// WaveKeys is the number of keys that expire together and are reloaded.
-	WaveKeys int
-	// A scan is ScanRate loads of absent ids a second, in one pattern, for ScanFor.
-	ScanRate float64
-	ScanFor  time.Duration
-	// AvalancheKeys is the number of keys that are reloaded after the cache is lost in bulk.
-	AvalancheKeys int
-	// PopularRate is the reads a second from which a key or a pattern is worth a forecast.
-	PopularRate float64
-	// CriticalLoads is the number of origin loads within 10 s that makes an incident critical.
-	CriticalLoads int
-}
 
 // DefaultThresholds returns the thresholds that hold unless the user sets others.
 func DefaultThresholds() Thresholds {

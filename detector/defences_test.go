@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 // waiters adds a popular key that expires at 3 s and misses until the given time.
@@ -17,7 +17,7 @@ func (l *timeline) waiters(until time.Duration) {
 }
 
 func TestALockInEachProcess(t *testing.T) {
-	loadedBy := func(processes int) *detector.Report {
+	loadedBy := func(processes int) *report.Report {
 		l := newTimeline()
 		l.waiters(3500 * milli)
 		for i := range processes {
@@ -25,7 +25,7 @@ func TestALockInEachProcess(t *testing.T) {
 		}
 		return l.play(t, true)
 	}
-	if in := only(t, loadedBy(12), detector.Stampede); in.Defence != detector.ProcessLock {
+	if in := only(t, loadedBy(12), report.Stampede); in.Defence != report.ProcessLock {
 		t.Errorf("got %+v", in)
 	}
 	r := loadedBy(4)
@@ -42,7 +42,7 @@ func TestALockThatExpiresBeforeTheLoadEnds(t *testing.T) {
 		l.send(at, i, "SET", "lock:page:home", "token", "NX", "PX", "100")
 		l.set(at+2*second, i, "page:home", time.Minute)
 	})
-	if in := only(t, l.play(t, true), detector.Stampede); in.Defence != detector.ShortLock || in.LockSeconds != 0.1 {
+	if in := only(t, l.play(t, true), report.Stampede); in.Defence != report.ShortLock || in.LockSeconds != 0.1 {
 		t.Errorf("got %+v", in)
 	}
 }
@@ -50,7 +50,7 @@ func TestALockThatExpiresBeforeTheLoadEnds(t *testing.T) {
 func TestAnOriginThatNeverAnswers(t *testing.T) {
 	l := newTimeline()
 	l.waiters(10 * second)
-	if in := only(t, l.play(t, true), detector.Stampede); !in.Unconfirmed || in.OriginLoads != 2100 || in.Cause != detector.CauseExpiry {
+	if in := only(t, l.play(t, true), report.Stampede); !in.Unconfirmed || in.OriginLoads != 2100 || in.Cause != report.CauseExpiry {
 		t.Errorf("got %+v", in)
 	}
 	l.send(3*second+milli, 0, "SET", "page:home:lock", "token", "NX", "EX", "30")
@@ -79,15 +79,15 @@ func TestOneAbsentIDOverAndOver(t *testing.T) {
 	l := newTimeline()
 	l.catalogue(9 * second)
 	every(2*second, 7*second, 100, func(at time.Duration, i int) { l.miss(at, i, "product:0900") })
-	if in := only(t, l.play(t, true), detector.Penetration); in.Key != "product:0900" || in.DistinctKeys != 1 || in.OriginLoads != 500 {
+	if in := only(t, l.play(t, true), report.Penetration); in.Key != "product:0900" || in.DistinctKeys != 1 || in.OriginLoads != 500 {
 		t.Errorf("got %+v", in)
 	}
 }
 
 func TestAvalanche(t *testing.T) {
-	for cause, lose := range map[detector.Cause]func(l *timeline){
-		detector.CauseFlush: func(l *timeline) { l.send(5*second, 0, "FLUSHALL") },
-		detector.CauseEviction: func(l *timeline) {
+	for cause, lose := range map[report.Cause]func(l *timeline){
+		report.CauseFlush: func(l *timeline) { l.send(5*second, 0, "FLUSHALL") },
+		report.CauseEviction: func(l *timeline) {
 			for i := range 100 {
 				l.notify(5*second, "evicted", fmt.Sprint("product:", i))
 			}
@@ -100,7 +100,7 @@ func TestAvalanche(t *testing.T) {
 
 		every(5010*milli, 5510*milli, 200, func(at time.Duration, i int) { l.load(at, i, fmt.Sprint("product:", i), 5*milli, time.Hour) })
 		l.hits(5600*milli, 10*second, 100, "product:1")
-		in := only(t, l.play(t, true), detector.Avalanche)
+		in := only(t, l.play(t, true), report.Avalanche)
 		if in.Cause != cause || in.OriginLoads != 100 || in.Pattern != "product:*" {
 			t.Errorf("got %+v", in)
 		}
@@ -109,7 +109,7 @@ func TestAvalanche(t *testing.T) {
 }
 
 func TestWithoutNotificationsEarlyRefillsByManyAreAnEvictionStorm(t *testing.T) {
-	refilledBy := func(connections int) *detector.Report {
+	refilledBy := func(connections int) *report.Report {
 		l := newTimeline()
 		l.catalogue(10 * second)
 		every(6*second, 6500*milli, 200, func(at time.Duration, i int) {
@@ -117,7 +117,7 @@ func TestWithoutNotificationsEarlyRefillsByManyAreAnEvictionStorm(t *testing.T) 
 		})
 		return l.play(t, false)
 	}
-	if in := only(t, refilledBy(12), detector.Avalanche); in.Cause != detector.CauseEviction || in.OriginLoads != 100 {
+	if in := only(t, refilledBy(12), report.Avalanche); in.Cause != report.CauseEviction || in.OriginLoads != 100 {
 		t.Errorf("got %+v", in)
 	}
 	quiet(t, refilledBy(1))

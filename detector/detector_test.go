@@ -7,7 +7,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 func TestAReplayGivesTheSameIncidentsAndCallbacks(t *testing.T) {
@@ -15,8 +15,8 @@ func TestAReplayGivesTheSameIncidentsAndCallbacks(t *testing.T) {
 	l.stampede("display:home")
 	first := l.play(t, true)
 
-	var calls []detector.Incident
-	l.config.OnIncident = func(in detector.Incident) { calls = append(calls, in) }
+	var calls []report.Incident
+	l.config.OnIncident = func(in report.Incident) { calls = append(calls, in) }
 	if diff := cmp.Diff(first, l.play(t, true)); diff != "" {
 		t.Error(diff)
 	}
@@ -70,7 +70,7 @@ func TestAWildTimeOrAClockSetBackLosesNothing(t *testing.T) {
 		l.stampede("display:home")
 		shift(l)
 		t.Run(name, func(t *testing.T) {
-			near(t, "start", only(t, l.play(t, true), detector.Stampede).Start, 5*second, 20*milli)
+			near(t, "start", only(t, l.play(t, true), report.Stampede).Start, 5*second, 20*milli)
 		})
 	}
 }

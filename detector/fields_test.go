@@ -9,7 +9,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/drover/drover/collector"
-	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 func TestAStampedeOnAHashThatIsOneObject(t *testing.T) {
@@ -25,7 +25,7 @@ func TestAStampedeOnAHashThatIsOneObject(t *testing.T) {
 			})
 			every(5201*milli, 8*second, 300, func(at time.Duration, i int) { p.add(at, i, "page:home", fieldHit(1+i%c.fields)) })
 			r := p.play()
-			if in := only(t, r, detector.Stampede); in.OriginLoads != 60 || in.Cause != detector.CauseExpiry || in.OneField {
+			if in := only(t, r, report.Stampede); in.OriginLoads != 60 || in.Cause != report.CauseExpiry || in.OneField {
 				t.Errorf("got %+v", in)
 			}
 			if got := r.Patterns[0]; got.Misses != 60 || got.FieldMisses != 60 || got.Fills != 60 {
@@ -43,7 +43,7 @@ func TestAbsentObjectsAreAScanAndAbsentOptionalFieldsAreNot(t *testing.T) {
 	quiet(t, p.play())
 
 	every(3*second, 9*second, 50, func(at time.Duration, i int) { p.add(at, i, fmt.Sprint("product:", 900000+i), fieldMiss(1)) })
-	if in := only(t, p.play(), detector.Penetration); in.OriginLoads != 300 {
+	if in := only(t, p.play(), report.Penetration); in.OriginLoads != 300 {
 		t.Errorf("got %+v", in)
 	}
 }
@@ -91,7 +91,7 @@ func TestAHashWithAFieldForEachID(t *testing.T) {
 			p.add(at+20*milli, i, "users", setField(part))
 		})
 		r := p.play()
-		if only(t, r, detector.HotKey); r.Patterns[0].Fills < r.Patterns[0].Misses*95/100 {
+		if only(t, r, report.HotKey); r.Patterns[0].Fills < r.Patterns[0].Misses*95/100 {
 			t.Errorf("got %+v", r.Patterns)
 		}
 	})
@@ -100,15 +100,15 @@ func TestAHashWithAFieldForEachID(t *testing.T) {
 		p.steady(2*second, 4999*milli, 300, "users", fieldHit(7000))
 		p.add(4999*milli, 0, "users", event{Op: collector.OpUpdate})
 		p.herd("users", fieldMiss(7000), func(int) event { return setField(7000) })
-		in := only(t, p.play(), detector.Stampede)
-		if in.Key != "users" || !in.OneField || in.OriginLoads != 60 || in.Cause != detector.CauseInvalidation {
+		in := only(t, p.play(), report.Stampede)
+		if in.Key != "users" || !in.OneField || in.OriginLoads != 60 || in.Cause != report.CauseInvalidation {
 			t.Errorf("got %+v", in)
 		}
 	})
 	t.Run("fields that are never filled", func(t *testing.T) {
 		p := hashOfUsers()
 		every(3*second, 9*second, 50, func(at time.Duration, i int) { p.add(at, 2, "users", fieldMiss(20000+i)) })
-		if in := only(t, p.play(), detector.Penetration); in.OriginLoads != 300 || in.DistinctKeys != 300 {
+		if in := only(t, p.play(), report.Penetration); in.OriginLoads != 300 || in.DistinctKeys != 300 {
 			t.Errorf("got %+v", in)
 		}
 	})

@@ -10,6 +10,7 @@ import (
 
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 // feed hands events straight to a detector, which is quicker than a timeline.
@@ -43,7 +44,7 @@ func (f *feed) flush() {
 	f.batch.Reset()
 }
 
-func (f *feed) finish() *detector.Report {
+func (f *feed) finish() *report.Report {
 	f.flush()
 	f.Finish()
 	return f.Report()
@@ -110,7 +111,7 @@ func TestAFloodOfJunkNeitherGrowsMemoryNorHidesAStampede(t *testing.T) {
 					f.display(at, 300*milli, i/2000)
 				}
 			})
-			if in := only(t, f.finish(), detector.Stampede); in.OriginLoads != 30 || in.Pattern != c.pattern {
+			if in := only(t, f.finish(), report.Stampede); in.OriginLoads != 30 || in.Pattern != c.pattern {
 				t.Errorf("%d loads in %s, want 30 in %s", in.OriginLoads, in.Pattern, c.pattern)
 			}
 			if grown := heapInUse() - before; grown > 32<<20 {
@@ -143,7 +144,7 @@ func TestAStampedeOutlastsTheGrowthOfTheKeyTable(t *testing.T) {
 		}
 	})
 	r := f.finish()
-	if in := only(t, r, detector.Stampede); in.OriginLoads != 30 || r.Events < 20_000 {
+	if in := only(t, r, report.Stampede); in.OriginLoads != 30 || r.Events < 20_000 {
 		t.Errorf("%d loads among %d events, want 30", in.OriginLoads, r.Events)
 	}
 }

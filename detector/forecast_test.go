@@ -5,10 +5,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
-func onlyForecast(t *testing.T, r *detector.Report, kind detector.Kind, due time.Duration, loads uint64) detector.Forecast {
+func onlyForecast(t *testing.T, r *report.Report, kind report.Kind, due time.Duration, loads uint64) report.Forecast {
 	t.Helper()
 	if len(r.Forecasts) != 1 || r.Forecasts[0].Kind != kind {
 		t.Fatalf("want one forecast of a %s, got %+v", kind, r.Forecasts)
@@ -40,8 +40,8 @@ func TestForecastTakesTheLoadTimeFromTheKeyThenThePatternThenAssumes(t *testing.
 		c.prepare(l)
 		l.hits(500*milli, 5*second, 500, "page:home")
 		t.Run(name, func(t *testing.T) {
-			l.inBothViews(t, func(t *testing.T, r *detector.Report) {
-				if f := onlyForecast(t, r, detector.Stampede, 300400*milli, c.loads); f.LoadAssumed != (name == "assumed") {
+			l.inBothViews(t, func(t *testing.T, r *report.Report) {
+				if f := onlyForecast(t, r, report.Stampede, 300400*milli, c.loads); f.LoadAssumed != (name == "assumed") {
 					t.Errorf("got %+v", f)
 				}
 			})
@@ -63,7 +63,7 @@ func TestWritesUpdateTheForecast(t *testing.T) {
 		l.hits(milli, 4*second, 500, "page:home")
 		l.send(4*second, 0, command...)
 		if r := l.play(t, true); due > second {
-			onlyForecast(t, r, detector.Stampede, due, 50)
+			onlyForecast(t, r, report.Stampede, due, 50)
 		} else if len(r.Forecasts) > 0 {
 			t.Errorf("after %v: %+v", command, r.Forecasts)
 		}
@@ -76,7 +76,7 @@ func TestALockedKeyIsNotForecast(t *testing.T) {
 	l.send(milli, 0, "SET", "lock:page:home", "token", "NX", "PX", "10000")
 	l.set(200*milli, 0, "page:home", 300*second)
 	l.hits(300*milli, 4*second, 500, "page:home")
-	l.inBothViews(t, func(t *testing.T, r *detector.Report) {
+	l.inBothViews(t, func(t *testing.T, r *report.Report) {
 		if len(r.Forecasts) > 0 {
 			t.Errorf("got %+v", r.Forecasts)
 		}
@@ -84,7 +84,7 @@ func TestALockedKeyIsNotForecast(t *testing.T) {
 }
 
 func TestWaveForecast(t *testing.T) {
-	batch := func(jitter time.Duration) *detector.Report {
+	batch := func(jitter time.Duration) *report.Report {
 		l := newTimeline()
 		every(0, 2*second, 6000, func(at time.Duration, i int) {
 			l.set(at, i, fmt.Sprint("price:", i), 300*second+jitter*time.Duration(i*7919%1000)/1000)
@@ -92,7 +92,7 @@ func TestWaveForecast(t *testing.T) {
 		every(2*second, 12*second, 2000, func(at time.Duration, i int) { l.send(at, i, "GET", fmt.Sprint("price:", i*7%12000)) })
 		return l.play(t, false)
 	}
-	onlyForecast(t, batch(0), detector.SynchronizedExpiry, 300*second, 12000)
+	onlyForecast(t, batch(0), report.SynchronizedExpiry, 300*second, 12000)
 	if r := batch(time.Minute); len(r.Forecasts) > 0 {
 		t.Errorf("with jitter: %+v", r.Forecasts)
 	}
@@ -112,14 +112,14 @@ func TestSlotKeysAreForecastLinkedAndExplained(t *testing.T) {
 		})
 		return l
 	}
-	onlyForecast(t, until(2500*milli).play(t, true), detector.Stampede, 3*second, 20)
-	until(18*second).inBothViews(t, func(t *testing.T, r *detector.Report) {
-		onlyForecast(t, r, detector.Stampede, 23*second, 50)
+	onlyForecast(t, until(2500*milli).play(t, true), report.Stampede, 3*second, 20)
+	until(18*second).inBothViews(t, func(t *testing.T, r *report.Report) {
+		onlyForecast(t, r, report.Stampede, 23*second, 50)
 		if len(r.Incidents) != 2 {
 			t.Fatalf("got %+v", r.Incidents)
 		}
 		in := r.Incidents[1]
-		if in.Cause != detector.CauseSlotRollover || in.Repeat.Count != 2 || in.Repeat.EverySeconds != 10 {
+		if in.Cause != report.CauseSlotRollover || in.Repeat.Count != 2 || in.Repeat.EverySeconds != 10 {
 			t.Errorf("got %+v", in)
 		}
 		near(t, "the next", in.NextDueAt, 23*second, 0)
@@ -134,7 +134,7 @@ func TestRepeatsAreLinkedToTheTTL(t *testing.T) {
 		every(start, start+200*milli, 100, func(at time.Duration, i int) { l.load(at, i, "page:home", 210*milli, 300*second) })
 	}
 	r := l.play(t, true)
-	if last := r.Incidents[len(r.Incidents)-1].Repeat; last.Count != 4 || last.EverySeconds != 300 || last.Because != detector.RepeatsWithTTL {
+	if last := r.Incidents[len(r.Incidents)-1].Repeat; last.Count != 4 || last.EverySeconds != 300 || last.Because != report.RepeatsWithTTL {
 		t.Errorf("got %+v", r.Incidents)
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 func TestTopKeysOfFlatTrafficAreNotOvercounted(t *testing.T) {
@@ -36,7 +37,7 @@ func TestTopKeysOfFlatTrafficAreNotOvercounted(t *testing.T) {
 }
 
 func TestTakingReportsChangesNoLaterOne(t *testing.T) {
-	play := func(look bool) *detector.Report {
+	play := func(look bool) *report.Report {
 		f := newFeed()
 		every(0, 4*second, 100, func(at time.Duration, i int) {
 			f.display(at, time.Duration(1+i/200)*second+500*milli*time.Duration(i/200), i)
@@ -68,7 +69,7 @@ func TestAfterAClockResetAFullViewIsNotTakenForSampled(t *testing.T) {
 	}
 	every(0, 2*second, 100, func(at time.Duration, i int) { f.display(at, second, i) })
 	r := f.finish()
-	if in := only(t, r, detector.Stampede); in.Estimated || !r.Estimated {
+	if in := only(t, r, report.Stampede); in.Estimated || !r.Estimated {
 		t.Errorf("the incident is estimated: %t; the whole report is: %t", in.Estimated, r.Estimated)
 	}
 }

@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 // Redis writes the replies of one round of its event loop in another order than it ran the commands.
@@ -24,7 +24,7 @@ func TestRepliesOutOfOrderHideNoStampede(t *testing.T) {
 			p.add(stray.at, 7, "page:home", stray.read)
 			p.add(stray.at, 8, "page:home", stray.read)
 			p.steady(firstFill+milli, 7*second, 300, "page:home", getHit)
-			if in := only(t, p.play(), detector.Stampede); in.OriginLoads != 60 {
+			if in := only(t, p.play(), report.Stampede); in.OriginLoads != 60 {
 				t.Errorf("got %+v", in)
 			}
 		})

@@ -8,6 +8,7 @@ import (
 
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 type event = collector.Event
@@ -98,7 +99,7 @@ func (c *packets) detector() *detector.Detector {
 	return d
 }
 
-func (c *packets) play() *detector.Report {
+func (c *packets) play() *report.Report {
 	d := c.detector()
 	d.Finish()
 	return d.Report()

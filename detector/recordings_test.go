@@ -10,14 +10,14 @@ import (
 	"testing"
 
 	"github.com/drover/drover/collector/input"
-	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 type truth struct {
 	RunStart float64 `json:"run_start"`
 	Expect   []struct {
-		Kind        detector.Kind
-		Cause       detector.Cause
+		Kind        report.Kind
+		Cause       report.Cause
 		Key, Prefix string
 		Start       float64
 		Loads       float64 `json:"origin_loads"`
@@ -42,7 +42,7 @@ func TestRecordingsOfRealLibraries(t *testing.T) {
 			}
 			defer file.Close()
 
-			got := slices.DeleteFunc(replay(t, file, newTimeline().config).Incidents, func(in detector.Incident) bool {
+			got := slices.DeleteFunc(replay(t, file, newTimeline().config).Incidents, func(in report.Incident) bool {
 				return float64(in.End.UnixMilli())/1000 < want.RunStart
 			})
 			if len(got) != len(want.Expect) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 func TestRefusedFillsAreLoads(t *testing.T) {
@@ -24,7 +25,7 @@ func TestRefusedFillsAreLoads(t *testing.T) {
 		return with(setRow, collector.IfAbsent|collector.Refused, collector.Hit)
 	})
 	r := p.play()
-	if in := only(t, r, detector.Stampede); in.OriginLoads != 60 || r.Patterns[0].RefusedWrites != 59 {
+	if in := only(t, r, report.Stampede); in.OriginLoads != 60 || r.Patterns[0].RefusedWrites != 59 {
 		t.Errorf("got %+v, %+v", in, r.Patterns)
 	}
 }
@@ -47,7 +48,7 @@ func TestFailedFillsAreLoadsOfIDsThatExist(t *testing.T) {
 		p.add(at, i, "page:home", getMiss)
 		p.add(at+200*milli, i, "page:home", failed)
 	})
-	if in := only(t, p.play(), detector.Stampede); in.OriginLoads != 900 {
+	if in := only(t, p.play(), report.Stampede); in.OriginLoads != 900 {
 		t.Errorf("got %+v", in)
 	}
 }
@@ -82,13 +83,13 @@ func TestFillsInsideScriptsAreNoIncident(t *testing.T) {
 func TestAHotKeyOfScriptsIsNotSaidToBeWritten(t *testing.T) {
 	var p packets
 	p.steady(0, 4*second, 1500, "config", script)
-	if in := only(t, p.play(), detector.HotKey); !in.Scripted || in.Advice[1].Fix != "local_cache" {
+	if in := only(t, p.play(), report.HotKey); !in.Scripted || in.Advice[1].Fix != "local_cache" {
 		t.Errorf("got %+v", in)
 	}
 }
 
 func TestLostPacketsNeitherHideAScanNorMakeOne(t *testing.T) {
-	traffic := func(loss, fills, scan float64) *detector.Report {
+	traffic := func(loss, fills, scan float64) *report.Report {
 		random := rand.New(rand.NewPCG(1, 2))
 		p := packets{lost: func() bool { return random.Float64() < loss }}
 		p.catalogue(12*second, getMiss, setRow, getHit)
@@ -102,13 +103,13 @@ func TestLostPacketsNeitherHideAScanNorMakeOne(t *testing.T) {
 		}
 		return p.play()
 	}
-	if in := only(t, traffic(0.01, 50, 50), detector.Penetration); in.OriginLoads < 270 || in.OriginLoads > 310 {
+	if in := only(t, traffic(0.01, 50, 50), report.Penetration); in.OriginLoads < 270 || in.OriginLoads > 310 {
 		t.Errorf("got %+v", in)
 	}
 	for _, loss := range []float64{0.01, 0.15, 0.5} {
 		r := traffic(loss, 3000, 0)
 		quiet(t, r)
-		if blind := slices.ContainsFunc(r.BlindSpots, func(b detector.BlindSpot) bool { return b.Kind == detector.Penetration }); blind != (loss > 0.25) {
+		if blind := slices.ContainsFunc(r.BlindSpots, func(b report.BlindSpot) bool { return b.Kind == report.Penetration }); blind != (loss > 0.25) {
 			t.Errorf("at a loss of %v, blind spots = %+v", loss, r.BlindSpots)
 		}
 	}
@@ -125,7 +126,7 @@ func TestKeysAreRankedByBandwidth(t *testing.T) {
 		t.Fatalf("got %+v", r.TopBandwidth)
 	}
 	const bytes = 15 * (1<<30 + 1000)
-	want := detector.BandwidthKey{Key: "big:1", Pattern: "big:*", Bytes: bytes, Rate: bytes / r.End.Sub(r.WindowStart).Seconds()}
+	want := report.BandwidthKey{Key: "big:1", Pattern: "big:*", Bytes: bytes, Rate: bytes / r.End.Sub(r.WindowStart).Seconds()}
 	if diff := cmp.Diff(want, r.TopBandwidth[0]); diff != "" {
 		t.Error(diff)
 	}
@@ -133,10 +134,10 @@ func TestKeysAreRankedByBandwidth(t *testing.T) {
 		t.Errorf("got %+v", big)
 	}
 
-	if merged := detector.Merge(r, r); merged.TopBandwidth[1] != want || merged.Patterns[1].BytesWritten != 30000 {
+	if merged := report.Merge(r, r); merged.TopBandwidth[1] != want || merged.Patterns[1].BytesWritten != 30000 {
 		t.Errorf("merged: %+v", merged.TopBandwidth)
 	}
-	parts := detector.JoinCaches(map[string]*detector.Report{"a": r, "b": r}).ByCache()
+	parts := report.JoinCaches(map[string]*report.Report{"a": r, "b": r}).ByCache()
 	if want.Cache = "b"; len(parts["b"].TopBandwidth) != 2 || parts["b"].TopBandwidth[0] != want {
 		t.Errorf("joined: %+v", parts["b"].TopBandwidth)
 	}
@@ -179,7 +180,7 @@ func TestWhatACaptureCannotSee(t *testing.T) {
 				t.Errorf("%s: %+v", name, spot)
 			}
 		}
-		if len(kinds) == len(detector.Kinds()) {
+		if len(kinds) == len(report.Kinds()) {
 			kinds = []string{"all"}
 		}
 		if got := strings.Join(kinds, " "); got != c.kinds || d.Targets().Watched != c.watched {

@@ -13,10 +13,11 @@ import (
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/collector/monitor"
 	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 // playInWindows shows a random one in every few spans of 50 ms, and no notifications.
-func (l *timeline) playInWindows(t *testing.T, r *rand.Rand, oneIn int) *detector.Report {
+func (l *timeline) playInWindows(t *testing.T, r *rand.Rand, oneIn int) *report.Report {
 	t.Helper()
 	const span = 50 * milli
 	slices.SortStableFunc(l.lines, func(a, b line) int { return cmp.Compare(a.at, b.at) })

@@ -13,6 +13,7 @@ import (
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/collector/monitor"
 	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 const (
@@ -33,7 +34,7 @@ func (l *timeline) query(at time.Duration, conn int, query, id string, rows int3
 }
 
 // playWithLog hands over the statements between the batches of Redis traffic, as they fall due.
-func (l *timeline) playWithLog(t *testing.T, stream io.Reader) *detector.Report {
+func (l *timeline) playWithLog(t *testing.T, stream io.Reader) *report.Report {
 	t.Helper()
 	slices.SortStableFunc(l.log, func(a, b logged) int { return cmp.Compare(a.at, b.at) })
 	d, rest := detector.New(l.config), l.log
@@ -101,7 +102,7 @@ func TestAStampedeNamesItsQueryWhateverTheLogsClock(t *testing.T) {
 				l.stampede(key)
 				every(5*second, 5200*milli, 300, func(at time.Duration, i int) { l.query(at+milli, i, pageQuery, "home", 1) })
 				r := l.play(t, true)
-				in := only(t, r, detector.Stampede)
+				in := only(t, r, report.Stampede)
 				if in.Query != pageQuery || in.OriginLoads != 60 || in.DatabaseLoads != 60 || in.DatabaseSeconds != 0.6 {
 					t.Errorf("got %+v", in)
 				}
@@ -124,13 +125,13 @@ func TestALogWhoseClockWasFarAheadRecovers(t *testing.T) {
 	every(5*second, 5200*milli, 300, func(at time.Duration, i int) { l.query(at+milli, i, pageQuery, "home", 1) })
 	// The end of the input must not be what frees the statements.
 	every(10*second, 12*time.Minute, 1, func(at time.Duration, _ int) { l.miss(at, 2, "flag:off") })
-	if in := only(t, l.play(t, true), detector.Stampede); in.Query != pageQuery || in.DatabaseLoads != 60 {
+	if in := only(t, l.play(t, true), report.Stampede); in.Query != pageQuery || in.DatabaseLoads != 60 {
 		t.Errorf("got %+v", in)
 	}
 }
 
 func TestOnlyAWholeLogClearsMisses(t *testing.T) {
-	scan := func(l *timeline, queried bool) *detector.Report {
+	scan := func(l *timeline, queried bool) *report.Report {
 		every(3*second, 9*second, 50, func(at time.Duration, i int) {
 			if l.miss(at, 2, fmt.Sprint("product:", 900000+i)); queried {
 				l.query(at+milli, i, productQuery, fmt.Sprint(900000+i), collector.UnknownRows)
@@ -144,7 +145,7 @@ func TestOnlyAWholeLogClearsMisses(t *testing.T) {
 		return l
 	}
 	r := scan(whole(), true)
-	if in := only(t, r, detector.Penetration); in.Query != productQuery || in.OriginLoads < 297 || in.OriginLoads > 300 || in.DatabaseLoads < 297 || r.Log.Partial {
+	if in := only(t, r, report.Penetration); in.Query != productQuery || in.OriginLoads < 297 || in.OriginLoads > 300 || in.DatabaseLoads < 297 || r.Log.Partial {
 		t.Errorf("got %+v in a log that is %+v", in, r.Log)
 	}
 	quiet(t, scan(whole(), false))
@@ -155,7 +156,7 @@ func TestOnlyAWholeLogClearsMisses(t *testing.T) {
 	for name, kept := range map[string]func(int) bool{"slow only": func(i int) bool { return i%10 == 0 }, "primary only": func(int) bool { return false }} {
 		l, i := whole(), 0
 		l.log = slices.DeleteFunc(l.log, func(s logged) bool { i++; return s.query == productQuery && !kept(i) })
-		if r := scan(l, false); only(t, r, detector.Penetration).OriginLoads != 300 || !r.Log.Partial {
+		if r := scan(l, false); only(t, r, report.Penetration).OriginLoads != 300 || !r.Log.Partial {
 			t.Errorf("%s: got %+v in a log that is %+v", name, r.Incidents, r.Log)
 		}
 	}
@@ -167,7 +168,7 @@ func TestAMissAQueryAndNoFillProveAScan(t *testing.T) {
 		l.miss(at, 2, fmt.Sprint("product:", 900000+i))
 		l.query(at+milli, i, productQuery, fmt.Sprint(900000+i), collector.UnknownRows)
 	})
-	if in := only(t, l.play(t, true), detector.Penetration); in.Query != productQuery || in.Unconfirmed {
+	if in := only(t, l.play(t, true), report.Penetration); in.Query != productQuery || in.Unconfirmed {
 		t.Errorf("got %+v", in)
 	}
 }
@@ -187,13 +188,13 @@ func TestALogAlone(t *testing.T) {
 
 	l := polling()
 	every(12*second, 12200*milli, 300, func(at time.Duration, i int) { l.query(at, i, pageQuery, "home", 1) })
-	if in := only(t, l.play(t, true), detector.Stampede); in.Query != pageQuery || in.OriginLoads != 60 {
+	if in := only(t, l.play(t, true), report.Stampede); in.Query != pageQuery || in.OriginLoads != 60 {
 		t.Errorf("got %+v", in)
 	}
 
 	l = polling()
 	every(10*second, 16*second, 50, func(at time.Duration, i int) { l.query(at, 1, productQuery, fmt.Sprint(900000+i), 0) })
-	in := only(t, l.play(t, true), detector.Penetration)
+	in := only(t, l.play(t, true), report.Penetration)
 	if in.Query != productQuery || in.OriginLoads != 300 {
 		t.Errorf("got %+v", in)
 	}
@@ -205,7 +206,7 @@ func TestASteadyShareOfEmptyLookupsIsNoScanButARiseIs(t *testing.T) {
 	every(0, 30*second, 1000, func(at time.Duration, i int) { l.query(at, i%20, productQuery, fmt.Sprint(i), int32(min(i%30, 1))) })
 	quiet(t, l.play(t, true))
 	every(15*second, 22*second, 200, func(at time.Duration, i int) { l.query(at, 1, productQuery, fmt.Sprint(900000+i), 0) })
-	near(t, "start", only(t, l.play(t, true), detector.Penetration).Start, 15*second, second)
+	near(t, "start", only(t, l.play(t, true), report.Penetration).Start, 15*second, second)
 }
 
 func TestAWaveIsNotTakenForAClockThatIsOffByTheTTL(t *testing.T) {
@@ -224,7 +225,7 @@ func TestAWaveIsNotTakenForAClockThatIsOffByTheTTL(t *testing.T) {
 		}
 		l.hits(0, 11*second, 500, "page:home")
 		r := l.play(t, true)
-		if in := only(t, r, detector.SynchronizedExpiry); r.Log.SkewSeconds != 0 || r.Log.Partial || in.DatabaseLoads < 395 {
+		if in := only(t, r, report.SynchronizedExpiry); r.Log.SkewSeconds != 0 || r.Log.Partial || in.DatabaseLoads < 395 {
 			t.Errorf("%s: %d loads in a log that is %+v", name, in.DatabaseLoads, r.Log)
 		}
 	}
@@ -237,7 +238,7 @@ func TestALogThatLacksMostOfAStampedeIsPartial(t *testing.T) {
 		for i := range kept {
 			l.query(5*second+time.Duration(i+1)*3*milli, i, pageQuery, "home", 1)
 		}
-		if r := l.play(t, true); only(t, r, detector.Stampede).OriginLoads != 60 || r.Log.Partial != partial {
+		if r := l.play(t, true); only(t, r, report.Stampede).OriginLoads != 60 || r.Log.Partial != partial {
 			t.Errorf("%d of 60 loads: the log is %+v", kept, r.Log)
 		}
 	}
@@ -255,7 +256,7 @@ func TestAnEarlierLoadOfTheSameKeyShowsNoSkew(t *testing.T) {
 		})
 		l.hits(5500*milli, 9*second, 100, "display:home")
 		r := l.play(t, true)
-		if in := only(t, r, detector.Stampede); in.Query != pageQuery || in.OriginLoads != 60 || r.Log.SkewSeconds != 0 {
+		if in := only(t, r, report.Stampede); in.Query != pageQuery || in.OriginLoads != 60 || r.Log.SkewSeconds != 0 {
 			t.Errorf("%v before: %d loads of %q in a log that is %+v", before, in.OriginLoads, in.Query, r.Log)
 		}
 	}
@@ -266,7 +267,7 @@ func TestAStatedLinkIgnoresLayout(t *testing.T) {
 	l.config.Patterns = []detector.NamedPattern{{Match: "display:*", Query: `from "Pages" where name=?`, Thresholds: l.config.Thresholds}}
 	l.stampede("display:home")
 	l.query(second, 0, pageQuery, "other", 1)
-	if in := only(t, l.play(t, true), detector.Stampede); in.Query != pageQuery {
+	if in := only(t, l.play(t, true), report.Stampede); in.Query != pageQuery {
 		t.Errorf("got %+v", in)
 	}
 }
@@ -287,7 +288,7 @@ func TestAReplicaAloneIsABlindSpot(t *testing.T) {
 	replica := state
 	replica.Replica = true
 	d.Observe(&collector.Batch{Node: "b:1", State: &replica})
-	if spots := d.Report().BlindSpots; len(spots) != len(detector.Kinds()) {
+	if spots := d.Report().BlindSpots; len(spots) != len(report.Kinds()) {
 		t.Errorf("alone: %+v", spots)
 	}
 	d.Observe(&collector.Batch{Node: "a:1", State: &state})

@@ -11,10 +11,11 @@ import (
 	"github.com/drover/drover/collector/command"
 	"github.com/drover/drover/collector/monitor"
 	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 // target returns what mitigation is told of a key at the end of the timeline.
-func (l *timeline) target(t *testing.T, key string) detector.BusyKey {
+func (l *timeline) target(t *testing.T, key string) report.BusyKey {
 	t.Helper()
 	slices.SortStableFunc(l.lines, func(a, b line) int { return cmp.Compare(a.at, b.at) })
 	var stream strings.Builder
@@ -34,7 +35,7 @@ func (l *timeline) target(t *testing.T, key string) detector.BusyKey {
 			return k
 		}
 	}
-	return detector.BusyKey{}
+	return report.BusyKey{}
 }
 
 func TestTargetsFollowAPopularKey(t *testing.T) {

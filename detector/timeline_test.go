@@ -14,6 +14,7 @@ import (
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/collector/monitor"
 	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 const (
@@ -105,7 +106,7 @@ func (l *timeline) catalogue(until time.Duration) {
 }
 
 // play returns the final report, with or without the notifications.
-func (l *timeline) play(t *testing.T, notifications bool) *detector.Report {
+func (l *timeline) play(t *testing.T, notifications bool) *report.Report {
 	t.Helper()
 	slices.SortStableFunc(l.lines, func(a, b line) int { return cmp.Compare(a.at, b.at) })
 	var stream bytes.Buffer
@@ -121,7 +122,7 @@ func (l *timeline) play(t *testing.T, notifications bool) *detector.Report {
 	return replay(t, &stream, l.config)
 }
 
-func replay(t *testing.T, stream io.Reader, config detector.Config) *detector.Report {
+func replay(t *testing.T, stream io.Reader, config detector.Config) *report.Report {
 	t.Helper()
 	d := detector.New(config)
 	err := monitor.NewReader(stream, monitor.Options{Node: "test"}).Run(context.Background(), func(b *collector.Batch) *collector.Batch {
@@ -137,13 +138,13 @@ func replay(t *testing.T, stream io.Reader, config detector.Config) *detector.Re
 }
 
 // inBothViews checks the report with notifications and without.
-func (l *timeline) inBothViews(t *testing.T, check func(t *testing.T, r *detector.Report)) {
+func (l *timeline) inBothViews(t *testing.T, check func(t *testing.T, r *report.Report)) {
 	t.Helper()
 	t.Run("stream", func(t *testing.T) { check(t, l.play(t, true)) })
 	t.Run("monitor", func(t *testing.T) { check(t, l.play(t, false)) })
 }
 
-func only(t *testing.T, r *detector.Report, kind detector.Kind) detector.Incident {
+func only(t *testing.T, r *report.Report, kind report.Kind) report.Incident {
 	t.Helper()
 	if len(r.Incidents) != 1 || r.Incidents[0].Kind != kind {
 		t.Fatalf("want one %s, got %d: %+v", kind, len(r.Incidents), r.Incidents)
@@ -151,7 +152,7 @@ func only(t *testing.T, r *detector.Report, kind detector.Kind) detector.Inciden
 	return r.Incidents[0]
 }
 
-func quiet(t *testing.T, r *detector.Report) {
+func quiet(t *testing.T, r *report.Report) {
 	t.Helper()
 	if len(r.Incidents) > 0 {
 		t.Errorf("want no incident, got %+v", r.Incidents)

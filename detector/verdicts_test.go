@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 // stampede adds a key read 300 times a second that expires at 5 s, with a 200 ms origin.
@@ -26,9 +27,9 @@ func TestStampede(t *testing.T) {
 		}
 		l.stampede("display:home")
 		t.Run(name, func(t *testing.T) {
-			l.inBothViews(t, func(t *testing.T, r *detector.Report) {
-				in := only(t, r, detector.Stampede)
-				if in.Key != "display:home" || in.Pattern != "display:*" || in.OriginLoads != 60 || in.Cause != detector.CauseExpiry || in.Hosts != 6 {
+			l.inBothViews(t, func(t *testing.T, r *report.Report) {
+				in := only(t, r, report.Stampede)
+				if in.Key != "display:home" || in.Pattern != "display:*" || in.OriginLoads != 60 || in.Cause != report.CauseExpiry || in.Hosts != 6 {
 					t.Errorf("got %+v", in)
 				}
 				near(t, "start", in.Start, 5*second, 20*milli)
@@ -53,10 +54,10 @@ func TestSeverityFollowsTheLoads(t *testing.T) {
 	l := newTimeline()
 	every(0, 100*milli, 6000, func(at time.Duration, i int) { l.load(at, i, "display:home", 100*milli, time.Minute) })
 	r := l.play(t, true)
-	if in := only(t, r, detector.Stampede); in.Severity != detector.Critical || in.Cause != detector.CauseColdStart {
+	if in := only(t, r, report.Stampede); in.Severity != report.Critical || in.Cause != report.CauseColdStart {
 		t.Errorf("got %+v", in)
 	}
-	want := detector.KindTotal{Kind: detector.Stampede, Incidents: 1, Critical: 1, OriginLoads: 600}
+	want := report.KindTotal{Kind: report.Stampede, Incidents: 1, Critical: 1, OriginLoads: 600}
 	if r.Totals[1] != want {
 		t.Errorf("total = %+v, want %+v", r.Totals[1], want)
 	}
@@ -69,8 +70,8 @@ func TestHotKey(t *testing.T) {
 	l.hits(5*second, 6*second, 700, "product:42") // a dip does not split the incident
 	l.hits(6*second, 8500*milli, 1600, "product:42")
 	l.hits(2*second, 12*second, 900, "product:43")
-	l.inBothViews(t, func(t *testing.T, r *detector.Report) {
-		in := only(t, r, detector.HotKey)
+	l.inBothViews(t, func(t *testing.T, r *report.Report) {
+		in := only(t, r, report.HotKey)
 		if in.Key != "product:42" || in.Reads < 8600 || in.Reads > 8750 {
 			t.Errorf("got %+v", in)
 		}
@@ -86,7 +87,7 @@ func TestNamedPatternsHaveTheirOwnThresholds(t *testing.T) {
 	l.config.Patterns = []detector.NamedPattern{{Match: "cart:*", Name: "carts", Thresholds: strict}}
 	l.hits(0, 5*second, 15, "cart:7:items")
 	l.hits(0, 5*second, 500, "product:1")
-	if in := only(t, l.play(t, false), detector.HotKey); in.Pattern != "carts" {
+	if in := only(t, l.play(t, false), report.HotKey); in.Pattern != "carts" {
 		t.Errorf("got %+v", in)
 	}
 }
@@ -96,7 +97,7 @@ func TestScan(t *testing.T) {
 	l.catalogue(16 * second)
 	every(3*second, 9*second, 50, func(at time.Duration, i int) { l.miss(at, 2, fmt.Sprint("product:", 900000+i)) })
 
-	in := only(t, l.play(t, true), detector.Penetration)
+	in := only(t, l.play(t, true), report.Penetration)
 	if in.Pattern != "product:*" || in.OriginLoads != 300 || in.DistinctKeys != 300 || in.Clients[0].Host != "10.0.0.3" {
 		t.Errorf("got %+v", in)
 	}
@@ -106,7 +107,7 @@ func TestScan(t *testing.T) {
 
 	blind := l.play(t, false)
 	quiet(t, blind)
-	if len(blind.BlindSpots) == 0 || blind.BlindSpots[0].Kind != detector.Penetration {
+	if len(blind.BlindSpots) == 0 || blind.BlindSpots[0].Kind != report.Penetration {
 		t.Errorf("without misses, blind spots = %+v", blind.BlindSpots)
 	}
 }
@@ -130,8 +131,8 @@ func TestSynchronizedExpiry(t *testing.T) {
 		every(ttl+200*milli, ttl+1200*milli, 400, func(at time.Duration, i int) { l.load(at, i, key(i), 10*milli, ttl) })
 		every(ttl+1300*milli, ttl+5*second, 400, func(at time.Duration, i int) { l.send(at, i, "GET", key(i)) })
 		t.Run(ttl.String(), func(t *testing.T) {
-			l.inBothViews(t, func(t *testing.T, r *detector.Report) {
-				in := only(t, r, detector.SynchronizedExpiry)
+			l.inBothViews(t, func(t *testing.T, r *report.Report) {
+				in := only(t, r, report.SynchronizedExpiry)
 				if in.Pattern != "price:*" || in.OriginLoads < 380 || in.OriginLoads > 400 {
 					t.Errorf("got %+v", in)
 				}
@@ -174,7 +175,7 @@ func TestSwitchingAFlagOnDoesNotMakeItsSiblingsAScan(t *testing.T) {
 func TestAnIncidentHasTheTrafficAroundIt(t *testing.T) {
 	l := newTimeline()
 	l.stampede("display:home")
-	chart := only(t, l.play(t, true), detector.Stampede).Timeline
+	chart := only(t, l.play(t, true), report.Stampede).Timeline
 	near(t, "the chart's start", chart.Start, 0, 0)
 	if at := 20; len(chart.Reads) < 31 || chart.Reads[8] != 75 || chart.Misses[at] != 60 || chart.Fills[at]+chart.Fills[at+1] != 60 {
 		t.Errorf("got %+v", chart)

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/collector"
-	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 const year = 365 * 24 * time.Hour
@@ -43,7 +43,7 @@ func TestOneWildTimeChangesNoVerdict(t *testing.T) {
 					}
 				}
 				r := f.finish()
-				in := only(t, r, detector.Stampede)
+				in := only(t, r, report.Stampede)
 				if near(t, "start", in.Start, second, 0); in.OriginLoads != 30 {
 					t.Errorf("%d loads, want 30", in.OriginLoads)
 				}
@@ -86,8 +86,8 @@ func TestAStampedeJustAfterTheClockWasSetBackALittle(t *testing.T) {
 	l.hits(3*second, 5*second, 100, "display:home")
 	every(5*second, 5300*milli, 100, func(at time.Duration, i int) { l.load(at, i, "display:home", 300*milli, time.Minute) })
 	l.hits(5300*milli, 9*second, 100, "display:home")
-	l.inBothViews(t, func(t *testing.T, r *detector.Report) {
-		if in := only(t, r, detector.Stampede); in.OriginLoads != 30 || in.LoadSeconds < 0.2 {
+	l.inBothViews(t, func(t *testing.T, r *report.Report) {
+		if in := only(t, r, report.Stampede); in.OriginLoads != 30 || in.LoadSeconds < 0.2 {
 			t.Errorf("%d loads of %v s, want 30 of about 0.3", in.OriginLoads, in.LoadSeconds)
 		}
 	})

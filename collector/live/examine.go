@@ -8,6 +8,7 @@ import (
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/collector/command"
 	"github.com/drover/drover/collector/live/safety"
+	"github.com/drover/drover/report"
 )
 
 // examinedLoad is the span over which an examination measures a node's load.
@@ -31,7 +32,7 @@ type Examination struct {
 	SetFlags string
 
 	// Remedy is State.Remedy in parts.
-	Remedy collector.Remedy
+	Remedy report.Remedy
 
 	// Verdict is the guard's. Exposure is how long the node would go on sending notifications to a
 	// reader that has stopped, or 0 if they would need no lease, or have none.

@@ -74,10 +74,10 @@ func (f *Fleet) Probe(key collector.KeyRef) bool {
 	return m != nil && m.source.Probe(key)
 }
 
-// Look is Source.Look on the look's node.
-func (f *Fleet) Look(look collector.Look) {
-	if m := f.member(look.Node); m != nil {
-		m.source.Look(look)
+// RequestSample is Source.RequestSample on the request's node.
+func (f *Fleet) RequestSample(request collector.SampleRequest) {
+	if m := f.member(request.Node); m != nil {
+		m.source.RequestSample(request)
 	}
 }
 

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/drover/drover/collector"
 	"github.com/drover/drover/collector/command"
 	"github.com/drover/drover/collector/live/safety"
+	"github.com/drover/drover/report"
 )
 
 const (
@@ -83,11 +83,11 @@ func (s *session) subscription() (on bool, lease time.Duration) {
 }
 
 // monitorOff says why MONITOR is off and how to see commands, or nothing if it is on or not wanted.
-func (s *session) monitorOff() *collector.MonitorOff {
+func (s *session) monitorOff() *report.MonitorOff {
 	if s.mayMonitor() || s.source.opts.NoMonitor {
 		return nil
 	}
-	off := &collector.MonitorOff{Reason: s.verdict.Reason(), Meanwhile: s.meanwhile(), RanksKeys: s.source.ranking.Load()}
+	off := &report.MonitorOff{Reason: s.verdict.Reason(), Meanwhile: s.meanwhile(), RanksKeys: s.source.ranking.Load()}
 	first := s.verdict.Remedy()
 	switch refusal := s.survey.MonitorRefusal; {
 	case !s.can.Monitor:
@@ -101,27 +101,27 @@ func (s *session) monitorOff() *collector.MonitorOff {
 	if first.Text != "" {
 		off.Remedies = append(off.Remedies, first)
 	}
-	off.Remedies = append(off.Remedies, collector.Remedy{
+	off.Remedies = append(off.Remedies, report.Remedy{
 		Text: "Capture packets instead, unless clients use TLS. On the Redis host, add to drover run:", Command: "--capture.interface any --capture.port " + s.source.port(),
 	})
 	if s.can.Monitor {
-		off.Remedies = append(off.Remedies, collector.Remedy{Text: "Accept that " + s.verdict.WorstCase() + ":", Command: unguardedFlag})
+		off.Remedies = append(off.Remedies, report.Remedy{Text: "Accept that " + s.verdict.WorstCase() + ":", Command: unguardedFlag})
 	}
 	return off
 }
 
 // grant returns the ACL rule that mends a refusal, if one does.
-func (s *session) grant(refusal error, rule string) collector.Remedy {
+func (s *session) grant(refusal error, rule string) report.Remedy {
 	if !hasCode(refusal, "NOPERM") {
-		return collector.Remedy{}
+		return report.Remedy{}
 	}
-	return collector.Remedy{Text: "Grant it, and restart drover:", Command: "ACL SETUSER " + QuoteArgument(s.survey.User) + " " + rule}
+	return report.Remedy{Text: "Grant it, and restart drover:", Command: "ACL SETUSER " + QuoteArgument(s.survey.User) + " " + rule}
 }
 
 // meanwhile says what is seen without MONITOR, or what stands in the way.
-func (s *session) meanwhile() collector.Remedy {
+func (s *session) meanwhile() report.Remedy {
 	if flags := s.survey.flags; s.maySubscribe() && flags.misses() && flags.writes() {
-		return collector.Remedy{Text: "Notifications still show stampedes, expiry waves, scans and avalanches."}
+		return report.Remedy{Text: "Notifications still show stampedes, expiry waves, scans and avalanches."}
 	}
 	remedy := s.remedy()
 	remedy.Text = "Notifications could still show stampedes, expiry waves, scans and avalanches, and do not yet. " + remedy.Text
@@ -129,21 +129,21 @@ func (s *session) meanwhile() collector.Remedy {
 }
 
 // remedy says how to get the notifications that are missing, if any are.
-func (s *session) remedy() collector.Remedy {
+func (s *session) remedy() report.Remedy {
 	switch refusal := s.survey.LeaseRefusal; {
 	case !s.can.Subscribe:
-		return collector.Remedy{Text: fmt.Sprintf("The server refuses a subscription (%v). Grant +psubscribe &%s.", s.survey.SubscribeRefusal, channelPattern)}
+		return report.Remedy{Text: fmt.Sprintf("The server refuses a subscription (%v). Grant +psubscribe &%s.", s.survey.SubscribeRefusal, channelPattern)}
 	case s.continuous && !s.can.Together:
-		return collector.Remedy{Text: "The server sends no notifications beside MONITOR. To have them instead:", Command: "--redis.monitor-budget 0%"}
+		return report.Remedy{Text: "The server sends no notifications beside MONITOR. To have them instead:", Command: "--redis.monitor-budget 0%"}
 	case s.continuous || s.maySubscribe():
 		return s.flags().remedy()
 	case hasCode(refusal, "NOPERM"):
-		return collector.Remedy{
+		return report.Remedy{
 			Text:    "On this node they are safe only on a lease, which the ACL denies. Grant it:",
 			Command: "ACL SETUSER " + QuoteArgument(s.survey.User) + " " + leaseACL,
 		}
 	default:
-		return collector.Remedy{Text: fmt.Sprintf("On this node they are safe only on a lease, which the server refuses (%v). "+
+		return report.Remedy{Text: fmt.Sprintf("On this node they are safe only on a lease, which the server refuses (%v). "+
 			"Lower the pubsub limit until it fits, or accept the risk with %s.", refusal, unguardedFlag)}
 	}
 }

@@ -107,7 +107,7 @@ func (d *mainDriver) sortNotifications(b *collector.Batch, now time.Time) {
 		b.Events = slices.DeleteFunc(b.Events, func(e collector.Event) bool { return e.Op != collector.OpExpired && e.Op != collector.OpEvicted })
 	}
 	d.source.ownMisses.dropFrom(b, now)
-	isWrite := func(e collector.Event) bool { return e.Op >= collector.OpSet && e.Op <= collector.OpDelete }
+	isWrite := func(e collector.Event) bool { return e.Op.IsWrite() }
 	if d.sampled {
 		b.Events = slices.DeleteFunc(b.Events, isWrite) // the windows stand for them
 	} else if flags := &d.survey.flags; !flags.known && !flags.writes() && slices.ContainsFunc(b.Events, isWrite) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/collector/command"
+	"github.com/drover/drover/report"
 )
 
 const (
@@ -106,27 +107,27 @@ func (n notifications) wanted() string {
 }
 
 // remedy says how to get the missing notifications, or nothing if none is missing.
-func (n notifications) remedy() collector.Remedy {
+func (n notifications) remedy() report.Remedy {
 	const (
 		hidden   = "Add %s to " + notifySetting + " in your provider's settings, but not m if K is set. If no flags are set yet, an administrator can run:"
 		keyspace = "K is set in " + notifySetting + ", so drover leaves misses off: they would reach keyspace channels, and a subscriber " +
 			"that rereads its key on every message would never stop. Capture packets instead or, if no application needs K, replace it:"
 	)
-	set := func(text, flags string) collector.Remedy {
-		return collector.Remedy{Text: text, Command: n.command(flags)}
+	set := func(text, flags string) report.Remedy {
+		return report.Remedy{Text: text, Command: n.command(flags)}
 	}
 	switch {
 	case n.barsMisses() && (n.needWrites || n.wanted() == n.flags): // beside MONITOR, the other flags are worth having first
 		n.flags = strings.ReplaceAll(n.flags, "K", "")
 		return set(keyspace, n.wanted())
 	case n.wanted() == n.flags, !n.known && n.removalsOnly && n.evictions():
-		return collector.Remedy{}
+		return report.Remedy{}
 	case !n.known && n.misses() && n.needWrites && !n.writes():
-		return collector.Remedy{Text: "CONFIG is refused and no write has been reported yet. Check that " + notifySetting + " includes " + n.needed() + "."}
+		return report.Remedy{Text: "CONFIG is refused and no write has been reported yet. Check that " + notifySetting + " includes " + n.needed() + "."}
 	case !n.known && n.misses() && n.evictions():
-		return collector.Remedy{}
+		return report.Remedy{}
 	case !n.known && n.misses():
-		return collector.Remedy{Text: "CONFIG is refused and no eviction has been reported yet, so drover cannot tell whether one would be. " +
+		return report.Remedy{Text: "CONFIG is refused and no eviction has been reported yet, so drover cannot tell whether one would be. " +
 			"Grant +config|get, or check that " + notifySetting + " includes " + neededFlags + "."}
 	case !n.known && n.probed:
 		return set("CONFIG is refused, and a probe's miss was not reported. "+fmt.Sprintf(hidden, n.needed()), n.wanted())

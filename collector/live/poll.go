@@ -45,7 +45,7 @@ func (s *session) poll(ctx context.Context, c *control) error {
 		case key := <-s.source.probes:
 			s.answerProbe(ctx, c, key)
 			pause(ctx, s.source.timing.probeGap)
-		case <-s.source.lookNews:
+		case <-s.source.requestNews:
 			signal(s.windowNews)
 		}
 	}

@@ -104,8 +104,8 @@ type Source struct {
 
 	probes        chan collector.KeyRef
 	probesRefused atomic.Bool
-	looks         chan collector.Look
-	lookNews      chan struct{}
+	requests      chan collector.SampleRequest
+	requestNews   chan struct{}
 	// ranking is true while HOTKEYS gives results.
 	ranking   atomic.Bool
 	noHotKeys sync.Once
@@ -128,12 +128,12 @@ func New(opts Options) (*Source, error) {
 		opts.NoMonitor, opts.HotKeys = true, false
 	}
 	return &Source{
-		looks:    make(chan collector.Look, plan.MaxLooks),
-		lookNews: make(chan struct{}, 1),
-		opts:     opts,
-		server:   server,
-		log:      log.With("redis", server.Addr),
-		probes:   make(chan collector.KeyRef, maxWaitingProbes),
+		requests:    make(chan collector.SampleRequest, plan.MaxSampleRequests),
+		requestNews: make(chan struct{}, 1),
+		opts:        opts,
+		server:      server,
+		log:         log.With("redis", server.Addr),
+		probes:      make(chan collector.KeyRef, maxWaitingProbes),
 		timing: timing{
 			answer: 3 * time.Second, silence: 2 * time.Second, heartbeat: 250 * time.Millisecond,
 			recheck: time.Second, probeGap: 100 * time.Millisecond, courtesy: time.Minute,
@@ -184,17 +184,17 @@ func (s *Source) Run(ctx context.Context, sink collector.Sink) error {
 	}
 }
 
-// Look asks for a MONITOR window, if the node is sampled and the budget allows. It never blocks, and
+// RequestSample asks for a MONITOR window, if the node is sampled and the budget allows. It never blocks, and
 // any goroutine may call it.
-func (s *Source) Look(look collector.Look) {
-	if look.Node != s.Name() {
+func (s *Source) RequestSample(request collector.SampleRequest) {
+	if request.Node != s.Name() {
 		return
 	}
 	select {
-	case s.looks <- look:
+	case s.requests <- request:
 	default:
 	}
-	signal(s.lookNews)
+	signal(s.requestNews)
 }
 
 func (s *Source) connectOptions() (*redis.Options, error) {

@@ -43,8 +43,8 @@ func (s *session) openWindows(ctx context.Context) error {
 
 func (d *windowDriver) next(now time.Time, _ bool) (turn, time.Duration) {
 	window, heartbeat := turn{monitor: true, subscribe: d.can.Together}, d.source.timing.heartbeat
-	for len(d.source.looks) > 0 {
-		d.plan.Look(<-d.source.looks)
+	for len(d.source.requests) > 0 {
+		d.plan.RequestSample(<-d.source.requests)
 	}
 	if !d.isOpen {
 		if !d.sampled || !d.mayMonitor() || d.plan.Continuous(now) {

@@ -135,7 +135,7 @@ func (r *Reader) catchUp(now collector.Time) {
 	if !r.monitoring && !r.opts.Live {
 		// The recording has commands after all, so the writes just notified are this line's.
 		kept := slices.DeleteFunc(b.Events[first:], func(e collector.Event) bool {
-			return e.Op >= collector.OpSet && e.Op <= collector.OpDelete
+			return e.Op.IsWrite()
 		})
 		b.Events = b.Events[:first+len(kept)]
 	}

@@ -179,7 +179,7 @@ func (m *Message) readEvent(b *collector.Batch, unit int64) {
 		return
 	}
 	op, outcome, class, fields := collector.Op(head[0]>>4), collector.Outcome(head[0]>>2&3), collector.Class(head[0]&3), head[1]
-	if op > collector.OpRestart || outcome > collector.Miss || class > collector.ClassFlag || fields > allFields {
+	if !op.Known() || outcome > collector.Miss || class > collector.ClassFlag || fields > allFields {
 		c.fail()
 	}
 	at, k := m.readTime(unit), m.readKey()

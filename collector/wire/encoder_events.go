@@ -93,7 +93,7 @@ func (c *Encoder) addEvent(b *collector.Batch, e *collector.Event, unit collecto
 // addKey reports whether the key's hash travels keyed.
 func (c *Encoder) addKey(b *collector.Batch, e *collector.Event, cluster bool) bool {
 	// Only what may be a miss or a fill is ever matched with a statement.
-	needsIDs := c.opts.IDs != nil && e.Op <= collector.OpUpdate && (e.Outcome != collector.Hit || !e.Op.IsRead())
+	needsIDs := c.opts.IDs != nil && e.Op.UsesValue() && (e.Outcome != collector.Hit || !e.Op.IsRead())
 	k, sequence := &c.keys[e.Hash%uint64(len(c.keys))], uint32(c.header.Sequence)
 	known := k.hash == e.Hash && k.db == e.DB && k.sequence != 0
 	if known && k.sequence == sequence && (k.hasIDs || !needsIDs) {

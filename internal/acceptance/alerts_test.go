@@ -17,9 +17,9 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/shop"
 	"github.com/drover/drover/internal/testenv"
+	"github.com/drover/drover/report"
 )
 
 const (
@@ -75,13 +75,13 @@ func rulesAreComplete(t *testing.T) {
 		t.Fatal(err)
 	}
 	cases, runbooks := alertFile(t, alertCases), alertFile(t, "../../docs/runbooks.md")
-	unalerted := detector.Kinds()
+	unalerted := report.Kinds()
 	for _, group := range file.Groups {
 		for _, rule := range group.Rules {
 			if rule.Alert == "" {
 				continue
 			}
-			unalerted = slices.DeleteFunc(unalerted, func(k detector.Kind) bool { return strings.Contains(rule.Expr, `new5m{kind="`+string(k)) })
+			unalerted = slices.DeleteFunc(unalerted, func(k report.Kind) bool { return strings.Contains(rule.Expr, `new5m{kind="`+string(k)) })
 			if !strings.Contains(cases, `{alertname="`+rule.Alert+`", severity="`+rule.Labels["severity"]+`"`) {
 				t.Errorf("%s %v fires in no case", rule.Alert, rule.Labels)
 			}
@@ -205,7 +205,7 @@ func stampedeReachesReceivers(t *testing.T) {
 			})
 		})
 		incidents := r.Report().Incidents
-		incident := incidents[slices.IndexFunc(incidents, func(i detector.Incident) bool { return i.Key == pattern+":front" })]
+		incident := incidents[slices.IndexFunc(incidents, func(i report.Incident) bool { return i.Key == pattern+":front" })]
 		text := regexp.MustCompile("^([0-9]+) origin loads for the key `" + pattern + ":front` in the pattern `.+`. First fix: [a-z_]+.$").FindStringSubmatch(got.Annotations["description"])
 		if text == nil || got.Labels["key"] != "" || got.Annotations["runbook_url"] != runbookURL+"droverstampede" {
 			t.Fatalf("%s got %+v", receiver, got)

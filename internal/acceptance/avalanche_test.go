@@ -6,8 +6,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/shop"
+	"github.com/drover/drover/report"
 )
 
 func flushAll(t *testing.T) { flushAllUnder(t, watchAttached(t)) }
@@ -24,8 +24,8 @@ func flushAllUnder(t *testing.T, r *rig) {
 		t.Fatal(err)
 	}
 
-	in, truth := r.wantIncidents(detector.Avalanche)[detector.Avalanche], ledger.Pattern(family.Pattern)
-	if in.Cause != detector.CauseFlush || in.Pattern != family.Pattern || in.Unconfirmed {
+	in, truth := r.wantIncidents(report.Avalanche)[report.Avalanche], ledger.Pattern(family.Pattern)
+	if in.Cause != report.CauseFlush || in.Pattern != family.Pattern || in.Unconfirmed {
 		t.Errorf("want a confirmed flush of %s, got %+v", family.Pattern, in)
 	}
 	if off := in.Start.Sub(truth.First); off.Abs() > time.Second {

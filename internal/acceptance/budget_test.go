@@ -7,11 +7,11 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/bench/strain"
 	"github.com/drover/drover/internal/redisserver"
 	"github.com/drover/drover/internal/shop"
 	"github.com/drover/drover/internal/testenv"
+	"github.com/drover/drover/report"
 )
 
 // strained is a Redis that holds the keys of a load.
@@ -68,17 +68,17 @@ func (s *strained) stat(name string) float64 {
 	return value
 }
 
-func patternTotal(report *detector.Report, pattern string) detector.Traffic {
-	for _, p := range report.Patterns {
+func patternTotal(got *report.Report, pattern string) report.Traffic {
+	for _, p := range got.Patterns {
 		if p.Pattern == pattern {
 			return p.Total
 		}
 	}
-	return detector.Traffic{}
+	return report.Traffic{}
 }
 
 // pass returns once drover's report has moved d past the present.
-func (r *rig) pass(d time.Duration) *detector.Report {
+func (r *rig) pass(d time.Duration) *report.Report {
 	r.t.Helper()
 	then := time.Now().Add(d)
 	testenv.Eventually(r.t, patience, "drover's time to pass", func() bool { return r.Report().End.After(then) })

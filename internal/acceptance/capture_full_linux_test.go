@@ -8,10 +8,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/app"
 	"github.com/drover/drover/internal/shop"
 	"github.com/drover/drover/internal/testenv"
+	"github.com/drover/drover/report"
 )
 
 // One run of the shop is watched in four ways at once.
@@ -25,21 +25,21 @@ func TestCaptureFindsWhatMonitorDoes(t *testing.T) {
 
 	scan := shop.Scan{Pace: shop.Pace{Rate: 80, After: time.Second, For: scene - time.Second}, Family: catalogue(), From: 500_000}
 	ledger := r.play(healthyAnd(hotKey("sale"), popularKey(), warmedTogether(), scan)...)
-	byMonitor := r.wantIncidents(detector.HotKey, detector.Stampede, detector.SynchronizedExpiry, detector.Penetration)
+	byMonitor := r.wantIncidents(report.HotKey, report.Stampede, report.SynchronizedExpiry, report.Penetration)
 	for name, s := range ways {
-		report, found := s.caughtUp(r.Report().End), map[detector.Kind]detector.Incident{}
-		for _, got := range report.Incidents {
+		snapshot, found := s.caughtUp(r.Report().End), map[report.Kind]report.Incident{}
+		for _, got := range snapshot.Incidents {
 			want := byMonitor[got.Kind]
 			if found[got.Kind] = got; got.Key != want.Key || got.Pattern != want.Pattern || got.Cause != want.Cause {
 				t.Errorf("%s: got %+v, and by MONITOR %+v", name, got, want)
 			}
 			wantNear(t, name+": loads of the "+string(got.Kind), got.OriginLoads, want.OriginLoads, 0.1)
 		}
-		if len(report.Incidents) != len(byMonitor) || len(found) != len(byMonitor) {
-			t.Fatalf("%s: got %+v", name, report.Incidents)
+		if len(snapshot.Incidents) != len(byMonitor) || len(found) != len(byMonitor) {
+			t.Fatalf("%s: got %+v", name, snapshot.Incidents)
 		}
 		checkSeenFromFills(t, found, ledger)
-		wantNear(t, name+": commands", report.Commands, r.Report().Commands, 0.02)
+		wantNear(t, name+": commands", snapshot.Commands, r.Report().Commands, 0.02)
 		s.wantNoSecret()
 	}
 	topic := b.unpacked()
@@ -79,7 +79,7 @@ func TestMitigationActsBesideACapture(t *testing.T) {
 	g.save(g.rule(family, "refresh: {ttl: 6s}"))
 	d := g.start("--mitigate=on", "--capture.interface=lo")
 	wait := g.begin(shop.OneKey{Pace: shop.Pace{Rate: 80, For: 9 * time.Second}, Family: family, ID: "1"})
-	d.awaitDone(detector.Refresh, 1)
+	d.awaitDone(report.Refresh, 1)
 	wait()
 	if r := d.report(); len(r.Incidents) > 0 || r.Patterns[0].Misses > 0 {
 		t.Errorf("the key was let expire: %+v %+v", r.Incidents, r.Patterns)

@@ -8,10 +8,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/app"
 	"github.com/drover/drover/internal/shop"
 	"github.com/drover/drover/internal/testenv"
+	"github.com/drover/drover/report"
 )
 
 func urlOf(addr string) string { return "redis://:" + password + "@" + addr }
@@ -27,11 +27,11 @@ func capturing(t *testing.T, ports []uint16, addrs ...string) *service {
 }
 
 // caughtUp returns the report once drover has passed a time and every incident is over.
-func (s *service) caughtUp(with time.Time) (r *detector.Report) {
+func (s *service) caughtUp(with time.Time) (r *report.Report) {
 	s.t.Helper()
 	s.await("drover to catch up and close its incidents", func() bool {
 		r = s.report()
-		return r.End.After(with) && !slices.ContainsFunc(r.Incidents, func(i detector.Incident) bool { return i.Open() })
+		return r.End.After(with) && !slices.ContainsFunc(r.Incidents, func(i report.Incident) bool { return i.Open() })
 	})
 	return r
 }
@@ -95,7 +95,7 @@ func probedInCluster(t *testing.T) {
 // wantForecast reads a key whose TTL only a probe can tell.
 func wantForecast(t *testing.T, s *service, holder *testenv.Node, key string, due time.Time) {
 	t.Helper()
-	var forecasts []detector.Forecast
+	var forecasts []report.Forecast
 	readThrough(t, holder.Client, []string{key}, func(reads int) bool {
 		if reads%25 == 0 {
 			forecasts = s.report().Forecasts

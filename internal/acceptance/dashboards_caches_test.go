@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/exporter"
 	"github.com/drover/drover/internal/testenv"
+	"github.com/drover/drover/report"
 )
 
 // aboutKafka matches a query that begins with a metric that only drovers with Kafka have, and
@@ -23,18 +23,18 @@ var (
 // serveFleet serves the metrics of a consumer with two caches, one of them troubled, and of a forwarder.
 func serveFleet(t *testing.T, troubled string) (targets []string) {
 	t.Helper()
-	cache := func(keys uint64, incidents ...detector.Incident) *detector.Report {
-		return &detector.Report{
-			End: time.Now(), Incidents: incidents, Sources: []detector.Source{{Name: "a:1", Up: true, Capture: true}},
-			TopBandwidth: []detector.BandwidthKey{{Key: "p:1", Pattern: "p:*"}},
-			Patterns:     []detector.PatternStats{{Pattern: "p:*", DistinctKeys: keys}},
+	cache := func(keys uint64, incidents ...report.Incident) *report.Report {
+		return &report.Report{
+			End: time.Now(), Incidents: incidents, Sources: []report.Source{{Name: "a:1", Up: true, Capture: true}},
+			TopBandwidth: []report.BandwidthKey{{Key: "p:1", Pattern: "p:*"}},
+			Patterns:     []report.PatternStats{{Pattern: "p:*", DistinctKeys: keys}},
 		}
 	}
-	stampede := detector.Incident{Kind: detector.Stampede, Pattern: "p:*", Start: time.Now(), End: time.Now()}
-	r := detector.JoinCaches(map[string]*detector.Report{troubled: cache(1, stampede), "calm": cache(2)})
-	r.Kafka = detector.KafkaReport{
-		Topics:     []detector.Topic{{Name: "ev", Role: detector.EventsTopic, Up: true, Skipped: map[string]uint64{"corrupt": 1}}},
-		Forwarders: []detector.Forwarder{{Name: "h1", Cache: troubled, Up: true}},
+	stampede := report.Incident{Kind: report.Stampede, Pattern: "p:*", Start: time.Now(), End: time.Now()}
+	r := report.JoinCaches(map[string]*report.Report{troubled: cache(1, stampede), "calm": cache(2)})
+	r.Kafka = report.KafkaReport{
+		Topics:     []report.Topic{{Name: "ev", Role: report.EventsTopic, Up: true, Skipped: map[string]uint64{"corrupt": 1}}},
+		Forwarders: []report.Forwarder{{Name: "h1", Cache: troubled, Up: true}},
 	}
 	serve := func(h http.Handler, err error) string {
 		if err != nil {
@@ -44,10 +44,10 @@ func serveFleet(t *testing.T, troubled string) (targets []string) {
 		t.Cleanup(server.Close)
 		return server.Listener.Addr().String()
 	}
-	report, logger := func() *detector.Report { return r }, slog.New(slog.DiscardHandler)
+	got, logger := func() *report.Report { return r }, slog.New(slog.DiscardHandler)
 	return []string{
-		serve(exporter.NewHandler(exporter.Options{Report: report, Logger: logger})),
-		serve(exporter.NewForwarderHandler(exporter.ForwarderOptions{Status: report, Logger: logger})),
+		serve(exporter.NewHandler(exporter.Options{Report: got, Logger: logger})),
+		serve(exporter.NewForwarderHandler(exporter.ForwarderOptions{Status: got, Logger: logger})),
 	}
 }
 

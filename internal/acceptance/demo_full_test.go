@@ -12,9 +12,9 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/render"
 	"github.com/drover/drover/internal/testenv"
+	"github.com/drover/drover/report"
 )
 
 func TestDemo(t *testing.T) {
@@ -57,7 +57,7 @@ func checkDemo(t *testing.T, drover, path, says string, stop os.Signal) {
 	}
 	defer func() { t.Logf("the demo said:\n%s", out) }()
 
-	staged := []detector.Kind{detector.HotKey, detector.Stampede, detector.SynchronizedExpiry, detector.Penetration}
+	staged := []report.Kind{report.HotKey, report.Stampede, report.SynchronizedExpiry, report.Penetration}
 	for _, kind := range staged {
 		told := render.KindName(kind) + " found"
 		testenv.Eventually(t, patience, told, func() bool { return strings.Contains(out.String(), told) })

@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/shop"
+	"github.com/drover/drover/report"
 )
 
 func TestMoreFixesAndForecasts(t *testing.T) {
@@ -24,18 +24,18 @@ func TestMoreFixesAndForecasts(t *testing.T) {
 
 func TestDefencesThatFallShort(t *testing.T) {
 	processLock := stampede(tokenLock())
-	processLock.family.SingleFlight, processLock.defence, processLock.severe = true, detector.ProcessLock, 10
+	processLock.family.SingleFlight, processLock.defence, processLock.severe = true, report.ProcessLock, 10
 	processLock.family.Origin = shop.Memory{Latency: time.Second}
 
 	shortLock := stampede(tokenLock())
-	shortLock.name, shortLock.family.Lock, shortLock.defence, shortLock.severe = "menu", 50*time.Millisecond, detector.ShortLock, 10
+	shortLock.name, shortLock.family.Lock, shortLock.defence, shortLock.severe = "menu", 50*time.Millisecond, report.ShortLock, 10
 	shortLock.family.Origin = shop.Memory{Latency: time.Second}
 
 	narrowJitter := wave(jitter())
-	narrowJitter.family.Jitter, narrowJitter.defence = time.Second, detector.NarrowJitter
+	narrowJitter.family.Jitter, narrowJitter.defence = time.Second, report.NarrowJitter
 
 	unusedMarkers := scan(bloomFilter())
-	unusedMarkers.family.NullTTL, unusedMarkers.defence = time.Minute, detector.UnusedMarkers
+	unusedMarkers.family.NullTTL, unusedMarkers.defence = time.Minute, report.UnusedMarkers
 
 	together(t, offAndOn(16, processLock, shortLock, narrowJitter, unusedMarkers))
 }

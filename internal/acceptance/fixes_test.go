@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/shop"
+	"github.com/drover/drover/report"
 )
 
 const (
@@ -19,9 +19,9 @@ const (
 // trouble is traffic that causes one incident, unless a fix is on.
 type trouble struct {
 	name    string
-	kind    detector.Kind
-	cause   detector.Cause
-	defence detector.Defence
+	kind    report.Kind
+	cause   report.Cause
+	defence report.Defence
 	family  shop.Family
 	traffic func(f shop.Family, after time.Duration) []shop.Workload
 	// harm is the shop's own count of it, which is at least severe with no fix on.
@@ -46,7 +46,7 @@ func busiestKey(l *shop.Ledger, pattern string) uint64  { return l.Reads(pattern
 
 func stampede(fixes ...fix) trouble {
 	return trouble{
-		name: "page", kind: detector.Stampede, cause: detector.CauseExpiry, harm: loads, severe: 25, fixes: fixes,
+		name: "page", kind: report.Stampede, cause: report.CauseExpiry, harm: loads, severe: 25, fixes: fixes,
 		family: shop.Family{Origin: shop.Memory{Latency: 400 * time.Millisecond}, TTL: time.Minute},
 		traffic: func(f shop.Family, after time.Duration) []shop.Workload {
 			pace := shop.Pace{Rate: 120, After: after, For: 6 * time.Second}
@@ -57,7 +57,7 @@ func stampede(fixes ...fix) trouble {
 
 func wave(fixes ...fix) trouble {
 	return trouble{
-		name: "stock", kind: detector.SynchronizedExpiry, cause: detector.CauseExpiry, harm: loads, severe: batchSize, fixes: fixes,
+		name: "stock", kind: report.SynchronizedExpiry, cause: report.CauseExpiry, harm: loads, severe: batchSize, fixes: fixes,
 		family: shop.Family{Origin: shop.Memory{Latency: 5 * time.Millisecond}, TTL: time.Minute},
 		traffic: func(f shop.Family, after time.Duration) []shop.Workload {
 			pace := shop.Pace{Rate: 200, After: after, For: 7 * time.Second}
@@ -68,7 +68,7 @@ func wave(fixes ...fix) trouble {
 
 func slotTurn(fixes ...fix) trouble {
 	return trouble{
-		name: "price", kind: detector.SynchronizedExpiry, cause: detector.CauseSlotRollover, harm: loads, severe: batchSize, fixes: fixes,
+		name: "price", kind: report.SynchronizedExpiry, cause: report.CauseSlotRollover, harm: loads, severe: batchSize, fixes: fixes,
 		family: shop.Family{Origin: shop.Memory{Latency: 5 * time.Millisecond}, TTL: time.Minute, Slot: 4 * time.Second},
 		traffic: func(f shop.Family, after time.Duration) []shop.Workload {
 			// Starting just after a turn puts exactly one more in the run.
@@ -80,7 +80,7 @@ func slotTurn(fixes ...fix) trouble {
 
 func heat(fixes ...fix) trouble {
 	return trouble{
-		name: "banner", kind: detector.HotKey, harm: busiestKey, severe: 5000, fixes: fixes,
+		name: "banner", kind: report.HotKey, harm: busiestKey, severe: 5000, fixes: fixes,
 		family: shop.Family{Origin: shop.Memory{}, TTL: time.Hour},
 		traffic: func(f shop.Family, after time.Duration) []shop.Workload {
 			return []shop.Workload{shop.OneKey{Pace: shop.Pace{Rate: 1500, After: after, For: 4 * time.Second}, Family: f, ID: "sale"}}
@@ -91,7 +91,7 @@ func heat(fixes ...fix) trouble {
 // absentIDs puts lookups of absent ids among those of a working cache.
 func absentIDs(name string, lookups func(shop.Pace, shop.Family) shop.Workload, fixes []fix) trouble {
 	return trouble{
-		name: name, kind: detector.Penetration, harm: absentLoads, severe: 200, fixes: fixes,
+		name: name, kind: report.Penetration, harm: absentLoads, severe: 200, fixes: fixes,
 		family: shop.Family{
 			Origin: shop.Memory{Latency: 5 * time.Millisecond, Has: shop.UpTo(stocked)},
 			TTL:    5 * time.Second, Jitter: 5 * time.Second,
@@ -191,9 +191,9 @@ func unfixed(troubles []trouble) (workloads []shop.Workload) {
 }
 
 // incidentOf returns the one incident of a trouble.
-func (r *rig) incidentOf(t *testing.T, c trouble) detector.Incident {
+func (r *rig) incidentOf(t *testing.T, c trouble) report.Incident {
 	t.Helper()
-	own := slices.DeleteFunc(fetchReport(t, r.Addr()).Incidents, func(i detector.Incident) bool { return !c.owns(i.Key, i.Pattern) })
+	own := slices.DeleteFunc(fetchReport(t, r.Addr()).Incidents, func(i report.Incident) bool { return !c.owns(i.Key, i.Pattern) })
 	if len(own) != 1 || own[0].Kind != c.kind || own[0].Cause != c.cause {
 		t.Fatalf("want one %s with cause %q, got %+v", c.kind, c.cause, own)
 	}
@@ -212,7 +212,7 @@ func checkUnfixed(r *rig, troubles []trouble) {
 				t.Fatalf("the shop counts only %d, want at least %d", harm, c.severe)
 			}
 			in := r.incidentOf(t, c)
-			if c.kind != detector.HotKey {
+			if c.kind != report.HotKey {
 				wantNear(t, "origin loads", in.OriginLoads, harm, 0.1)
 			}
 			if in.Defence != c.defence {
@@ -223,15 +223,15 @@ func checkUnfixed(r *rig, troubles []trouble) {
 					t.Errorf("%s is not among the advice: %+v", f.name, in.Advice)
 				}
 			}
-			if c.cause == detector.CauseSlotRollover && advises(in, jitter().name) {
+			if c.cause == report.CauseSlotRollover && advises(in, jitter().name) {
 				t.Error("jitter is advised for slot keys")
 			}
 		})
 	}
 }
 
-func advises(in detector.Incident, fix string) bool {
-	return slices.ContainsFunc(in.Advice, func(a detector.Advice) bool { return a.Fix == fix })
+func advises(in report.Incident, fix string) bool {
+	return slices.ContainsFunc(in.Advice, func(a report.Advice) bool { return a.Fix == fix })
 }
 
 func checkFixed(r *rig, troubles []trouble) {

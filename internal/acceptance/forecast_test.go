@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/shop"
+	"github.com/drover/drover/report"
 )
 
 // checkForecasts holds the last forecast that gave a second's notice to what the shop then saw.
@@ -16,7 +16,7 @@ func checkForecasts(t *testing.T, troubles ...trouble) {
 	r := watchAttached(t)
 	var workloads []shop.Workload
 	for _, c := range troubles {
-		if c.kind == detector.Stampede {
+		if c.kind == report.Stampede {
 			// The cold miss of another key shows how long the pattern's loads take.
 			c.family.Pattern = c.pattern()
 			workloads = append(workloads, shop.Scan{Pace: shop.Pace{Rate: 5, For: 2 * time.Second}, Family: c.family, From: 1})
@@ -24,16 +24,16 @@ func checkForecasts(t *testing.T, troubles ...trouble) {
 	}
 
 	var (
-		made    []detector.Forecast
+		made    []report.Forecast
 		polling sync.WaitGroup
 	)
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
 	polling.Go(func() {
 		for shop.Sleep(ctx, 100*time.Millisecond) == nil {
-			report := r.Report()
-			for _, f := range report.Forecasts {
-				if f.DueAt.Sub(report.End) >= time.Second {
+			got := r.Report()
+			for _, f := range got.Forecasts {
+				if f.DueAt.Sub(got.End) >= time.Second {
 					made = append(made, f)
 				}
 			}
@@ -50,7 +50,7 @@ func checkForecasts(t *testing.T, troubles ...trouble) {
 			if in.Key != "" {
 				truth = ledger.Key(in.Key)
 			}
-			i := slices.IndexFunc(made, func(f detector.Forecast) bool {
+			i := slices.IndexFunc(made, func(f report.Forecast) bool {
 				return c.owns(f.Key, f.Pattern) && f.Kind == c.kind && f.Cause == c.cause && f.DueAt.Sub(truth.First).Abs() <= time.Second
 			})
 			if i < 0 {

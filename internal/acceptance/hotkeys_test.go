@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/drover/drover/collector/live"
-	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 func TestWithoutMonitorHotKeysFindsAHotKey(t *testing.T) {
@@ -17,10 +17,10 @@ func TestWithoutMonitorHotKeysFindsAHotKey(t *testing.T) {
 	})
 	r.play(healthyAnd(hotKey("sale"))...)
 
-	if got := r.wantIncidents(detector.HotKey)[detector.HotKey].Key; got != "banner:sale" {
+	if got := r.wantIncidents(report.HotKey)[report.HotKey].Key; got != "banner:sale" {
 		t.Errorf("the hot key is %q", got)
 	}
-	if spots := r.Report().BlindSpots; slices.ContainsFunc(spots, func(s detector.BlindSpot) bool { return s.Kind == detector.HotKey }) {
+	if spots := r.Report().BlindSpots; slices.ContainsFunc(spots, func(s report.BlindSpot) bool { return s.Kind == report.HotKey }) {
 		t.Errorf("hot keys are among the blind spots: %+v", spots)
 	}
 }

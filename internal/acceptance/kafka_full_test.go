@@ -15,20 +15,20 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/drover/drover/collector/wire"
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/app"
 	"github.com/drover/drover/internal/mask"
 	"github.com/drover/drover/internal/shop"
 	"github.com/drover/drover/internal/testenv"
+	"github.com/drover/drover/report"
 )
 
 // settled waits until a live cache's time has passed the present, and returns the report.
-func (s *service) settled() (r *detector.Report) {
+func (s *service) settled() (r *report.Report) {
 	s.t.Helper()
 	now := time.Now().Add(2 * time.Second) // the database's log is judged a little later
 	s.await("the consumer to catch up and close its incidents", func() bool {
 		r = s.report()
-		return r.End.After(now) && !slices.ContainsFunc(r.Incidents, func(i detector.Incident) bool { return i.Open() })
+		return r.End.After(now) && !slices.ContainsFunc(r.Incidents, func(i report.Incident) bool { return i.Open() })
 	})
 	return r
 }
@@ -155,22 +155,22 @@ func (c logRoute) check(t *testing.T) {
 	db.mentionSecrets(t)
 	g.play(shop.OneKey{Pace: shop.Pace{Rate: 100, For: 5 * time.Second}, Family: family, ID: "front", FirstTTL: 4 * time.Second})
 
-	report, loads := consumer.settled(), g.Ledger().Pattern(family.Pattern).Total()
-	if len(report.Incidents) != 1 || !counted(report.Incidents[0], loads, report) {
-		t.Fatalf("want one stampede of %d loads, got %+v", loads, report.Incidents)
+	got, loads := consumer.settled(), g.Ledger().Pattern(family.Pattern).Total()
+	if len(got.Incidents) != 1 || !counted(got.Incidents[0], loads, got) {
+		t.Fatalf("want one stampede of %d loads, got %+v", loads, got.Incidents)
 	}
-	if noted := slices.ContainsFunc(report.Notes, func(n detector.Note) bool { return strings.Contains(n.Text, "--kafka.secret-file") }); noted != (c.secret == "") {
-		t.Errorf("the notes are %+v", report.Notes)
+	if noted := slices.ContainsFunc(got.Notes, func(n report.Note) bool { return strings.Contains(n.Text, "--kafka.secret-file") }); noted != (c.secret == "") {
+		t.Errorf("the notes are %+v", got.Notes)
 	}
 	if in := b.announced(1)[0]; c.secret != "" {
 		if !strings.HasSuffix(in.Query, "FROM pages WHERE id = ?") {
-			t.Errorf("the query is %q, among %+v", in.Query, report.Queries)
+			t.Errorf("the query is %q, among %+v", in.Query, got.Queries)
 		}
 		wantNear(t, "database loads", in.DatabaseLoads, loads, 0.02)
 	}
 	if _, shown := get(t, consumer.addr, "/api/v1/report"); !strings.Contains(shown, "AS told") ||
 		strings.Contains(shown+b.unpacked(), sqlSecret) || strings.Contains(shown+b.unpacked(), shop.ValueMark) {
-		t.Errorf("want the statement, and none of its literals: %+v", report.Queries)
+		t.Errorf("want the statement, and none of its literals: %+v", got.Queries)
 	}
 }
 
@@ -206,7 +206,7 @@ func TestKafkaTellsClustersApart(t *testing.T) {
 	b, one, other := newBus(t), testenv.Cluster(t, 3), testenv.Cluster(t, 2)
 	consumer := b.run().ready()
 	b.forwardEach(one[0], other[0], one[1], other[1], one[2])
-	var shards []detector.Shard
+	var shards []report.Shard
 	consumer.await("every shard", func() bool {
 		shards = consumer.report().Shards
 		return len(shards) == len(one)+len(other)

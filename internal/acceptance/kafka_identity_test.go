@@ -5,9 +5,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/app"
 	"github.com/drover/drover/internal/testenv"
+	"github.com/drover/drover/report"
 )
 
 // forwardEach starts a forwarder beside each node, all under the default name.
@@ -52,7 +52,7 @@ func serversUnderOneName(t *testing.T) {
 	loadSixTimes(t, "page:apart", []*testenv.Node{primary, stranger}, []*testenv.Node{primary, stranger})
 	loadSixTimes(t, "page:together", []*testenv.Node{primary, replica}, []*testenv.Node{primary, primary})
 	consumer.await("the stampede on a primary and its replica", func() bool {
-		return slices.ContainsFunc(consumer.report().Incidents, func(i detector.Incident) bool { return i.Key == "page:together" })
+		return slices.ContainsFunc(consumer.report().Incidents, func(i report.Incident) bool { return i.Key == "page:together" })
 	})
 	if incidents := consumer.report().Incidents; len(incidents) != 1 {
 		t.Errorf("six loads on each of two servers are no stampede: %+v", incidents)

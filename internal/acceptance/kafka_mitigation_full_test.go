@@ -10,11 +10,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/app"
 	"github.com/drover/drover/internal/mask"
 	"github.com/drover/drover/internal/mitigate"
 	"github.com/drover/drover/internal/shop"
+	"github.com/drover/drover/report"
 )
 
 func TestKafkaMitigation(t *testing.T) {
@@ -80,7 +80,7 @@ func freshTrafficIsMitigated(t *testing.T) {
 func wantNoAction(consumer *service) {
 	consumer.t.Helper()
 	consumer.await("the stampede", func() bool {
-		return slices.ContainsFunc(consumer.report().Incidents, func(i detector.Incident) bool { return i.Kind == detector.Stampede })
+		return slices.ContainsFunc(consumer.report().Incidents, func(i report.Incident) bool { return i.Kind == report.Stampede })
 	})
 	until := time.Now().Add(2 * time.Second)
 	consumer.await("the mitigator to have had its turn", func() bool {

@@ -15,10 +15,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/app"
 	"github.com/drover/drover/internal/mask"
 	"github.com/drover/drover/internal/testenv"
+	"github.com/drover/drover/report"
 )
 
 const (
@@ -104,7 +104,7 @@ func (s *service) ready() *service {
 	return s
 }
 
-func (s *service) report() *detector.Report {
+func (s *service) report() *report.Report {
 	r := fetchReport(s.t, s.addr)
 	s.state = fmt.Sprintf("%+v\n%+v\n%+v\n%+v\n%+v", r.Kafka, r.Caches, r.Sources, r.Notes, r.Dropped)
 	return r
@@ -184,13 +184,13 @@ func (r recording) settings() app.Settings {
 	return s
 }
 
-func (r recording) analyze(t *testing.T) *detector.Report {
+func (r recording) analyze(t *testing.T) *report.Report {
 	t.Helper()
-	report, err := app.Analyze(t.Context(), app.AnalyzeOptions{Settings: r.settings(), Inputs: []string{r.path}})
+	got, err := app.Analyze(t.Context(), app.AnalyzeOptions{Settings: r.settings(), Inputs: []string{r.path}})
 	if err != nil {
 		t.Fatal(err)
 	}
-	return report
+	return got
 }
 
 // send may be called from any goroutine.
@@ -201,7 +201,7 @@ func (b bus) send(r recording) {
 }
 
 // verdicts returns what must not depend on the way that a cache's events took.
-func verdicts(incidents []detector.Incident, cache string) (lines []string) {
+func verdicts(incidents []report.Incident, cache string) (lines []string) {
 	for _, i := range incidents {
 		if i.Cache == cache {
 			lines = append(lines, fmt.Sprintf("%s of %q in %q by %q from %s, open %t: %d loads, %d in the database by %q",
@@ -238,21 +238,21 @@ func wantAsAnalyzed(t *testing.T, r recording, consumers ...*service) (holder *s
 	return holder, len(want)
 }
 
-func cacheIn(r *detector.Report, name string) detector.Cache {
-	if i := slices.IndexFunc(r.Caches, func(c detector.Cache) bool { return c.Name == name }); i >= 0 {
+func cacheIn(r *report.Report, name string) report.Cache {
+	if i := slices.IndexFunc(r.Caches, func(c report.Cache) bool { return c.Name == name }); i >= 0 {
 		return r.Caches[i]
 	}
-	return detector.Cache{}
+	return report.Cache{}
 }
 
 // counted reports whether a consumer has an incident's loads exactly, but for events that it knows
 // were lost, as they are when a busy machine holds up a forwarder.
-func counted(in detector.Incident, loads uint64, r *detector.Report) bool {
+func counted(in report.Incident, loads uint64, r *report.Report) bool {
 	return in.OriginLoads <= loads && loads-in.OriginLoads <= r.Dropped.Events
 }
 
 // announced waits for a number of incidents to close on the incidents topic, and checks that each also opened, once.
-func (b bus) announced(count int) (closed []detector.Incident) {
+func (b bus) announced(count int) (closed []report.Incident) {
 	b.t.Helper()
 	var messages []testenv.KafkaMessage
 	testenv.Eventually(b.t, kafkaPatience, "the incidents topic to fill", func() bool {
@@ -263,7 +263,7 @@ func (b bus) announced(count int) (closed []detector.Incident) {
 	for _, m := range messages {
 		var in struct {
 			Event string `json:"event"`
-			detector.Incident
+			report.Incident
 		}
 		if err := json.Unmarshal(m.Value, &in); err != nil || in.ID != string(m.Key) {
 			b.t.Fatalf("under the key %q: %s (%v)", m.Key, m.Value, err)

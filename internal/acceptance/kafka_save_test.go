@@ -13,11 +13,11 @@ import (
 
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/collector/wire"
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/app"
 	"github.com/drover/drover/internal/mask"
 	"github.com/drover/drover/internal/shop"
 	"github.com/drover/drover/internal/testenv"
+	"github.com/drover/drover/report"
 )
 
 func writeFile(t *testing.T, name, content string) string {
@@ -49,7 +49,7 @@ func readFile(t *testing.T, path string) string {
 }
 
 // wantSameFromSaved analyzes with --save, then analyzes what was saved. It returns the report and the file.
-func wantSameFromSaved(ctx context.Context, t *testing.T, o app.AnalyzeOptions) (*detector.Report, string) {
+func wantSameFromSaved(ctx context.Context, t *testing.T, o app.AnalyzeOptions) (*report.Report, string) {
 	t.Helper()
 	o.Save = filepath.Join(t.TempDir(), "saved.drover")
 	first, err := app.Analyze(ctx, o)

@@ -13,10 +13,10 @@ import (
 
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/collector/wire"
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/app"
 	"github.com/drover/drover/internal/shop"
 	"github.com/drover/drover/internal/testenv"
+	"github.com/drover/drover/report"
 )
 
 func TestKafka(t *testing.T) {
@@ -63,7 +63,7 @@ func recordingsOverThreeConsumers(t *testing.T) {
 			t.Error("one consumer holds every cache")
 		}
 	}
-	if !slices.ContainsFunc(closed, func(i detector.Incident) bool { return i.Query != "" }) {
+	if !slices.ContainsFunc(closed, func(i report.Incident) bool { return i.Query != "" }) {
 		t.Error("no incident names its query")
 	}
 }
@@ -120,7 +120,7 @@ func liveThroughKafka(t *testing.T) {
 	g.play(shop.OneKey{Pace: shop.Pace{Rate: 150, For: 1400 * time.Millisecond}, Family: family, ID: keySecret, FirstTTL: time.Second})
 
 	closed := b.announced(1)
-	if in, loads := closed[0], g.Ledger().Pattern(family.Pattern).Total(); in.Kind != detector.Stampede || in.Cache != app.DefaultCache ||
+	if in, loads := closed[0], g.Ledger().Pattern(family.Pattern).Total(); in.Kind != report.Stampede || in.Cache != app.DefaultCache ||
 		!strings.HasPrefix(in.Key, "session:") || !counted(in, loads, consumer.report()) {
 		t.Errorf("want a stampede of %d loads, got %+v", loads, in)
 	}
@@ -128,8 +128,8 @@ func liveThroughKafka(t *testing.T) {
 	if !strings.Contains(events, "session:") || !strings.Contains(events, "AS told") {
 		t.Error("the topic lacks the key or the statement that held the secrets")
 	}
-	_, report := get(t, consumer.addr, "/api/v1/report")
-	outputs := map[string]string{"events": events, "report": report, "metrics": consumer.metrics() + forwarder.metrics(), "logs": consumer.log.String() + forwarder.log.String()}
+	_, got := get(t, consumer.addr, "/api/v1/report")
+	outputs := map[string]string{"events": events, "report": got, "metrics": consumer.metrics() + forwarder.metrics(), "logs": consumer.log.String() + forwarder.log.String()}
 	for _, m := range b.Messages(incidentsTopic) {
 		outputs["incidents"] += string(m.Value)
 	}

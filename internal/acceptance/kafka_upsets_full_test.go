@@ -12,10 +12,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/app"
 	"github.com/drover/drover/internal/mask"
 	"github.com/drover/drover/internal/shop"
+	"github.com/drover/drover/report"
 )
 
 func TestKafkaUpsets(t *testing.T) {
@@ -48,9 +48,9 @@ func (g *guarded) stampedeOn(name string) (wantSeenBy func(*service)) {
 	g.play(shop.OneKey{Pace: shop.Pace{Rate: 150, For: 2 * time.Second}, Family: family, ID: "1", FirstTTL: 1500 * time.Millisecond})
 	return func(consumer *service) {
 		g.t.Helper()
-		var found []detector.Incident
+		var found []report.Incident
 		consumer.await("the stampede on "+name, func() bool {
-			found = slices.DeleteFunc(consumer.report().Incidents, func(i detector.Incident) bool { return i.Key != name+":1" })
+			found = slices.DeleteFunc(consumer.report().Incidents, func(i report.Incident) bool { return i.Key != name+":1" })
 			return len(found) > 0 && !found[0].Open()
 		})
 		if loads := g.Ledger().Pattern(family.Pattern).Total(); len(found) != 1 || !counted(found[0], loads, consumer.report()) {
@@ -164,7 +164,7 @@ func forwarderIsKilled(t *testing.T, binary string) {
 	doomed.stop()
 	g.stampedeOn("meanwhile")(consumer)
 	consumer.await("the dead forwarder to be reported", func() bool {
-		return !isUp() && slices.ContainsFunc(consumer.report().BlindSpots, func(s detector.BlindSpot) bool { return strings.Contains(fmt.Sprint(s), "doomed") })
+		return !isUp() && slices.ContainsFunc(consumer.report().BlindSpots, func(s report.BlindSpot) bool { return strings.Contains(fmt.Sprint(s), "doomed") })
 	})
 	start()
 	consumer.await("its return", isUp)

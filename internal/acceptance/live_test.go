@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/shop"
 	"github.com/drover/drover/internal/testenv"
+	"github.com/drover/drover/report"
 )
 
 const (
@@ -81,12 +81,12 @@ func allFourKinds(t *testing.T) {
 	scan := shop.Scan{Pace: shop.Pace{Rate: 80, After: time.Second, For: scene - time.Second}, Family: catalogue(), From: 500_000}
 	ledger := r.play(healthyAnd(hotKey("sale"), popularKey(), warmedTogether(), scan)...)
 
-	found := r.wantIncidents(detector.HotKey, detector.Stampede, detector.SynchronizedExpiry, detector.Penetration)
+	found := r.wantIncidents(report.HotKey, report.Stampede, report.SynchronizedExpiry, report.Penetration)
 	checkSeenFromFills(t, found, ledger)
-	if got := found[detector.Penetration].Pattern; got != "article:*" {
+	if got := found[report.Penetration].Pattern; got != "article:*" {
 		t.Errorf("the scan is in %q", got)
 	}
-	wantNear(t, "loads of the scan", found[detector.Penetration].OriginLoads, ledger.Pattern("article:*").NotFound, 0.1)
+	wantNear(t, "loads of the scan", found[report.Penetration].OriginLoads, ledger.Pattern("article:*").NotFound, 0.1)
 	if spots := r.Report().BlindSpots; len(spots) > 0 {
 		t.Errorf("blind spots with notifications on: %+v", spots)
 	}
@@ -97,17 +97,17 @@ func allFourKinds(t *testing.T) {
 	}
 }
 
-func checkSeenFromFills(t *testing.T, found map[detector.Kind]detector.Incident, ledger *shop.Ledger) {
+func checkSeenFromFills(t *testing.T, found map[report.Kind]report.Incident, ledger *shop.Ledger) {
 	t.Helper()
-	if got := found[detector.HotKey].Key; got != "banner:sale" {
+	if got := found[report.HotKey].Key; got != "banner:sale" {
 		t.Errorf("the hot key is %q", got)
 	}
-	stampede := found[detector.Stampede]
-	if stampede.Key != "page:front" || stampede.Cause != detector.CauseExpiry {
+	stampede := found[report.Stampede]
+	if stampede.Key != "page:front" || stampede.Cause != report.CauseExpiry {
 		t.Errorf("the stampede is on %q, caused by %q", stampede.Key, stampede.Cause)
 	}
 	wantNear(t, "loads of the stampede", stampede.OriginLoads, ledger.Key("page:front").Total(), 0.1)
-	wave := found[detector.SynchronizedExpiry]
+	wave := found[report.SynchronizedExpiry]
 	if wave.Pattern != "stock:*" {
 		t.Errorf("the wave is in %q", wave.Pattern)
 	}
@@ -118,13 +118,13 @@ func notificationsOff(t *testing.T) {
 	r := watch(t, startRedis(t, withoutNotifications))
 	ledger := r.play(healthyAnd(hotKey("sale"), popularKey(), warmedTogether())...)
 
-	checkSeenFromFills(t, r.wantIncidents(detector.HotKey, detector.Stampede, detector.SynchronizedExpiry), ledger)
+	checkSeenFromFills(t, r.wantIncidents(report.HotKey, report.Stampede, report.SynchronizedExpiry), ledger)
 	warnings := regexp.MustCompile(`level=WARN.*CONFIG SET.*`).FindAllString(r.log.String(), -1)
 	if len(warnings) != 1 || !strings.Contains(warnings[0], "--redis.enable-notifications") {
 		t.Errorf("want one warning with the flag and the CONFIG SET line, got %q", warnings)
 	}
-	if spots := r.Report().BlindSpots; !slices.ContainsFunc(spots, func(s detector.BlindSpot) bool {
-		return s.Kind == detector.Penetration && s.Remedy != ""
+	if spots := r.Report().BlindSpots; !slices.ContainsFunc(spots, func(s report.BlindSpot) bool {
+		return s.Kind == report.Penetration && s.Remedy != ""
 	}) {
 		t.Errorf("penetration is not among the blind spots: %+v", spots)
 	}
@@ -139,7 +139,7 @@ func outputs(t *testing.T) {
 		ID:     shop.Token(0), FirstTTL: 2 * time.Second,
 	}
 	r.play(healthyAnd(hotKey("\xff\xfe\"\n"), sessionStampede)...)
-	r.wantIncidents(detector.HotKey, detector.Stampede)
+	r.wantIncidents(report.HotKey, report.Stampede)
 
 	metrics := r.metrics()
 	promtool := exec.CommandContext(t.Context(), testenv.Tool(t, "promtool"), "check", "metrics")
@@ -152,8 +152,8 @@ func outputs(t *testing.T) {
 	for user := range users {
 		secrets = append(secrets, shop.Token(user)[:12], shop.Token(user)[20:])
 	}
-	_, report := get(t, r.Addr(), "/api/v1/report")
-	for name, output := range map[string]string{"metrics": metrics, "report": report, "log": r.log.String()} {
+	_, got := get(t, r.Addr(), "/api/v1/report")
+	for name, output := range map[string]string{"metrics": metrics, "report": got, "log": r.log.String()} {
 		if !strings.Contains(output, "cart:") || !strings.Contains(output, `xff`) {
 			t.Errorf("the %s does not name the keys at all", name)
 		}
@@ -196,7 +196,7 @@ func downThenUp(t *testing.T) {
 
 	r.play(popularKey())
 	wantStatus("/-/ready", http.StatusOK)
-	r.wantIncidents(detector.Stampede)
+	r.wantIncidents(report.Stampede)
 	if strings.Contains(r.log.String(), password) {
 		t.Error("the password shows in the log")
 	}

@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/drover/drover/collector/live"
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/shop"
 	"github.com/drover/drover/internal/testenv"
+	"github.com/drover/drover/report"
 )
 
 func TestWithoutMonitor(t *testing.T) {
@@ -32,7 +32,7 @@ func waveWithoutMonitor(t *testing.T) {
 	r := watchWithoutMonitor(t)
 	r.pass(time.Second)
 	ledger := r.play(healthyAnd(warmedTogether())...)
-	wave := r.wantIncidents(detector.SynchronizedExpiry)[detector.SynchronizedExpiry]
+	wave := r.wantIncidents(report.SynchronizedExpiry)[report.SynchronizedExpiry]
 	wantNear(t, "loads of the wave in "+wave.Pattern, wave.OriginLoads, ledger.Pattern("stock:*").Total(), 0.1)
 }
 
@@ -41,13 +41,13 @@ func stampedeAndScanWithoutMonitor(t *testing.T) {
 	scan := shop.Scan{Pace: shop.Pace{Rate: 80, After: time.Second, For: scene - time.Second}, Family: catalogue(), From: 500_000}
 	ledger := r.play(healthyAnd(popularKey(), scan)...)
 
-	found := r.wantIncidents(detector.Stampede, detector.Penetration)
-	if key, pattern := found[detector.Stampede].Key, found[detector.Penetration].Pattern; key != "page:front" || pattern != "article:*" {
+	found := r.wantIncidents(report.Stampede, report.Penetration)
+	if key, pattern := found[report.Stampede].Key, found[report.Penetration].Pattern; key != "page:front" || pattern != "article:*" {
 		t.Errorf("the stampede is on %q, the scan in %q", key, pattern)
 	}
-	wantNear(t, "loads of the stampede", found[detector.Stampede].OriginLoads, ledger.Key("page:front").Total(), 0.1)
-	wantNear(t, "loads of the scan", found[detector.Penetration].OriginLoads, ledger.Pattern("article:*").NotFound, 0.1)
-	if spots := r.Report().BlindSpots; !slices.ContainsFunc(spots, func(s detector.BlindSpot) bool { return s.Kind == detector.HotKey }) {
+	wantNear(t, "loads of the stampede", found[report.Stampede].OriginLoads, ledger.Key("page:front").Total(), 0.1)
+	wantNear(t, "loads of the scan", found[report.Penetration].OriginLoads, ledger.Pattern("article:*").NotFound, 0.1)
+	if spots := r.Report().BlindSpots; !slices.ContainsFunc(spots, func(s report.BlindSpot) bool { return s.Kind == report.HotKey }) {
 		t.Errorf("hot keys are not among the blind spots: %+v", spots)
 	}
 }

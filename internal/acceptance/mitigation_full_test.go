@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/shop"
+	"github.com/drover/drover/report"
 )
 
 // TestMitigationUnderLoad has drover's default budget, so MONITOR is mostly off. Its cases need the machine to themselves.
@@ -167,14 +167,14 @@ func uselessBumpIsStopped(g *guarded) {
 	began := time.Now()
 	g.begin(shop.OneKey{Pace: shop.Pace{Rate: 100, For: time.Hour}, Family: f, ID: "1"})
 	d.await("the bump to be stopped", func() bool { return len(d.report().Mitigation.Rules[0].Stopped) > 0 })
-	stopped, bumps := d.report().Mitigation.Rules[0].Stopped[0], d.total(detector.TTLBump, detector.Done)
+	stopped, bumps := d.report().Mitigation.Rules[0].Stopped[0], d.total(report.TTLBump, report.Done)
 	g.t.Logf("stopped after %v and %d bumps", time.Since(began).Round(time.Second), bumps)
-	if stopped.Action != detector.TTLBump || !strings.Contains(stopped.Reason, "inside the value") || bumps > 2 {
+	if stopped.Action != report.TTLBump || !strings.Contains(stopped.Reason, "inside the value") || bumps > 2 {
 		g.t.Errorf("got %+v", stopped)
 	}
 	loads := g.Ledger().Pattern(f.Pattern).Total()
 	d.await("the next expiry", func() bool { return g.Ledger().Pattern(f.Pattern).Total() > loads+10 })
-	if after := d.total(detector.TTLBump, detector.Done); after != bumps {
+	if after := d.total(report.TTLBump, report.Done); after != bumps {
 		g.t.Errorf("%d more bumps after the stop", after-bumps)
 	}
 }
@@ -208,9 +208,9 @@ func writesNothing(g *guarded, mode string) {
 	if changes := g.redis.InfoMap(g.t.Context(), "persistence").Item("Persistence", "rdb_changes_since_last_save"); changes != fmt.Sprint(writes) {
 		g.t.Errorf("Redis counts %s changes, and the shop made %d", changes, writes)
 	}
-	for _, action := range detector.Actions() {
-		if would := d.total(action, detector.DryRun); (would > 0) != (mode == "dry-run") || d.total(action, detector.Done) > 0 {
-			g.t.Errorf("%s: %d would be done, and %d were", action, would, d.total(action, detector.Done))
+	for _, action := range report.Actions() {
+		if would := d.total(action, report.DryRun); (would > 0) != (mode == "dry-run") || d.total(action, report.Done) > 0 {
+			g.t.Errorf("%s: %d would be done, and %d were", action, would, d.total(action, report.Done))
 		}
 	}
 }

@@ -14,9 +14,9 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/shop"
 	"github.com/drover/drover/internal/testenv"
+	"github.com/drover/drover/report"
 )
 
 // guarded is a shop on a Redis of its own, and the file of rules that drover is given for it.
@@ -115,9 +115,9 @@ func (g *guarded) start(flags ...string) *guard {
 	return d
 }
 
-func (d *guard) report() *detector.Report { return fetchReport(d.t, d.addr) }
+func (d *guard) report() *report.Report { return fetchReport(d.t, d.addr) }
 
-func (d *guard) total(action detector.Action, result detector.Result) uint64 {
+func (d *guard) total(action report.Action, result report.Result) uint64 {
 	for _, total := range d.report().Mitigation.Totals {
 		if total.Action == action && total.Result == result {
 			return total.Count
@@ -134,9 +134,9 @@ func (d *guard) await(what string, cond func() bool) {
 	testenv.Eventually(d.t, patience, what, func() bool { <-pace.C; return cond() })
 }
 
-func (d *guard) awaitDone(action detector.Action, count uint64) {
+func (d *guard) awaitDone(action report.Action, count uint64) {
 	d.t.Helper()
-	d.await(string(action)+" to be done", func() bool { return d.total(action, detector.Done) >= count })
+	d.await(string(action)+" to be done", func() bool { return d.total(action, report.Done) >= count })
 }
 
 // begin starts the workloads. The function that it returns waits for their end.

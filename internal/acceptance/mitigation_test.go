@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/shop"
+	"github.com/drover/drover/report"
 )
 
 func TestMitigation(t *testing.T) {
@@ -44,7 +44,7 @@ func TestMitigation(t *testing.T) {
 		shop.Absent{Pace: steady, Family: atKey, ID: "404"},
 		shop.Absent{Pace: steady, Family: beside, ID: "404"},
 	)
-	d.awaitDone(detector.NullMarker, 2)
+	d.awaitDone(report.NullMarker, 2)
 	ledger, dead := g.Ledger(), []shop.Family{atKey, beside}
 	var readsBefore, loadsBefore [2]uint64
 	for i, f := range dead {
@@ -74,20 +74,20 @@ func TestMitigation(t *testing.T) {
 
 	ended := time.Now()
 	d.await("drover to catch up", func() bool { return d.report().End.After(ended) })
-	report := d.report()
-	for _, action := range report.Mitigation.Recent {
-		if strings.HasPrefix(action.Key, "footer:") || action.Result == detector.Failed {
+	got := d.report()
+	for _, action := range got.Mitigation.Recent {
+		if strings.HasPrefix(action.Key, "footer:") || action.Result == report.Failed {
 			t.Errorf("unexpected: %+v", action)
 		}
 	}
 	// drover has read, locked and rewritten these keys, and none of that is the application's traffic.
 	for f, writes := range map[string]uint64{fresh.Pattern: 1, older.Pattern: 0} {
-		i := slices.IndexFunc(report.Patterns, func(p detector.PatternStats) bool { return strings.HasPrefix(p.Pattern, strings.TrimSuffix(f, "*")) })
-		if i < 0 || report.Patterns[i].Writes != writes || report.Patterns[i].Reads > ledger.Reads(f).Total {
-			t.Errorf("%s: want %d reads and %d writes, got %+v", f, ledger.Reads(f).Total, writes, report.Patterns)
+		i := slices.IndexFunc(got.Patterns, func(p report.PatternStats) bool { return strings.HasPrefix(p.Pattern, strings.TrimSuffix(f, "*")) })
+		if i < 0 || got.Patterns[i].Writes != writes || got.Patterns[i].Reads > ledger.Reads(f).Total {
+			t.Errorf("%s: want %d reads and %d writes, got %+v", f, ledger.Reads(f).Total, writes, got.Patterns)
 		}
 	}
-	for _, p := range report.Patterns {
+	for _, p := range got.Patterns {
 		if strings.Contains(p.Pattern, "drover") {
 			t.Errorf("drover's own keys are counted: %+v", p)
 		}

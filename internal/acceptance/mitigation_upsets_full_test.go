@@ -11,9 +11,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/shop"
 	"github.com/drover/drover/internal/testenv"
+	"github.com/drover/drover/report"
 )
 
 func (d *guard) signal(s syscall.Signal) {
@@ -129,5 +129,5 @@ func refreshesThroughFailover(t *testing.T, binary string) {
 	if reads := after.Ledger().Reads(f.Pattern); reads.Total == 0 || reads.Misses > 0 {
 		t.Errorf("after the failover: %+v", reads)
 	}
-	d.awaitDone(detector.Refresh, 2)
+	d.awaitDone(report.Refresh, 2)
 }

@@ -9,8 +9,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/testenv"
+	"github.com/drover/drover/report"
 )
 
 func TestProbesAndRestarts(t *testing.T) {
@@ -58,13 +58,13 @@ func olderKeyIsForecast(t *testing.T) {
 	}
 	r := watch(t, server)
 	testenv.Eventually(t, patience, "drover to attach", r.Ready)
-	var forecasts []detector.Forecast
+	var forecasts []report.Forecast
 	var sent uint64
 	readThrough(t, client, []string{key}, func(reads int) bool {
 		forecasts, sent = r.Report().Forecasts, uint64(reads)
 		return len(forecasts) > 0
 	})
-	if f := forecasts[0]; len(forecasts) != 1 || f.Kind != detector.Stampede || f.Key != key || f.DB != db || f.DueAt.Sub(due).Abs() > time.Second {
+	if f := forecasts[0]; len(forecasts) != 1 || f.Kind != report.Stampede || f.Key != key || f.DB != db || f.DueAt.Sub(due).Abs() > time.Second {
 		t.Errorf("want a stampede due at %v, got %+v", due, forecasts)
 	}
 	r.settle()
@@ -78,8 +78,8 @@ func (r *rig) settle() {
 	r.t.Helper()
 	now := time.Now()
 	testenv.Eventually(r.t, patience, "drover to catch up and close its incidents", func() bool {
-		report := r.Report()
-		return report.End.After(now) && !slices.ContainsFunc(report.Incidents, func(i detector.Incident) bool { return i.Open() })
+		got := r.Report()
+		return got.End.After(now) && !slices.ContainsFunc(got.Incidents, func(i report.Incident) bool { return i.Open() })
 	})
 }
 
@@ -112,8 +112,8 @@ func interrupt(t *testing.T, lose func(*rig, *redis.Client) error) *rig {
 
 func restartIsAnAvalanche(t *testing.T) {
 	r := interrupt(t, func(r *rig, _ *redis.Client) error { return r.server.Restart(t.Context()) })
-	found := r.wantIncidents(detector.Avalanche)[detector.Avalanche]
-	if found.Cause != detector.CauseRestart || found.Node != r.server.Addr() {
+	found := r.wantIncidents(report.Avalanche)[report.Avalanche]
+	if found.Cause != report.CauseRestart || found.Node != r.server.Addr() {
 		t.Errorf("got %+v", found)
 	}
 	wantNear(t, "reloads", found.OriginLoads, warmKeys, 0.1)

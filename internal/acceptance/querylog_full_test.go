@@ -10,10 +10,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/render"
 	"github.com/drover/drover/internal/shop"
 	"github.com/drover/drover/internal/testenv"
+	"github.com/drover/drover/report"
 )
 
 func TestAStampedeNamesItsQueryWithoutDurations(t *testing.T) {
@@ -35,12 +35,12 @@ func browseAndScan(browsed, scanned shop.Family) []shop.Workload {
 	}
 }
 
-func (r *rig) wantScan(ledger *shop.Ledger, partial bool) detector.Incident {
+func (r *rig) wantScan(ledger *shop.Ledger, partial bool) report.Incident {
 	r.t.Helper()
-	in := r.wantIncidents(detector.Penetration)[detector.Penetration]
+	in := r.wantIncidents(report.Penetration)[report.Penetration]
 	wantNear(r.t, "origin loads", in.OriginLoads, ledger.Pattern("article:*").NotFound, 0.05)
-	if report := r.Report(); report.Log.Partial != partial || report.Statements == 0 {
-		r.t.Errorf("the log of %d statements is %+v, want partial to be %v", report.Statements, report.Log, partial)
+	if got := r.Report(); got.Log.Partial != partial || got.Statements == 0 {
+		r.t.Errorf("the log of %d statements is %+v, want partial to be %v", got.Statements, got.Log, partial)
 	}
 	return in
 }
@@ -119,9 +119,9 @@ func TestAStampedeShowsInTheLogAlone(t *testing.T) {
 			t.Fatal(err)
 		}
 		testenv.Eventually(t, patience/4, "the stampede", func() bool {
-			return slices.ContainsFunc(r.Report().Incidents, func(i detector.Incident) bool { return !i.Open() })
+			return slices.ContainsFunc(r.Report().Incidents, func(i report.Incident) bool { return !i.Open() })
 		})
-		in := r.wantIncidents(detector.Stampede)[detector.Stampede]
+		in := r.wantIncidents(report.Stampede)[report.Stampede]
 		t.Log(render.Story(&in))
 		if !in.LogOnly() || !strings.HasSuffix(in.Query, "FROM menus WHERE id = ?") || in.OriginLoads != requests || !advises(in, "single_flight") {
 			t.Errorf("got %+v, want %d loads of the menu's query", in, requests)

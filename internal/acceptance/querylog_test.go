@@ -8,11 +8,11 @@ import (
 
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/collector/live"
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/app"
 	"github.com/drover/drover/internal/render"
 	"github.com/drover/drover/internal/shop"
 	"github.com/drover/drover/internal/testenv"
+	"github.com/drover/drover/report"
 )
 
 // sqlSecret is in statements, and in no key.
@@ -89,7 +89,7 @@ func checkStampedeQuery(t *testing.T, db database) {
 	ledger := r.play(shop.OneKey{Pace: shop.Pace{Rate: 100, For: 5 * time.Second}, Family: family, ID: "front", FirstTTL: 4 * time.Second})
 
 	loads := ledger.Pattern(family.Pattern).Total()
-	in := r.wantIncidents(detector.Stampede)[detector.Stampede]
+	in := r.wantIncidents(report.Stampede)[report.Stampede]
 	t.Logf("the shop counts %d: %s", loads, render.Story(&in))
 	if in.Key != "page:front" || !strings.HasSuffix(in.Query, "FROM pages WHERE id = ?") {
 		t.Errorf("the stampede is of %q, with the query %q", in.Key, in.Query)

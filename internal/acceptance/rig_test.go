@@ -15,11 +15,11 @@ import (
 
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/collector/live"
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/app"
 	"github.com/drover/drover/internal/redisserver"
 	"github.com/drover/drover/internal/shop"
 	"github.com/drover/drover/internal/testenv"
+	"github.com/drover/drover/report"
 )
 
 const (
@@ -133,8 +133,8 @@ func (r *rig) play(workloads ...shop.Workload) *shop.Ledger {
 	// Verdicts that wait for a fill which never comes need a little more event time.
 	settled := time.Now().Add(2 * time.Second)
 	testenv.Eventually(r.t, patience, "drover to catch up and close its incidents", func() bool {
-		report := r.Report()
-		return report.End.After(settled) && !slices.ContainsFunc(report.Incidents, func(i detector.Incident) bool { return i.Open() })
+		got := r.Report()
+		return got.End.After(settled) && !slices.ContainsFunc(got.Incidents, func(i report.Incident) bool { return i.Open() })
 	})
 	return s.Ledger()
 }
@@ -153,14 +153,14 @@ func get(t *testing.T, addr, path string) (status int, body string) {
 	return response.StatusCode, string(text)
 }
 
-func fetchReport(t *testing.T, addr string) *detector.Report {
+func fetchReport(t *testing.T, addr string) *report.Report {
 	t.Helper()
 	_, body := get(t, addr, "/api/v1/report")
-	var report detector.Report
-	if err := json.Unmarshal([]byte(body), &report); err != nil {
+	var got report.Report
+	if err := json.Unmarshal([]byte(body), &got); err != nil {
 		t.Fatalf("%v in %s", err, body)
 	}
-	return &report
+	return &got
 }
 
 func (r *rig) metrics() string {
@@ -177,10 +177,10 @@ func (r *rig) wantMetric(sample string) {
 }
 
 // wantIncidents checks that the report has one incident of each of kinds and no other.
-func (r *rig) wantIncidents(kinds ...detector.Kind) map[detector.Kind]detector.Incident {
+func (r *rig) wantIncidents(kinds ...report.Kind) map[report.Kind]report.Incident {
 	r.t.Helper()
 	incidents := fetchReport(r.t, r.Addr()).Incidents
-	byKind := map[detector.Kind]detector.Incident{}
+	byKind := map[report.Kind]report.Incident{}
 	for _, i := range incidents {
 		if slices.Contains(kinds, i.Kind) {
 			byKind[i.Kind] = i
@@ -189,7 +189,7 @@ func (r *rig) wantIncidents(kinds ...detector.Kind) map[detector.Kind]detector.I
 	if len(incidents) != len(kinds) || len(byKind) != len(kinds) {
 		r.t.Fatalf("want one each of %v, got %+v", kinds, incidents)
 	}
-	for _, kind := range detector.Kinds() {
+	for _, kind := range report.Kinds() {
 		count := "0"
 		if slices.Contains(kinds, kind) {
 			count = "1"

@@ -8,7 +8,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 // stampede deletes a key, misses it in ten rounds, and then fills it in ten more while its readers go on.
@@ -53,20 +53,20 @@ func stampedesWhileSampled(t *testing.T) {
 		r.pass(time.Second)
 	}
 	finish()
-	report := r.pass(time.Second)
+	got := r.pass(time.Second)
 
 	for key, fills := range loads {
-		i := slices.IndexFunc(report.Incidents, func(in detector.Incident) bool { return in.Key == key })
-		if (i >= 0) != (fills > 0) || len(report.Incidents) != 2 {
-			t.Fatalf("%s was filled %d times, and the incidents are %+v", key, fills, report.Incidents)
+		i := slices.IndexFunc(got.Incidents, func(in report.Incident) bool { return in.Key == key })
+		if (i >= 0) != (fills > 0) || len(got.Incidents) != 2 {
+			t.Fatalf("%s was filled %d times, and the incidents are %+v", key, fills, got.Incidents)
 		}
 		if i >= 0 {
-			wantNear(t, "loads of "+key, report.Incidents[i].OriginLoads, uint64(fills), 0.3)
+			wantNear(t, "loads of "+key, got.Incidents[i].OriginLoads, uint64(fills), 0.3)
 		}
 	}
-	items := patternTotal(report, "item:*")
-	if float64(report.Commands) > s.stat("total_commands_processed") || float64(items.Reads) > s.stat("keyspace_hits") {
-		t.Errorf("drover has %d commands and %d reads, more than Redis counted", report.Commands, items.Reads)
+	items := patternTotal(got, "item:*")
+	if float64(got.Commands) > s.stat("total_commands_processed") || float64(items.Reads) > s.stat("keyspace_hits") {
+		t.Errorf("drover has %d commands and %d reads, more than Redis counted", got.Commands, items.Reads)
 	}
 	wantNear(t, "reads", items.Reads, uint64(s.stat("keyspace_hits")), 0.3)
 }

@@ -15,9 +15,9 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/drover/drover/collector/wire"
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/app"
 	"github.com/drover/drover/internal/render"
+	"github.com/drover/drover/report"
 )
 
 // Every planted secret holds this text.
@@ -76,7 +76,7 @@ func TestNoSecretShowsInAnyOutput(t *testing.T) {
 
 	settings := verbose(defaultSettings(debug), debug)
 	settings.Logs.Patterns = []string{log}
-	report, err := app.Analyze(t.Context(), app.AnalyzeOptions{Settings: settings, Inputs: []string{writeFile(t, "monitor.txt", recorded.String())}, Save: saved})
+	got, err := app.Analyze(t.Context(), app.AnalyzeOptions{Settings: settings, Inputs: []string{writeFile(t, "monitor.txt", recorded.String())}, Save: saved})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -84,11 +84,11 @@ func TestNoSecretShowsInAnyOutput(t *testing.T) {
 	for _, path := range []string{"/", "/metrics", "/api/v1/report"} {
 		_, outputs[path] = get(t, exporter.addr, path)
 	}
-	for name, write := range map[string]func(io.Writer, *detector.Report) error{
+	for name, write := range map[string]func(io.Writer, *report.Report) error{
 		"text": render.Text, "JSON": render.JSON, "Markdown": render.Markdown, "HTML": render.HTML,
 	} {
 		var out strings.Builder
-		if err := write(&out, report); err != nil {
+		if err := write(&out, got); err != nil {
 			t.Fatal(err)
 		}
 		outputs[name] = out.String()

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/drover/drover/collector"
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/testenv"
+	"github.com/drover/drover/report"
 )
 
 func TestTopologyChanges(t *testing.T) {
@@ -148,7 +148,7 @@ func sentinelPicksEmptyNode(t *testing.T) {
 		return empty.Client.InfoMap(t.Context(), "replication").Item("Replication", "role") == "master"
 	})
 	readProducts(t, empty)
-	if in := r.awaitIncident(detector.Avalanche); in.Cause != detector.CauseFailover || in.Node != empty.Addr() {
+	if in := r.awaitIncident(report.Avalanche); in.Cause != report.CauseFailover || in.Node != empty.Addr() {
 		t.Errorf("want a failover to %s, got %+v", empty.Addr(), in)
 	}
 }
@@ -170,7 +170,7 @@ func failoverToEmptyNode(t *testing.T) {
 	empty.Do("CLUSTER", "FAILOVER", "TAKEOVER")
 	empty.Await("cluster_state:ok", "CLUSTER", "INFO")
 	readProducts(t, empty)
-	if in := r.awaitIncident(detector.Avalanche); in.Cause != detector.CauseFailover || in.Node != empty.Addr() {
+	if in := r.awaitIncident(report.Avalanche); in.Cause != report.CauseFailover || in.Node != empty.Addr() {
 		t.Errorf("want a failover to %s, got %+v", empty.Addr(), in)
 	}
 }
@@ -187,7 +187,7 @@ func frozenNode(t *testing.T) {
 	r.awaitNodes(asDown(first), asPrimary(second), asPrimary(sound))
 	signal(second, syscall.SIGSTOP)
 	herd(t, "front-page", 60, sound)
-	if in := r.awaitIncident(detector.Stampede); in.Node != sound.Addr() {
+	if in := r.awaitIncident(report.Stampede); in.Node != sound.Addr() {
 		t.Errorf("got %+v", in)
 	}
 	r.awaitNodes(asDown(first), asDown(second), asPrimary(sound))
@@ -200,8 +200,8 @@ func skewedClock(t *testing.T, skew time.Duration) {
 	primary, replica := testenv.Standalone(t), testenv.Standalone(t)
 	replica.Follow(primary)
 	r := watchFleet(t, primary.Addr(), testenv.StartProxy(t, replica.Addr(), testenv.ShiftStamps(func() time.Duration { return skew })).Addr())
-	r.await("both nodes", func(report *detector.Report) bool {
-		return len(report.Sources) == 2 && report.Sources[0].Up && report.Sources[1].Up
+	r.await("both nodes", func(got *report.Report) bool {
+		return len(got.Sources) == 2 && got.Sources[0].Up && got.Sources[1].Up
 	})
 	for i := range 50 {
 		key := fmt.Sprint("item:", i)
@@ -210,7 +210,7 @@ func skewedClock(t *testing.T, skew time.Duration) {
 		replica.Client.Get(t.Context(), key)
 	}
 	r.wantTraffic("item", 100, 50)
-	if report := r.Report(); report.Dropped.Events > 0 || time.Since(report.End).Abs() > time.Minute {
-		t.Errorf("dropped %d events, and ends at %v", report.Dropped.Events, report.End)
+	if got := r.Report(); got.Dropped.Events > 0 || time.Since(got.End).Abs() > time.Minute {
+		t.Errorf("dropped %d events, and ends at %v", got.Dropped.Events, got.End)
 	}
 }

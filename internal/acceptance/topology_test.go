@@ -11,9 +11,9 @@ import (
 
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/collector/live"
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/app"
 	"github.com/drover/drover/internal/testenv"
+	"github.com/drover/drover/report"
 )
 
 const fleetPatience = 20 * time.Second
@@ -53,7 +53,7 @@ func watchFleet(t *testing.T, seeds ...string) fleetRig {
 	return fleetRig{e, t}
 }
 
-func (r fleetRig) await(what string, cond func(*detector.Report) bool) {
+func (r fleetRig) await(what string, cond func(*report.Report) bool) {
 	r.t.Helper()
 	testenv.Eventually(r.t, fleetPatience, what, func() bool { return cond(r.Report()) })
 }
@@ -67,9 +67,9 @@ func (r fleetRig) awaitNodes(want ...string) {
 	r.t.Helper()
 	began := time.Now()
 	slices.Sort(want)
-	r.await(strings.Join(want, ", "), func(report *detector.Report) bool {
+	r.await(strings.Join(want, ", "), func(snapshot *report.Report) bool {
 		var got []string
-		for _, s := range report.Sources {
+		for _, s := range snapshot.Sources {
 			switch {
 			case !s.Up:
 				got = append(got, s.Name+" is down")
@@ -91,7 +91,7 @@ func (r fleetRig) awaitNodes(want ...string) {
 func (r fleetRig) settle(more time.Duration) {
 	r.t.Helper()
 	target := time.Now().Add(more)
-	r.await("drover to catch up", func(report *detector.Report) bool { return report.End.After(target) })
+	r.await("drover to catch up", func(got *report.Report) bool { return got.End.After(target) })
 }
 
 func (r fleetRig) wantTraffic(prefix string, reads, writes uint64) {
@@ -108,12 +108,12 @@ func (r fleetRig) wantTraffic(prefix string, reads, writes uint64) {
 	}
 }
 
-func (r fleetRig) awaitIncident(kind detector.Kind) (found detector.Incident) {
+func (r fleetRig) awaitIncident(kind report.Kind) (found report.Incident) {
 	r.t.Helper()
-	r.await("an incident of kind "+string(kind), func(report *detector.Report) bool {
-		i := slices.IndexFunc(report.Incidents, func(i detector.Incident) bool { return i.Kind == kind })
+	r.await("an incident of kind "+string(kind), func(got *report.Report) bool {
+		i := slices.IndexFunc(got.Incidents, func(i report.Incident) bool { return i.Kind == kind })
 		if i >= 0 {
-			found = report.Incidents[i]
+			found = got.Incidents[i]
 		}
 		return i >= 0
 	})
@@ -179,7 +179,7 @@ func clusterFromOneSeed(t *testing.T) {
 
 	const key = "{b}:front-page"
 	herd(t, key, 60, low)
-	in := r.awaitIncident(detector.Stampede)
+	in := r.awaitIncident(report.Stampede)
 	if slot := int(low.Client.ClusterKeySlot(t.Context(), key).Val()); in.Node != low.Addr() || in.Slot == nil || *in.Slot != slot {
 		t.Errorf("want node %s and slot %d, got %+v", low.Addr(), slot, in)
 	}
@@ -188,9 +188,9 @@ func clusterFromOneSeed(t *testing.T) {
 			t.Errorf("Slot(%q) = %d, want %d", key, collector.Slot(key), want)
 		}
 	}
-	r.await("the busy shard to stand out", func(report *detector.Report) bool {
+	r.await("the busy shard to stand out", func(got *report.Report) bool {
 		setKeys(high, "{a}:busy:", 10)
-		s := report.Shards
+		s := got.Shards
 		return len(s) == 2 && s[0].Name == high.Addr() && s[0].Skew > 1.5 && s[1].Skew < 0.5 && s[0].Keyspace == s[1].Keyspace
 	})
 }
@@ -212,7 +212,7 @@ func primaryAndReplicaGiven(t *testing.T) {
 	for range 60 {
 		primary.Do("SET", "front-page", "v")
 	}
-	if in := r.awaitIncident(detector.Stampede); in.Key != "front-page" {
+	if in := r.awaitIncident(report.Stampede); in.Key != "front-page" {
 		t.Errorf("got %+v", in)
 	}
 }
@@ -222,8 +222,8 @@ func separateServers(t *testing.T) {
 	r := watchFleet(t, a.Addr(), b.Addr())
 	r.awaitNodes(asPrimary(a), asPrimary(b))
 	herd(t, "front-page", 60, a, b)
-	r.await("a stampede on each server, with its own loads", func(report *detector.Report) bool {
-		in := report.Incidents
+	r.await("a stampede on each server, with its own loads", func(got *report.Report) bool {
+		in := got.Incidents
 		return len(in) == 2 && in[0].Node != in[1].Node && in[0].OriginLoads == 60 && in[1].OriginLoads == 60
 	})
 }

@@ -14,8 +14,8 @@ import (
 
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/collector/wire"
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/config"
+	"github.com/drover/drover/report"
 )
 
 // AnalyzeOptions are the flags and arguments of drover analyze.
@@ -32,7 +32,7 @@ type AnalyzeOptions struct {
 }
 
 // Report is what Analyze finds.
-type Report = detector.Report
+type Report = report.Report
 
 // Analyze returns one masked report on all inputs: files in turn, then servers together, with the
 // query logs beside both. Cancelling ctx ends a pipe or a server's stream, and the report

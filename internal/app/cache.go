@@ -3,6 +3,7 @@ package app
 import (
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 // cache is all that goes by one --cache.name, or by none.
@@ -15,7 +16,7 @@ type cache struct {
 	// remote is set if its events come from forwarders. It has an entry for each keyspace.
 	remote map[string]*remoteKeyspace
 	// past is what is left of it from before it went to another consumer.
-	past *detector.Report
+	past *report.Report
 }
 
 func newCache(name string, config detector.Config) *cache {
@@ -39,15 +40,15 @@ func (c *cache) isNews(b *collector.Batch) bool {
 }
 
 // observe hands a batch to the detectors that it concerns, and passes on what they would like to see.
-func (c *cache) observe(b *collector.Batch, look func([]collector.Look)) {
+func (c *cache) observe(b *collector.Batch, request func([]collector.SampleRequest)) {
 	if c.logs.isLog(b) {
-		c.observeLog(b, look)
+		c.observeLog(b, request)
 		return
 	}
 	d := c.detectors.of(b.Keyspace)
 	c.logs.noteNode(d, b)
 	d.Observe(b)
-	look(d.NextLooks())
+	request(d.NextSampleRequests())
 }
 
 func (c *cache) finish() {
@@ -56,9 +57,9 @@ func (c *cache) finish() {
 	}
 }
 
-func (c *cache) report() *detector.Report {
+func (c *cache) report() *report.Report {
 	if c.past == nil {
 		return c.detectors.report()
 	}
-	return detector.Merge(c.past, c.detectors.report())
+	return report.Merge(c.past, c.detectors.report())
 }

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/mask"
+	"github.com/drover/drover/report"
 )
 
 const (
@@ -18,7 +18,7 @@ const (
 // departure is what is left of a cache that another consumer has taken over.
 type departure struct {
 	name   string
-	report *detector.Report
+	report *report.Report
 }
 
 // cacheNamed returns a cache, which it makes if need be.
@@ -46,7 +46,7 @@ func (p *pipeline) release(c *cache) {
 	p.remote.logger.Info("no longer holding a cache", "cache", mask.Printable(c.name))
 	c.finish()
 	last := c.report()
-	left := &detector.Report{
+	left := &report.Report{
 		Rolling: last.Rolling, Totals: last.Totals, End: cmp.Or(last.End, time.Now().UTC()),
 		Incidents: slices.Clone(last.Incidents[max(len(last.Incidents)-departedIncidents, 0):]),
 	}
@@ -55,16 +55,16 @@ func (p *pipeline) release(c *cache) {
 }
 
 // report returns the unmasked report on all caches.
-func (p *pipeline) report() *detector.Report {
+func (p *pipeline) report() *report.Report {
 	if p.config.Cache == "" {
 		return p.cacheNamed("").report()
 	}
-	reports := map[string]*detector.Report{}
+	reports := map[string]*report.Report{}
 	for _, d := range p.departed {
 		reports[d.name] = d.report
 	}
 	for _, c := range p.caches {
 		reports[c.name] = c.report()
 	}
-	return detector.JoinCaches(reports)
+	return report.JoinCaches(reports)
 }

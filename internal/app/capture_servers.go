@@ -51,8 +51,8 @@ func (s *besideCapture) Probe(key collector.KeyRef) bool {
 	return s.fleet.Probe(key)
 }
 
-// Look does nothing, as MONITOR is off.
-func (s *besideCapture) Look(collector.Look) {}
+// RequestSample does nothing, as MONITOR is off.
+func (s *besideCapture) RequestSample(collector.SampleRequest) {}
 
 // Client returns a client of the one keyspace.
 func (s *besideCapture) Client(_ string, db uint32) (redis.UniversalClient, error) {

@@ -18,6 +18,7 @@ import (
 	"github.com/drover/drover/internal/mitigate"
 	"github.com/drover/drover/internal/render"
 	"github.com/drover/drover/internal/shop"
+	"github.com/drover/drover/report"
 )
 
 const (
@@ -93,7 +94,7 @@ func present(ctx context.Context, o DemoOptions, s show) error {
 	e, err := Start(ctx, Options{
 		Sources: []collector.Source{s.source}, Keys: o.Keys, Secret: o.Secret, Web: o.Web,
 		Mitigation: s.mitigation,
-		Detector:   detector.Config{OnIncident: func(i detector.Incident) { say("drover", tell(&i)) }},
+		Detector:   detector.Config{OnIncident: func(i report.Incident) { say("drover", tell(&i)) }},
 	})
 	if err != nil {
 		return err
@@ -127,7 +128,7 @@ func present(ctx context.Context, o DemoOptions, s show) error {
 	}
 }
 
-func tell(i *detector.Incident) string {
+func tell(i *report.Incident) string {
 	state := "found"
 	if !i.Open() {
 		state = "over"

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 // detectors holds a detector for each keyspace, so that the keys of separate servers stay apart.
@@ -47,4 +48,4 @@ func (s *detectors) dropIfUnused(d *detector.Detector) {
 	}
 }
 
-func (s *detectors) report() *detector.Report { return s.merger.Report(s.all) }
+func (s *detectors) report() *report.Report { return s.merger.Report(s.all) }

@@ -13,6 +13,7 @@ import (
 	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/exporter"
 	"github.com/drover/drover/internal/mask"
+	"github.com/drover/drover/report"
 )
 
 const liveWindow = time.Minute
@@ -52,7 +53,7 @@ func Start(ctx context.Context, o Options) (*Exporter, error) {
 	logger := cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	config, topics := o.Detector, cmp.Or(o.topics, new(topics))
 	config.Window = cmp.Or(config.Window, liveWindow)
-	config.OnIncident = func(i detector.Incident) {
+	config.OnIncident = func(i report.Incident) {
 		logIncident(logger, &i)
 		topics.noteIncident(i)
 		if o.Detector.OnIncident != nil {
@@ -95,7 +96,7 @@ func Start(ctx context.Context, o Options) (*Exporter, error) {
 func (e *Exporter) Addr() string { return e.addr }
 
 // Report returns the latest masked snapshot. It must not be changed.
-func (e *Exporter) Report() *detector.Report { return e.pipeline.snapshot.Load() }
+func (e *Exporter) Report() *report.Report { return e.pipeline.snapshot.Load() }
 
 // Ready reports whether the sources have been attached.
 func (e *Exporter) Ready() bool { return e.pipeline.attached.Load() }

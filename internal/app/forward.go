@@ -13,9 +13,9 @@ import (
 
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/collector/wire"
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/config"
 	"github.com/drover/drover/internal/exporter"
+	"github.com/drover/drover/report"
 )
 
 // ForwardOptions are the flags and arguments of drover forward.
@@ -101,7 +101,7 @@ func Forward(ctx context.Context, o ForwardOptions) error {
 func (o ForwardOptions) serve(ctx context.Context, f *forwarder, work func(context.Context) error) error {
 	var ready atomic.Bool
 	handler, err := exporter.NewForwarderHandler(exporter.ForwarderOptions{
-		Status:        func() *detector.Report { return o.masker(new(config.Config)).Report(f.report()) },
+		Status:        func() *report.Report { return o.masker(new(config.Config)).Report(f.report()) },
 		TelemetryPath: o.Web.TelemetryPath, Logger: o.Logger,
 		Ready: func() bool { // and stays so, as an exporter does
 			ready.CompareAndSwap(false, attached(f.report()))

@@ -10,6 +10,7 @@ import (
 	"github.com/drover/drover/collector/kafka"
 	"github.com/drover/drover/collector/wire"
 	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 const (
@@ -100,11 +101,11 @@ func (f *forwarder) restate(node string, s collector.SourceState) *collector.Sou
 }
 
 // report returns the sources, counts and topics. Any goroutine may call it.
-func (f *forwarder) report() *detector.Report {
+func (f *forwarder) report() *report.Report {
 	f.counting.Lock()
 	counts := f.tally.Report()
 	f.counting.Unlock()
-	r := detector.JoinCaches(map[string]*detector.Report{f.cache: counts})
+	r := report.JoinCaches(map[string]*report.Report{f.cache: counts})
 	r.Kafka = f.topics.report()
 	return r
 }

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/drover/drover/collector/kafka"
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/render"
+	"github.com/drover/drover/report"
 )
 
 // The database's log tells of an incident's query and loads only after the cache has seen it end. So
@@ -21,12 +21,12 @@ const (
 )
 
 type closing struct {
-	incident detector.Incident
+	incident report.Incident
 	since    time.Time
 }
 
 // noteIncident takes a masked incident for the incidents topic.
-func (t *topics) noteIncident(i detector.Incident) {
+func (t *topics) noteIncident(i report.Incident) {
 	switch {
 	case t.incidents == nil:
 	case i.Open() || len(t.closing) == maxClosing:
@@ -37,15 +37,15 @@ func (t *topics) noteIncident(i detector.Incident) {
 }
 
 // sendClosed sends the closed incidents that need wait no longer, or all, as a masked report has them.
-func (t *topics) sendClosed(r *detector.Report, all bool) {
+func (t *topics) sendClosed(r *report.Report, all bool) {
 	t.closing = slices.DeleteFunc(t.closing, func(c closing) bool {
 		in := c.incident
-		if !all && time.Since(c.since) < longestClosing && slices.ContainsFunc(r.Caches, func(cache detector.Cache) bool {
+		if !all && time.Since(c.since) < longestClosing && slices.ContainsFunc(r.Caches, func(cache report.Cache) bool {
 			return cache.Name == in.Cache && cache.Log.Read && cache.End.Sub(in.End) < logCatchesUp
 		}) {
 			return false
 		}
-		if i := slices.IndexFunc(r.Incidents, func(other detector.Incident) bool { return other.ID == in.ID && !other.Open() }); i >= 0 {
+		if i := slices.IndexFunc(r.Incidents, func(other report.Incident) bool { return other.ID == in.ID && !other.Open() }); i >= 0 {
 			in = r.Incidents[i]
 		}
 		t.sendIncident(in)
@@ -53,10 +53,10 @@ func (t *topics) sendClosed(r *detector.Report, all bool) {
 	})
 }
 
-func (t *topics) sendIncident(i detector.Incident) {
+func (t *topics) sendIncident(i report.Incident) {
 	message := struct {
 		Event string `json:"event"`
-		detector.Incident
+		report.Incident
 	}{"opened", i}
 	if !i.Open() {
 		message.Event = "closed"
@@ -66,7 +66,7 @@ func (t *topics) sendIncident(i detector.Incident) {
 	}
 }
 
-func logIncident(logger *slog.Logger, i *detector.Incident) {
+func logIncident(logger *slog.Logger, i *report.Incident) {
 	level, message := slog.LevelWarn, "incident opened"
 	if !i.Open() {
 		level, message = slog.LevelInfo, "incident closed"

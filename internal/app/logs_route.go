@@ -38,7 +38,7 @@ func (r *logRoutes) noteNode(d *detector.Detector, b *collector.Batch) {
 	}
 }
 
-func (c *cache) observeLog(b *collector.Batch, look func([]collector.Look)) {
+func (c *cache) observeLog(b *collector.Batch, request func([]collector.SampleRequest)) {
 	r := &c.logs
 	c.chooseLogHost()
 	if b.State != nil {
@@ -48,7 +48,7 @@ func (c *cache) observeLog(b *collector.Batch, look func([]collector.Look)) {
 		b.Until = 0 // Redis keeps the time
 	}
 	r.host.Observe(b)
-	look(r.host.NextLooks())
+	request(r.host.NextSampleRequests())
 	if len(b.Statements) == 0 {
 		return
 	}
@@ -57,7 +57,7 @@ func (c *cache) observeLog(b *collector.Batch, look func([]collector.Look)) {
 	for _, d := range c.detectors.all {
 		if d != r.host && r.nodes[d] != nil {
 			d.Observe(&echo)
-			look(d.NextLooks())
+			request(d.NextSampleRequests())
 		}
 	}
 }

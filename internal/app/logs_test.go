@@ -12,6 +12,7 @@ import (
 
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 func statementBatch() *collector.Batch {
@@ -61,7 +62,7 @@ func TestALogAloneIsAwaitedAndShowsAStampede(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	await := func(holds func(*detector.Report) bool) {
+	await := func(holds func(*report.Report) bool) {
 		t.Helper()
 		for !holds(e.Report()) {
 			if time.Sleep(readyPoll); ctx.Err() != nil {
@@ -69,7 +70,7 @@ func TestALogAloneIsAwaitedAndShowsAStampede(t *testing.T) {
 			}
 		}
 	}
-	await(func(r *detector.Report) bool { return e.Ready() && len(r.Sources) == 1 && !r.Sources[0].Up })
+	await(func(r *report.Report) bool { return e.Ready() && len(r.Sources) == 1 && !r.Sources[0].Up })
 
 	var lines []byte
 	for conn := range 40 {
@@ -79,7 +80,7 @@ func TestALogAloneIsAwaitedAndShowsAStampede(t *testing.T) {
 	if err := os.WriteFile(path, lines, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	await(func(r *detector.Report) bool { return r.Statements == 40 && r.Sources[0].Up && len(r.Incidents) == 1 })
+	await(func(r *report.Report) bool { return r.Statements == 40 && r.Sources[0].Up && len(r.Incidents) == 1 })
 	if cancel(); e.Wait() != nil {
 		t.Error(e.Wait())
 	}
@@ -87,7 +88,7 @@ func TestALogAloneIsAwaitedAndShowsAStampede(t *testing.T) {
 
 func TestAStampedeInAnotherKeyspaceHasNoTwinInTheLog(t *testing.T) {
 	announced := 0
-	p := newPipeline(detector.Config{Window: time.Minute, OnIncident: func(detector.Incident) { announced++ }}, "full", "")
+	p := newPipeline(detector.Config{Window: time.Minute, OnIncident: func(report.Incident) { announced++ }}, "full", "")
 	up, start := &collector.SourceState{Up: true, Commands: true, Misses: true}, collector.TimeOf(time.Unix(1e9, 0))
 	query := &collector.Query{Text: "select * from t where id = ?", Hash: 2, Kind: collector.QueryLookup}
 	p.observe(&collector.Batch{Node: "a", Keyspace: "a", State: up}, &collector.Batch{Node: "b", Keyspace: "b", State: up},
@@ -107,7 +108,7 @@ func TestAStampedeInAnotherKeyspaceHasNoTwinInTheLog(t *testing.T) {
 		p.observe(&collector.Batch{Node: "a", Keyspace: "a", Until: at}, cache, log)
 	}
 	r := p.finish()
-	want := detector.KindTotal{Kind: detector.Stampede, Incidents: 1, OriginLoads: 30}
+	want := report.KindTotal{Kind: report.Stampede, Incidents: 1, OriginLoads: 30}
 	if len(r.Incidents) != 1 || r.Incidents[0].Query != query.Text || !slices.Contains(r.Totals, want) || announced != 2 {
 		t.Errorf("%d announcements of %+v, with the totals %+v", announced, r.Incidents, r.Totals)
 	}

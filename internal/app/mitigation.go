@@ -9,10 +9,10 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/drover/drover/collector"
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/config"
 	"github.com/drover/drover/internal/mask"
 	"github.com/drover/drover/internal/mitigate"
+	"github.com/drover/drover/report"
 )
 
 // MitigationMode is the value of --mitigate.
@@ -45,16 +45,16 @@ func (o MitigationOptions) mitigator(sources []collector.Source, masker *mask.Ma
 	}
 	return mitigate.New(mitigate.Options{
 		Mode: o.Mode, Config: o.Config, Client: o.Client,
-		OnAction: func(action detector.Mitigation) { logMitigation(logger, masker.Mitigation(action)) },
+		OnAction: func(action report.Mitigation) { logMitigation(logger, masker.Mitigation(action)) },
 		OnAlarm: func(rule, text string) {
 			logger.Error("mitigation needs attention", "rule", mask.Printable(rule), "reason", mask.Printable(text))
 		},
 	})
 }
 
-func logMitigation(logger *slog.Logger, m detector.Mitigation) {
+func logMitigation(logger *slog.Logger, m report.Mitigation) {
 	level := slog.LevelInfo
-	if m.Result == detector.Failed {
+	if m.Result == report.Failed {
 		level = slog.LevelWarn
 	}
 	attrs := []slog.Attr{slog.String("rule", m.Rule), slog.String("action", string(m.Action))}
@@ -98,7 +98,7 @@ func (p *pipeline) showMitigator(c *cache, b *collector.Batch) {
 
 // updateTargets comes after a report, whose forecasts the targets use.
 func (p *pipeline) updateTargets() {
-	var targets []*detector.Targets
+	var targets []*report.Targets
 	for _, c := range p.caches {
 		for _, d := range c.detectors.all {
 			if c.remote == nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/mask"
 	"github.com/drover/drover/internal/mitigate"
+	"github.com/drover/drover/report"
 )
 
 // The time from one snapshot to the next, by what has happened since.
@@ -40,7 +41,7 @@ type pipeline struct {
 	// pause is how long after the last snapshot the next one is due.
 	pause time.Duration
 
-	snapshot atomic.Pointer[detector.Report]
+	snapshot atomic.Pointer[report.Report]
 	takenAt  atomic.Pointer[time.Time]
 	attached atomic.Bool
 }
@@ -52,7 +53,7 @@ func newPipeline(config detector.Config, keys mask.Mode, secret string) *pipelin
 		config.Thresholds = detector.DefaultThresholds()
 	}
 	if notify := config.OnIncident; notify != nil {
-		config.OnIncident = func(i detector.Incident) {
+		config.OnIncident = func(i report.Incident) {
 			p.pause = afterNews
 			notify(p.masker.Incident(i))
 		}
@@ -137,7 +138,7 @@ func (p *pipeline) observeIn(c *cache, b *collector.Batch) {
 	}
 	p.showMitigator(c, b)
 	if b.Node != "" || b.Mark == collector.NoMark {
-		c.observe(b, p.look)
+		c.observe(b, p.requestSamples)
 	}
 	switch b.Mark {
 	case collector.Paused:
@@ -152,7 +153,7 @@ func (p *pipeline) observeIn(c *cache, b *collector.Batch) {
 	}
 }
 
-func (p *pipeline) publish() *detector.Report {
+func (p *pipeline) publish() *report.Report {
 	r := p.report()
 	if p.topics != nil {
 		p.topics.addTo(r)
@@ -185,7 +186,7 @@ func (p *pipeline) publish() *detector.Report {
 }
 
 // finish ends the incidents that are open, and returns the last snapshot.
-func (p *pipeline) finish() *detector.Report {
+func (p *pipeline) finish() *report.Report {
 	for _, c := range p.caches {
 		c.finish()
 	}

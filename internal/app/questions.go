@@ -16,7 +16,7 @@ const (
 // passes over those about nodes that are not its own.
 type answerer interface {
 	Probe(collector.KeyRef) bool
-	Look(collector.Look)
+	RequestSample(collector.SampleRequest)
 }
 
 func answerers(sources []collector.Source) (all []answerer) {
@@ -51,10 +51,10 @@ func (p *pipeline) ask(c *cache, keyspace string, key collector.KeyRef) {
 	}
 }
 
-func (p *pipeline) look(looks []collector.Look) {
-	for _, look := range looks {
+func (p *pipeline) requestSamples(requests []collector.SampleRequest) {
+	for _, request := range requests {
 		for _, source := range p.answerers {
-			source.Look(look)
+			source.RequestSample(request)
 		}
 	}
 }

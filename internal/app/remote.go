@@ -9,8 +9,8 @@ import (
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/collector/live"
 	"github.com/drover/drover/collector/wire"
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/mask"
+	"github.com/drover/drover/report"
 )
 
 // freshFor is how long after its last fresh batch a forwarded cache may still be acted on.
@@ -79,7 +79,7 @@ func (p *pipeline) routeForwarded(b *collector.Batch) *cache {
 		c.detectors.config.Keyspaces = 1 // any more take smaller shares
 		if c.remote = map[string]*remoteKeyspace{}; c.name == p.config.Cache {
 			for _, name := range slices.Sorted(maps.Keys(p.remote.logs)) {
-				c.observe(p.remote.logs[name], p.look)
+				c.observe(p.remote.logs[name], p.requestSamples)
 			}
 		}
 	}
@@ -183,15 +183,15 @@ func (p *pipeline) serverOf(c *cache, keyspace string, key collector.KeyRef) (no
 }
 
 // narrow leaves the targets that may be acted on: real keys, and what has happened just now.
-func (r *remoteKeyspace) narrow(t *detector.Targets) {
+func (r *remoteKeyspace) narrow(t *report.Targets) {
 	t.Keyspace, t.Losses = r.keyspace, t.Losses-r.oldLosses
-	t.Keys = slices.DeleteFunc(t.Keys, func(k detector.BusyKey) bool { return mask.IsSealed(k.Key) })
-	t.Busiest = slices.DeleteFunc(t.Busiest, func(k detector.TopKey) bool { return mask.IsSealed(k.Key) })
-	t.Incidents = slices.DeleteFunc(t.Incidents, func(in detector.Incident) bool { return in.Start.Before(r.freshSince) })
+	t.Keys = slices.DeleteFunc(t.Keys, func(k report.BusyKey) bool { return mask.IsSealed(k.Key) })
+	t.Busiest = slices.DeleteFunc(t.Busiest, func(k report.TopKey) bool { return mask.IsSealed(k.Key) })
+	t.Incidents = slices.DeleteFunc(t.Incidents, func(in report.Incident) bool { return in.Start.Before(r.freshSince) })
 }
 
 // remoteNotes tells of the servers and logs that were given and are of no use.
-func (p *pipeline) remoteNotes() (notes []detector.Note) {
+func (p *pipeline) remoteNotes() (notes []report.Note) {
 	held := map[string]bool{}
 	for _, c := range p.caches {
 		for _, r := range c.remote {
@@ -201,13 +201,13 @@ func (p *pipeline) remoteNotes() (notes []detector.Note) {
 	for _, name := range slices.Sorted(maps.Keys(p.remote.servers)) {
 		s := p.remote.servers[name]
 		if !s.state.Up {
-			notes = append(notes, detector.Note{Text: name + " can be neither probed nor written to: " + s.state.Problem})
+			notes = append(notes, report.Note{Text: name + " can be neither probed nor written to: " + s.state.Problem})
 		} else if !s.state.Replica && !held[s.keyspace] {
-			notes = append(notes, detector.Note{Text: name + " is part of no cache that this consumer holds, so it is neither probed nor written to."})
+			notes = append(notes, report.Note{Text: name + " is part of no cache that this consumer holds, so it is neither probed nor written to."})
 		}
 	}
 	if len(p.remote.logs) > 0 && p.findCache(p.config.Cache) == nil {
-		notes = append(notes, detector.Note{Text: "The query logs belong to the cache " + p.config.Cache +
+		notes = append(notes, report.Note{Text: "The query logs belong to the cache " + p.config.Cache +
 			", which this consumer does not hold. If they are another cache's, name it with --cache.name."})
 	}
 	return notes

@@ -8,6 +8,7 @@ import (
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/collector/kafka"
 	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 // incidentsQueue bounds the incidents that wait for a broker, at some thousands.
@@ -79,50 +80,50 @@ func beside(ctx context.Context, producer *kafka.Producer, work func(context.Con
 }
 
 // report returns the state of each topic and each forwarder.
-func (t *topics) report() (r detector.KafkaReport) {
-	add := func(name string, role detector.TopicRole, s kafka.Status) {
-		r.Topics = append(r.Topics, detector.Topic{
+func (t *topics) report() (r report.KafkaReport) {
+	add := func(name string, role report.TopicRole, s kafka.Status) {
+		r.Topics = append(r.Topics, report.Topic{
 			Name: name, Role: role, Up: s.Up, Problem: s.Problem,
 			Messages: s.Messages, Bytes: s.Bytes, QueuedBytes: s.QueuedBytes, Dropped: s.Dropped, Skipped: s.Skipped,
 		})
 	}
 	if t.forwarded != nil {
-		add(t.options.EventsTopic, detector.EventsTopic, t.forwarded.Status())
+		add(t.options.EventsTopic, report.EventsTopic, t.forwarded.Status())
 	}
 	if t.events != nil {
-		add(t.options.EventsTopic, detector.EventsTopic, t.events.Status())
+		add(t.options.EventsTopic, report.EventsTopic, t.events.Status())
 		for _, f := range t.events.Forwarders() {
 			if f.Up || f.Problem != "" { // one that has sent a whole recording is done, not down
-				r.Forwarders = append(r.Forwarders, detector.Forwarder{Name: f.Name, Cache: f.Cache, Up: f.Up, Problem: f.Problem, LagSeconds: f.Lag.Seconds()})
+				r.Forwarders = append(r.Forwarders, report.Forwarder{Name: f.Name, Cache: f.Cache, Up: f.Up, Problem: f.Problem, LagSeconds: f.Lag.Seconds()})
 			}
 		}
 	}
 	if t.lines != nil {
-		add(t.options.LogsTopic, detector.LogsTopic, t.lines.Status())
+		add(t.options.LogsTopic, report.LogsTopic, t.lines.Status())
 	}
 	if t.incidents != nil {
-		add(t.options.IncidentsTopic, detector.IncidentsTopic, t.incidents.Status())
+		add(t.options.IncidentsTopic, report.IncidentsTopic, t.incidents.Status())
 	}
 	return r
 }
 
 // addTo completes an exporter's report: without its events topic it sees nothing.
-func (t *topics) addTo(r *detector.Report) {
+func (t *topics) addTo(r *report.Report) {
 	if r.Kafka = t.report(); t.events == nil {
 		return
 	}
 	name, topic := "kafka:"+t.options.EventsTopic, r.Kafka.Topics[0]
-	r.Sources = append(r.Sources, detector.Source{Name: name, Up: topic.Up, Problem: topic.Problem, Topic: true})
+	r.Sources = append(r.Sources, report.Source{Name: name, Up: topic.Up, Problem: topic.Problem, Topic: true})
 	if !topic.Up {
 		r.BlindSpots = append(r.BlindSpots, detector.BlindSpotsOf(name, collector.SourceState{Problem: topic.Problem})...)
 	}
 }
 
 // attached reports whether the nodes of a report are being watched, and its events and logs can flow.
-func attached(r *detector.Report) bool {
-	if slices.ContainsFunc(r.Kafka.Topics, func(t detector.Topic) bool { return !t.Up && t.Role != detector.IncidentsTopic }) {
+func attached(r *report.Report) bool {
+	if slices.ContainsFunc(r.Kafka.Topics, func(t report.Topic) bool { return !t.Up && t.Role != report.IncidentsTopic }) {
 		return false
 	}
-	return slices.ContainsFunc(r.Sources, func(s detector.Source) bool { return s.Topic }) ||
-		len(r.Sources) > 0 && !slices.ContainsFunc(r.Sources, func(s detector.Source) bool { return !s.Up && !s.Log })
+	return slices.ContainsFunc(r.Sources, func(s report.Source) bool { return s.Topic }) ||
+		len(r.Sources) > 0 && !slices.ContainsFunc(r.Sources, func(s report.Source) bool { return !s.Up && !s.Log })
 }

@@ -12,9 +12,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kfake"
 
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/bench/strain"
 	"github.com/drover/drover/internal/bench/trace"
+	"github.com/drover/drover/report"
 )
 
 const (
@@ -32,7 +32,7 @@ func benchKafka(ctx context.Context, ws *workspace) (targets []target, _ error) 
 		events     int
 	}{{"the standard file", ws.standard, trace.Standard().Lines}, {"a new UUID in every key", sessions, sessionLines}} {
 		var forward, run samples
-		var topic detector.Topic
+		var topic report.Topic
 		for range ws.runs {
 			var err error
 			if topic, err = throughBroker(ctx, ws.drover, input.path, input.events, &forward, &run); err != nil {
@@ -50,7 +50,7 @@ func benchKafka(ctx context.Context, ws *workspace) (targets []target, _ error) 
 }
 
 // throughBroker sends a file from one process to another, and notes all the CPU time of each.
-func throughBroker(ctx context.Context, binary, path string, events int, forward, run *samples) (topic detector.Topic, _ error) {
+func throughBroker(ctx context.Context, binary, path string, events int, forward, run *samples) (topic report.Topic, _ error) {
 	broker, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(3, "events"))
 	if err != nil {
 		return topic, err
@@ -69,12 +69,12 @@ func throughBroker(ctx context.Context, binary, path string, events int, forward
 		return topic, err
 	}
 	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(100 * time.Millisecond) {
-		report, err := consumer.Report(ctx)
+		r, err := consumer.Report(ctx)
 		if err != nil {
 			return topic, err
 		}
-		if report.Events == uint64(events) {
-			return report.Kafka.Topics[0], nil
+		if r.Events == uint64(events) {
+			return r.Kafka.Topics[0], nil
 		}
 	}
 	return topic, errors.New("not every event came through the broker")

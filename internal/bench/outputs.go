@@ -17,6 +17,7 @@ import (
 	"github.com/drover/drover/internal/mask"
 	"github.com/drover/drover/internal/redisserver"
 	"github.com/drover/drover/internal/render"
+	"github.com/drover/drover/report"
 )
 
 const (
@@ -32,7 +33,7 @@ const (
 type reportSize struct {
 	name     string
 	detector *detector.Detector
-	report   *detector.Report
+	report   *report.Report
 }
 
 func benchOutputs(ctx context.Context, ws *workspace) ([]target, error) {
@@ -72,7 +73,7 @@ func benchOutputs(ctx context.Context, ws *workspace) ([]target, error) {
 func (s reportSize) timeOutputs(ctx context.Context, calls int) (scrape time.Duration, _ error) {
 	masker := mask.New(mask.Masked, nil, "")
 	r := masker.Report(s.report)
-	handler, err := exporter.NewHandler(exporter.Options{Report: func() *detector.Report { return r }, Logger: slog.Default()})
+	handler, err := exporter.NewHandler(exporter.Options{Report: func() *report.Report { return r }, Logger: slog.Default()})
 	if err != nil {
 		return 0, err
 	}

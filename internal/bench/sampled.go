@@ -9,9 +9,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/bench/strain"
 	"github.com/drover/drover/internal/shop"
+	"github.com/drover/drover/report"
 )
 
 const stampedeEvery = 15 * time.Second
@@ -52,12 +52,12 @@ func benchSampled(ctx context.Context, ws *workspace) ([]target, error) {
 	if err != nil {
 		return nil, err
 	}
-	find := func(kind detector.Kind, subject string) (detector.Incident, bool) {
-		i := slices.IndexFunc(incidents, func(i detector.Incident) bool {
+	find := func(kind report.Kind, subject string) (report.Incident, bool) {
+		i := slices.IndexFunc(incidents, func(i report.Incident) bool {
 			return i.Kind == kind && (i.Key == subject || i.Pattern == subject)
 		})
 		if i < 0 {
-			return detector.Incident{}, false
+			return report.Incident{}, false
 		}
 		found := incidents[i]
 		incidents = slices.Delete(incidents, i, i+1)
@@ -68,15 +68,15 @@ func benchSampled(ctx context.Context, ws *workspace) ([]target, error) {
 	for n := range ws.stampedes {
 		staged, loads := stagedStampede(n), "MISSED"
 		key := staged.Family.Key(staged.ID)
-		if incident, ok := find(detector.Stampede, key); ok {
+		if incident, ok := find(report.Stampede, key); ok {
 			found, loads = found+1, strconv.FormatUint(incident.OriginLoads, 10)
 		}
 		fmt.Printf("  stampede at %4.0f reads/s, origin %5v: loads %6s, by the shop's count %d\n",
 			staged.Rate, staged.Family.Origin.(shop.Memory).Latency, loads, ledger.Key(key).Total())
 	}
-	heat, foundHot := find(detector.HotKey, hot.Family.Key(hot.ID))
+	heat, foundHot := find(report.HotKey, hot.Family.Key(hot.ID))
 	fmt.Printf("  hot key: %d reads, by the shop's count %d\n", heat.Reads, ledger.Reads(hot.Family.Pattern).Total)
-	penetration, foundScan := find(detector.Penetration, scan.Family.Pattern)
+	penetration, foundScan := find(report.Penetration, scan.Family.Pattern)
 	fmt.Printf("  scan: %d loads, by the shop's count %d\n", penetration.OriginLoads, ledger.Pattern(scan.Family.Pattern).NotFound)
 	// The busiest stampedes are on hot keys, so not all of these need be wrong.
 	for _, i := range incidents {
@@ -90,7 +90,7 @@ func benchSampled(ctx context.Context, ws *workspace) ([]target, error) {
 }
 
 // playUnderLoad runs the shop on a saturated Redis that drover watches with default settings.
-func playUnderLoad(ctx context.Context, ws *workspace, workloads []shop.Workload) ([]detector.Incident, *shop.Ledger, error) {
+func playUnderLoad(ctx context.Context, ws *workspace, workloads []shop.Workload) ([]report.Incident, *shop.Ledger, error) {
 	if err := strain.Build(ctx, ws.drover); err != nil {
 		return nil, nil, err
 	}
@@ -110,7 +110,7 @@ func playUnderLoad(ctx context.Context, ws *workspace, workloads []shop.Workload
 	}
 	defer store.Close()
 
-	var report *detector.Report
+	var r *report.Report
 	group, ctx := errgroup.WithContext(ctx)
 	loading, stop := context.WithCancel(ctx)
 	defer stop()
@@ -127,14 +127,14 @@ func playUnderLoad(ctx context.Context, ws *workspace, workloads []shop.Workload
 		if err := shop.Sleep(ctx, settle); err != nil {
 			return err
 		}
-		report, err = drover.Report(ctx)
+		r, err = drover.Report(ctx)
 		return err
 	})
 	if err := group.Wait(); err != nil {
 		return nil, nil, err
 	}
-	source := report.Sources[0]
+	source := r.Sources[0]
 	fmt.Printf("  %.0f commands/s; coverage %.2f%%, of misses %.0f%%; estimated cost %.1f%% of a core\n",
 		source.CommandRate, 100*source.Coverage, 100*source.MissCoverage, 100*source.Cost)
-	return report.Incidents, store.Ledger(), nil
+	return r.Incidents, store.Ledger(), nil
 }

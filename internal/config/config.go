@@ -17,6 +17,7 @@ import (
 	"github.com/drover/drover/collector/querylog/fingerprint"
 	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/mitigate"
+	"github.com/drover/drover/report"
 )
 
 const (
@@ -123,7 +124,7 @@ func (c *Config) readPattern(v value) error {
 	switch {
 	case p.Match == "":
 		return v.errorf(`%s needs a match, a Redis glob such as "product:*"`, v.path)
-	case p.Name == detector.OverflowPattern:
+	case p.Name == report.OverflowPattern:
 		return v.errorf("the name %q is drover's own; choose another", p.Name)
 	case len(c.Patterns) == maxPatterns:
 		return v.errorf("more than %d patterns; name only those that drover does not learn by itself", maxPatterns)

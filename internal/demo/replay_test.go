@@ -10,6 +10,7 @@ import (
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/collector/monitor"
 	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 func TestRecordingShowsEachKindOnceWithin30Seconds(t *testing.T) {
@@ -27,17 +28,17 @@ func TestRecordingShowsEachKindOnceWithin30Seconds(t *testing.T) {
 		t.Fatal(err)
 	}
 	d.Finish()
-	report := d.Report()
+	snapshot := d.Report()
 
-	var got []detector.Kind
-	for _, i := range report.Incidents {
+	var got []report.Kind
+	for _, i := range snapshot.Incidents {
 		got = append(got, i.Kind)
-		if after := i.DetectedAt.Sub(report.Start); after > 30*time.Second {
+		if after := i.DetectedAt.Sub(snapshot.Start); after > 30*time.Second {
 			t.Errorf("%s is found only after %v", i.Kind, after)
 		}
 	}
-	want := []detector.Kind{detector.Stampede, detector.HotKey, detector.Penetration, detector.SynchronizedExpiry}
-	if !slices.Equal(got, want) || report.Unparsed > 0 {
-		t.Errorf("want %v, got %d lines unparsed and %+v", want, report.Unparsed, report.Incidents)
+	want := []report.Kind{report.Stampede, report.HotKey, report.Penetration, report.SynchronizedExpiry}
+	if !slices.Equal(got, want) || snapshot.Unparsed > 0 {
+		t.Errorf("want %v, got %d lines unparsed and %+v", want, snapshot.Unparsed, snapshot.Incidents)
 	}
 }

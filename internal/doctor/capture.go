@@ -9,7 +9,7 @@ import (
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/collector/capture"
 	"github.com/drover/drover/detector"
-	"github.com/drover/drover/detector/units"
+	"github.com/drover/drover/report/units"
 )
 
 // listenFor is how long a capture is tried. It is long enough for the capture to report its state.

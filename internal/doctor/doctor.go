@@ -6,8 +6,7 @@ package doctor
 import (
 	"slices"
 
-	"github.com/drover/drover/collector"
-	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 // Status is the outcome of a check.
@@ -44,8 +43,8 @@ type Section struct {
 	// Sees is true if drover would get any traffic from the subject, and Sampled if only samples.
 	Sees, Sampled bool
 	// MonitorOff is set for a node on which MONITOR would be off against the user's wish.
-	MonitorOff *collector.MonitorOff
-	BlindSpots []detector.BlindSpot
+	MonitorOff *report.MonitorOff
+	BlindSpots []report.BlindSpot
 	// Log is true for a database's log, and CountsRows if that says how many rows a statement read.
 	Log, CountsRows bool
 	// BesideCapture is true for a node that only adds to a capture, so that Sees does not apply.

@@ -18,7 +18,7 @@ import (
 	"github.com/drover/drover/collector/input"
 	"github.com/drover/drover/collector/querylog"
 	"github.com/drover/drover/collector/querylog/follow"
-	"github.com/drover/drover/detector/units"
+	"github.com/drover/drover/report/units"
 )
 
 const (

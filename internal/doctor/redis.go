@@ -12,7 +12,7 @@ import (
 	"github.com/drover/drover/collector/live"
 	"github.com/drover/drover/collector/live/safety"
 	"github.com/drover/drover/detector"
-	"github.com/drover/drover/detector/units"
+	"github.com/drover/drover/report/units"
 )
 
 // nodesAtOnce keeps a large cluster within the usual limit on open files.

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/drover/drover/detector"
-	"github.com/drover/drover/detector/units"
 	"github.com/drover/drover/internal/mask"
 	"github.com/drover/drover/internal/render"
+	"github.com/drover/drover/report"
+	"github.com/drover/drover/report/units"
 )
 
 const maxNames = 3
@@ -18,9 +18,9 @@ const maxNames = 3
 func (r *Report) WriteText(w io.Writer) error {
 	var t text
 	t.WriteString(r.verdict() + "\n")
-	var sources []detector.Source
+	var sources []report.Source
 	for _, s := range r.Sections {
-		sources = append(sources, detector.Source{Name: mask.Printable(s.Name), Up: true, MonitorOff: s.MonitorOff.Edited(mask.Printable)})
+		sources = append(sources, report.Source{Name: mask.Printable(s.Name), Up: true, MonitorOff: s.MonitorOff.Edited(mask.Printable)})
 	}
 	t.WriteString(render.MonitorNotice(sources))
 	for _, s := range slices.Concat(r.Sections, r.Rules) {
@@ -34,7 +34,7 @@ func (r *Report) WriteText(w io.Writer) error {
 		t.row("  ", "Beyond what watching needs, on every node, replicas too:", r.LeastACL)
 	}
 	t.WriteString("\nWhat each detector will see\n")
-	for _, kind := range detector.Kinds() {
+	for _, kind := range report.Kinds() {
 		word, detail := r.sight(kind)
 		t.row(fmt.Sprintf("  %-19s  ", render.KindName(kind)), strings.TrimSpace(word+" "+detail), nil)
 	}
@@ -83,23 +83,23 @@ func (r *Report) verdict() string {
 }
 
 // sight says how well a kind of incident would be seen, and why.
-func (r *Report) sight(kind detector.Kind) (word, detail string) {
+func (r *Report) sight(kind report.Kind) (word, detail string) {
 	if nodes := r.nodes(); !nodes.SeesNothing() {
 		return nodes.sightInRedis(kind)
 	}
-	if kind == detector.Stampede && !r.SeesNothing() || kind == detector.Penetration && len(r.names(func(s *Section) bool { return s.CountsRows })) > 0 {
+	if kind == report.Stampede && !r.SeesNothing() || kind == report.Penetration && len(r.names(func(s *Section) bool { return s.CountsRows })) > 0 {
 		return "Seen,", "by its query and with no key."
 	}
 	return "Blind.", ""
 }
 
-func (r *Report) sightInRedis(kind detector.Kind) (word, detail string) {
+func (r *Report) sightInRedis(kind report.Kind) (word, detail string) {
 	var reasons, lines []string
 	nodes := map[string][]string{}
 	for _, s := range r.Sections {
 		spots := s.BlindSpots
 		if !s.Sees {
-			spots = []detector.BlindSpot{{Kind: kind, Reason: "Nothing is seen."}}
+			spots = []report.BlindSpot{{Kind: kind, Reason: "Nothing is seen."}}
 		}
 		for _, spot := range spots {
 			if spot.Kind != kind {

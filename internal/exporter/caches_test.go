@@ -8,40 +8,40 @@ import (
 	"testing"
 	"time"
 
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/mask"
+	"github.com/drover/drover/report"
 )
 
-func kafkaReport() detector.KafkaReport {
-	return detector.KafkaReport{
-		Topics: []detector.Topic{{Name: "ev", Role: detector.EventsTopic, Messages: 5, Bytes: 600, QueuedBytes: 70, Dropped: 8, Skipped: map[string]uint64{"corrupt": 2}}},
-		Forwarders: []detector.Forwarder{
+func kafkaReport() report.KafkaReport {
+	return report.KafkaReport{
+		Topics: []report.Topic{{Name: "ev", Role: report.EventsTopic, Messages: 5, Bytes: 600, QueuedBytes: 70, Dropped: 8, Skipped: map[string]uint64{"corrupt": 2}}},
+		Forwarders: []report.Forwarder{
 			{Name: "h1", Cache: "live", Up: true, LagSeconds: 0.5}, {Name: "h\xff\n", Cache: "live"}, {Name: "h1", Cache: "replay", Up: true},
 		},
 	}
 }
 
 // consumer has lost its topic. One of its caches is hours behind, and one has moved away.
-func consumer() *detector.Report {
+func consumer() *report.Report {
 	past := ordinary(500)
 	past.Incidents[0].DetectedAt = time.Unix(500, 0)
-	r := detector.JoinCaches(map[string]*detector.Report{
+	r := report.JoinCaches(map[string]*report.Report{
 		"live": ordinary(90000), "replay": ordinary(1000), "odd\xff\"": ordinary(1), "moved": {Incidents: past.Incidents, Totals: past.Totals},
 	})
-	r.Sources = append(r.Sources, detector.Source{Name: "kafka"})
-	r.BlindSpots = append(r.BlindSpots, detector.BlindSpot{Kind: detector.Stampede})
+	r.Sources = append(r.Sources, report.Source{Name: "kafka"})
+	r.BlindSpots = append(r.BlindSpots, report.BlindSpot{Kind: report.Stampede})
 	r.Kafka = kafkaReport()
 	return mask.New(mask.Masked, nil, "").Report(r)
 }
 
 func forwarder(t *testing.T) http.Handler {
 	t.Helper()
-	r := &detector.Report{
-		Commands: 9, Dropped: detector.Dropped{Events: 3}, Caches: []detector.Cache{{Name: "live"}},
-		Sources: []detector.Source{{Cache: "live", Name: "a:1", Up: true}}, Kafka: detector.KafkaReport{Topics: kafkaReport().Topics},
+	r := &report.Report{
+		Commands: 9, Dropped: report.Dropped{Events: 3}, Caches: []report.Cache{{Name: "live"}},
+		Sources: []report.Source{{Cache: "live", Name: "a:1", Up: true}}, Kafka: report.KafkaReport{Topics: kafkaReport().Topics},
 	}
 	h, err := NewForwarderHandler(ForwarderOptions{
-		Status: func() *detector.Report { return r }, Ready: func() bool { return false }, Logger: slog.New(slog.DiscardHandler),
+		Status: func() *report.Report { return r }, Ready: func() bool { return false }, Logger: slog.New(slog.DiscardHandler),
 	})
 	if err != nil {
 		t.Fatal(err)
@@ -74,7 +74,7 @@ func TestEachCacheHasItsOwnSeriesInItsOwnTime(t *testing.T) {
 }
 
 func TestAConsumerWithoutCachesClaimsNothing(t *testing.T) {
-	for line := range strings.Lines(scraped(handler(t, detector.JoinCaches(nil)))) {
+	for line := range strings.Lines(scraped(handler(t, report.JoinCaches(nil)))) {
 		if !strings.Contains(line, "drover_mitigation") {
 			t.Error(line)
 		}
@@ -100,21 +100,21 @@ func TestAForwarderSharesOnlyTheNamesThatAreNotAddedUp(t *testing.T) {
 }
 
 // fleet has caches that each fill every cap.
-func fleet(caches int) *detector.Report {
-	full, reports := crowded(), map[string]*detector.Report{}
+func fleet(caches int) *report.Report {
+	full, reports := crowded(), map[string]*report.Report{}
 	full.Sources, full.Shards, full.Patterns, full.Queries = full.Sources[2:50], full.Shards[:48], full.Patterns[:220], full.Queries[:40]
 	full.Incidents, full.Forecasts = full.Incidents[:440], full.Forecasts[:70]
 	for n := range full.Queries {
 		full.Queries[n].Pattern = "p"
 	}
-	var kafka detector.KafkaReport
+	var kafka report.KafkaReport
 	for n := range caches {
 		reports[fmt.Sprint("c", n)] = full
 		for host := range 10 {
-			kafka.Forwarders = append(kafka.Forwarders, detector.Forwarder{Name: fmt.Sprint("h", host), Cache: fmt.Sprint("c", n)})
+			kafka.Forwarders = append(kafka.Forwarders, report.Forwarder{Name: fmt.Sprint("h", host), Cache: fmt.Sprint("c", n)})
 		}
 	}
-	r := detector.JoinCaches(reports)
+	r := report.JoinCaches(reports)
 	r.Kafka = kafka
 	return r
 }

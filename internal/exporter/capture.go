@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 // packetMetrics count a capture's packets.
@@ -18,7 +18,7 @@ func newPacketMetrics(prefix string) packetMetrics {
 	}
 }
 
-func (m *packetMetrics) collect(s scrape, source *detector.Source) {
+func (m *packetMetrics) collect(s scrape, source *report.Source) {
 	if source.Capture {
 		s.put(m.packets, float64(source.Packets), source.Name)
 		s.put(m.dropped, float64(source.PacketsDropped), source.Name)
@@ -42,8 +42,8 @@ func newReplyMetrics() replyMetrics {
 }
 
 // collect exports nothing without a capture, where a zero would pass for a measurement.
-func (m *replyMetrics) collect(s scrape, r *detector.Report) {
-	if !slices.ContainsFunc(r.Sources, func(source detector.Source) bool { return source.Capture }) {
+func (m *replyMetrics) collect(s scrape, r *report.Report) {
+	if !slices.ContainsFunc(r.Sources, func(source report.Source) bool { return source.Capture }) {
 		return
 	}
 	patterns := labelSet{limit: s.share(maxPatterns)}

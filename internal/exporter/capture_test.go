@@ -6,19 +6,19 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 // captured has a capture beside its server, and more keys and patterns than are exported.
-func captured() *detector.Report {
-	r := &detector.Report{Sources: []detector.Source{
+func captured() *report.Report {
+	r := &report.Report{Sources: []report.Source{
 		{Name: "eth0", Up: true, Capture: true, SeesMisses: true, Coverage: 1, Packets: 900, PacketsDropped: 7, Gaps: 3},
 		{Name: "a:1", Up: true, BesideCapture: true, Cost: 0.25},
 	}}
 	for n := range 300 {
-		r.TopBandwidth = append(r.TopBandwidth, detector.BandwidthKey{Key: fmt.Sprint("k", n/2), Pattern: "k*", Bytes: 600, Rate: 10})
-		r.Patterns = append(r.Patterns, detector.PatternStats{
-			Pattern: fmt.Sprint("p", n/2), Total: detector.Traffic{FieldMisses: 1, RefusedWrites: 2, Errors: 3, BytesRead: 4, BytesWritten: 5},
+		r.TopBandwidth = append(r.TopBandwidth, report.BandwidthKey{Key: fmt.Sprint("k", n/2), Pattern: "k*", Bytes: 600, Rate: 10})
+		r.Patterns = append(r.Patterns, report.PatternStats{
+			Pattern: fmt.Sprint("p", n/2), Total: report.Traffic{FieldMisses: 1, RefusedWrites: 2, Errors: 3, BytesRead: 4, BytesWritten: 5},
 		})
 	}
 	return r

@@ -6,14 +6,14 @@ import (
 	"log/slog"
 	"net/http"
 
-	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 // ForwarderOptions set up a forwarder's handler.
 type ForwarderOptions struct {
 	// Status returns the latest masked snapshot, without waiting. Only its counts, Sources, Kafka
 	// and the name of its one cache are used.
-	Status func() *detector.Report
+	Status func() *report.Report
 	// Ready reports whether the sources have been attached and the topic has been reached.
 	Ready func() bool
 	// TelemetryPath defaults to /metrics.
@@ -37,14 +37,14 @@ func NewForwarderHandler(o ForwarderOptions) (http.Handler, error) {
 
 // forwarderMetrics has names of its own for what a consumer counts again, so that sums over a fleet hold.
 type forwarderMetrics struct {
-	status  func() *detector.Report
+	status  func() *report.Report
 	kafka   kafkaMetrics
 	packets packetMetrics
 
 	up, commands, statements, events, unparsed, dropped metric
 }
 
-func newForwarderMetrics(status func() *detector.Report) *forwarderMetrics {
+func newForwarderMetrics(status func() *report.Report) *forwarderMetrics {
 	return &forwarderMetrics{
 		status: status, kafka: newKafkaMetrics(), up: sourceUp(), packets: newPacketMetrics("forward_capture_"),
 		commands:   counter("forward_commands_total", "Redis commands that the forwarder saw."),

@@ -11,23 +11,23 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden files")
 
 // ordinary has one of everything, and ends at the given second.
-func ordinary(end int64) *detector.Report {
-	return &detector.Report{
+func ordinary(end int64) *report.Report {
+	return &report.Report{
 		End: time.Unix(end, 0), Commands: 900, Events: 800,
-		Incidents: []detector.Incident{{Kind: detector.Stampede, Severity: detector.Warning, Key: "p:1", Pattern: "p:*", Start: time.Unix(end-1, 0), OriginLoads: 40}},
-		Totals:    []detector.KindTotal{{Kind: detector.Stampede, Incidents: 1, OriginLoads: 40}},
-		Forecasts: []detector.Forecast{{Kind: detector.Stampede, Key: "p:1", Pattern: "p:*", DueAt: time.Unix(end+60, 0), ExpectedLoads: 40}},
-		TopKeys:   []detector.TopKey{{Key: "p:1", Pattern: "p:*", Count: 700, Rate: 7}},
-		Patterns:  []detector.PatternStats{{Pattern: "p:*", Total: detector.Traffic{Reads: 700}, TTL: detector.TTLRange{Min: 1, Mean: 2, Max: 3}}},
-		Queries:   []detector.Query{{Query: "SELECT a FROM p", Count: 40, Pattern: "p:*"}},
-		Sources:   []detector.Source{{Name: "a:1", Shard: "a:1", Up: true, Coverage: 1}},
-		Shards:    []detector.Shard{{Name: "a:1", Keyspace: "c", Skew: 1}},
+		Incidents: []report.Incident{{Kind: report.Stampede, Severity: report.Warning, Key: "p:1", Pattern: "p:*", Start: time.Unix(end-1, 0), OriginLoads: 40}},
+		Totals:    []report.KindTotal{{Kind: report.Stampede, Incidents: 1, OriginLoads: 40}},
+		Forecasts: []report.Forecast{{Kind: report.Stampede, Key: "p:1", Pattern: "p:*", DueAt: time.Unix(end+60, 0), ExpectedLoads: 40}},
+		TopKeys:   []report.TopKey{{Key: "p:1", Pattern: "p:*", Count: 700, Rate: 7}},
+		Patterns:  []report.PatternStats{{Pattern: "p:*", Total: report.Traffic{Reads: 700}, TTL: report.TTLRange{Min: 1, Mean: 2, Max: 3}}},
+		Queries:   []report.Query{{Query: "SELECT a FROM p", Count: 40, Pattern: "p:*"}},
+		Sources:   []report.Source{{Name: "a:1", Shard: "a:1", Up: true, Coverage: 1}},
+		Shards:    []report.Shard{{Name: "a:1", Keyspace: "c", Skew: 1}},
 	}
 }
 

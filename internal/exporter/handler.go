@@ -21,8 +21,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	dto "github.com/prometheus/client_model/go"
 
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/render"
+	"github.com/drover/drover/report"
 )
 
 const (
@@ -39,7 +39,7 @@ var plainPath = regexp.MustCompile(`^(/[\w~-][\w.~-]*)+$`)
 // Options set up a handler.
 type Options struct {
 	// Report returns the latest masked snapshot, without waiting.
-	Report func() *detector.Report
+	Report func() *report.Report
 	// Age returns how long ago that snapshot was taken. Without it, snapshots count as fresh.
 	Age func() time.Duration
 	// Ready reports whether the sources have been attached.

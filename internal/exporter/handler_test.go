@@ -12,53 +12,53 @@ import (
 	"testing"
 	"time"
 
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/mask"
 	"github.com/drover/drover/internal/testenv"
+	"github.com/drover/drover/report"
 )
 
 // crowded has far more of everything than is exported, under awkward names, some of them twice.
-func crowded() *detector.Report {
-	r := &detector.Report{
-		Sources:    []detector.Source{{Name: "a:6379", Up: true}, {Name: "b:6379"}},
-		BlindSpots: []detector.BlindSpot{{Kind: detector.Penetration}},
-		Totals:     []detector.KindTotal{{Kind: detector.Stampede, Incidents: 7, Critical: 2, OriginLoads: 900}},
+func crowded() *report.Report {
+	r := &report.Report{
+		Sources:    []report.Source{{Name: "a:6379", Up: true}, {Name: "b:6379"}},
+		BlindSpots: []report.BlindSpot{{Kind: report.Penetration}},
+		Totals:     []report.KindTotal{{Kind: report.Stampede, Incidents: 7, Critical: 2, OriginLoads: 900}},
 	}
 	for n := range 1022 {
 		name := fmt.Sprintf("node%d:6379", n)
-		r.Sources = append(r.Sources, detector.Source{Name: name, Shard: name, Up: n != 999, Cost: float64(n) / 1000})
-		r.Shards = append(r.Shards, detector.Shard{Name: name, Keyspace: "c", Skew: float64(n)})
+		r.Sources = append(r.Sources, report.Source{Name: name, Shard: name, Up: n != 999, Cost: float64(n) / 1000})
+		r.Shards = append(r.Shards, report.Shard{Name: name, Keyspace: "c", Skew: float64(n)})
 	}
 	for n := range 3000 {
 		name := fmt.Sprintf("k\xff\"\n\\%d", n/2)
-		r.TopKeys = append(r.TopKeys, detector.TopKey{Key: name, Count: 9, Rate: 1.5})
-		r.Patterns = append(r.Patterns, detector.PatternStats{
-			Pattern: name + "*", Traffic: detector.Traffic{Reads: 1}, Total: detector.Traffic{Reads: 40}, TTL: detector.TTLRange{Min: 1, Mean: 2, Max: 3},
+		r.TopKeys = append(r.TopKeys, report.TopKey{Key: name, Count: 9, Rate: 1.5})
+		r.Patterns = append(r.Patterns, report.PatternStats{
+			Pattern: name + "*", Traffic: report.Traffic{Reads: 1}, Total: report.Traffic{Reads: 40}, TTL: report.TTLRange{Min: 1, Mean: 2, Max: 3},
 		})
 		long := strings.Repeat("é", 500)
-		r.Queries = append(r.Queries, detector.Query{Query: long + fmt.Sprint("\xff", n) + long, Count: 9, Seconds: 1, NoRows: 2})
-		r.Forecasts = append(r.Forecasts, detector.Forecast{Kind: detector.Stampede, Key: name, Pattern: "p", ExpectedLoads: uint64(n)})
-		r.Incidents = append(r.Incidents, detector.Incident{
-			Kind: detector.Kinds()[n%len(detector.Kinds())], Key: name, Pattern: fmt.Sprint("p", n/40), OriginLoads: uint64(n), Start: time.Unix(1, 0),
-			Severity: detector.Critical,
+		r.Queries = append(r.Queries, report.Query{Query: long + fmt.Sprint("\xff", n) + long, Count: 9, Seconds: 1, NoRows: 2})
+		r.Forecasts = append(r.Forecasts, report.Forecast{Kind: report.Stampede, Key: name, Pattern: "p", ExpectedLoads: uint64(n)})
+		r.Incidents = append(r.Incidents, report.Incident{
+			Kind: report.Kinds()[n%len(report.Kinds())], Key: name, Pattern: fmt.Sprint("p", n/40), OriginLoads: uint64(n), Start: time.Unix(1, 0),
+			Severity: report.Critical,
 		})
 	}
-	r.Mitigation = detector.MitigationReport{
-		Mode: "on", ReloadFailed: true, Totals: []detector.MitigationTotal{{Action: detector.Spread, Result: detector.Done, Count: 70}},
+	r.Mitigation = report.MitigationReport{
+		Mode: "on", ReloadFailed: true, Totals: []report.MitigationTotal{{Action: report.Spread, Result: report.Done, Count: 70}},
 	}
 	for n := range 200 {
-		r.Mitigation.Rules = append(r.Mitigation.Rules, detector.RuleStatus{Rule: fmt.Sprint("r", n/2, ":{id}"), BreakerOpen: n == 199, Misrouted: n == 198})
+		r.Mitigation.Rules = append(r.Mitigation.Rules, report.RuleStatus{Rule: fmt.Sprint("r", n/2, ":{id}"), BreakerOpen: n == 199, Misrouted: n == 198})
 	}
-	r.Mitigation.Rules[101].Stopped = []detector.StoppedAction{{Action: detector.TTLBump}}
-	r.Log = detector.LogStatus{Read: true, Partial: true}
-	r.Queries = append(r.Queries, detector.Query{Query: "SELECT a FROM rare", Count: 3, Pattern: "p"})
+	r.Mitigation.Rules[101].Stopped = []report.StoppedAction{{Action: report.TTLBump}}
+	r.Log = report.LogStatus{Read: true, Partial: true}
+	r.Queries = append(r.Queries, report.Query{Query: "SELECT a FROM rare", Count: 3, Pattern: "p"})
 	return mask.New(mask.Masked, nil, "").Report(r)
 }
 
-func handler(t testing.TB, r *detector.Report) http.Handler {
+func handler(t testing.TB, r *report.Report) http.Handler {
 	t.Helper()
 	h, err := NewHandler(Options{
-		Report: func() *detector.Report { return r }, Age: func() time.Duration { return 2 * time.Second },
+		Report: func() *report.Report { return r }, Age: func() time.Duration { return 2 * time.Second },
 		Ready: func() bool { return false }, Logger: slog.New(slog.DiscardHandler),
 	})
 	if err != nil {
@@ -83,14 +83,14 @@ func wantSeries(t *testing.T, body string, series ...string) {
 }
 
 func TestCountersExistFromTheFirstScrape(t *testing.T) {
-	body := request(handler(t, &detector.Report{}), http.MethodGet, "/metrics").Body.String()
-	for _, kind := range detector.Kinds() {
+	body := request(handler(t, &report.Report{}), http.MethodGet, "/metrics").Body.String()
+	for _, kind := range report.Kinds() {
 		for _, name := range []string{"incidents_total", "critical_incidents_total", "incident_origin_loads_total", "open_incidents", "blind"} {
 			wantSeries(t, body, fmt.Sprintf("drover_%s{kind=%q} 0", name, kind))
 		}
 	}
-	for _, action := range detector.Actions() {
-		for _, result := range detector.Results() {
+	for _, action := range report.Actions() {
+		for _, result := range report.Results() {
 			wantSeries(t, body, fmt.Sprintf("drover_mitigations_total{action=%q,result=%q} 0", action, result))
 		}
 	}
@@ -140,10 +140,10 @@ func wantCleanAndDocumented(t *testing.T, body string) {
 
 func TestForecastsCountDownToZero(t *testing.T) {
 	end := time.Unix(1000, 0)
-	r := &detector.Report{End: end, Forecasts: []detector.Forecast{
-		{Kind: detector.Stampede, Pattern: "a:*", Key: "a:1", DueAt: end.Add(time.Second), ExpectedLoads: 30},
-		{Kind: detector.SynchronizedExpiry, Pattern: "b:*", DueAt: end.Add(time.Minute), ExpectedLoads: 400},
-		{Kind: detector.SynchronizedExpiry, Pattern: "b:*", DueAt: end.Add(time.Hour), ExpectedLoads: 900},
+	r := &report.Report{End: end, Forecasts: []report.Forecast{
+		{Kind: report.Stampede, Pattern: "a:*", Key: "a:1", DueAt: end.Add(time.Second), ExpectedLoads: 30},
+		{Kind: report.SynchronizedExpiry, Pattern: "b:*", DueAt: end.Add(time.Minute), ExpectedLoads: 400},
+		{Kind: report.SynchronizedExpiry, Pattern: "b:*", DueAt: end.Add(time.Hour), ExpectedLoads: 900},
 	}}
 	wantSeries(t, request(handler(t, r), http.MethodGet, "/metrics").Body.String(),
 		`drover_forecast_due_seconds{key="a:1",keyspace="",kind="stampede",pattern="a:*"} 0`,
@@ -152,14 +152,14 @@ func TestForecastsCountDownToZero(t *testing.T) {
 }
 
 func TestSeparateServersKeepTheirOwnSeries(t *testing.T) {
-	r := &detector.Report{Estimated: true}
+	r := &report.Report{Estimated: true}
 	for n, name := range []string{"a:1", "b:1"} {
-		r.Sources = append(r.Sources, detector.Source{
+		r.Sources = append(r.Sources, report.Source{
 			Name: name, Shard: name, Up: true, Replica: n == 1, Coverage: 0.25, MissCoverage: 1, Cost: 0.02, CostSeconds: 3, CommandRate: 9000,
 		})
-		r.TopKeys = append(r.TopKeys, detector.TopKey{Key: "k", Keyspace: name, Rate: float64(n)})
-		r.Incidents = append(r.Incidents, detector.Incident{Kind: detector.Stampede, Pattern: "k", Node: name, OriginLoads: uint64(n)})
-		r.Forecasts = append(r.Forecasts, detector.Forecast{Kind: detector.Stampede, Pattern: "k", Key: "k", Node: name, ExpectedLoads: uint64(n)})
+		r.TopKeys = append(r.TopKeys, report.TopKey{Key: "k", Keyspace: name, Rate: float64(n)})
+		r.Incidents = append(r.Incidents, report.Incident{Kind: report.Stampede, Pattern: "k", Node: name, OriginLoads: uint64(n)})
+		r.Forecasts = append(r.Forecasts, report.Forecast{Kind: report.Stampede, Pattern: "k", Key: "k", Node: name, ExpectedLoads: uint64(n)})
 	}
 	body := request(handler(t, r), http.MethodGet, "/metrics").Body.String()
 	for n, name := range []string{"a:1", "b:1"} {
@@ -174,16 +174,16 @@ func TestSeparateServersKeepTheirOwnSeries(t *testing.T) {
 }
 
 func TestALogIsNoSecondNode(t *testing.T) {
-	r := &detector.Report{
-		Sources:   []detector.Source{{Name: "a:1", Up: true, Coverage: 1}, {Name: "db.log", Log: true}},
-		Incidents: []detector.Incident{{Kind: detector.Stampede, Pattern: "k", Node: "a:1", Query: "SELECT a FROM b"}},
+	r := &report.Report{
+		Sources:   []report.Source{{Name: "a:1", Up: true, Coverage: 1}, {Name: "db.log", Log: true}},
+		Incidents: []report.Incident{{Kind: report.Stampede, Pattern: "k", Node: "a:1", Query: "SELECT a FROM b"}},
 	}
 	wantSeries(t, request(handler(t, r), http.MethodGet, "/metrics").Body.String(), `drover_min_coverage_ratio 1`, `drover_source_up{source="db.log"} 0`,
 		`drover_last_incident_info{cause="",key="",kind="stampede",node="",pattern="k",query="SELECT a FROM b",severity=""} 1`)
 }
 
 func TestRoutes(t *testing.T) {
-	h := handler(t, &detector.Report{})
+	h := handler(t, &report.Report{})
 	for path, want := range map[string]int{"/": 200, "/metrics": 200, reportPath: 200, healthyPath: 200, readyPath: 503, "/other": 404} {
 		if got := request(h, http.MethodGet, path).Code; got != want {
 			t.Errorf("GET %s: %d, want %d", path, got, want)

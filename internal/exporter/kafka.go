@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 const maxForwarders = 256 // 2 series each
@@ -30,12 +30,12 @@ func newKafkaMetrics() kafkaMetrics {
 	}
 }
 
-func (m *kafkaMetrics) collect(into families, r *detector.KafkaReport) {
+func (m *kafkaMetrics) collect(into families, r *report.KafkaReport) {
 	m.collectTopics(scrape{into: into}, r.Topics)
 	m.collectForwarders(into, r.Forwarders)
 }
 
-func (m *kafkaMetrics) collectTopics(s scrape, topics []detector.Topic) {
+func (m *kafkaMetrics) collectTopics(s scrape, topics []report.Topic) {
 	for _, t := range topics {
 		role := string(t.Role)
 		s.put(m.up, oneIf(t.Up), role, t.Name)
@@ -50,10 +50,10 @@ func (m *kafkaMetrics) collectTopics(s scrape, topics []detector.Topic) {
 }
 
 // collectForwarders counts all forwarders. Past the cap, those that are down keep their own series.
-func (m *kafkaMetrics) collectForwarders(into families, forwarders []detector.Forwarder) {
+func (m *kafkaMetrics) collectForwarders(into families, forwarders []report.Forwarder) {
 	type states struct{ up, down float64 }
 	caches, seen := map[string]states{}, labelSet{limit: maxForwarders}
-	for _, f := range slices.SortedStableFunc(slices.Values(forwarders), func(a, b detector.Forwarder) int {
+	for _, f := range slices.SortedStableFunc(slices.Values(forwarders), func(a, b report.Forwarder) int {
 		return cmp.Or(cmp.Compare(oneIf(a.Up), oneIf(b.Up)), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Cache, b.Cache))
 	}) {
 		caches[f.Cache] = states{caches[f.Cache].up + oneIf(f.Up), caches[f.Cache].down + oneIf(!f.Up)}

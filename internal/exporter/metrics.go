@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 // These caps keep the number of series fixed whatever the traffic. Many caches each get a share.
@@ -27,7 +27,7 @@ const (
 
 // metrics builds constant metrics from the latest snapshot, so that keys which left it vanish.
 type metrics struct {
-	report  func() *detector.Report
+	report  func() *report.Report
 	age     func() time.Duration
 	kafka   kafkaMetrics
 	packets packetMetrics
@@ -51,8 +51,8 @@ type metrics struct {
 	commands, events, unparsed, dropped                  metric
 }
 
-func newMetrics(report func() *detector.Report, age func() time.Duration) *metrics {
-	m := &metrics{report: report, age: age, kafka: newKafkaMetrics(), packets: newPacketMetrics("capture_"), replies: newReplyMetrics()}
+func newMetrics(r func() *report.Report, age func() time.Duration) *metrics {
+	m := &metrics{report: r, age: age, kafka: newKafkaMetrics(), packets: newPacketMetrics("capture_"), replies: newReplyMetrics()}
 
 	m.incidents = counter("incidents_total", "Incidents that have opened.", "kind")
 	m.critical = counter("critical_incidents_total", "Incidents that have become critical.", "kind")
@@ -144,13 +144,13 @@ func (m *metrics) collect(into families) {
 	}
 }
 
-func (m *metrics) collectIncidents(s scrape, r *detector.Report) {
+func (m *metrics) collectIncidents(s scrape, r *report.Report) {
 	m.collectKinds(s, r)
 	m.collectLastIncidents(s, r)
 	m.collectRecent(s, r)
 }
 
-func (m *metrics) collectTraffic(s scrape, r *detector.Report) {
+func (m *metrics) collectTraffic(s scrape, r *report.Report) {
 	m.collectOpen(s, r)
 	m.collectBlind(s, r)
 	m.collectForecasts(s, r)
@@ -164,10 +164,10 @@ func (m *metrics) collectTraffic(s scrape, r *detector.Report) {
 	m.collectSelf(s, r)
 }
 
-func (m *metrics) collectKinds(s scrape, r *detector.Report) {
-	for _, kind := range detector.Kinds() {
-		var total detector.KindTotal
-		if n := slices.IndexFunc(r.Totals, func(t detector.KindTotal) bool { return t.Kind == kind }); n >= 0 {
+func (m *metrics) collectKinds(s scrape, r *report.Report) {
+	for _, kind := range report.Kinds() {
+		var total report.KindTotal
+		if n := slices.IndexFunc(r.Totals, func(t report.KindTotal) bool { return t.Kind == kind }); n >= 0 {
 			total = r.Totals[n]
 		}
 		s.put(m.incidents, float64(total.Incidents), string(kind))
@@ -176,8 +176,8 @@ func (m *metrics) collectKinds(s scrape, r *detector.Report) {
 	}
 }
 
-func (m *metrics) collectOpen(s scrape, r *detector.Report) {
-	for _, kind := range detector.Kinds() {
+func (m *metrics) collectOpen(s scrape, r *report.Report) {
+	for _, kind := range report.Kinds() {
 		open := 0
 		for n := range r.Incidents {
 			if i := &r.Incidents[n]; i.Kind == kind && i.Open() {
@@ -188,16 +188,16 @@ func (m *metrics) collectOpen(s scrape, r *detector.Report) {
 	}
 }
 
-func (m *metrics) collectBlind(s scrape, r *detector.Report) {
-	for _, kind := range detector.Kinds() {
-		blind := slices.ContainsFunc(r.BlindSpots, func(b detector.BlindSpot) bool { return b.Kind == kind })
+func (m *metrics) collectBlind(s scrape, r *report.Report) {
+	for _, kind := range report.Kinds() {
+		blind := slices.ContainsFunc(r.BlindSpots, func(b report.BlindSpot) bool { return b.Kind == kind })
 		s.put(m.blind, oneIf(blind), string(kind))
 	}
 }
 
 // collectLastIncidents goes through the kinds in turn, so that a flood of one hides no other.
-func (m *metrics) collectLastIncidents(s scrape, r *detector.Report) {
-	kinds, incidents, severalNodes := detector.Kinds(), r.Incidents, len(r.Nodes()) > 1
+func (m *metrics) collectLastIncidents(s scrape, r *report.Report) {
+	kinds, incidents, severalNodes := report.Kinds(), r.Incidents, len(r.Nodes()) > 1
 	for _, kind := range kinds {
 		seen := labelSet{limit: s.share(maxLastIncidents / len(kinds))}
 		for n := len(incidents) - 1; n >= 0; n-- {
@@ -215,26 +215,26 @@ func (m *metrics) collectLastIncidents(s scrape, r *detector.Report) {
 }
 
 // collectForecasts exports the soonest forecast of each subject and, of those, the largest.
-func (m *metrics) collectForecasts(s scrape, r *detector.Report) {
+func (m *metrics) collectForecasts(s scrape, r *report.Report) {
 	now := r.End // the server's clock, which may differ from ours
 	if m.age != nil {
 		now = now.Add(m.age())
 	}
-	var next []detector.Forecast
+	var next []report.Forecast
 	seen, keyspaces := map[[4]string]bool{}, keyspacesByNode(r)
 	for _, f := range r.Forecasts {
 		if labels := [4]string{string(f.Kind), f.Pattern, f.Key, keyspaces[f.Node]}; !seen[labels] {
 			next, seen[labels] = append(next, f), true
 		}
 	}
-	slices.SortStableFunc(next, func(a, b detector.Forecast) int { return cmp.Compare(b.ExpectedLoads, a.ExpectedLoads) })
+	slices.SortStableFunc(next, func(a, b report.Forecast) int { return cmp.Compare(b.ExpectedLoads, a.ExpectedLoads) })
 	for _, f := range next[:min(len(next), s.share(maxForecasts))] {
 		s.put(m.dueIn, max(f.DueAt.Sub(now), 0).Seconds(), string(f.Kind), f.Pattern, f.Key, keyspaces[f.Node])
 		s.put(m.dueLoads, float64(f.ExpectedLoads), string(f.Kind), f.Pattern, f.Key, keyspaces[f.Node])
 	}
 }
 
-func (m *metrics) collectTopKeys(s scrape, keys []detector.TopKey) {
+func (m *metrics) collectTopKeys(s scrape, keys []report.TopKey) {
 	seen := labelSet{limit: s.share(maxTopKeys)}
 	for _, k := range keys {
 		if db := strconv.FormatUint(uint64(k.DB), 10); seen.admit(k.Keyspace + "\n" + db + " " + k.Key) {
@@ -244,7 +244,7 @@ func (m *metrics) collectTopKeys(s scrape, keys []detector.TopKey) {
 	}
 }
 
-func (m *metrics) collectPatterns(s scrape, patterns []detector.PatternStats) {
+func (m *metrics) collectPatterns(s scrape, patterns []report.PatternStats) {
 	seen := labelSet{limit: s.share(maxPatterns)}
 	for _, p := range patterns {
 		if !seen.admit(p.Pattern) {
@@ -264,7 +264,7 @@ func (m *metrics) collectPatterns(s scrape, patterns []detector.PatternStats) {
 	}
 }
 
-func (m *metrics) collectSelf(s scrape, r *detector.Report) {
+func (m *metrics) collectSelf(s scrape, r *report.Report) {
 	s.put(m.estimated, oneIf(r.Estimated))
 	s.put(m.commands, float64(r.Commands))
 	s.put(m.events, float64(r.Events))

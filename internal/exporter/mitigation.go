@@ -4,14 +4,14 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
-func (m *metrics) collectMitigation(s scrape, r *detector.MitigationReport) {
-	for _, action := range detector.Actions() {
-		for _, result := range detector.Results() {
+func (m *metrics) collectMitigation(s scrape, r *report.MitigationReport) {
+	for _, action := range report.Actions() {
+		for _, result := range report.Results() {
 			var count uint64
-			if n := slices.IndexFunc(r.Totals, func(t detector.MitigationTotal) bool { return t.Action == action && t.Result == result }); n >= 0 {
+			if n := slices.IndexFunc(r.Totals, func(t report.MitigationTotal) bool { return t.Action == action && t.Result == result }); n >= 0 {
 				count = r.Totals[n].Count
 			}
 			s.put(m.mitigations, float64(count), string(action), string(result))
@@ -24,10 +24,10 @@ func (m *metrics) collectMitigation(s scrape, r *detector.MitigationReport) {
 
 	// Rules in trouble come first, so that the cap hides none of them behind sound ones.
 	rules := mergeRules(r.Rules)
-	sound := func(r detector.RuleStatus) float64 {
+	sound := func(r report.RuleStatus) float64 {
 		return oneIf(!r.BreakerOpen && !r.Misrouted && len(r.Stopped) == 0)
 	}
-	slices.SortStableFunc(rules, func(a, b detector.RuleStatus) int { return cmp.Compare(sound(a), sound(b)) })
+	slices.SortStableFunc(rules, func(a, b report.RuleStatus) int { return cmp.Compare(sound(a), sound(b)) })
 	for _, rule := range rules[:min(len(rules), maxRules)] {
 		s.put(m.breakerOpen, oneIf(rule.BreakerOpen), rule.Rule)
 		s.put(m.misrouted, oneIf(rule.Misrouted), rule.Rule)
@@ -36,7 +36,7 @@ func (m *metrics) collectMitigation(s scrape, r *detector.MitigationReport) {
 }
 
 // mergeRules makes one of the rules that match the same keys in different databases or servers.
-func mergeRules(rules []detector.RuleStatus) (merged []detector.RuleStatus) {
+func mergeRules(rules []report.RuleStatus) (merged []report.RuleStatus) {
 	places := map[string]int{}
 	for _, rule := range rules {
 		n, seen := places[rule.Rule]

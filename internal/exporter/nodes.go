@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 func sourceUp() metric {
@@ -13,9 +13,9 @@ func sourceUp() metric {
 
 // putSourcesUp exports whether sources are up, and returns those that it had room for: those that are
 // down, and then the same ones from scrape to scrape.
-func putSourcesUp(s scrape, up metric, sources []detector.Source) (listed []detector.Source) {
+func putSourcesUp(s scrape, up metric, sources []report.Source) (listed []report.Source) {
 	seen := labelSet{limit: maxSources}
-	for _, source := range slices.SortedStableFunc(slices.Values(sources), func(a, b detector.Source) int {
+	for _, source := range slices.SortedStableFunc(slices.Values(sources), func(a, b report.Source) int {
 		return cmp.Or(cmp.Compare(oneIf(a.Up), oneIf(b.Up)), cmp.Compare(a.Name, b.Name))
 	}) {
 		if seen.admit(source.Name) {
@@ -26,7 +26,7 @@ func putSourcesUp(s scrape, up metric, sources []detector.Source) (listed []dete
 	return listed
 }
 
-func (m *metrics) collectExtremes(s scrape, r *detector.Report) {
+func (m *metrics) collectExtremes(s scrape, r *report.Report) {
 	nodes := r.Nodes()
 	mostCost, leastCoverage := 0.0, oneIf(len(nodes) > 0)
 	for _, node := range nodes {
@@ -40,7 +40,7 @@ func (m *metrics) collectExtremes(s scrape, r *detector.Report) {
 }
 
 // collectSources counts all sources, also those that have no series of their own.
-func (m *metrics) collectSources(s scrape, sources []detector.Source) {
+func (m *metrics) collectSources(s scrape, sources []report.Source) {
 	var up float64
 	for _, source := range sources {
 		up += oneIf(source.Up)
@@ -73,9 +73,9 @@ func (m *metrics) collectSources(s scrape, sources []detector.Source) {
 	}
 }
 
-func (m *metrics) collectShards(s scrape, shards []detector.Shard) {
+func (m *metrics) collectShards(s scrape, shards []report.Shard) {
 	seen := labelSet{limit: s.share(maxShards)}
-	for _, shard := range slices.SortedStableFunc(slices.Values(shards), func(a, b detector.Shard) int { return cmp.Compare(b.Skew, a.Skew) }) {
+	for _, shard := range slices.SortedStableFunc(slices.Values(shards), func(a, b report.Shard) int { return cmp.Compare(b.Skew, a.Skew) }) {
 		if seen.admit(shard.Keyspace + "\n" + shard.Name) {
 			s.put(m.shardRate, shard.CommandRate, shard.Keyspace, shard.Name)
 			s.put(m.shardSkew, shard.Skew, shard.Keyspace, shard.Name)
@@ -85,7 +85,7 @@ func (m *metrics) collectShards(s scrape, shards []detector.Shard) {
 
 // keyspacesByNode names each node's cluster or primary, if there are several nodes. A wave spans a
 // cluster, so its node would make a label that changes from scrape to scrape.
-func keyspacesByNode(r *detector.Report) map[string]string {
+func keyspacesByNode(r *report.Report) map[string]string {
 	if len(r.Nodes()) < 2 {
 		return nil
 	}

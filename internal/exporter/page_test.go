@@ -15,32 +15,32 @@ import (
 	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/chromedp"
 
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/mask"
 	"github.com/drover/drover/internal/render"
 	"github.com/drover/drover/internal/testenv"
+	"github.com/drover/drover/report"
 )
 
 const markupKey = "`\"></code><img class=injected src=/injected><script>window.injected=1</script>"
 
 // stampedes has three stampedes on each of so many keys. Later keys are worse, and so come first.
-func stampedes(keys int) *detector.Report {
+func stampedes(keys int) *report.Report {
 	start := time.Date(2026, 5, 7, 15, 0, 0, 0, time.UTC)
 	long := markupKey + strings.Repeat("w", 200)
-	r := &detector.Report{
-		Commands: uint64(keys), End: start, Sources: []detector.Source{{Name: long, Up: true}},
-		Totals:    []detector.KindTotal{{Kind: detector.Stampede, Incidents: uint64(3 * keys)}},
-		TopKeys:   []detector.TopKey{{Key: long, Count: uint64(keys)}},
-		Patterns:  []detector.PatternStats{{Pattern: long}},
-		Queries:   []detector.Query{{Query: long}},
-		Forecasts: []detector.Forecast{{Kind: detector.Stampede, Key: long, Pattern: long, DueAt: start.Add(time.Hour)}},
+	r := &report.Report{
+		Commands: uint64(keys), End: start, Sources: []report.Source{{Name: long, Up: true}},
+		Totals:    []report.KindTotal{{Kind: report.Stampede, Incidents: uint64(3 * keys)}},
+		TopKeys:   []report.TopKey{{Key: long, Count: uint64(keys)}},
+		Patterns:  []report.PatternStats{{Pattern: long}},
+		Queries:   []report.Query{{Query: long}},
+		Forecasts: []report.Forecast{{Kind: report.Stampede, Key: long, Pattern: long, DueAt: start.Add(time.Hour)}},
 	}
 	counts := []uint32{1, 9, 1}
 	for n := range 3 * keys {
-		r.Incidents = append(r.Incidents, detector.Incident{
-			ID: fmt.Sprint(n), Kind: detector.Stampede, Severity: detector.Warning, Key: fmt.Sprint(long, n/3), Pattern: long, Query: long,
+		r.Incidents = append(r.Incidents, report.Incident{
+			ID: fmt.Sprint(n), Kind: report.Stampede, Severity: report.Warning, Key: fmt.Sprint(long, n/3), Pattern: long, Query: long,
 			Start: start, End: start.Add(time.Second), OriginLoads: uint64(n), Hosts: keys,
-			Timeline: &detector.Timeline{Start: start, StepSeconds: 1, Reads: counts, Misses: counts, Fills: counts},
+			Timeline: &report.Timeline{Start: start, StepSeconds: 1, Reads: counts, Misses: counts, Fills: counts},
 		})
 	}
 	return mask.New(mask.Full, nil, "").Report(r)
@@ -63,17 +63,17 @@ func browser(t *testing.T) context.Context {
 
 func TestPageInChromium(t *testing.T) {
 	t.Parallel()
-	var report atomic.Pointer[detector.Report]
+	var got atomic.Pointer[report.Report]
 	var down atomic.Bool
-	report.Store(stampedes(3))
-	h, err := NewHandler(Options{Report: report.Load, Logger: slog.New(slog.DiscardHandler)})
+	got.Store(stampedes(3))
+	h, err := NewHandler(Options{Report: got.Load, Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		t.Fatal(err)
 	}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch {
 		case r.URL.Path == "/file.html":
-			_ = render.HTML(w, report.Load())
+			_ = render.HTML(w, got.Load())
 		case r.URL.Path != "/prefix/":
 			t.Errorf("the page asked for %s", r.URL)
 		case down.Load():
@@ -141,7 +141,7 @@ func TestPageInChromium(t *testing.T) {
 		window.place = () => document.getElementById("g-3").getBoundingClientRect().top,
 		scrollBy(0, 60), window.before = place(), scrollY > 0 && picked !== ""`)
 	await(`document.getElementById("lost").checkVisibility()`)
-	report.Store(stampedes(4))
+	got.Store(stampedes(4))
 	down.Store(false)
 	await(`document.querySelectorAll("article").length === 4`)
 	want(sound...)

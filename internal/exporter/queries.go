@@ -7,23 +7,23 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/render"
+	"github.com/drover/drover/report"
 )
 
 const maxQueryLabel = 200
 
 // collectQueries exports the queries that load a pattern, then the most frequent. The overflow is left
 // out: it falls when a query rises into the list, and a counter must not.
-func (m *metrics) collectQueries(s scrape, r *detector.Report) {
+func (m *metrics) collectQueries(s scrape, r *report.Report) {
 	s.put(m.statements, float64(r.Statements))
 	s.put(m.logPartial, oneIf(r.Log.Partial))
 	s.put(m.logSkew, r.Log.SkewSeconds)
 	seen := labelSet{limit: s.share(maxQueries)}
-	for _, q := range slices.SortedStableFunc(slices.Values(r.Queries), func(a, b detector.Query) int {
+	for _, q := range slices.SortedStableFunc(slices.Values(r.Queries), func(a, b report.Query) int {
 		return cmp.Compare(oneIf(a.Pattern == ""), oneIf(b.Pattern == ""))
 	}) {
-		if q.Query == detector.OverflowQuery || !seen.admit(q.Query) {
+		if q.Query == report.OverflowQuery || !seen.admit(q.Query) {
 			continue
 		}
 		label := queryLabel(q.Query)

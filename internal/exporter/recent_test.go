@@ -8,14 +8,14 @@ import (
 	"testing"
 	"time"
 
-	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 func TestASmallRepeatLeavesTheCriticalIncidentItsText(t *testing.T) {
-	r := &detector.Report{End: time.Unix(90, 0), Incidents: []detector.Incident{
-		{Kind: detector.HotKey, Severity: detector.Warning, Pattern: "b:*", Key: "b:1"},
-		{Kind: detector.Stampede, Severity: detector.Critical, Pattern: "a:*", Key: "a:1", End: time.Unix(10, 0), OriginLoads: 900, Advice: []detector.Advice{{Fix: "prewarm"}, {Fix: "cdn"}}},
-		{Kind: detector.Stampede, Severity: detector.Warning, Pattern: "a:*", Key: "a:2", End: time.Unix(20, 0), OriginLoads: 30},
+	r := &report.Report{End: time.Unix(90, 0), Incidents: []report.Incident{
+		{Kind: report.HotKey, Severity: report.Warning, Pattern: "b:*", Key: "b:1"},
+		{Kind: report.Stampede, Severity: report.Critical, Pattern: "a:*", Key: "a:1", End: time.Unix(10, 0), OriginLoads: 900, Advice: []report.Advice{{Fix: "prewarm"}, {Fix: "cdn"}}},
+		{Kind: report.Stampede, Severity: report.Warning, Pattern: "a:*", Key: "a:2", End: time.Unix(20, 0), OriginLoads: 30},
 	}}
 	wantSeries(t, request(handler(t, r), http.MethodGet, "/metrics").Body.String(),
 		`drover_recent_incident_timestamp_seconds{kind="hot_key",min_severity="warning",pattern="b:*"} 90`,

@@ -8,6 +8,7 @@ import (
 
 	"github.com/drover/drover/detector"
 	"github.com/drover/drover/detector/keyshape"
+	"github.com/drover/drover/report"
 )
 
 // Mode says how much of a key is shown. Any other value, the empty one included, means Masked.
@@ -39,7 +40,7 @@ type Masker struct {
 // New returns a Masker whose digests are keyed with secret, or without one with a random secret.
 // The names that the user gave to patterns hold no key, and always show.
 func New(mode Mode, patterns []detector.NamedPattern, secret string) *Masker {
-	m := &Masker{mode: mode, names: map[string]bool{"": true, detector.OverflowPattern: true}, digester: newDigester(secret)}
+	m := &Masker{mode: mode, names: map[string]bool{"": true, report.OverflowPattern: true}, digester: newDigester(secret)}
 	for i, p := range patterns {
 		whole := p.WholeKeys && mode != Patterns
 		if whole {

@@ -14,6 +14,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 const testSecret = "a secret of good length"
@@ -138,7 +139,7 @@ func TestDistinctKeysStayDistinct(t *testing.T) {
 
 // The report is filled by reflection, so that a list added to it later cannot go unmasked.
 func TestEveryKeyAndPatternOfAReportIsMasked(t *testing.T) {
-	var raw detector.Report
+	var raw report.Report
 	for _, list := range reflect.ValueOf(&raw).Elem().Fields() {
 		if list.Kind() == reflect.Slice {
 			list.Set(reflect.MakeSlice(list.Type(), 1, 1))
@@ -162,9 +163,9 @@ func TestEveryKeyAndPatternOfAReportIsMasked(t *testing.T) {
 
 func TestNamesThatServersGiveAreEscaped(t *testing.T) {
 	const name = "node\x1b[2J"
-	out, err := json.Marshal(New(Full, nil, testSecret).Report(&detector.Report{
-		Incidents: []detector.Incident{{Node: name}}, Forecasts: []detector.Forecast{{Node: name}}, TopKeys: []detector.TopKey{{Keyspace: name}},
-		Sources: []detector.Source{{Name: name, Shard: name}}, Shards: []detector.Shard{{Name: name, Keyspace: name}},
+	out, err := json.Marshal(New(Full, nil, testSecret).Report(&report.Report{
+		Incidents: []report.Incident{{Node: name}}, Forecasts: []report.Forecast{{Node: name}}, TopKeys: []report.TopKey{{Keyspace: name}},
+		Sources: []report.Source{{Name: name, Shard: name}}, Shards: []report.Shard{{Name: name, Keyspace: name}},
 	}))
 	if err != nil || strings.Count(string(out), `node\\x1b[2J`) != 7 {
 		t.Errorf("%s, %v", out, err)
@@ -192,9 +193,9 @@ func BenchmarkKey(b *testing.B) {
 
 func TestMitigationsAreMaskedInACopy(t *testing.T) {
 	const key, control = "session:hunter2hunter2", "\x1b[2J"
-	raw := &detector.Report{Mitigation: detector.MitigationReport{
-		Mode: "on", Recent: []detector.Mitigation{{Key: key, Rule: control, Reason: control}},
-		Rules: []detector.RuleStatus{{Rule: control, Stopped: []detector.StoppedAction{{Reason: control}}}},
+	raw := &report.Report{Mitigation: report.MitigationReport{
+		Mode: "on", Recent: []report.Mitigation{{Key: key, Rule: control, Reason: control}},
+		Rules: []report.RuleStatus{{Rule: control, Stopped: []report.StoppedAction{{Reason: control}}}},
 	}}
 	out, err := json.Marshal(New(Masked, nil, testSecret).Report(raw))
 	if s := string(out); err != nil || strings.Contains(s, "hunter2") || strings.Contains(s, `\u001b`) || !strings.Contains(s, "session:hu…#") {
@@ -217,7 +218,7 @@ func TestNothingOfAURLsPasswordShows(t *testing.T) {
 }
 
 func TestNothingShownOfACodeCanBeTriedWithoutTheSecret(t *testing.T) {
-	raw := detector.Incident{ID: "0123456789abcdef", Key: "otp:483920", Pattern: "otp:*", Slot: new(77)}
+	raw := report.Incident{ID: "0123456789abcdef", Key: "otp:483920", Pattern: "otp:*", Slot: new(77)}
 	for _, mode := range []Mode{Masked, Patterns} {
 		one, again, other := New(mode, nil, "one").Incident(raw), New(mode, nil, "one").Incident(raw), New(mode, nil, "").Incident(raw)
 		if one.ID != again.ID || one.Key != again.Key || one.ID == other.ID || len(one.ID) != len(raw.ID) || one.Slot != nil ||
@@ -251,8 +252,8 @@ func TestANamedPatternShowsItsKeysWhole(t *testing.T) {
 }
 
 func TestWhatIsCleanIsNotCopied(t *testing.T) {
-	raw := detector.Incident{
-		Key: "product:42", Pattern: "product:*", Query: "SELECT größe", Clients: []detector.Client{{Host: "10.0.0.1"}}, Advice: []detector.Advice{{Why: "a → b"}},
+	raw := report.Incident{
+		Key: "product:42", Pattern: "product:*", Query: "SELECT größe", Clients: []report.Client{{Host: "10.0.0.1"}}, Advice: []report.Advice{{Why: "a → b"}},
 	}
 	if n := testing.AllocsPerRun(10, func() { masker.Incident(raw) }); n != 0 {
 		t.Errorf("a clean incident takes %v allocations", n)

@@ -3,11 +3,11 @@ package mask
 import (
 	"slices"
 
-	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 // Incident returns a copy of i that is fit to show.
-func (m *Masker) Incident(i detector.Incident) detector.Incident {
+func (m *Masker) Incident(i report.Incident) report.Incident {
 	key, pattern := m.Key(i.Key), m.Pattern(i.Pattern)
 	// The id and the slot are plain hashes of the key, against which a guess could be tried.
 	if key != Escape(i.Key) || pattern != Escape(i.Pattern) {
@@ -20,8 +20,8 @@ func (m *Masker) Incident(i detector.Incident) detector.Incident {
 	}
 	i.Key, i.Pattern, i.Node = key, pattern, Printable(i.Node)
 	i.Cache, i.Query = Printable(i.Cache), Printable(i.Query)
-	i.Clients = printable(i.Clients, func(c *detector.Client) *string { return &c.Host })
-	i.Advice = printable(i.Advice, func(a *detector.Advice) *string { return &a.Why })
+	i.Clients = printable(i.Clients, func(c *report.Client) *string { return &c.Host })
+	i.Advice = printable(i.Advice, func(a *report.Advice) *string { return &a.Why })
 	return i
 }
 
@@ -32,46 +32,46 @@ func (m *Masker) hidesSlot(key string, slot int) bool {
 }
 
 // Mitigation returns a copy of action that is fit to show. A rule is the user's own text.
-func (m *Masker) Mitigation(action detector.Mitigation) detector.Mitigation {
+func (m *Masker) Mitigation(action report.Mitigation) report.Mitigation {
 	action.Key, action.Rule, action.Reason = m.Key(action.Key), Printable(action.Rule), Printable(action.Reason)
 	return action
 }
 
 // Report returns a copy of r that is fit to show.
-func (m *Masker) Report(r *detector.Report) *detector.Report {
+func (m *Masker) Report(r *report.Report) *report.Report {
 	out := *r
 	if m.mode == Patterns {
 		out.TopKeys, out.TopBandwidth = nil, nil
 	}
-	out.Incidents = edited(out.Incidents, func(i *detector.Incident) { *i = m.Incident(*i) })
-	out.Forecasts = edited(out.Forecasts, func(f *detector.Forecast) {
+	out.Incidents = edited(out.Incidents, func(i *report.Incident) { *i = m.Incident(*i) })
+	out.Forecasts = edited(out.Forecasts, func(f *report.Forecast) {
 		f.Key, f.Pattern, f.Node = m.Key(f.Key), m.Pattern(f.Pattern), Printable(f.Node)
 	})
-	out.TopKeys = edited(out.TopKeys, func(k *detector.TopKey) {
+	out.TopKeys = edited(out.TopKeys, func(k *report.TopKey) {
 		k.Key, k.Pattern, k.Keyspace = m.Key(k.Key), m.Pattern(k.Pattern), Printable(k.Keyspace)
 	})
 	if out.TopBandwidth != nil {
-		out.TopBandwidth = edited(out.TopBandwidth, func(k *detector.BandwidthKey) {
+		out.TopBandwidth = edited(out.TopBandwidth, func(k *report.BandwidthKey) {
 			k.Key, k.Pattern, k.Keyspace = m.Key(k.Key), m.Pattern(k.Pattern), Printable(k.Keyspace)
 		})
 	}
-	out.Patterns = edited(out.Patterns, func(p *detector.PatternStats) { p.Pattern = m.Pattern(p.Pattern) })
-	out.Queries = edited(out.Queries, func(q *detector.Query) { q.Query, q.Pattern = Printable(q.Query), m.Pattern(q.Pattern) })
-	out.Notes = edited(out.Notes, func(n *detector.Note) {
+	out.Patterns = edited(out.Patterns, func(p *report.PatternStats) { p.Pattern = m.Pattern(p.Pattern) })
+	out.Queries = edited(out.Queries, func(q *report.Query) { q.Query, q.Pattern = Printable(q.Query), m.Pattern(q.Pattern) })
+	out.Notes = edited(out.Notes, func(n *report.Note) {
 		n.Key, n.Pattern, n.Text = m.Key(n.Key), m.Pattern(n.Pattern), Printable(n.Text)
 	})
-	out.BlindSpots = edited(out.BlindSpots, func(b *detector.BlindSpot) { b.Reason, b.Remedy = Printable(b.Reason), Printable(b.Remedy) })
-	out.Sources = edited(out.Sources, func(s *detector.Source) {
+	out.BlindSpots = edited(out.BlindSpots, func(b *report.BlindSpot) { b.Reason, b.Remedy = Printable(b.Reason), Printable(b.Remedy) })
+	out.Sources = edited(out.Sources, func(s *report.Source) {
 		s.Name, s.Problem, s.Shard = Printable(s.Name), Printable(s.Problem), Printable(s.Shard)
 		s.MonitorOff = s.MonitorOff.Edited(Printable)
 	})
-	out.Shards = edited(out.Shards, func(s *detector.Shard) { s.Name, s.Keyspace = Printable(s.Name), Printable(s.Keyspace) })
+	out.Shards = edited(out.Shards, func(s *report.Shard) { s.Name, s.Keyspace = Printable(s.Name), Printable(s.Keyspace) })
 	if out.Mitigation.Mode != "" { // otherwise it must stay zero, to be left out
-		out.Mitigation.Recent = edited(out.Mitigation.Recent, func(a *detector.Mitigation) { *a = m.Mitigation(*a) })
-		out.Mitigation.Rules = edited(out.Mitigation.Rules, func(r *detector.RuleStatus) {
+		out.Mitigation.Recent = edited(out.Mitigation.Recent, func(a *report.Mitigation) { *a = m.Mitigation(*a) })
+		out.Mitigation.Rules = edited(out.Mitigation.Rules, func(r *report.RuleStatus) {
 			r.Rule = Printable(r.Rule)
-			r.Stopped = edited(r.Stopped, func(s *detector.StoppedAction) { s.Reason = Printable(s.Reason) })
-			r.Held = edited(r.Held, func(s *detector.StoppedAction) { s.Reason = Printable(s.Reason) })
+			r.Stopped = edited(r.Stopped, func(s *report.StoppedAction) { s.Reason = Printable(s.Reason) })
+			r.Held = edited(r.Held, func(s *report.StoppedAction) { s.Reason = Printable(s.Reason) })
 		})
 	}
 	out.Kafka = kafka(out.Kafka)
@@ -80,10 +80,10 @@ func (m *Masker) Report(r *detector.Report) *detector.Report {
 }
 
 // cacheNames makes the names of caches printable in r, whose lists must be copies already.
-func cacheNames(r *detector.Report) {
+func cacheNames(r *report.Report) {
 	if r.Caches != nil {
-		r.Caches = edited(r.Caches, func(c *detector.Cache) {
-			c.Name, c.Totals = Printable(c.Name), append([]detector.KindTotal{}, c.Totals...)
+		r.Caches = edited(r.Caches, func(c *report.Cache) {
+			c.Name, c.Totals = Printable(c.Name), append([]report.KindTotal{}, c.Totals...)
 		})
 	}
 	for name := range r.CacheFields() {
@@ -91,12 +91,12 @@ func cacheNames(r *detector.Report) {
 	}
 }
 
-func kafka(k detector.KafkaReport) detector.KafkaReport {
+func kafka(k report.KafkaReport) report.KafkaReport {
 	if k.Topics == nil && k.Forwarders == nil {
 		return k // it must stay zero, to be left out
 	}
-	k.Topics = edited(k.Topics, func(t *detector.Topic) { t.Name, t.Problem = Printable(t.Name), Printable(t.Problem) })
-	k.Forwarders = edited(k.Forwarders, func(f *detector.Forwarder) {
+	k.Topics = edited(k.Topics, func(t *report.Topic) { t.Name, t.Problem = Printable(t.Name), Printable(t.Problem) })
+	k.Forwarders = edited(k.Forwarders, func(f *report.Forwarder) {
 		f.Name, f.Cache, f.Problem = Printable(f.Name), Printable(f.Cache), Printable(f.Problem)
 	})
 	return k

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 // NoReadRates says why the actions on popular keys do nothing where commands are not seen.
@@ -12,13 +12,13 @@ const NoReadRates = "MONITOR is off, so there are no read rates to tell which ke
 
 // hold is a reason for which an action cannot act.
 type hold struct {
-	detector.StoppedAction
+	report.StoppedAction
 	until time.Time
 }
 
 // hold puts a reason in the report for a while, and in the log if it is new. It must be one of a few fixed texts.
-func (s *scope) hold(action detector.Action, reason string, span time.Duration) {
-	r, now, why := s.rule, time.Now(), detector.StoppedAction{Action: action, Reason: reason}
+func (s *scope) hold(action report.Action, reason string, span time.Duration) {
+	r, now, why := s.rule, time.Now(), report.StoppedAction{Action: action, Reason: reason}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	i := slices.IndexFunc(r.holds, func(h hold) bool { return h.StoppedAction == why })
@@ -32,17 +32,17 @@ func (s *scope) hold(action detector.Action, reason string, span time.Duration) 
 }
 
 // NeedReadRates returns the rule's actions that work only on popular keys.
-func (r Rule) NeedReadRates() (actions []detector.Action) {
+func (r Rule) NeedReadRates() (actions []report.Action) {
 	if r.Bump != nil {
-		actions = append(actions, detector.TTLBump)
+		actions = append(actions, report.TTLBump)
 	}
 	if r.Refresh != nil {
-		actions = append(actions, detector.Refresh)
+		actions = append(actions, report.Refresh)
 	}
 	return actions
 }
 
-func (s *scope) holdWithoutReads(targets *detector.Targets) {
+func (s *scope) holdWithoutReads(targets *report.Targets) {
 	if targets.ReadsUnseen {
 		for _, action := range s.rule.NeedReadRates() {
 			s.hold(action, NoReadRates+"; drover doctor says how to get it", time.Second)

@@ -11,8 +11,8 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/drover/drover/collector"
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/mitigate/index"
+	"github.com/drover/drover/report"
 )
 
 const (
@@ -152,7 +152,7 @@ func whyUnknown(err error) string {
 }
 
 // holdBack tells that an index keeps an action from count keys. Without err, the index ends first.
-func (s *scope) holdBack(action detector.Action, key string, count uint64, err error) {
+func (s *scope) holdBack(action report.Action, key string, count uint64, err error) {
 	reason, span := indexEndsText, holdFor
 	if err != nil {
 		reason = whyUnknown(err)
@@ -164,6 +164,6 @@ func (s *scope) holdBack(action detector.Action, key string, count uint64, err e
 		if s.hold(action, reason, span); reason == unreadText {
 			reason += ": " + describe(err)
 		}
-		s.tellMany(action, key, count, detector.Skipped, reason)
+		s.tellMany(action, key, count, report.Skipped, reason)
 	}
 }

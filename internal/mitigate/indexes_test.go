@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 // anIndex lists hotKey until a deadline.
@@ -22,7 +22,7 @@ func expiring(add ...any) anIndex {
 var tagSet = expiring("sadd", "conj:product:id=1", hotKey)
 
 // keepsWithin checks that an action gives hotKey the time that its index leaves, and no more.
-func keepsWithin(list anIndex, actions Rule, action detector.Action, watched bool) func(*rig) {
+func keepsWithin(list anIndex, actions Rule, action report.Action, watched bool) func(*rig) {
 	return func(r *rig) {
 		r.targets.Watched = watched
 		d := r.start(actions)
@@ -33,7 +33,7 @@ func keepsWithin(list anIndex, actions Rule, action detector.Action, watched boo
 		until := own + 3000
 		list(r, until)
 		r.show(dueSoon(hotKey))
-		r.await(1, action, detector.Skipped)
+		r.await(1, action, report.Skipped)
 		got := r.deadline(hotKey)
 		r.expect(got > own && got <= until, "it gained %d ms, and its index left %d", got-own, until-own)
 		r.expectHeld(d, action, "ends first")
@@ -44,7 +44,7 @@ func takesBackPrewarm(watched bool) func(*rig) {
 	return func(r *rig) {
 		r.targets.Watched = watched
 		r.start(warming)
-		r.await(1, detector.Prewarm, detector.Done)
+		r.await(1, report.Prewarm, report.Done)
 		time.Sleep(time.Second) // for the searches that the action itself asked for
 		r.do("sadd", "tag:a", "product:2")
 		r.awaitExpiry(hotKey)
@@ -62,8 +62,8 @@ func (d drover) hasSearched(r *rig) bool {
 }
 
 func TestNoKeyOutlivesItsIndex(t *testing.T) {
-	bump := func(list anIndex) func(*rig) { return keepsWithin(list, Rule{Bump: bumping}, detector.TTLBump, false) }
-	seen := func(list anIndex) func(*rig) { return keepsWithin(list, Rule{Bump: bumping}, detector.TTLBump, true) }
+	bump := func(list anIndex) func(*rig) { return keepsWithin(list, Rule{Bump: bumping}, report.TTLBump, false) }
+	seen := func(list anIndex) func(*rig) { return keepsWithin(list, Rule{Bump: bumping}, report.TTLBump, true) }
 	scenarios(t, map[string]func(*rig){
 		"a set":       bump(tagSet),
 		"a set, seen": seen(tagSet),
@@ -88,15 +88,15 @@ func TestNoKeyOutlivesItsIndex(t *testing.T) {
 			}
 			expiring(add...)(r, until)
 		}),
-		"refresh": keepsWithin(tagSet, Rule{Refresh: refreshing}, detector.Refresh, false),
+		"refresh": keepsWithin(tagSet, Rule{Refresh: refreshing}, report.Refresh, false),
 		"spread": func(r *rig) {
 			before := r.wave(waveKeys + 50)
 			until := before["product:w0"] + 5000
 			expiring("sadd", "tag:a", "product:w0", "product:w1", "product:w2")(r, until)
 			expiring("sadd", "tag:b", "product:w3")(r, before["product:w3"])
 			r.start(Rule{Spread: &Spread{Jitter: time.Hour}})
-			r.await(len(before)-1, detector.Spread, detector.Done)
-			r.await(1, detector.Spread, detector.Skipped)
+			r.await(len(before)-1, report.Spread, report.Done)
+			r.await(1, report.Spread, report.Skipped)
 			for i := range 3 {
 				r.expect(r.deadline(fmt.Sprint("product:w", i)) <= until, "key %d outlives its set", i)
 			}
@@ -107,7 +107,7 @@ func TestNoKeyOutlivesItsIndex(t *testing.T) {
 			own := r.set(hotKey, oldRow, soon)
 			r.show(dueSoon(hotKey))
 			r.start(Rule{Bump: bumping})
-			r.await(1, detector.TTLBump, detector.Done)
+			r.await(1, report.TTLBump, report.Done)
 			tagSet(r, own+20_000)
 			r.until("the bump to be cut", func() bool { return r.deadline(hotKey) <= own+20_000 })
 			r.do("pexpireat", "conj:product:id=1", own-1000)
@@ -119,19 +119,19 @@ func TestNoKeyOutlivesItsIndex(t *testing.T) {
 			r.dial = r.asUser(LeastACL(Config{Rules: []Rule{r.rule(Rule{Bump: bumping, IgnoreIndexes: true})}})...)
 			r.show(dueSoon(hotKey))
 			d := r.start(Rule{Bump: bumping})
-			r.await(1, detector.TTLBump, detector.Skipped)
-			r.expectHeld(d, detector.TTLBump, "grant the ACL")
+			r.await(1, report.TTLBump, report.Skipped)
+			r.expectHeld(d, report.TTLBump, "grant the ACL")
 			r.expect(r.deadline(hotKey) == own, "it was bumped")
 		},
 		"prewarm, also after a flush": func(r *rig) {
 			r.set("product:2", oldRow, time.Hour)
 			r.do("sadd", "tag:a", "product:2")
 			d := r.start(warming)
-			r.await(1, detector.Prewarm, detector.Skipped)
-			r.expectHeld(d, detector.Prewarm, "would be in none")
+			r.await(1, report.Prewarm, report.Skipped)
+			r.expectHeld(d, report.Prewarm, "would be in none")
 			r.do("flushall")
 			r.locked(func() { r.targets.Losses = 1 })
-			r.await(2, detector.Prewarm, detector.Skipped)
+			r.await(2, report.Prewarm, report.Skipped)
 			r.holds(hotKey, "")
 		},
 		"prewarm before the first index":         takesBackPrewarm(true),
@@ -154,7 +154,7 @@ func TestWhatNoIndexHoldsBack(t *testing.T) {
 			r.show(dueSoon(hotKey))
 			actions.Bump = bumping
 			r.start(actions)
-			r.await(1, detector.TTLBump, detector.Done)
+			r.await(1, report.TTLBump, report.Done)
 			r.expect(r.deadline(hotKey) >= own+time.Minute.Milliseconds(), "it gained only %d ms", r.deadline(hotKey)-own)
 		}
 	}
@@ -170,7 +170,7 @@ func TestWhatNoIndexHoldsBack(t *testing.T) {
 			tagSet(r, r.set(hotKey, oldRow, soon))
 			r.show(popular(hotKey))
 			r.start(Rule{Refresh: refreshing})
-			r.await(1, detector.Refresh, detector.Done)
+			r.await(1, report.Refresh, report.Done)
 		},
 		"an origin that refills, during a long search": func(r *rig) {
 			r.setRow("1", refillingRow)
@@ -178,7 +178,7 @@ func TestWhatNoIndexHoldsBack(t *testing.T) {
 			r.start(Rule{Refresh: refreshing}).walks.SetLimit(1)
 			r.do("eval", `for i = 1, 5000 do redis.call('set', 'other:' .. i, 1, 'ex', 600) end return 1`, 0)
 			r.show(popular(hotKey))
-			r.await(1, detector.Refresh, detector.Done)
+			r.await(1, report.Refresh, report.Done)
 			r.expect(r.left(hotKey) > time.Second, "it was asked with %v left", r.left(hotKey))
 		},
 	})

@@ -13,9 +13,9 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/drover/drover/collector/command"
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/mitigate/index"
 	"github.com/drover/drover/internal/origin"
+	"github.com/drover/drover/report"
 )
 
 const (
@@ -43,10 +43,10 @@ func sign(key string, by, deadline int64) int64 {
 }
 
 // keepAlive bumps or refreshes a popular key that is about to expire.
-func (s *scope) keepAlive(ctx context.Context, k *managedKey, seen detector.BusyKey) time.Time {
-	r, first := s.rule, detector.Refresh
+func (s *scope) keepAlive(ctx context.Context, k *managedKey, seen report.BusyKey) time.Time {
+	r, first := s.rule, report.Refresh
 	if r.Bump != nil {
-		first = detector.TTLBump
+		first = report.TTLBump
 	}
 	db, err := s.store()
 	if err != nil {
@@ -71,12 +71,12 @@ func (s *scope) keepAlive(ctx context.Context, k *managedKey, seen detector.Busy
 
 	limit, err := s.currentLimit(ctx, e.key, k)
 	// An origin that refills the key lists it anew, as the application does, and so need not wait for a long search.
-	refreshes := r.Refresh != nil && r.allows(detector.Refresh) && e.isString
+	refreshes := r.Refresh != nil && r.allows(report.Refresh) && e.isString
 	mayRefill := refreshes && s.opts.Mode == On && !r.sendsValues.Load()
 	if errors.Is(err, index.ErrPending) && time.Until(e.due) > minLead/3 && (!mayRefill || time.Since(k.presentAt) < shortSearch) {
 		return time.Now()
 	}
-	if r.Bump != nil && r.allows(detector.TTLBump) && err == nil {
+	if r.Bump != nil && r.allows(report.TTLBump) && err == nil {
 		if next, capped := s.bump(ctx, db, k, e, seen, limit); !capped {
 			return next
 		}
@@ -88,11 +88,11 @@ func (s *scope) keepAlive(ctx context.Context, k *managedKey, seen detector.Busy
 	switch {
 	case !r.allows(first) || !k.sayOnce(e):
 	case r.Refresh != nil && !e.isString:
-		s.tell(detector.Refresh, e.key, detector.Skipped, "it is left to expire, as only strings are refreshed")
+		s.tell(report.Refresh, e.key, report.Skipped, "it is left to expire, as only strings are refreshed")
 	case !roomy:
 		s.holdBack(first, e.key, 1, err)
 	default:
-		s.tell(first, e.key, detector.Skipped, "it is left to expire, as it is max_stale past its own TTL")
+		s.tell(first, e.key, report.Skipped, "it is left to expire, as it is max_stale past its own TTL")
 	}
 	if !roomy { // the index may yet be given longer
 		return time.Now().Add(retry)
@@ -111,7 +111,7 @@ func (k *managedKey) sayOnce(e entry) bool {
 
 // lead is how long before its deadline a key is acted on: long enough for a load, and for another
 // try where the TTL leaves room. Its spread keeps the refreshes of a batch of keys apart.
-func (r *rule) lead(seen detector.BusyKey) time.Duration {
+func (r *rule) lead(seen report.BusyKey) time.Duration {
 	lead, most := minLead, maxLead
 	if r.Refresh != nil {
 		load := max(r.usualLoadTime(), seen.LoadTime)
@@ -136,11 +136,11 @@ func (r *rule) trialTTL(ttl time.Duration) time.Duration {
 }
 
 // bump lengthens a key's TTL, up to limit. capped is true if its value may live no longer.
-func (s *scope) bump(ctx context.Context, db store, k *managedKey, e entry, seen detector.BusyKey, limit int64) (next time.Time, capped bool) {
+func (s *scope) bump(ctx context.Context, db store, k *managedKey, e entry, seen report.BusyKey, limit int64) (next time.Time, capped bool) {
 	r := s.rule
 	own, known, err := s.ownDeadline(ctx, db, e)
 	if err != nil {
-		return s.fail(ctx, detector.TTLBump, e.key, err), false
+		return s.fail(ctx, report.TTLBump, e.key, err), false
 	}
 	later := sign(e.key, bumped, min(e.deadline+r.Bump.By.Milliseconds()+999, own+r.Bump.MaxStale.Milliseconds(), limit))
 	if !known || later <= e.deadline {
@@ -151,23 +151,23 @@ func (s *scope) bump(ctx context.Context, db store, k *managedKey, e entry, seen
 		seen.ReadRate, brief(time.Until(e.due)), brief(gain))
 	if s.opts.Mode != On {
 		if k.sayOnce(e) {
-			s.tell(detector.TTLBump, e.key, detector.DryRun, "%s", reason)
+			s.tell(report.TTLBump, e.key, report.DryRun, "%s", reason)
 		}
 		return e.due.Add(retry), false
 	}
 	if !r.admit(ctx) {
-		return s.limited(detector.TTLBump, k, e), false
+		return s.limited(report.TTLBump, k, e), false
 	}
 	done, err := db.postpone(ctx, e, later, fmt.Sprint(own, later))
 	if err != nil {
-		return s.fail(ctx, detector.TTLBump, e.key, err), false
+		return s.fail(ctx, report.TTLBump, e.key, err), false
 	}
 	if done { // otherwise the application or another drover was first
-		s.tell(detector.TTLBump, e.key, detector.Done, "%s", reason)
-		s.lend(detector.TTLBump, e.key, e.deadline, later)
+		s.tell(report.TTLBump, e.key, report.Done, "%s", reason)
+		s.lend(report.TTLBump, e.key, e.deadline, later)
 		// Where the cap follows at once, a reload says nothing about the bump.
 		if window := (time.Second + effectWindow(seen.LoadTime)).Milliseconds(); own == e.deadline && min(r.Bump.MaxStale.Milliseconds(), limit-own) > window {
-			s.expectNoReload(k, e.key, detector.TTLBump, e.due, seen.LoadTime)
+			s.expectNoReload(k, e.key, report.TTLBump, e.due, seen.LoadTime)
 		}
 	}
 	return time.Now(), false
@@ -189,29 +189,29 @@ func (s *scope) ownDeadline(ctx context.Context, db store, e entry) (own int64, 
 	return e.deadline, !e.signed(bumped), nil
 }
 
-func (s *scope) limited(action detector.Action, k *managedKey, e entry) time.Time {
+func (s *scope) limited(action report.Action, k *managedKey, e entry) time.Time {
 	if k.sayOnce(e) {
-		s.tell(action, e.key, detector.Limited, "the cap on actions a second was reached")
+		s.tell(action, e.key, report.Limited, "the cap on actions a second was reached")
 	}
 	return time.Now().Add(retry)
 }
 
 // refresh reloads a key. Whatever the application does to the key meanwhile wins.
-func (s *scope) refresh(ctx context.Context, db store, k *managedKey, e entry, seen detector.BusyKey) time.Time {
+func (s *scope) refresh(ctx context.Context, db store, k *managedKey, e entry, seen report.BusyKey) time.Time {
 	r := s.rule
 	reason := fmt.Sprintf("it is read %.0f times a second and was due in %s", seen.ReadRate, brief(time.Until(e.due)))
 	if s.opts.Mode != On {
 		if k.sayOnce(e) {
-			s.tell(detector.Refresh, e.key, detector.DryRun, "%s", reason)
+			s.tell(report.Refresh, e.key, report.DryRun, "%s", reason)
 		}
 		return e.due.Add(retry)
 	}
 	if !r.admit(ctx) {
-		return s.limited(detector.Refresh, k, e)
+		return s.limited(report.Refresh, k, e)
 	}
 	held, err := db.lock(ctx, e.key, r.lockTTL())
 	if err != nil {
-		return s.fail(ctx, detector.Refresh, e.key, err)
+		return s.fail(ctx, report.Refresh, e.key, err)
 	}
 	if held == nil {
 		return time.Now().Add(retry)
@@ -227,26 +227,26 @@ func (s *scope) refresh(ctx context.Context, db store, k *managedKey, e entry, s
 	answer, err := r.load(ctx, k.ids)
 	switch {
 	case err != nil:
-		return s.originFailed(ctx, detector.Refresh, e.key, err)
+		return s.originFailed(ctx, report.Refresh, e.key, err)
 	case answer.Outcome == origin.Refilled:
-		s.tell(detector.Refresh, e.key, detector.Done, "%s; the application has refilled it", reason)
+		s.tell(report.Refresh, e.key, report.Done, "%s; the application has refilled it", reason)
 		if again, err := db.inspectOne(ctx, e.key); err == nil && again.deadline == e.deadline {
-			s.strike(detector.Refresh, 1, "the origin answers 204, but does not refill the key")
+			s.strike(report.Refresh, 1, "the origin answers 204, but does not refill the key")
 			return e.due.Add(retry)
 		}
 		return time.Now().Add(retry)
 	case answer.Outcome == origin.NotFound:
-		s.tell(detector.Refresh, e.key, detector.Skipped, "the origin does not have it, so it is left to expire")
+		s.tell(report.Refresh, e.key, report.Skipped, "the origin does not have it, so it is left to expire")
 		s.originFinds(ctx, db, e.key)
 		return e.due.Add(retry)
 	}
 	if err := checkReplacement([]byte(held.value), answer.Value); err != nil {
-		return s.originFailed(ctx, detector.Refresh, e.key, err)
+		return s.originFailed(ctx, report.Refresh, e.key, err)
 	}
 	limit, err := s.currentLimit(ctx, e.key, k)
 	if err != nil || limit <= e.deadline {
 		if k.sayOnce(e) {
-			s.holdBack(detector.Refresh, e.key, 1, err)
+			s.holdBack(report.Refresh, e.key, 1, err)
 		}
 		return time.Now().Add(retry)
 	}
@@ -256,14 +256,14 @@ func (s *scope) refresh(ctx context.Context, db store, k *managedKey, e entry, s
 	}
 	switch {
 	case err != nil:
-		return s.fail(ctx, detector.Refresh, e.key, err)
+		return s.fail(ctx, report.Refresh, e.key, err)
 	case !done:
-		s.tell(detector.Refresh, e.key, detector.Skipped, "it was written, removed or expired during the load")
+		s.tell(report.Refresh, e.key, report.Skipped, "it was written, removed or expired during the load")
 	default:
-		s.tell(detector.Refresh, e.key, detector.Done, "%s", reason)
-		s.lend(detector.Refresh, e.key, e.deadline, min(fresh, limit))
+		s.tell(report.Refresh, e.key, report.Done, "%s", reason)
+		s.lend(report.Refresh, e.key, e.deadline, min(fresh, limit))
 		if limit >= fresh { // otherwise a reload may follow the index's end
-			s.expectNoReload(k, e.key, detector.Refresh, time.Now(), seen.LoadTime)
+			s.expectNoReload(k, e.key, report.Refresh, time.Now(), seen.LoadTime)
 		}
 	}
 	return time.Now().Add(retry)
@@ -289,9 +289,9 @@ func (r *rule) load(ctx context.Context, ids []string) (origin.Answer, error) {
 	return answer, err
 }
 
-func (s *scope) originFailed(ctx context.Context, action detector.Action, key string, err error) time.Time {
+func (s *scope) originFailed(ctx context.Context, action report.Action, key string, err error) time.Time {
 	if ctx.Err() == nil {
-		s.tell(action, key, detector.Failed, "%v", err)
+		s.tell(action, key, report.Failed, "%v", err)
 	}
 	return time.Now().Add(time.Second)
 }

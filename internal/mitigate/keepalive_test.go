@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/testenv"
+	"github.com/drover/drover/report"
 )
 
 var (
@@ -16,7 +16,7 @@ var (
 )
 
 // dueSoon is popular, with a TTL so long that it is bumped when it has less than soon to live.
-func dueSoon(key string) detector.BusyKey {
+func dueSoon(key string) report.BusyKey {
 	k := popular(key)
 	k.TTL = 40 * soon
 	return k
@@ -31,7 +31,7 @@ func TestBump(t *testing.T) {
 		for range drovers {
 			defer r.start(capped).stop()
 		}
-		r.await(drovers, detector.TTLBump, detector.Skipped)
+		r.await(drovers, report.TTLBump, report.Skipped)
 		gain := r.deadline(hotKey) - own
 		r.expect(gain > 2000 && gain <= 3000, "it gained %d ms", gain)
 		return own
@@ -39,7 +39,7 @@ func TestBump(t *testing.T) {
 	restart := func(r *rig) {
 		before := r.deadline(hotKey)
 		r.start(capped)
-		r.await(2, detector.TTLBump, detector.Skipped)
+		r.await(2, report.TTLBump, report.Skipped)
 		r.expect(r.deadline(hotKey) == before, "the cap did not hold")
 	}
 	useless := Rule{Bump: &Bump{By: time.Minute, MaxStale: time.Hour}}
@@ -61,12 +61,12 @@ func TestBump(t *testing.T) {
 			r.set(hotKey, oldRow, soon/2)
 			r.show(dueSoon(hotKey))
 			r.start(Rule{Bump: capped.Bump, Refresh: refreshing})
-			r.await(1, detector.Refresh, detector.Done)
+			r.await(1, report.Refresh, report.Done)
 			r.holds(hotKey, newRow)
-			r.expect(r.count(detector.TTLBump, detector.Done) > 0, "it was never bumped")
+			r.expect(r.count(report.TTLBump, report.Done) > 0, "it was never bumped")
 		},
 		"what is left alone": func(r *rig) {
-			keys, deadlines := []detector.BusyKey{dueSoon(hotKey), dueSoon("product:gone"), dueSoon("product:forever")}, map[string]int64{}
+			keys, deadlines := []report.BusyKey{dueSoon(hotKey), dueSoon("product:gone"), dueSoon("product:forever")}, map[string]int64{}
 			r.do("set", "product:forever", oldRow)
 			for key, value := range map[string]string{
 				"product:1:lock": oldRow, "product:1.lock": oldRow, "product:1_mutex": oldRow, "session:1": oldRow, "product:unread": oldRow,
@@ -91,15 +91,15 @@ func TestBump(t *testing.T) {
 			own := r.set(hotKey, oldRow, soon)
 			r.show(dueSoon(hotKey))
 			d := r.start(useless)
-			r.await(1, detector.TTLBump, detector.Done)
+			r.await(1, report.TTLBump, report.Done)
 			r.locked(func() {
-				r.targets.Incidents = []detector.Incident{{Kind: detector.Stampede, Key: hotKey, Start: time.UnixMilli(own)}}
+				r.targets.Incidents = []report.Incident{{Kind: report.Stampede, Key: hotKey, Start: time.UnixMilli(own)}}
 			})
 			r.awaitAlarm("inside the value")
 			r.expect(len(d.Report().Rules[0].Stopped) == 1, "it is not reported as stopped")
 			own = r.set(hotKey, oldRow, time.Second)
 			r.awaitExpiry(hotKey)
-			r.expect(r.count(detector.TTLBump, detector.Done) == 1, "it went on after %d", own)
+			r.expect(r.count(report.TTLBump, report.Done) == 1, "it went on after %d", own)
 		},
 		"reloads in spite of it stop it": func(r *rig) {
 			r.targets.Watched = true
@@ -109,7 +109,7 @@ func TestBump(t *testing.T) {
 			r.set(a.Key, oldRow, 2*time.Second)
 			own := r.set(b.Key, oldRow, 2*time.Second)
 			r.show(a, b)
-			r.await(2, detector.TTLBump, detector.Done)
+			r.await(2, report.TTLBump, report.Done)
 			r.until("the old deadline", func() bool { return time.Now().UnixMilli() > own })
 			r.set(a.Key, appRow, time.Hour)
 			r.set(b.Key, appRow, time.Hour)
@@ -128,7 +128,7 @@ func TestRefresh(t *testing.T) {
 			r.show(popular(hotKey))
 			d := r.start(rule)
 			inLoad(func() { r.setRow("1", appRow); r.show(); meanwhile(r, d) })
-			r.until("the end", func() bool { return r.count(detector.Refresh, detector.Skipped) > 0 || d.running.Load() == 0 })
+			r.until("the end", func() bool { return r.count(report.Refresh, report.Skipped) > 0 || d.running.Load() == 0 })
 			r.holds(hotKey, want)
 		}
 	}
@@ -137,7 +137,7 @@ func TestRefresh(t *testing.T) {
 			r.set(hotKey, oldRow, soon)
 			r.show(popular(hotKey))
 			a, b := r.start(rule), r.start(rule)
-			r.await(1, detector.Refresh, detector.Done)
+			r.await(1, report.Refresh, report.Done)
 			r.until("the lock's release", func() bool { return r.deadline(ownKey("lock", hotKey)) == noKey })
 			a.stop()
 			b.stop()
@@ -165,18 +165,18 @@ func TestRefresh(t *testing.T) {
 			own := r.set(hotKey, oldRow, soon)
 			r.show(popular(hotKey))
 			r.start(rule)
-			r.await(1, detector.Refresh, detector.Failed)
+			r.await(1, report.Refresh, report.Failed)
 			r.holds(hotKey, oldRow)
 			r.expect(r.deadline(hotKey) == own, "the deadline moved")
 			r.setRow("1", newRow)
-			r.await(1, detector.Refresh, detector.Done)
+			r.await(1, report.Refresh, report.Done)
 		},
 		"an error page is a failure": func(r *rig) {
 			r.setRow("1", "<html><body>Back soon</body></html>")
 			r.set(hotKey, oldRow, soon)
 			r.show(popular(hotKey))
 			r.start(rule)
-			r.await(1, detector.Refresh, detector.Failed)
+			r.await(1, report.Refresh, report.Failed)
 			r.holds(hotKey, oldRow)
 		},
 		"a failover is no missing grant": func(r *rig) {
@@ -189,7 +189,7 @@ func TestRefresh(t *testing.T) {
 				r.do("config", "set", "masteruser", "nobody", "masterauth", "so it keeps its keys")
 				r.do("replicaof", host, port)
 			})
-			r.await(1, detector.Refresh, detector.Failed)
+			r.await(1, report.Refresh, report.Failed)
 			reason := d.Report().Recent[0].Reason
 			r.expect(strings.Contains(reason, "failover"), "the reason is %q", reason)
 		},
@@ -197,7 +197,7 @@ func TestRefresh(t *testing.T) {
 			r.targets.ReadsUnseen = true
 			d := r.start(Rule{Refresh: refreshing, Bump: bumping})
 			r.awaitAlarm("refresh cannot act: MONITOR is off")
-			r.expectHeld(d, detector.TTLBump, "MONITOR is off")
+			r.expectHeld(d, report.TTLBump, "MONITOR is off")
 			r.locked(func() { r.targets.ReadsUnseen = false })
 			r.until("the reason to go", func() bool { return len(d.Report().Rules[0].Held) == 0 })
 			r.locked(func() { r.expect(len(r.alarms) == 2, "the log has %q", r.alarms) })
@@ -218,7 +218,7 @@ func TestRefresh(t *testing.T) {
 			r.do("pexpire", hotKey, soon.Milliseconds())
 			r.show(popular(hotKey))
 			r.start(rule)
-			r.await(1, detector.Refresh, detector.Skipped)
+			r.await(1, report.Refresh, report.Skipped)
 			r.expect(r.loadsOf("1") == 0 && r.db.HLen(r.Context(), hotKey).Val() == 1, "a hash was refreshed")
 		},
 		"a short TTL is not loaded over and over, and an unread key expires": func(r *rig) {
@@ -227,7 +227,7 @@ func TestRefresh(t *testing.T) {
 			r.start(Rule{Refresh: &Refresh{TTL: 1500 * time.Millisecond}})
 			r.set(hotKey, oldRow, 1500*time.Millisecond)
 			r.show(k)
-			r.await(2, detector.Refresh, detector.Done)
+			r.await(2, report.Refresh, report.Done)
 			r.show()
 			r.awaitExpiry(hotKey)
 			r.locked(func() {

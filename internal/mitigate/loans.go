@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 const (
@@ -18,7 +18,7 @@ const (
 
 // loan is time that drover has given a key. It is taken back if an index turns up that ends sooner.
 type loan struct {
-	action detector.Action
+	action report.Action
 	// own is the deadline that the key had before, or 0 if drover made the key.
 	own, deadline int64
 }
@@ -29,7 +29,7 @@ type loans struct {
 }
 
 // lend notes that a key's deadline went from one to another. Beyond maxLoans, the check before the action has to do.
-func (s *scope) lend(action detector.Action, key string, from, to int64) {
+func (s *scope) lend(action report.Action, key string, from, to int64) {
 	l := &s.loans
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -100,7 +100,7 @@ func (s *scope) review(ctx context.Context) time.Time {
 		}
 		s.loans.mu.Unlock()
 		if done {
-			s.tell(l.action, key, detector.Skipped, "it was taken back, as the application's sets for invalidation would not reach the key for that long")
+			s.tell(l.action, key, report.Skipped, "it was taken back, as the application's sets for invalidation would not reach the key for that long")
 		}
 	}
 	return next

@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/origin"
+	"github.com/drover/drover/report"
 )
 
 // lately is how long after a key has held data it gets no marker, whatever the origin says.
@@ -25,15 +25,15 @@ func (s *scope) markerInUse(k *managedKey) bool {
 
 // mark sets a null marker for an id that the origin does not have, or renews drover's own while the
 // id is still asked for. Without that, each expiry would let a burst through.
-func (s *scope) mark(ctx context.Context, k *managedKey, seen detector.BusyKey) time.Time {
+func (s *scope) mark(ctx context.Context, k *managedKey, seen report.BusyKey) time.Time {
 	r, key := s.rule, s.markerKey(k, seen.Key)
 	db, err := s.store()
 	if err != nil {
-		return s.fail(ctx, detector.NullMarker, seen.Key, err)
+		return s.fail(ctx, report.NullMarker, seen.Key, err)
 	}
 	found, err := db.inspect(ctx, true, key, seen.Key)
 	if err != nil {
-		return s.fail(ctx, detector.NullMarker, seen.Key, err)
+		return s.fail(ctx, report.NullMarker, seen.Key, err)
 	}
 	marker := found[0]
 	ours := k.marker != 0 && marker.deadline == k.marker && marker.holds(r.Marker.Value)
@@ -60,21 +60,21 @@ func (s *scope) mark(ctx context.Context, k *managedKey, seen detector.BusyKey) 
 		return earliest(renewal, time.Now().Add(time.Second))
 	case !ours && time.Since(k.existedAt) < lately:
 		if k.sayOnce(entry{deadline: k.existedAt.UnixMilli()}) {
-			s.tell(detector.NullMarker, seen.Key, detector.Skipped, "it existed less than %.0f minutes ago", lately.Minutes())
+			s.tell(report.NullMarker, seen.Key, report.Skipped, "it existed less than %.0f minutes ago", lately.Minutes())
 		}
 		return earliest(k.existedAt.Add(lately), time.Now().Add(lookAgain))
 	case s.opts.Mode != On:
-		s.tell(detector.NullMarker, seen.Key, detector.DryRun, "it is missed %.0f times a second and never filled; the origin would be asked", seen.ReadRate)
+		s.tell(report.NullMarker, seen.Key, report.DryRun, "it is missed %.0f times a second and never filled; the origin would be asked", seen.ReadRate)
 		return time.Now().Add(r.Marker.TTL)
 	case r.test.resting():
 		return time.Now().Add(time.Second)
 	case !r.admit(ctx):
-		return s.limited(detector.NullMarker, k, found[1])
+		return s.limited(report.NullMarker, k, found[1])
 	}
 
 	held, err := db.lock(ctx, key, r.lockTTL())
 	if err != nil {
-		return s.fail(ctx, detector.NullMarker, seen.Key, err)
+		return s.fail(ctx, report.NullMarker, seen.Key, err)
 	}
 	if held == nil {
 		return time.Now().Add(time.Second)
@@ -83,7 +83,7 @@ func (s *scope) mark(ctx context.Context, k *managedKey, seen detector.BusyKey) 
 	if ours {
 		later := marker.deadline + (r.Marker.TTL - time.Until(marker.due)).Milliseconds()
 		if s.confirmMarker(ctx, held, k, key, seen, later) {
-			s.tell(detector.NullMarker, seen.Key, detector.Done, "it is still asked for, and the origin still does not have it")
+			s.tell(report.NullMarker, seen.Key, report.Done, "it is still asked for, and the origin still does not have it")
 		}
 		return time.Now().Add(retry)
 	}
@@ -93,14 +93,14 @@ func (s *scope) mark(ctx context.Context, k *managedKey, seen detector.BusyKey) 
 	return s.setMarker(ctx, held, k, key, seen)
 }
 
-func (s *scope) setMarker(ctx context.Context, held *lock, k *managedKey, key string, seen detector.BusyKey) time.Time {
+func (s *scope) setMarker(ctx context.Context, held *lock, k *managedKey, key string, seen report.BusyKey) time.Time {
 	r := s.rule
 	answer, err := r.load(ctx, k.ids)
 	if err != nil {
-		return s.originFailed(ctx, detector.NullMarker, seen.Key, err)
+		return s.originFailed(ctx, report.NullMarker, seen.Key, err)
 	}
 	if answer.Outcome != origin.NotFound {
-		s.tell(detector.NullMarker, seen.Key, detector.Skipped, "the origin has it")
+		s.tell(report.NullMarker, seen.Key, report.Skipped, "the origin has it")
 		k.existedAt = time.Now()
 		return time.Now().Add(lookAgain)
 	}
@@ -110,10 +110,10 @@ func (s *scope) setMarker(ctx context.Context, held *lock, k *managedKey, key st
 	trial := r.trialTTL(r.Marker.TTL)
 	deadline, err := held.create(ctx, key, []byte(r.Marker.Value), trial)
 	if err != nil {
-		return s.fail(ctx, detector.NullMarker, seen.Key, err)
+		return s.fail(ctx, report.NullMarker, seen.Key, err)
 	}
 	if deadline == 0 {
-		s.tell(detector.NullMarker, seen.Key, detector.Skipped, "it was written during the load")
+		s.tell(report.NullMarker, seen.Key, report.Skipped, "it was written during the load")
 		return time.Now().Add(time.Second)
 	}
 	// A row that was made since the load has had its DEL already, and nothing else would remove the marker.
@@ -121,18 +121,18 @@ func (s *scope) setMarker(ctx context.Context, held *lock, k *managedKey, key st
 		return time.Now().Add(time.Second)
 	}
 	k.markedAt = time.Now()
-	s.tell(detector.NullMarker, seen.Key, detector.Done, "it is missed %.0f times a second, and the origin does not have it", seen.ReadRate)
+	s.tell(report.NullMarker, seen.Key, report.Done, "it is missed %.0f times a second, and the origin does not have it", seen.ReadRate)
 	s.expectMarkerUse(k, seen)
 	return time.Now().Add(retry)
 }
 
 // confirmMarker asks the origin about a marked id. It lets the marker live until later if that is
 // still right, and removes it otherwise. In this order, a drover that is killed hides no row for long.
-func (s *scope) confirmMarker(ctx context.Context, held *lock, k *managedKey, key string, seen detector.BusyKey, later int64) bool {
+func (s *scope) confirmMarker(ctx context.Context, held *lock, k *managedKey, key string, seen report.BusyKey, later int64) bool {
 	answer, err := s.rule.load(ctx, k.ids)
 	if err != nil {
 		s.unmark(ctx, held.store, k, key, seen, "the origin did not confirm it")
-		s.originFailed(ctx, detector.NullMarker, seen.Key, err)
+		s.originFailed(ctx, report.NullMarker, seen.Key, err)
 		return false
 	}
 	if answer.Outcome != origin.NotFound {
@@ -147,22 +147,22 @@ func (s *scope) confirmMarker(ctx context.Context, held *lock, k *managedKey, ke
 	done, err := held.extend(ctx, key, k.marker, later)
 	switch {
 	case err != nil:
-		s.fail(ctx, detector.NullMarker, seen.Key, err)
+		s.fail(ctx, report.NullMarker, seen.Key, err)
 	case done:
 		k.marker, k.markerDue = max(k.marker, later), time.Now().Add(s.rule.Marker.TTL)
 	default:
 		k.marker = 0
-		s.tell(detector.NullMarker, seen.Key, detector.Skipped, "the marker was replaced, removed or expired during the load")
+		s.tell(report.NullMarker, seen.Key, report.Skipped, "the marker was replaced, removed or expired during the load")
 	}
 	return done
 }
 
 // unmark removes drover's own marker, also when ctx has ended.
-func (s *scope) unmark(ctx context.Context, db store, k *managedKey, key string, seen detector.BusyKey, why string) {
+func (s *scope) unmark(ctx context.Context, db store, k *managedKey, key string, seen report.BusyKey, why string) {
 	if err := db.withdraw(ctx, key, k.marker, []byte(s.rule.Marker.Value)); err != nil {
-		s.fail(context.WithoutCancel(ctx), detector.NullMarker, seen.Key, err)
+		s.fail(context.WithoutCancel(ctx), report.NullMarker, seen.Key, err)
 	} else {
-		s.tell(detector.NullMarker, seen.Key, detector.Skipped, "%s, so the marker was removed", why)
+		s.tell(report.NullMarker, seen.Key, report.Skipped, "%s, so the marker was removed", why)
 	}
 	k.marker = 0
 }

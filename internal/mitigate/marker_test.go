@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 func TestMarkerAtTheMissedKey(t *testing.T) { testMarker(t, Template{}, absentKey) }
@@ -46,21 +46,21 @@ func testMarker(t *testing.T, at Template, key string) {
 			r.setRow("1", "")
 			r.show(missed(absentKey))
 			d := r.start(rule(time.Minute))
-			r.await(1, detector.NullMarker, detector.Skipped)
+			r.await(1, report.NullMarker, report.Skipped)
 			r.holds(key, "")
-			r.expectHeld(d, detector.NullMarker, "no id of the rule")
+			r.expectHeld(d, report.NullMarker, "no id of the rule")
 			r.expect(!d.Report().Rules[0].Misrouted, "a guess that failed is taken for proof")
 			r.setRow("1", newRow)
-			r.await(1, detector.NullMarker, detector.Done)
+			r.await(1, report.NullMarker, report.Done)
 		},
 		"it was lately a hit": func(r *rig) {
 			lost := missed(absentKey)
 			lost.LostAt = time.Now().Add(time.Second - lately)
 			r.show(lost)
 			r.start(rule(time.Minute))
-			r.await(1, detector.NullMarker, detector.Skipped)
+			r.await(1, report.NullMarker, report.Skipped)
 			r.holds(key, "")
-			r.await(1, detector.NullMarker, detector.Done)
+			r.await(1, report.NullMarker, report.Done)
 			r.expect(time.Since(lost.LostAt) > lately, "it was marked too soon")
 		},
 		"row made in the first load":  race(first, create, ""),
@@ -81,7 +81,7 @@ func testMarker(t *testing.T, at Template, key string) {
 			r.show(missed(absentKey))
 			r.start(rule(time.Minute))
 			r.start(rule(time.Minute))
-			r.await(1, detector.NullMarker, detector.Done)
+			r.await(1, report.NullMarker, report.Done)
 			r.holds(key, nullMarker)
 			left := r.left(key)
 			r.expect(r.loadsOf("404") == 2 && left > 50*time.Second && left <= time.Minute, "%d loads, %v left", r.loadsOf("404"), left)
@@ -91,17 +91,17 @@ func testMarker(t *testing.T, at Template, key string) {
 			long.Marker.Value = strings.Repeat("x", 2*headSize)
 			r.show(missed(absentKey))
 			r.start(long)
-			r.await(2, detector.NullMarker, detector.Done)
+			r.await(2, report.NullMarker, report.Done)
 			r.expect(r.loadsOf("404") == renewing, "it was set anew, not renewed")
 			r.setRow("404", appRow)
-			r.await(1, detector.NullMarker, detector.Skipped)
+			r.await(1, report.NullMarker, report.Skipped)
 			r.holds(key, "")
 		},
 		"a failure is no absence": func(r *rig) {
 			r.setRow("404", brokenRow)
 			r.show(missed(absentKey))
 			r.start(rule(time.Minute))
-			r.await(1, detector.NullMarker, detector.Failed)
+			r.await(1, report.NullMarker, report.Failed)
 			r.holds(key, "")
 		},
 		"misrouted": func(r *rig) {
@@ -113,7 +113,7 @@ func testMarker(t *testing.T, at Template, key string) {
 			r.holds(key, "")
 			r.expect(d.Report().Rules[0].Misrouted && r.loadsOf("404") == 1, "it went on")
 			r.setRow("1", newRow)
-			r.await(1, detector.NullMarker, detector.Done)
+			r.await(1, report.NullMarker, report.Done)
 			r.expect(!d.Report().Rules[0].Misrouted, "it is still called misrouted")
 		},
 	}

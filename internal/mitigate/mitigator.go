@@ -17,9 +17,9 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/drover/drover/collector/command"
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/mitigate/index"
 	"github.com/drover/drover/internal/origin"
+	"github.com/drover/drover/report"
 )
 
 const (
@@ -42,7 +42,7 @@ type Options struct {
 	Client func(keyspace string, db uint32) (redis.UniversalClient, error)
 	// OnAction gets each action with its key unmasked, and OnAlarm each reason to give one up. They
 	// are called from any goroutine, and must not block.
-	OnAction func(detector.Mitigation)
+	OnAction func(report.Mitigation)
 	OnAlarm  func(rule, text string)
 }
 
@@ -58,13 +58,13 @@ type Mitigator struct {
 	running atomic.Int32
 
 	mu           sync.Mutex
-	recent       []detector.Mitigation
-	totals       map[detector.MitigationTotal]uint64
+	recent       []report.Mitigation
+	totals       map[report.MitigationTotal]uint64
 	reloadFailed bool
 }
 
 type snapshot struct {
-	keyspaces []*detector.Targets
+	keyspaces []*report.Targets
 	at        time.Time
 }
 
@@ -95,15 +95,15 @@ type rule struct {
 	sendsValues atomic.Bool
 
 	mu       sync.Mutex
-	strikes  map[detector.Action]int
-	stopped  []detector.StoppedAction
+	strikes  map[report.Action]int
+	stopped  []report.StoppedAction
 	holds    []hold
 	loadTime time.Duration
 }
 
 // New checks that there is something to do. It connects to nothing.
 func New(opts Options) (*Mitigator, error) {
-	m := &Mitigator{opts: opts, scans: rate.NewLimiter(scanRate, scanRate/10), walks: index.NewPace(), totals: map[detector.MitigationTotal]uint64{}}
+	m := &Mitigator{opts: opts, scans: rate.NewLimiter(scanRate, scanRate/10), walks: index.NewPace(), totals: map[report.MitigationTotal]uint64{}}
 	return m, m.Reload(opts.Config, nil)
 }
 
@@ -142,7 +142,7 @@ func newPlan(config Config) (*plan, error) {
 		}
 		r := &rule{
 			Rule: c, plan: p, actions: newLimiter(cmp.Or(c.Rate, DefaultRuleRate)),
-			scopes: map[string]*scope{}, strikes: map[detector.Action]int{},
+			scopes: map[string]*scope{}, strikes: map[report.Action]int{},
 		}
 		if c.Origin != nil {
 			var err error
@@ -169,7 +169,7 @@ func (p *plan) close() {
 }
 
 // Update hands over the detectors' latest targets.
-func (m *Mitigator) Update(keyspaces []*detector.Targets) {
+func (m *Mitigator) Update(keyspaces []*report.Targets) {
 	m.targets.Store(&snapshot{keyspaces, time.Now()})
 }
 
@@ -219,7 +219,7 @@ func (m *Mitigator) planAll(ctx context.Context, p *plan, now time.Time) {
 }
 
 // checkServers tells, once, of the rules that name a server which is not watched.
-func (m *Mitigator) checkServers(p *plan, keyspaces []*detector.Targets, now time.Time) {
+func (m *Mitigator) checkServers(p *plan, keyspaces []*report.Targets, now time.Time) {
 	if p.began.IsZero() || len(keyspaces) == 0 {
 		p.began = now
 	}
@@ -251,10 +251,10 @@ func (m *Mitigator) start(job func()) bool {
 	return true
 }
 
-func (m *Mitigator) record(action detector.Mitigation) {
+func (m *Mitigator) record(action report.Mitigation) {
 	action.At = time.Now().UTC()
 	m.mu.Lock()
-	m.totals[detector.MitigationTotal{Action: action.Action, Result: action.Result}] += action.Count
+	m.totals[report.MitigationTotal{Action: action.Action, Result: action.Result}] += action.Count
 	m.recent = append(m.recent[max(len(m.recent)+1-maxRecent, 0):], action)
 	m.mu.Unlock()
 	if m.opts.OnAction != nil {
@@ -263,39 +263,39 @@ func (m *Mitigator) record(action detector.Mitigation) {
 }
 
 // Report returns what has been done, with keys unmasked. A nil Mitigator is one that is off.
-func (m *Mitigator) Report() detector.MitigationReport {
-	report := detector.MitigationReport{Mode: string(Off), Recent: []detector.Mitigation{}, Rules: []detector.RuleStatus{}}
-	var totals map[detector.MitigationTotal]uint64
+func (m *Mitigator) Report() report.MitigationReport {
+	snapshot := report.MitigationReport{Mode: string(Off), Recent: []report.Mitigation{}, Rules: []report.RuleStatus{}}
+	var totals map[report.MitigationTotal]uint64
 	if m != nil {
 		for _, r := range m.plan.Load().rules {
-			report.Rules = append(report.Rules, r.status())
+			snapshot.Rules = append(snapshot.Rules, r.status())
 		}
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		report.Mode, report.ReloadFailed, totals = string(m.opts.Mode), m.reloadFailed, m.totals
-		report.Recent = append(report.Recent, m.recent...)
+		snapshot.Mode, snapshot.ReloadFailed, totals = string(m.opts.Mode), m.reloadFailed, m.totals
+		snapshot.Recent = append(snapshot.Recent, m.recent...)
 	}
-	for _, action := range detector.Actions() {
-		for _, result := range detector.Results() {
-			total := detector.MitigationTotal{Action: action, Result: result}
+	for _, action := range report.Actions() {
+		for _, result := range report.Results() {
+			total := report.MitigationTotal{Action: action, Result: result}
 			total.Count = totals[total]
-			report.Totals = append(report.Totals, total)
+			snapshot.Totals = append(snapshot.Totals, total)
 		}
 	}
-	return report
+	return snapshot
 }
 
-func (r *rule) status() detector.RuleStatus {
+func (r *rule) status() report.RuleStatus {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	held := []detector.StoppedAction{}
+	held := []report.StoppedAction{}
 	for _, h := range r.holds {
 		if time.Now().Before(h.until) {
 			held = append(held, h.StoppedAction)
 		}
 	}
-	return detector.RuleStatus{
+	return report.RuleStatus{
 		Rule: r.Match.String(), Misrouted: r.test.misrouted.Load(), Held: held, BreakerOpen: r.origin != nil && r.origin.BreakerOpen(),
-		Stopped: append([]detector.StoppedAction{}, r.stopped...),
+		Stopped: append([]report.StoppedAction{}, r.stopped...),
 	}
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 func TestARuleForAnUnknownServerIsToldOfOnce(t *testing.T) {
@@ -21,7 +21,7 @@ func TestARuleForAnUnknownServerIsToldOfOnce(t *testing.T) {
 		want  int
 	}{{0, 0}, {findServers / 2, 0}, {findServers, 1}, {2 * findServers, 1}} {
 		now := start.Add(step.after)
-		m.targets.Store(&snapshot{[]*detector.Targets{{Keyspace: "cache:6379"}}, now})
+		m.targets.Store(&snapshot{[]*report.Targets{{Keyspace: "cache:6379"}}, now})
 		if m.planAll(t.Context(), p, now); len(alarms) != step.want {
 			t.Fatalf("after %v: %q", step.after, alarms)
 		}
@@ -41,7 +41,7 @@ func TestAServerThatIsNotAttachedYetIsNoFailure(t *testing.T) {
 	}
 	start := time.Now()
 	for failures, now := range []time.Time{start, start.Add(findServers)} {
-		m.targets.Store(&snapshot{[]*detector.Targets{{}}, now})
+		m.targets.Store(&snapshot{[]*report.Targets{{}}, now})
 		m.planAll(t.Context(), m.plan.Load(), now)
 		if m.jobs.Wait(); len(m.Report().Recent) != failures {
 			t.Errorf("after %v: %+v", now.Sub(start), m.Report().Recent)

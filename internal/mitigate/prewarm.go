@@ -11,10 +11,10 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/detector/timeslot"
 	"github.com/drover/drover/internal/mitigate/index"
 	"github.com/drover/drover/internal/origin"
+	"github.com/drover/drover/report"
 )
 
 const (
@@ -23,9 +23,9 @@ const (
 	maxWarmKeys = 20_000
 )
 
-func (s *scope) planPrewarm(ctx context.Context, targets *detector.Targets, now time.Time, onlyKeyspace bool) {
+func (s *scope) planPrewarm(ctx context.Context, targets *report.Targets, now time.Time, onlyKeyspace bool) {
 	r := s.rule
-	if r.Prewarm == nil || !r.allows(detector.Prewarm) {
+	if r.Prewarm == nil || !r.allows(report.Prewarm) {
 		return
 	}
 	if !s.warming.busy.Load() {
@@ -33,7 +33,7 @@ func (s *scope) planPrewarm(ctx context.Context, targets *detector.Targets, now 
 	}
 	for _, turn := range targets.Turns {
 		takes := time.Duration(1.3 * float64(turn.Keys) / r.Prewarm.Rate * float64(time.Second))
-		lead := min(takes+r.lead(detector.BusyKey{TTL: turn.Period})+time.Second, turn.Period*2/3)
+		lead := min(takes+r.lead(report.BusyKey{TTL: turn.Period})+time.Second, turn.Period*2/3)
 		if r.overlaps(turn.Glob) && turn.At.After(s.lastTurn) && turn.At.Sub(now) < lead &&
 			s.startSweep(&s.turning, func() time.Time { return s.warmSlot(ctx, turn) }) {
 			s.lastTurn = turn.At
@@ -42,7 +42,7 @@ func (s *scope) planPrewarm(ctx context.Context, targets *detector.Targets, now 
 }
 
 // planWarmUp loads the listed keys at the start, and the busiest known keys before them after a loss.
-func (s *scope) planWarmUp(ctx context.Context, targets *detector.Targets, now time.Time, onlyKeyspace bool) {
+func (s *scope) planWarmUp(ctx context.Context, targets *report.Targets, now time.Time, onlyKeyspace bool) {
 	first := !s.warmedOnce
 	retrying := !s.warming.next.IsZero() && now.After(s.warming.next)
 	if !first && !retrying && targets.Losses == s.losses {
@@ -80,10 +80,10 @@ func (s *scope) planWarmUp(ctx context.Context, targets *detector.Targets, now t
 }
 
 // warmSlot loads the keys that will take the place of the current slot's.
-func (s *scope) warmSlot(ctx context.Context, turn detector.Turn) time.Time {
+func (s *scope) warmSlot(ctx context.Context, turn report.Turn) time.Time {
 	db, err := s.store()
 	if err != nil {
-		return s.fail(ctx, detector.Prewarm, "", err)
+		return s.fail(ctx, report.Prewarm, "", err)
 	}
 	var keys []string
 	within := turn.At.Add(-turn.Period / 2)
@@ -108,7 +108,7 @@ func (s *scope) warmSlot(ctx context.Context, turn detector.Turn) time.Time {
 			return nil
 		})
 		if err != nil && time.Now().Before(turn.At) {
-			s.fail(ctx, detector.Prewarm, "", err)
+			s.fail(ctx, report.Prewarm, "", err)
 		}
 	}
 	ctx, cancel := context.WithDeadline(ctx, turn.At.Add(turn.Period/4))
@@ -140,7 +140,7 @@ func (s *scope) warm(ctx context.Context, keys []string, reason string) (again t
 			found, err = db.inspect(ctx, false, key)
 		}
 		if err != nil {
-			failed.Do(func() { again = s.fail(ctx, detector.Prewarm, key, err) })
+			failed.Do(func() { again = s.fail(ctx, report.Prewarm, key, err) })
 			break
 		}
 		if found[0].deadline != noKey {
@@ -152,7 +152,7 @@ func (s *scope) warm(ctx context.Context, keys []string, reason string) (again t
 			break
 		}
 		if s.opts.Mode != On {
-			s.tell(detector.Prewarm, key, detector.DryRun, "%s", reason)
+			s.tell(report.Prewarm, key, report.DryRun, "%s", reason)
 			continue
 		}
 		if pace.Wait(ctx) != nil || s.rule.await(ctx) != nil {
@@ -171,7 +171,7 @@ func (s *scope) warm(ctx context.Context, keys []string, reason string) (again t
 
 // cannotCreate tells why, and returns when to try again, or zero.
 func (s *scope) cannotCreate(key string, err error) (again time.Time) {
-	if s.holdBack(detector.Prewarm, key, 1, err); errors.Is(err, errUnlisted) {
+	if s.holdBack(report.Prewarm, key, 1, err); errors.Is(err, errUnlisted) {
 		return again
 	}
 	return time.Now().Add(lookAgain)
@@ -183,7 +183,7 @@ func (s *scope) warmKey(ctx context.Context, db store, key string, ids []string,
 	r := s.rule
 	held, err := db.lock(ctx, key, r.lockTTL())
 	if err != nil {
-		return s.fail(ctx, detector.Prewarm, key, err)
+		return s.fail(ctx, report.Prewarm, key, err)
 	}
 	if held == nil { // its holder may have been killed
 		return time.Now()
@@ -204,12 +204,12 @@ func (s *scope) warmKey(ctx context.Context, db store, key string, ids []string,
 	}
 	switch {
 	case err != nil:
-		return s.originFailed(ctx, detector.Prewarm, key, err)
+		return s.originFailed(ctx, report.Prewarm, key, err)
 	case answer.Outcome == origin.Refilled:
-		s.tell(detector.Prewarm, key, detector.Done, "%s; the application has filled it", reason)
+		s.tell(report.Prewarm, key, report.Done, "%s; the application has filled it", reason)
 		return again
 	case answer.Outcome == origin.NotFound:
-		s.tell(detector.Prewarm, key, detector.Skipped, "the origin does not have it")
+		s.tell(report.Prewarm, key, report.Skipped, "the origin does not have it")
 		return again
 	}
 
@@ -221,7 +221,7 @@ func (s *scope) warmKey(ctx context.Context, db store, key string, ids []string,
 	trial := r.trialTTL(ttl)
 	if !s.writes.wroteAtAll(writes) {
 		if deadline, err = held.create(ctx, key, answer.Value, trial); err != nil {
-			return s.fail(ctx, detector.Prewarm, key, err)
+			return s.fail(ctx, report.Prewarm, key, err)
 		}
 	}
 	seenAll := deadline != 0 && watched && s.writes.caughtUp(ctx, writes) && s.targets.Load().Watched
@@ -229,24 +229,24 @@ func (s *scope) warmKey(ctx context.Context, db store, key string, ids []string,
 	if stands && !seenAll {
 		second, err := r.load(ctx, ids)
 		if err != nil {
-			again = s.originFailed(ctx, detector.Prewarm, key, err)
+			again = s.originFailed(ctx, report.Prewarm, key, err)
 		}
 		stands = err == nil && second.Outcome == origin.Found && bytes.Equal(second.Value, answer.Value)
 	}
 	if stands {
 		if stands, err = held.extend(ctx, key, deadline, deadline+(ttl-trial).Milliseconds()); err != nil {
-			return s.fail(ctx, detector.Prewarm, key, err)
+			return s.fail(ctx, report.Prewarm, key, err)
 		}
 	} else if deadline != 0 {
 		if err := db.withdraw(ctx, key, 0, answer.Value); err != nil {
-			return s.fail(context.WithoutCancel(ctx), detector.Prewarm, key, err)
+			return s.fail(context.WithoutCancel(ctx), report.Prewarm, key, err)
 		}
 	}
 	if stands {
-		s.lend(detector.Prewarm, key, 0, deadline+(ttl-trial).Milliseconds())
-		s.tell(detector.Prewarm, key, detector.Done, "%s", reason)
+		s.lend(report.Prewarm, key, 0, deadline+(ttl-trial).Milliseconds())
+		s.tell(report.Prewarm, key, report.Done, "%s", reason)
 	} else if again.IsZero() && ctx.Err() == nil {
-		s.tell(detector.Prewarm, key, detector.Skipped, "it was written, removed or changed during the load")
+		s.tell(report.Prewarm, key, report.Skipped, "it was written, removed or changed during the load")
 		return time.Now() // it may still be absent
 	}
 	return again

@@ -16,10 +16,10 @@ import (
 
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/collector/monitor"
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/mitigate/index"
 	"github.com/drover/drover/internal/origin"
 	"github.com/drover/drover/internal/testenv"
+	"github.com/drover/drover/report"
 )
 
 const (
@@ -42,12 +42,12 @@ type rig struct {
 	origin *origin.Config
 
 	mu      sync.Mutex
-	targets detector.Targets
+	targets report.Targets
 	rows    map[string]string
 	loads   map[string]int
 	// during runs in the nth load of an id, once the origin has read its row.
 	during  map[load]func()
-	actions []detector.Mitigation
+	actions []report.Mitigation
 	alarms  []string
 }
 
@@ -110,8 +110,8 @@ func (r *rig) locked(do func()) {
 	do()
 }
 
-func (r *rig) setRow(id, row string)         { r.locked(func() { r.rows[id] = row }) }
-func (r *rig) show(keys ...detector.BusyKey) { r.locked(func() { r.targets.Keys = keys }) }
+func (r *rig) setRow(id, row string)       { r.locked(func() { r.rows[id] = row }) }
+func (r *rig) show(keys ...report.BusyKey) { r.locked(func() { r.targets.Keys = keys }) }
 
 func (r *rig) loadsOf(id string) (n int) {
 	r.locked(func() { n = r.loads[id] })
@@ -144,12 +144,12 @@ func (r *rig) hold(id string, nth int) func(meanwhile func()) {
 }
 
 // popular is due for a refresh as soon as it has less than soon to live.
-func popular(key string) detector.BusyKey {
-	return detector.BusyKey{Key: key, ReadRate: 8000, Popular: true, Data: true, LoadTime: soon / 2}
+func popular(key string) report.BusyKey {
+	return report.BusyKey{Key: key, ReadRate: 8000, Popular: true, Data: true, LoadTime: soon / 2}
 }
 
-func missed(key string) detector.BusyKey {
-	return detector.BusyKey{Key: key, ReadRate: 50, Unfilled: true, Absent: true}
+func missed(key string) report.BusyKey {
+	return report.BusyKey{Key: key, ReadRate: 50, Unfilled: true, Absent: true}
 }
 
 func template(text string) Template {
@@ -180,7 +180,7 @@ func (r *rig) startWith(mode Mode, config Config) drover {
 	client := r.dial()
 	m, err := New(Options{
 		Mode: mode, Config: config, Client: func(string, uint32) (redis.UniversalClient, error) { return client, nil },
-		OnAction: func(a detector.Mitigation) { r.locked(func() { r.actions = append(r.actions, a) }) },
+		OnAction: func(a report.Mitigation) { r.locked(func() { r.actions = append(r.actions, a) }) },
 		OnAlarm:  func(_, text string) { r.locked(func() { r.alarms = append(r.alarms, text) }) },
 	})
 	if err != nil {
@@ -194,7 +194,7 @@ func (r *rig) startWith(mode Mode, config Config) drover {
 	wg.Go(func() { m.Run(ctx) })
 	wg.Go(func() {
 		for tick := time.Tick(planEvery); ctx.Err() == nil; <-tick {
-			r.locked(func() { m.Update([]*detector.Targets{new(r.targets)}) })
+			r.locked(func() { m.Update([]*report.Targets{new(r.targets)}) })
 		}
 	})
 	stop := func() { cancel(); wg.Wait() }
@@ -272,7 +272,7 @@ func (r *rig) expect(ok bool, format string, args ...any) {
 	}
 }
 
-func (r *rig) count(action detector.Action, result detector.Result) (n int) {
+func (r *rig) count(action report.Action, result report.Result) (n int) {
 	r.locked(func() {
 		for _, a := range r.actions {
 			if a.Action == action && a.Result == result {
@@ -293,7 +293,7 @@ func (r *rig) until(what string, cond func() bool) {
 	testenv.Eventually(r, patience, what, cond)
 }
 
-func (r *rig) await(n int, action detector.Action, result detector.Result) {
+func (r *rig) await(n int, action report.Action, result report.Result) {
 	r.Helper()
 	r.until(string(action)+" "+string(result), func() bool { return r.count(action, result) >= n })
 }
@@ -308,10 +308,10 @@ func (r *rig) awaitAlarm(word string) {
 	})
 }
 
-func (r *rig) expectHeld(d drover, action detector.Action, word string) {
+func (r *rig) expectHeld(d drover, action report.Action, word string) {
 	r.Helper()
 	held := d.Report().Rules[0].Held
-	r.expect(slices.ContainsFunc(held, func(h detector.StoppedAction) bool { return h.Action == action && strings.Contains(h.Reason, word) }),
+	r.expect(slices.ContainsFunc(held, func(h report.StoppedAction) bool { return h.Action == action && strings.Contains(h.Reason, word) }),
 		"%s is not reported as held for %q: %+v", action, word, held)
 }
 

@@ -11,9 +11,9 @@ import (
 
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/collector/command"
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/detector/keyshape"
 	"github.com/drover/drover/internal/mitigate/index"
+	"github.com/drover/drover/report"
 )
 
 const (
@@ -29,7 +29,7 @@ type scope struct {
 	*Mitigator
 	rule     *rule
 	keyspace string
-	targets  atomic.Pointer[detector.Targets]
+	targets  atomic.Pointer[report.Targets]
 	// indexes is nil if the rule minds none.
 	indexes *index.Finder
 	loans   loans
@@ -55,7 +55,7 @@ type scope struct {
 type managedKey struct {
 	busy atomic.Bool
 	// seen and listed belong to the planning goroutine: the key's latest news, and when that was.
-	seen   detector.BusyKey
+	seen   report.BusyKey
 	listed time.Time
 
 	ids []string
@@ -79,7 +79,7 @@ type sweep struct {
 	next time.Time
 }
 
-func (s *scope) planOnce(ctx context.Context, targets *detector.Targets, now time.Time, onlyKeyspace bool) {
+func (s *scope) planOnce(ctx context.Context, targets *report.Targets, now time.Time, onlyKeyspace bool) {
 	if now.Before(s.attachBy) {
 		if _, err := s.store(); err != nil {
 			return
@@ -117,10 +117,10 @@ func (s *scope) planOnce(ctx context.Context, targets *detector.Targets, now tim
 	s.planPrewarm(ctx, targets, now, onlyKeyspace)
 }
 
-func (s *scope) takeKeys(targets *detector.Targets, now time.Time) {
+func (s *scope) takeKeys(targets *report.Targets, now time.Time) {
 	r := s.rule
 	for _, k := range s.keys {
-		k.seen = detector.BusyKey{Key: k.seen.Key}
+		k.seen = report.BusyKey{Key: k.seen.Key}
 	}
 	s.markersRead = map[string]bool{}
 	for _, seen := range targets.Keys {
@@ -147,12 +147,12 @@ func (s *scope) takeKeys(targets *detector.Targets, now time.Time) {
 }
 
 // job looks at a key, acts if that is due, and returns when to look again.
-type job func(ctx context.Context, k *managedKey, seen detector.BusyKey) time.Time
+type job func(ctx context.Context, k *managedKey, seen report.BusyKey) time.Time
 
 func (s *scope) jobFor(k *managedKey, now time.Time) job {
 	r, seen := s.rule, &k.seen
 	switch {
-	case r.Marker != nil && r.allows(detector.NullMarker) && (seen.Unfilled || k.marker != 0 && s.markerInUse(k)):
+	case r.Marker != nil && r.allows(report.NullMarker) && (seen.Unfilled || k.marker != 0 && s.markerInUse(k)):
 		if s.running.Load() >= maxJobs/2 { // a scan against a slow origin must leave room for the keys that are due
 			return nil
 		}
@@ -243,20 +243,20 @@ func (r *rule) await(ctx context.Context) error {
 	return r.plan.actions.Wait(ctx)
 }
 
-func (s *scope) tell(action detector.Action, key string, result detector.Result, reason string, args ...any) {
+func (s *scope) tell(action report.Action, key string, result report.Result, reason string, args ...any) {
 	s.tellMany(action, key, 1, result, fmt.Sprintf(reason, args...))
 }
 
-func (s *scope) tellMany(action detector.Action, key string, count uint64, result detector.Result, reason string) {
+func (s *scope) tellMany(action report.Action, key string, count uint64, result report.Result, reason string) {
 	if count > 0 {
-		s.record(detector.Mitigation{Rule: s.rule.Match.String(), Action: action, DB: s.rule.DB, Key: key, Count: count, Result: result, Reason: reason})
+		s.record(report.Mitigation{Rule: s.rule.Match.String(), Action: action, DB: s.rule.DB, Key: key, Count: count, Result: result, Reason: reason})
 	}
 }
 
 // fail reports a failure of Redis, unless drover is stopping, and returns when to try again.
-func (s *scope) fail(ctx context.Context, action detector.Action, key string, err error) time.Time {
+func (s *scope) fail(ctx context.Context, action report.Action, key string, err error) time.Time {
 	if ctx.Err() == nil {
-		s.tell(action, key, detector.Failed, "%s", describe(err))
+		s.tell(action, key, report.Failed, "%s", describe(err))
 	}
 	return time.Now().Add(time.Second)
 }

@@ -12,8 +12,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/mitigate/index"
+	"github.com/drover/drover/report"
 )
 
 const (
@@ -43,7 +43,7 @@ func (s *scope) startSweep(w *sweep, job func() time.Time) bool {
 	return started
 }
 
-func (s *scope) planSpread(ctx context.Context, targets *detector.Targets, now time.Time) {
+func (s *scope) planSpread(ctx context.Context, targets *report.Targets, now time.Time) {
 	if s.rule.Spread == nil || s.spreading.busy.Load() {
 		return
 	}
@@ -85,7 +85,7 @@ func (s *scope) eachEntry(ctx context.Context, db store, visit func([]entry) err
 func (s *scope) spread(ctx context.Context) time.Time {
 	db, err := s.store()
 	if err != nil {
-		return s.fail(ctx, detector.Spread, "", err)
+		return s.fail(ctx, report.Spread, "", err)
 	}
 	began := time.Now()
 	// Seconds go by the server's clock, so that a key falls in the same one each time it is looked at.
@@ -103,7 +103,7 @@ func (s *scope) spread(ctx context.Context) time.Time {
 		}
 		return nil
 	}); err != nil {
-		return s.fail(ctx, detector.Spread, "", err).Add(lookAgain)
+		return s.fail(ctx, report.Spread, "", err).Add(lookAgain)
 	}
 	next := time.Now().Add(max(censusEvery, censusRest*time.Since(began)))
 	crowded, keys := crowdedSeconds(counts[:censusHorizon])
@@ -126,14 +126,14 @@ func (s *scope) spread(ctx context.Context) time.Time {
 		}
 		return s.spreadKeys(ctx, db, names, w)
 	})
-	result := detector.Done
+	result := report.Done
 	if s.opts.Mode != On {
-		result = detector.DryRun
+		result = report.DryRun
 	}
-	s.tellMany(detector.Spread, "", w.moved.Load(), result, reason)
-	s.holdBack(detector.Spread, "", w.held, w.unknown)
+	s.tellMany(report.Spread, "", w.moved.Load(), result, reason)
+	s.holdBack(report.Spread, "", w.held, w.unknown)
 	if err != nil {
-		return s.fail(ctx, detector.Spread, "", err)
+		return s.fail(ctx, report.Spread, "", err)
 	}
 	if errors.Is(w.unknown, index.ErrPending) {
 		return time.Now().Add(lookAgain)
@@ -184,7 +184,7 @@ func (s *scope) spreadKeys(ctx context.Context, db store, keys []string, w *wave
 			moved, err := db.postpone(ctx, e, later, "")
 			if moved {
 				w.moved.Add(1)
-				s.lend(detector.Spread, e.key, e.deadline, later)
+				s.lend(report.Spread, e.key, e.deadline, later)
 			}
 			return err
 		})

@@ -10,8 +10,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/testenv"
+	"github.com/drover/drover/report"
 )
 
 var warming = Rule{Refresh: refreshing, Prewarm: &Prewarm{IDs: []string{"1"}, Rate: 100}}
@@ -45,7 +45,7 @@ func TestPrewarm(t *testing.T) {
 			r.targets.Watched = watched
 			r.start(warming)
 			r.start(warming)
-			r.await(1, detector.Prewarm, detector.Done)
+			r.await(1, report.Prewarm, report.Done)
 			r.holds(hotKey, newRow)
 			left := r.left(hotKey)
 			r.expect(r.loadsOf("1") == loads && left > 50*time.Second && left <= 61*time.Second, "%d loads, %v left", r.loadsOf("1"), left)
@@ -69,14 +69,14 @@ func TestPrewarm(t *testing.T) {
 		"an error page": func(r *rig) {
 			r.setRow("1", "<html>Back soon</html>")
 			r.start(warming)
-			r.await(1, detector.Prewarm, detector.Failed)
+			r.await(1, report.Prewarm, report.Failed)
 			r.holds(hotKey, "")
 		},
 		"a page among pages": func(r *rig) {
 			r.setRow("1", "<html>One</html>")
 			r.set("product:2", "<html>Two</html>", time.Hour)
 			r.start(warming)
-			r.await(1, detector.Prewarm, detector.Done)
+			r.await(1, report.Prewarm, report.Done)
 		},
 		"write":                      race(true, 1, write, appRow),
 		"write unseen":               race(false, 1, write, appRow),
@@ -95,18 +95,18 @@ func TestPrewarm(t *testing.T) {
 			r.until("the news", func() bool { s := d.targets.Load(); return s != nil && s.keyspaces[0].Watched })
 			r.expect(d.Reload(Config{Rules: []Rule{r.rule(warming)}}, nil) == nil, "no reload")
 			inLoad(func() { r.setRow("1", appRow); del(r, d) })
-			r.await(1, detector.Prewarm, detector.Skipped)
+			r.await(1, report.Prewarm, report.Skipped)
 			r.holds(hotKey, "")
 		},
 		"after a loss": func(r *rig) {
 			r.setRow("2", newRow)
 			r.start(warming)
-			r.await(1, detector.Prewarm, detector.Done)
+			r.await(1, report.Prewarm, report.Done)
 			r.do("flushall")
 			r.locked(func() {
-				r.targets.Losses, r.targets.Busiest = 1, []detector.TopKey{{Key: "product:2"}, {Key: "session:2"}}
+				r.targets.Losses, r.targets.Busiest = 1, []report.TopKey{{Key: "product:2"}, {Key: "session:2"}}
 			})
-			r.await(3, detector.Prewarm, detector.Done)
+			r.await(3, report.Prewarm, report.Done)
 			r.holds("product:2", newRow)
 			r.holds("session:2", "")
 		},
@@ -116,9 +116,9 @@ func TestPrewarm(t *testing.T) {
 			next := fmt.Sprint(slot + 1)
 			r.setRow(next, newRow)
 			r.set(fmt.Sprint("product:", slot), oldRow, time.Minute)
-			r.targets.Turns = []detector.Turn{{Glob: "product:*", At: time.Unix((slot+1)*period, 0), Period: period * time.Second, Keys: 1}}
+			r.targets.Turns = []report.Turn{{Glob: "product:*", At: time.Unix((slot+1)*period, 0), Period: period * time.Second, Keys: 1}}
 			r.start(Rule{Refresh: refreshing, Prewarm: &Prewarm{Rate: 100}})
-			r.await(1, detector.Prewarm, detector.Done)
+			r.await(1, report.Prewarm, report.Done)
 			r.holds("product:"+next, newRow)
 		},
 	})
@@ -154,7 +154,7 @@ func TestSpreadAndControl(t *testing.T) {
 			config.Rules = []Rule{r.rule(Rule{Rate: ruleRate, Spread: &Spread{Jitter: time.Minute}})}
 			began := time.Now()
 			r.startWith(On, config)
-			r.await(keys, detector.Spread, detector.Done)
+			r.await(keys, report.Spread, report.Done)
 			r.expect(time.Since(began) > 1300*time.Millisecond, "%d actions took %v at 200 a second", keys, time.Since(began))
 		}
 	}
@@ -167,9 +167,9 @@ func TestSpreadAndControl(t *testing.T) {
 			}
 			r.start(rule)
 			r.start(rule)
-			r.await(keys, detector.Spread, detector.Done)
+			r.await(keys, report.Spread, report.Done)
 			peak := r.spreadWithin(before, time.Minute)
-			r.expect(peak <= keys/10 && r.count(detector.Spread, detector.Done) == keys, "the peak is %d", peak)
+			r.expect(peak <= keys/10 && r.count(report.Spread, report.Done) == keys, "the peak is %d", peak)
 			for key, want := range others {
 				r.expect(r.deadline(key) == want, "%s was touched", key)
 			}
@@ -177,7 +177,7 @@ func TestSpreadAndControl(t *testing.T) {
 		"max_stale bounds the jitter": func(r *rig) {
 			before := r.wave(keys)
 			r.start(Rule{Spread: &Spread{Jitter: time.Minute}, Bump: &Bump{By: time.Second, MaxStale: 5 * time.Second}})
-			r.await(keys, detector.Spread, detector.Done)
+			r.await(keys, report.Spread, report.Done)
 			r.spreadWithin(before, 5*time.Second)
 		},
 		"overall cap": capped(Config{Rate: 200}, 0),
@@ -186,8 +186,8 @@ func TestSpreadAndControl(t *testing.T) {
 			r.busyShop()
 			r.do("config", "resetstat")
 			d := r.startWith(DryRun, r.everything())
-			for _, action := range detector.Actions() {
-				r.await(1, action, detector.DryRun)
+			for _, action := range report.Actions() {
+				r.await(1, action, report.DryRun)
 			}
 			d.stop()
 			r.sentOnly("config", "hello", "pexpiretime", "pttl", "getrange", "get", "scan")
@@ -205,7 +205,7 @@ func TestSpreadAndControl(t *testing.T) {
 				r.expect(d.Reload(bad, nil) != nil && d.Report().ReloadFailed && d.Report().Rules[0].Rule == "other:{id}", "bad rules were taken")
 			}
 			r.expect(d.Reload(Config{Rules: []Rule{r.rule(Rule{Refresh: refreshing})}}, nil) == nil && !d.Report().ReloadFailed, "good rules were refused")
-			r.await(1, detector.Refresh, detector.Done)
+			r.await(1, report.Refresh, report.Done)
 		},
 	})
 }
@@ -265,9 +265,9 @@ func (r *rig) busyShop() map[string]int64 {
 func (r *rig) doEverything() {
 	wave := r.busyShop()
 	r.startWith(On, r.everything())
-	for _, action := range detector.Actions() {
-		r.await(1, action, detector.Done)
-		r.expect(r.count(action, detector.Failed) == 0, "%s failed", action)
+	for _, action := range report.Actions() {
+		r.await(1, action, report.Done)
+		r.expect(r.count(action, report.Failed) == 0, "%s failed", action)
 	}
 	r.spreadWithin(wave, time.Minute)
 	r.holds(hotKey, newRow)

@@ -14,9 +14,9 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/drover/drover/collector/command"
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/mitigate/index"
 	"github.com/drover/drover/internal/origin"
+	"github.com/drover/drover/report"
 )
 
 // Verdict is how one check of a rule came out.
@@ -47,7 +47,7 @@ func Try(ctx context.Context, c Rule, client redis.UniversalClient) []Finding {
 	}
 	defer p.close()
 	s, db := &scope{Mitigator: &Mitigator{scans: rate.NewLimiter(scanRate, scanRate/10)}, rule: p.rules[0], keyspace: c.Server}, store{client}
-	s.targets.Store(&detector.Targets{})
+	s.targets.Store(&report.Targets{})
 	findings := []Finding{s.tryRedis(ctx, db)}
 	if findings[0].Verdict != Fail {
 		findings = append(findings, s.tryKeys(ctx, db)...)

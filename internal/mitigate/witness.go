@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/origin"
+	"github.com/drover/drover/report"
 )
 
 const (
@@ -73,16 +73,16 @@ func (s *scope) originFinds(ctx context.Context, db store, key string) bool {
 	}
 	switch t.failedAt = time.Now(); {
 	case err != nil:
-		s.originFailed(ctx, detector.NullMarker, key, err)
+		s.originFailed(ctx, report.NullMarker, key, err)
 	case s.rule.Marker == nil && !hasWitness:
 	case !hasWitness:
-		s.hold(detector.NullMarker, noWitnessText, lookAgain)
-		s.tell(detector.NullMarker, key, detector.Skipped, noWitnessText)
+		s.hold(report.NullMarker, noWitnessText, lookAgain)
+		s.tell(report.NullMarker, key, report.Skipped, noWitnessText)
 	default:
 		if !t.misrouted.Swap(true) {
 			s.alarm(misroutedText + ", so it is misrouted. No null marker is written until it finds them. Check its URL or query.")
 		}
-		s.tell(detector.NullMarker, key, detector.Failed, misroutedText+", so it is misrouted")
+		s.tell(report.NullMarker, key, report.Failed, misroutedText+", so it is misrouted")
 	}
 	return false
 }
@@ -103,7 +103,7 @@ func (s *scope) planRetest(ctx context.Context, now time.Time) {
 func (s *scope) likelyIDs(except string) (likely [][]string) {
 	targets, match := s.targets.Load(), s.rule.Match
 	for _, busy := range targets.Busiest {
-		unfilled := slices.ContainsFunc(targets.Keys, func(k detector.BusyKey) bool { return k.Key == busy.Key && k.Unfilled })
+		unfilled := slices.ContainsFunc(targets.Keys, func(k report.BusyKey) bool { return k.Key == busy.Key && k.Unfilled })
 		if ids, ok := s.permits(busy.Key); ok && busy.DB == s.rule.DB && busy.Key != except && !unfilled && len(likely) < maxWitnesses-1 {
 			likely = append(likely, ids)
 		}

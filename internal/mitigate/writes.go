@@ -61,7 +61,7 @@ func (m *Mitigator) Observe(b *collector.Batch) {
 	}
 	for i := range b.Events {
 		e := &b.Events[i]
-		if e.Op < collector.OpSet || e.Op > collector.OpDelete {
+		if !e.Op.IsWrite() {
 			continue
 		}
 		switch k := w.keys[watchID{b.Keyspace, e.Hash}]; {

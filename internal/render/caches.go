@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/drover/drover/detector"
-	"github.com/drover/drover/detector/units"
+	"github.com/drover/drover/report"
+	"github.com/drover/drover/report/units"
 )
 
 const maxCaches = 64
@@ -26,14 +26,14 @@ type cache struct {
 	nameNodes, blind bool
 }
 
-func cachesOf(r *detector.Report) caches {
-	describe := func(part *detector.Report) cache {
+func cachesOf(r *report.Report) caches {
+	describe := func(part *report.Report) cache {
 		return cache{cmp.Or(part.End, r.End), severalServers(part), missesUnseen(part.Nodes())}
 	}
 	c := caches{whole: describe(r), named: map[string]cache{}}
 	if len(r.Caches) > 0 {
 		// The other lists are long, and dear to take apart.
-		for name, part := range (&detector.Report{Caches: r.Caches, Sources: r.Sources}).ByCache() {
+		for name, part := range (&report.Report{Caches: r.Caches, Sources: r.Sources}).ByCache() {
 			c.named[name] = describe(part)
 		}
 	}
@@ -47,7 +47,7 @@ func (c caches) of(name string) cache {
 	return c.whole
 }
 
-func (c caches) dueIn(f *detector.Forecast) time.Duration { return f.DueAt.Sub(c.of(f.Cache).now) }
+func (c caches) dueIn(f *report.Forecast) time.Duration { return f.DueAt.Sub(c.of(f.Cache).now) }
 
 // latestFirst compares two moments by how long ago each was in its own cache.
 func (c caches) latestFirst(aCache string, a time.Time, bCache string, b time.Time) int {
@@ -92,11 +92,11 @@ func fairTable[T any](d *document, title, header string, rows []T, limit int, ca
 }
 
 // caches lists them if there are several. The summary tells of a single one.
-func (d *document) caches(r *detector.Report) {
+func (d *document) caches(r *report.Report) {
 	if len(r.Caches) < 2 {
 		return
 	}
-	table(d, "Caches", "commands\tstatements\tincidents\tlatest event (UTC)\tcache", r.Caches, maxCaches, func(c detector.Cache) string {
+	table(d, "Caches", "commands\tstatements\tincidents\tlatest event (UTC)\tcache", r.Caches, maxCaches, func(c report.Cache) string {
 		var incidents uint64
 		for _, total := range c.Totals {
 			incidents += total.Incidents
@@ -105,7 +105,7 @@ func (d *document) caches(r *detector.Report) {
 		if !c.End.IsZero() {
 			latest = c.End.UTC().Format(time.DateTime)
 		}
-		if !slices.ContainsFunc(r.Sources, func(s detector.Source) bool { return s.Cache == c.Name }) {
+		if !slices.ContainsFunc(r.Sources, func(s report.Source) bool { return s.Cache == c.Name }) {
 			name += " (not watched here now)"
 		}
 		return fmt.Sprintf("%s\t%s\t%s\t%s\t%s", about(c.Estimated)+units.Number(c.Commands), units.Number(c.Statements), units.Number(incidents), latest, name)

@@ -6,14 +6,14 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/drover/drover/detector"
-	"github.com/drover/drover/detector/units"
+	"github.com/drover/drover/report"
+	"github.com/drover/drover/report/units"
 )
 
 const maxBandwidthKeys = 10
 
 // whatWasLost says what never reached the detector, if anything.
-func whatWasLost(r *detector.Report) (said string) {
+func whatWasLost(r *report.Report) (said string) {
 	var packets, dropped, gaps uint64
 	for _, s := range r.Sources {
 		packets, dropped, gaps = packets+s.Packets, dropped+s.PacketsDropped, gaps+s.Gaps
@@ -32,20 +32,20 @@ func whatWasLost(r *detector.Report) (said string) {
 	return said
 }
 
-func (d *document) bandwidth(keys []detector.BandwidthKey) {
-	cacheOf := func(k detector.BandwidthKey) string { return k.Cache }
-	fairTable(d, "Bandwidth", "read and written\taverage a second\tkey", keys, maxBandwidthKeys, cacheOf, func(k detector.BandwidthKey) string {
+func (d *document) bandwidth(keys []report.BandwidthKey) {
+	cacheOf := func(k report.BandwidthKey) string { return k.Cache }
+	fairTable(d, "Bandwidth", "read and written\taverage a second\tkey", keys, maxBandwidthKeys, cacheOf, func(k report.BandwidthKey) string {
 		return fmt.Sprintf("%s\t%s\t%s%s", about(k.Estimated)+humanize.Bytes(k.Bytes), humanize.Bytes(uint64(k.Rate)), bare(shortened(k.Key)), database(k.DB)+on(k.Keyspace))
 	})
 }
 
 // replies lists what only a capture tells of the patterns.
-func (d *document) replies(patterns []detector.PatternStats) {
-	told := slices.DeleteFunc(slices.Clone(patterns), func(p detector.PatternStats) bool {
+func (d *document) replies(patterns []report.PatternStats) {
+	told := slices.DeleteFunc(slices.Clone(patterns), func(p report.PatternStats) bool {
 		return p.BytesRead|p.BytesWritten|p.FieldMisses|p.RefusedWrites|p.Errors == 0
 	})
-	cacheOf := func(p detector.PatternStats) string { return p.Cache }
-	fairTable(d, "Replies", "read\twritten\tfield misses\trefused writes\terrors\tpattern", told, maxPatterns, cacheOf, func(p detector.PatternStats) string {
+	cacheOf := func(p report.PatternStats) string { return p.Cache }
+	fairTable(d, "Replies", "read\twritten\tfield misses\trefused writes\terrors\tpattern", told, maxPatterns, cacheOf, func(p report.PatternStats) string {
 		return fmt.Sprintf("%s\t%s\t%s\t%s\t%s\t%s", humanize.Bytes(p.BytesRead), humanize.Bytes(p.BytesWritten),
 			units.Number(p.FieldMisses), units.Number(p.RefusedWrites), units.Number(p.Errors), bare(shortened(p.Pattern)))
 	})

@@ -6,26 +6,26 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 func TestEveryFormatShowsWhatACaptureAdds(t *testing.T) {
-	r := &detector.Report{
-		Commands: 9, Dropped: detector.Dropped{Events: 4},
-		Sources: []detector.Source{
+	r := &report.Report{
+		Commands: 9, Dropped: report.Dropped{Events: 4},
+		Sources: []report.Source{
 			{Name: "eth0", Up: true, Capture: true, SeesMisses: true, Coverage: 1, Packets: 900, PacketsDropped: 7, Gaps: 3},
 			{Name: "a:1", Shard: "a:1", Up: true, BesideCapture: true},
 		},
-		Incidents: []detector.Incident{
-			{Kind: detector.Stampede, Node: "eth0", Key: "users", OneField: true, Start: at(0), End: at(1)},
-			{Kind: detector.HotKey, Key: "limit", Writes: 5000, Scripted: true, Start: at(0), End: at(3)},
+		Incidents: []report.Incident{
+			{Kind: report.Stampede, Node: "eth0", Key: "users", OneField: true, Start: at(0), End: at(1)},
+			{Kind: report.HotKey, Key: "limit", Writes: 5000, Scripted: true, Start: at(0), End: at(3)},
 		},
-		TopBandwidth: []detector.BandwidthKey{{Key: "heavy", Bytes: 42_000_000, Rate: 700_000}},
-		Patterns: []detector.PatternStats{{Pattern: "p", Traffic: detector.Traffic{
+		TopBandwidth: []report.BandwidthKey{{Key: "heavy", Bytes: 42_000_000, Rate: 700_000}},
+		Patterns: []report.PatternStats{{Pattern: "p", Traffic: report.Traffic{
 			Reads: 9, BytesRead: 81_000, BytesWritten: 82_000, FieldMisses: 8301, RefusedWrites: 8302, Errors: 8303,
 		}}},
 	}
-	for name, write := range map[string]func(io.Writer, *detector.Report) error{"text": Text, "Markdown": Markdown, "HTML": HTML} {
+	for name, write := range map[string]func(io.Writer, *report.Report) error{"text": Text, "Markdown": Markdown, "HTML": HTML} {
 		var out bytes.Buffer
 		if err := write(&out, r); err != nil {
 			t.Fatal(err)

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/drover/drover/detector"
-	"github.com/drover/drover/detector/units"
+	"github.com/drover/drover/report"
+	"github.com/drover/drover/report/units"
 )
 
 const (
@@ -34,7 +34,7 @@ type lane struct {
 // curve is an SVG path with one unit of width for each step, and 100 of height.
 type curve struct{ Class, Name, Path string }
 
-func newChart(i *detector.Incident, blind bool) *chart {
+func newChart(i *report.Incident, blind bool) *chart {
 	t := i.Timeline
 	if t == nil || len(t.Fills) == 0 {
 		return nil
@@ -61,7 +61,7 @@ func newChart(i *detector.Incident, blind bool) *chart {
 	default:
 		c.Lanes = []lane{newLane(reads), newLane(misses, fills)}
 	}
-	if i.Kind == detector.Avalanche {
+	if i.Kind == report.Avalanche {
 		c.Of = "the whole cache"
 	}
 	return c
@@ -110,7 +110,7 @@ type dueChart struct {
 
 type dueMark struct{ X, Y, Title string }
 
-func newDueChart(forecasts []detector.Forecast, caches caches) *dueChart {
+func newDueChart(forecasts []report.Forecast, caches caches) *dueChart {
 	forecasts = forecasts[:min(len(forecasts), maxDueMarks)]
 	var peak uint64
 	var furthest time.Duration

@@ -6,8 +6,8 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/drover/drover/detector"
-	"github.com/drover/drover/detector/units"
+	"github.com/drover/drover/report"
+	"github.com/drover/drover/report/units"
 )
 
 // Keys may hold backticks, so prose sets them off with control characters, which masking has escaped
@@ -116,7 +116,7 @@ func table[T any](d *document, title, header string, rows []T, limit int, row fu
 }
 
 // summary says what was read, and how far it can be trusted.
-func summary(r *detector.Report) []line {
+func summary(r *report.Report) []line {
 	var d document
 	d.heading("")
 	d.summary(r)
@@ -129,7 +129,7 @@ const (
 )
 
 // lists returns all that follows the incidents.
-func lists(r *detector.Report, c caches) []section {
+func lists(r *report.Report, c caches) []section {
 	var d document
 	d.due(r.Forecasts, c)
 	d.mitigation(&r.Mitigation)
@@ -147,7 +147,7 @@ func lists(r *detector.Report, c caches) []section {
 }
 
 // stories tells the worst incidents, each once however often it came.
-func stories(r *detector.Report, c caches) []section {
+func stories(r *report.Report, c caches) []section {
 	var d document
 	groups := foldRepeats(r.Incidents)
 	for _, g := range groups[:min(len(groups), maxStories)] {
@@ -168,7 +168,7 @@ func stories(r *detector.Report, c caches) []section {
 }
 
 // account tells i, which is one of g.
-func account(g repeats, i *detector.Incident, nameNodes bool) []line {
+func account(g repeats, i *report.Incident, nameNodes bool) []line {
 	var d document
 	d.heading("")
 	d.say(events(i) + place(i, nameNodes) + databaseSide(i))
@@ -205,7 +205,7 @@ func account(g repeats, i *detector.Incident, nameNodes bool) []line {
 }
 
 // fixes explains the best fixes, and names the rest.
-func (d *document) fixes(advice []detector.Advice) {
+func (d *document) fixes(advice []report.Advice) {
 	var others []string
 	for n, a := range advice {
 		if n < maxFixes {
@@ -219,6 +219,6 @@ func (d *document) fixes(advice []detector.Advice) {
 	}
 }
 
-func fixName(a detector.Advice) string { return strings.ReplaceAll(a.Fix, "_", " ") }
+func fixName(a report.Advice) string { return strings.ReplaceAll(a.Fix, "_", " ") }
 
-func fixReason(a detector.Advice) string { return ownQuotes(sentence(a.Why)) }
+func fixReason(a report.Advice) string { return ownQuotes(sentence(a.Why)) }

@@ -10,14 +10,14 @@ import (
 
 	"github.com/tidwall/pretty"
 
-	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 // JSON writes the document of /api/v1/report and of analyze --format json.
-func JSON(w io.Writer, r *detector.Report) error {
+func JSON(w io.Writer, r *report.Report) error {
 	// The incidents can take megabytes, so they are written one at a time.
 	rest := *r
-	rest.Incidents = []detector.Incident{}
+	rest.Incidents = []report.Incident{}
 	outline, err := indented(&rest, "")
 	if err != nil {
 		return err
@@ -42,7 +42,7 @@ func JSON(w io.Writer, r *detector.Report) error {
 }
 
 // indented gives the same text as the standard library's indenting, which takes longer than the encoding.
-func indented[T detector.Report | detector.Incident](value *T, prefix string) ([]byte, error) {
+func indented[T report.Report | report.Incident](value *T, prefix string) ([]byte, error) {
 	compact, err := json.Marshal(value)
 	return pretty.PrettyOptions(compact, &pretty.Options{Prefix: prefix, Indent: "  "}), err
 }

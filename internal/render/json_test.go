@@ -7,13 +7,13 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 func TestJSONIsIndentedAsUsual(t *testing.T) {
-	r := &detector.Report{
-		Notes:     []detector.Note{},
-		Incidents: []detector.Incident{{Key: `a\"{[, é<\`, PeakRate: 1e21, Timeline: &detector.Timeline{Reads: []uint32{1, 2}}}, {}},
+	r := &report.Report{
+		Notes:     []report.Note{},
+		Incidents: []report.Incident{{Key: `a\"{[, é<\`, PeakRate: 1e21, Timeline: &report.Timeline{Reads: []uint32{1, 2}}}, {}},
 	}
 	var got strings.Builder
 	if err := JSON(&got, r); err != nil {

@@ -8,19 +8,19 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/drover/drover/detector"
-	"github.com/drover/drover/detector/units"
+	"github.com/drover/drover/report"
+	"github.com/drover/drover/report/units"
 )
 
 const maxForwarders = 20
 
-func (d *document) kafka(k *detector.KafkaReport) {
-	table(d, "Kafka", "messages\tsize\tqueued\tdropped\ttopic", k.Topics, len(k.Topics), func(t detector.Topic) string {
+func (d *document) kafka(k *report.KafkaReport) {
+	table(d, "Kafka", "messages\tsize\tqueued\tdropped\ttopic", k.Topics, len(k.Topics), func(t report.Topic) string {
 		return fmt.Sprintf("%s\t%s\t%s\t%s\t%s, for %s%s%s", units.Number(t.Messages), humanize.IBytes(t.Bytes), humanize.IBytes(t.QueuedBytes),
 			units.Number(t.Dropped), bare(shortened(t.Name)), t.Role, state(t.Up, t.Problem), skipped(t.Skipped))
 	})
-	forwarders := firstThose(k.Forwarders, func(f detector.Forwarder) bool { return !f.Up })
-	table(d, "Forwarders", "lag\tforwarder", forwarders, maxForwarders, func(f detector.Forwarder) string {
+	forwarders := firstThose(k.Forwarders, func(f report.Forwarder) bool { return !f.Up })
+	table(d, "Forwarders", "lag\tforwarder", forwarders, maxForwarders, func(f report.Forwarder) string {
 		return units.Seconds(max(f.LagSeconds, 0)) + "\t" + bare(shortened(f.Name)) + inCache(f.Cache) + state(f.Up, f.Problem)
 	})
 }

@@ -5,7 +5,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 var (
@@ -15,7 +15,7 @@ var (
 )
 
 // Markdown writes a masked report for a ticket, in GitHub's dialect.
-func Markdown(w io.Writer, r *detector.Report) error {
+func Markdown(w io.Writer, r *report.Report) error {
 	var out strings.Builder
 	out.WriteString("# drover report\n\n**" + markdownProse(Verdict(r)) + "**\n")
 	c := cachesOf(r)

@@ -11,8 +11,8 @@ import (
 	goldhtml "github.com/yuin/goldmark/renderer/html"
 	"golang.org/x/net/html"
 
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/mask"
+	"github.com/drover/drover/report"
 )
 
 var awkwardKeys = []string{
@@ -21,18 +21,18 @@ var awkwardKeys = []string{
 }
 
 // naming has key in each place that shows a key, a pattern, a query, a rule, a cache, a topic or a forwarder.
-func naming(key string) *detector.Report {
+func naming(key string) *report.Report {
 	r := badDay()
-	r.Incidents = []detector.Incident{
-		{ID: "a", Kind: detector.Stampede, Severity: detector.Warning, Key: key, Pattern: key, Query: key, Start: at(0), End: at(1), Clients: []detector.Client{{Host: "<i>[x](/y) @team"}}},
-		{ID: "b", Kind: detector.Avalanche, Severity: detector.Critical, Pattern: key, Start: at(0)},
+	r.Incidents = []report.Incident{
+		{ID: "a", Kind: report.Stampede, Severity: report.Warning, Key: key, Pattern: key, Query: key, Start: at(0), End: at(1), Clients: []report.Client{{Host: "<i>[x](/y) @team"}}},
+		{ID: "b", Kind: report.Avalanche, Severity: report.Critical, Pattern: key, Start: at(0)},
 	}
 	r.Forecasts[0].Key, r.TopKeys[0].Key, r.Patterns[0].Pattern, r.Notes[0].Pattern = key, key, key, key
-	r.Queries = []detector.Query{{Query: key, Pattern: key}}
-	r.Mitigation = detector.MitigationReport{Mode: "on", Recent: []detector.Mitigation{{Key: key}}}
-	r.Sources, r.BlindSpots = []detector.Source{{Name: "a:1"}}, []detector.BlindSpot{{Kind: detector.Stampede}}
-	r = detector.JoinCaches(map[string]*detector.Report{key: r, "~last": {}})
-	r.Kafka = detector.KafkaReport{Topics: []detector.Topic{{Name: key}}, Forwarders: []detector.Forwarder{{Name: key, Cache: key}}}
+	r.Queries = []report.Query{{Query: key, Pattern: key}}
+	r.Mitigation = report.MitigationReport{Mode: "on", Recent: []report.Mitigation{{Key: key}}}
+	r.Sources, r.BlindSpots = []report.Source{{Name: "a:1"}}, []report.BlindSpot{{Kind: report.Stampede}}
+	r = report.JoinCaches(map[string]*report.Report{key: r, "~last": {}})
+	r.Kafka = report.KafkaReport{Topics: []report.Topic{{Name: key}}, Forwarders: []report.Forwarder{{Name: key, Cache: key}}}
 	return mask.New(mask.Full, nil, "").Report(r)
 }
 
@@ -57,9 +57,9 @@ func parse(t *testing.T, page *bytes.Buffer) (elements, code []string) {
 
 func TestKeysStayText(t *testing.T) {
 	tracker := goldmark.New(goldmark.WithExtensions(extension.GFM), goldmark.WithRendererOptions(goldhtml.WithUnsafe()))
-	for name, render := range map[string]func(*bytes.Buffer, *detector.Report) error{
-		"html": func(w *bytes.Buffer, r *detector.Report) error { return HTML(w, r) },
-		"markdown": func(w *bytes.Buffer, r *detector.Report) error {
+	for name, render := range map[string]func(*bytes.Buffer, *report.Report) error{
+		"html": func(w *bytes.Buffer, r *report.Report) error { return HTML(w, r) },
+		"markdown": func(w *bytes.Buffer, r *report.Report) error {
 			var source bytes.Buffer
 			if err := Markdown(&source, r); err != nil {
 				return err

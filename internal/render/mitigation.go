@@ -6,14 +6,14 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/drover/drover/detector"
-	"github.com/drover/drover/detector/units"
+	"github.com/drover/drover/report"
+	"github.com/drover/drover/report/units"
 )
 
 const maxMitigations = 10
 
 // mitigation tells what needs mending, then the totals, then the latest actions.
-func (d *document) mitigation(r *detector.MitigationReport) {
+func (d *document) mitigation(r *report.MitigationReport) {
 	switch r.Mode {
 	case "", "off":
 		return
@@ -28,7 +28,7 @@ func (d *document) mitigation(r *detector.MitigationReport) {
 	for _, rule := range r.Rules {
 		d.ruleTrouble(rule)
 	}
-	for _, action := range detector.Actions() {
+	for _, action := range report.Actions() {
 		var counts []string
 		for _, total := range r.Totals {
 			if total.Action == action && total.Count > 0 {
@@ -40,7 +40,7 @@ func (d *document) mitigation(r *detector.MitigationReport) {
 		}
 	}
 	if len(r.Recent) == 0 {
-		if !slices.ContainsFunc(r.Rules, func(rule detector.RuleStatus) bool { return len(rule.Held) > 0 }) {
+		if !slices.ContainsFunc(r.Rules, func(rule report.RuleStatus) bool { return len(rule.Held) > 0 }) {
 			d.say("No action has been due.")
 		}
 		return
@@ -50,7 +50,7 @@ func (d *document) mitigation(r *detector.MitigationReport) {
 	slices.Reverse(latest)
 	for _, m := range latest {
 		subject := quoted(shortened(cmp.Or(m.Key, m.Rule)))
-		if m.Key == "" && m.Result != detector.Failed {
+		if m.Key == "" && m.Result != report.Failed {
 			subject = units.Counted(m.Count, "key") + " of " + subject
 		}
 		d.add(hanging, fmt.Sprintf("%s %s of %s%s, %s: %s", clock(m.At), m.Action, subject, database(m.DB), resultName(m.Result), sentence(m.Reason)))
@@ -58,7 +58,7 @@ func (d *document) mitigation(r *detector.MitigationReport) {
 	d.more(len(r.Recent) - maxMitigations)
 }
 
-func (d *document) ruleTrouble(r detector.RuleStatus) {
+func (d *document) ruleTrouble(r report.RuleStatus) {
 	tell := func(trouble string) { d.add(hanging, quoted(shortened(r.Rule))+": "+sentence(trouble)) }
 	if r.BreakerOpen {
 		tell("its origin keeps failing, and is given a rest. Nothing is loaded meanwhile")
@@ -74,8 +74,8 @@ func (d *document) ruleTrouble(r detector.RuleStatus) {
 	}
 }
 
-func resultName(r detector.Result) string {
-	if r == detector.DryRun {
+func resultName(r report.Result) string {
+	if r == report.DryRun {
 		return "not carried out"
 	}
 	return string(r)

@@ -5,26 +5,26 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 func TestMitigationIsToldTroubleFirst(t *testing.T) {
-	m := detector.MitigationReport{
+	m := report.MitigationReport{
 		Mode: "on", ReloadFailed: true,
-		Totals: []detector.MitigationTotal{{Action: detector.Refresh, Result: detector.Done, Count: 1200}, {Action: detector.Refresh, Result: detector.Failed}},
-		Rules: []detector.RuleStatus{
+		Totals: []report.MitigationTotal{{Action: report.Refresh, Result: report.Done, Count: 1200}, {Action: report.Refresh, Result: report.Failed}},
+		Rules: []report.RuleStatus{
 			{Rule: "sound:{id}"},
-			{Rule: "p:{id}", BreakerOpen: true, Misrouted: true, Stopped: []detector.StoppedAction{{Action: detector.TTLBump, Reason: "it reloads"}}},
-			{Rule: "q:{id}", Held: []detector.StoppedAction{{Action: detector.Refresh, Reason: "MONITOR is off"}}},
+			{Rule: "p:{id}", BreakerOpen: true, Misrouted: true, Stopped: []report.StoppedAction{{Action: report.TTLBump, Reason: "it reloads"}}},
+			{Rule: "q:{id}", Held: []report.StoppedAction{{Action: report.Refresh, Reason: "MONITOR is off"}}},
 		},
 	}
 	for n := range 11 {
-		m.Recent = append(m.Recent, detector.Mitigation{Action: detector.Refresh, Key: fmt.Sprint("p:", n), Count: 1, Result: detector.Done, Reason: "it was due"})
+		m.Recent = append(m.Recent, report.Mitigation{Action: report.Refresh, Key: fmt.Sprint("p:", n), Count: 1, Result: report.Done, Reason: "it was due"})
 	}
-	m.Recent = append(m.Recent, detector.Mitigation{Action: detector.Spread, Rule: "p:{id}", Count: 500, Result: detector.Done, Reason: "a wave"})
-	flat := func(m detector.MitigationReport) string {
+	m.Recent = append(m.Recent, report.Mitigation{Action: report.Spread, Rule: "p:{id}", Count: 500, Result: report.Done, Reason: "a wave"})
+	flat := func(m report.MitigationReport) string {
 		var out strings.Builder
-		if err := Text(&out, &detector.Report{Mitigation: m}); err != nil {
+		if err := Text(&out, &report.Report{Mitigation: m}); err != nil {
 			t.Fatal(err)
 		}
 		return strings.Join(strings.Fields(out.String()), " ")
@@ -43,10 +43,10 @@ func TestMitigationIsToldTroubleFirst(t *testing.T) {
 	if strings.Contains(got, "sound") || strings.Contains(got, "`p:1`") {
 		t.Errorf("too much in:\n%s", got)
 	}
-	if got := flat(detector.MitigationReport{Mode: "dry-run"}); !strings.Contains(got, "nothing was written No action has been due.") {
+	if got := flat(report.MitigationReport{Mode: "dry-run"}); !strings.Contains(got, "nothing was written No action has been due.") {
 		t.Errorf("a dry run:\n%s", got)
 	}
-	if got := flat(detector.MitigationReport{Mode: "off"}); strings.Contains(got, "itigation") {
+	if got := flat(report.MitigationReport{Mode: "off"}); strings.Contains(got, "itigation") {
 		t.Errorf("off:\n%s", got)
 	}
 }

@@ -5,15 +5,14 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/drover/drover/collector"
-	"github.com/drover/drover/detector"
-	"github.com/drover/drover/detector/units"
+	"github.com/drover/drover/report"
+	"github.com/drover/drover/report/units"
 )
 
 const maxMonitorNotices = 2
 
 // MonitorNotice says, for a terminal, where MONITOR is off, why, and how to get it. It is empty if there is no such node.
-func MonitorNotice(sources []detector.Source) string {
+func MonitorNotice(sources []report.Source) string {
 	var t text
 	if lines := monitorNotice(sources); len(lines) > 0 {
 		t.section(section{Lines: lines})
@@ -22,10 +21,10 @@ func MonitorNotice(sources []detector.Source) string {
 }
 
 // monitorNotice tells of nodes with the same best remedy together.
-func monitorNotice(sources []detector.Source) []line {
+func monitorNotice(sources []report.Source) []line {
 	var d document
 	d.heading("")
-	sources = only(sources, func(s detector.Source) bool { return s.Up && s.MonitorOff != nil && len(s.MonitorOff.Remedies) > 0 })
+	sources = only(sources, func(s report.Source) bool { return s.Up && s.MonitorOff != nil && len(s.MonitorOff.Remedies) > 0 })
 	for n := 0; len(sources) > 0; n++ {
 		if n == maxMonitorNotices {
 			d.say("MONITOR is off on " + units.Counted(uint64(len(sources)), "more node") + "; the report's JSON says why.")
@@ -33,7 +32,7 @@ func monitorNotice(sources []detector.Source) []line {
 		}
 		first, before := sources[0], len(sources)
 		off := first.MonitorOff
-		sources = slices.DeleteFunc(sources, func(s detector.Source) bool {
+		sources = slices.DeleteFunc(sources, func(s report.Source) bool {
 			return s.MonitorOff.Remedies[0] == off.Remedies[0] && s.MonitorOff.RanksKeys == off.RanksKeys
 		})
 		where := bare(first.Name) + inCache(first.Cache)
@@ -53,7 +52,7 @@ func monitorNotice(sources []detector.Source) []line {
 	return d.last().Lines
 }
 
-func (d *document) advise(lead string, r collector.Remedy) {
+func (d *document) advise(lead string, r report.Remedy) {
 	d.add(hanging, lead+ownQuotes(r.Text))
 	if r.Command != "" {
 		d.add(remedy, bare(r.Command))
@@ -61,9 +60,9 @@ func (d *document) advise(lead string, r collector.Remedy) {
 }
 
 // withoutRepeats points to the notice in place of a remedy that it has given.
-func withoutRepeats(spots []detector.BlindSpot, sources []detector.Source) (out []detector.BlindSpot) {
+func withoutRepeats(spots []report.BlindSpot, sources []report.Source) (out []report.BlindSpot) {
 	for _, spot := range spots {
-		if strings.HasPrefix(spot.Remedy, collector.MonitorOffLead) && slices.ContainsFunc(sources, func(s detector.Source) bool { return s.MonitorOff != nil }) {
+		if strings.HasPrefix(spot.Remedy, report.MonitorOffLead) && slices.ContainsFunc(sources, func(s report.Source) bool { return s.MonitorOff != nil }) {
 			spot.Remedy = "See the top of this report."
 		}
 		out = append(out, spot)

@@ -6,18 +6,17 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/drover/drover/collector"
-	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 func TestEveryFormatBeginsWithWhyMonitorIsOff(t *testing.T) {
-	r := &detector.Report{}
+	r := &report.Report{}
 	for n := range 30 {
-		off := &collector.MonitorOff{Reason: "No <room>.", Remedies: []collector.Remedy{{Text: "Lower it:", Command: "CONFIG SET limit " + strconv.Itoa(n%3)}}}
-		r.Sources = append(r.Sources, detector.Source{Name: "node" + strconv.Itoa(n), Up: true, MonitorOff: off})
-		r.BlindSpots = []detector.BlindSpot{{Kind: detector.HotKey, Reason: "Hits are not seen.", Remedy: off.String()}}
+		off := &report.MonitorOff{Reason: "No <room>.", Remedies: []report.Remedy{{Text: "Lower it:", Command: "CONFIG SET limit " + strconv.Itoa(n%3)}}}
+		r.Sources = append(r.Sources, report.Source{Name: "node" + strconv.Itoa(n), Up: true, MonitorOff: off})
+		r.BlindSpots = []report.BlindSpot{{Kind: report.HotKey, Reason: "Hits are not seen.", Remedy: off.String()}}
 	}
-	for name, write := range map[string]func(io.Writer, *detector.Report) error{"text": Text, "Markdown": Markdown, "HTML": HTML} {
+	for name, write := range map[string]func(io.Writer, *report.Report) error{"text": Text, "Markdown": Markdown, "HTML": HTML} {
 		var out strings.Builder
 		if err := write(&out, r); err != nil {
 			t.Fatal(err)
@@ -36,8 +35,8 @@ func TestEveryFormatBeginsWithWhyMonitorIsOff(t *testing.T) {
 }
 
 func TestTheNoticeDoesNotDenyHotKeysThatAreRanked(t *testing.T) {
-	off := &collector.MonitorOff{Remedies: []collector.Remedy{{Text: "Lower it."}}, RanksKeys: true}
-	text := MonitorNotice([]detector.Source{{Name: "a:1", Up: true, MonitorOff: off.Edited(strings.TrimSpace)}})
+	off := &report.MonitorOff{Remedies: []report.Remedy{{Text: "Lower it."}}, RanksKeys: true}
+	text := MonitorNotice([]report.Source{{Name: "a:1", Up: true, MonitorOff: off.Edited(strings.TrimSpace)}})
 	if !strings.Contains(text, "HOTKEYS") || strings.Contains(text, "ttl_bump") {
 		t.Error(text)
 	}

@@ -4,19 +4,19 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/drover/drover/detector"
-	"github.com/drover/drover/detector/units"
+	"github.com/drover/drover/report"
+	"github.com/drover/drover/report/units"
 )
 
 const maxShards = 10
 
 // severalServers reports whether a node's name tells the reader anything. Recordings have no shard.
-func severalServers(r *detector.Report) bool {
-	return len(r.Nodes()) > 1 && slices.ContainsFunc(r.Sources, func(s detector.Source) bool { return s.Shard != "" })
+func severalServers(r *report.Report) bool {
+	return len(r.Nodes()) > 1 && slices.ContainsFunc(r.Sources, func(s report.Source) bool { return s.Shard != "" })
 }
 
 // place is a sentence on where an incident happened, if that is not obvious.
-func place(i *detector.Incident, nameNode bool) string {
+func place(i *report.Incident, nameNode bool) string {
 	switch {
 	case i.Node != "" && i.Slot != nil:
 		return fmt.Sprintf(" It is on node %s, slot %d.", i.Node, *i.Slot)
@@ -41,8 +41,8 @@ func fromSamples(estimated bool) string {
 }
 
 // sampling gives the coverage and cost of the node that was seen least.
-func (d *document) sampling(r *detector.Report) {
-	var least *detector.Source
+func (d *document) sampling(r *report.Report) {
+	var least *report.Source
 	var sampled uint64
 	nodes := r.Nodes()
 	for n := range nodes {
@@ -69,10 +69,10 @@ func (d *document) sampling(r *detector.Report) {
 	d.say(fmt.Sprintf("%s saw %s, at an estimated cost to Redis of %s of a core.", subject, seen, units.Percent(least.Cost)))
 }
 
-func (d *document) shards(shards []detector.Shard) {
-	severalClusters := slices.ContainsFunc(shards, func(s detector.Shard) bool { return s.Keyspace != shards[0].Keyspace })
-	cacheOf := func(s detector.Shard) string { return s.Cache }
-	fairTable(d, "Shards", "commands a second\tskew (1 is even)\tprimary", shards, maxShards, cacheOf, func(s detector.Shard) string {
+func (d *document) shards(shards []report.Shard) {
+	severalClusters := slices.ContainsFunc(shards, func(s report.Shard) bool { return s.Keyspace != shards[0].Keyspace })
+	cacheOf := func(s report.Shard) string { return s.Cache }
+	fairTable(d, "Shards", "commands a second\tskew (1 is even)\tprimary", shards, maxShards, cacheOf, func(s report.Shard) string {
 		if severalClusters {
 			s.Name += " of " + s.Keyspace
 		}

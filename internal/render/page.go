@@ -12,8 +12,8 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/drover/drover/detector"
-	"github.com/drover/drover/detector/units"
+	"github.com/drover/drover/report"
+	"github.com/drover/drover/report/units"
 )
 
 const (
@@ -52,10 +52,10 @@ type Live struct {
 }
 
 // HTML writes a masked report as one self-contained file, with no script.
-func HTML(w io.Writer, r *detector.Report) error { return pageTemplate.Execute(w, newPage(r, nil)) }
+func HTML(w io.Writer, r *report.Report) error { return pageTemplate.Execute(w, newPage(r, nil)) }
 
 // Page writes a masked report as a page that updates itself. Serve it with LivePolicy.
-func Page(w io.Writer, r *detector.Report, live Live) error {
+func Page(w io.Writer, r *report.Report, live Live) error {
 	return pageTemplate.Execute(w, newPage(r, &live))
 }
 
@@ -81,18 +81,18 @@ type page struct {
 	Verdict, AsOf         string
 	Summary, MonitorOff   []line
 	Totals                []tile
-	Sources               []detector.Source
+	Sources               []report.Source
 	MoreSources           string
 	Linked                *card
 	Now, Ended            []card
 	MoreIncidents         string
 	Lists                 []list
-	report                *detector.Report
+	report                *report.Report
 	caches                caches
 }
 
 type tile struct {
-	Kind        detector.Kind
+	Kind        report.Kind
 	Count, Note string
 	Mood        string
 }
@@ -105,7 +105,7 @@ type list struct {
 
 // entry is an incident with its link. Anchor is empty where the incident stands higher up as well.
 type entry struct {
-	*detector.Incident
+	*report.Incident
 	Anchor, Link, Story, Date string
 }
 
@@ -115,13 +115,13 @@ type card struct {
 	Group        string
 	Lines        []line
 	Chart        *chart
-	Fixes, Other []detector.Advice
+	Fixes, Other []report.Advice
 	Repeats      []entry
 	RepeatCount  string
 	MoreRepeats  string
 }
 
-func newPage(r *detector.Report, live *Live) *page {
+func newPage(r *report.Report, live *Live) *page {
 	p := &page{Live: live, Policy: filePolicy(), Verdict: Verdict(r), Summary: summary(r), report: r, caches: cachesOf(r)}
 	p.MonitorOff = monitorNotice(r.Sources)
 	if !r.End.IsZero() {
@@ -130,7 +130,7 @@ func newPage(r *detector.Report, live *Live) *page {
 	if live != nil && live.Age > staleAfter {
 		p.Stale = units.Seconds(live.Age.Seconds())
 	}
-	down := func(s detector.Source) bool { return !s.Up }
+	down := func(s report.Source) bool { return !s.Up }
 	sources := firstThose(r.Sources, down)
 	p.Sources, p.MoreSources = sources[:min(len(sources), maxSources)], p.pointer(andMore(len(sources)-maxSources))
 	p.totals()
@@ -156,7 +156,7 @@ func (p *page) pointer(more string) string {
 	return strings.Replace(more, jsonFlag, p.Live.ReportPath, 1)
 }
 
-func fixTitle(a detector.Advice) string {
+func fixTitle(a report.Advice) string {
 	return sentenceStart(strings.ReplaceAll(fixName(a), "ttl", "TTL"))
 }
 
@@ -169,12 +169,12 @@ func (p *page) totals() {
 		t := tile{Kind: total.Kind, Count: units.Number(total.Incidents)}
 		switch {
 		case total.Critical > 0 && total.Critical == total.Incidents:
-			t.Mood, t.Note = string(detector.Critical), "critical"
+			t.Mood, t.Note = string(report.Critical), "critical"
 		case total.Critical > 0:
-			t.Mood, t.Note = string(detector.Critical), "with "+units.Number(total.Critical)+" critical"
+			t.Mood, t.Note = string(report.Critical), "with "+units.Number(total.Critical)+" critical"
 		case total.Incidents > 0:
-			t.Mood, t.Note = string(detector.Warning), english.PluralWord(int(min(total.Incidents, 2)), "warning", "")
-		case slices.ContainsFunc(p.report.BlindSpots, func(b detector.BlindSpot) bool { return b.Kind == total.Kind }):
+			t.Mood, t.Note = string(report.Warning), english.PluralWord(int(min(total.Incidents, 2)), "warning", "")
+		case slices.ContainsFunc(p.report.BlindSpots, func(b report.BlindSpot) bool { return b.Kind == total.Kind }):
 			t.Note = "may go unseen"
 		}
 		p.Totals = append(p.Totals, t)
@@ -197,14 +197,14 @@ func (p *page) headline(sourceDown bool) {
 			p.Headline += " at " + clock(worst.Start)
 		}
 		p.Headline += plain(inCache(worst.Cache))
-	case slices.ContainsFunc(p.report.Kafka.Topics, func(t detector.Topic) bool { return !t.Up }):
-		p.Mood, p.Headline = string(detector.Warning), "A Kafka topic cannot be reached"
+	case slices.ContainsFunc(p.report.Kafka.Topics, func(t report.Topic) bool { return !t.Up }):
+		p.Mood, p.Headline = string(report.Warning), "A Kafka topic cannot be reached"
 	case sourceDown:
-		p.Mood, p.Headline = string(detector.Warning), "A source cannot be watched"
-	case slices.ContainsFunc(p.report.Kafka.Forwarders, func(f detector.Forwarder) bool { return !f.Up }):
-		p.Mood, p.Headline = string(detector.Warning), "A forwarder is silent"
+		p.Mood, p.Headline = string(report.Warning), "A source cannot be watched"
+	case slices.ContainsFunc(p.report.Kafka.Forwarders, func(f report.Forwarder) bool { return !f.Up }):
+		p.Mood, p.Headline = string(report.Warning), "A forwarder is silent"
 	case len(p.Ended) > 0:
-		latest := slices.MinFunc(p.report.Incidents, func(a, b detector.Incident) int { return p.caches.latestFirst(a.Cache, a.End, b.Cache, b.End) })
+		latest := slices.MinFunc(p.report.Incidents, func(a, b report.Incident) int { return p.caches.latestFirst(a.Cache, a.End, b.Cache, b.End) })
 		p.Headline = "The last incident ended at " + clock(latest.End) + plain(inCache(latest.Cache))
 	default:
 		p.Headline = "No incidents seen"
@@ -213,7 +213,7 @@ func (p *page) headline(sourceDown bool) {
 
 func (p *page) incidents() {
 	if p.Live != nil && p.Live.Incident != "" {
-		if n := slices.IndexFunc(p.report.Incidents, func(i detector.Incident) bool { return i.ID == p.Live.Incident }); n >= 0 {
+		if n := slices.IndexFunc(p.report.Incidents, func(i report.Incident) bool { return i.ID == p.Live.Incident }); n >= 0 {
 			linked := p.card(foldRepeats(p.report.Incidents[n : n+1])[0])
 			linked.Group = "linked"
 			p.Linked = &linked
@@ -238,11 +238,11 @@ func (p *page) incidents() {
 	p.MoreIncidents = p.pointer(andMore(len(groups) - len(p.Now) - len(p.Ended)))
 }
 
-func (g repeats) lasts() bool { return slices.ContainsFunc(g.all, (*detector.Incident).Open) }
+func (g repeats) lasts() bool { return slices.ContainsFunc(g.all, (*report.Incident).Open) }
 
 func (p *page) card(g repeats) card {
 	i := g.worst
-	if open := only(g.all, (*detector.Incident).Open); len(open) > 0 {
+	if open := only(g.all, (*report.Incident).Open); len(open) > 0 {
 		i = open[len(open)-1]
 	} else if i.Timeline == nil && g.latest.Timeline != nil && g.latest.Severity == i.Severity {
 		i = g.latest // the worst is too old to have a chart
@@ -252,7 +252,7 @@ func (p *page) card(g repeats) card {
 		entry: p.entry(i), Group: g.first.ID, Lines: account(g, i, own.nameNodes), Chart: newChart(i, own.blind),
 		Fixes: i.Advice[:best], Other: i.Advice[best:],
 	}
-	others := only(g.all, func(other *detector.Incident) bool { return other != i })
+	others := only(g.all, func(other *report.Incident) bool { return other != i })
 	slices.Reverse(others)
 	for _, other := range others[:min(len(others), maxRepeats)] {
 		c.Repeats = append(c.Repeats, p.entry(other))
@@ -262,7 +262,7 @@ func (p *page) card(g repeats) card {
 }
 
 // entry gives a live link a query, so that it also finds an incident that the page has no room for.
-func (p *page) entry(i *detector.Incident) entry {
+func (p *page) entry(i *report.Incident) entry {
 	e := entry{Incident: i, Anchor: "i-" + i.ID, Link: "#i-" + i.ID, Story: events(i), Date: i.Start.UTC().Format(time.DateTime)}
 	if p.Live != nil {
 		e.Link = "?incident=" + i.ID + e.Link

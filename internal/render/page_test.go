@@ -8,10 +8,10 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
-func livePage(t *testing.T, r *detector.Report, live Live) string {
+func livePage(t *testing.T, r *report.Report, live Live) string {
 	t.Helper()
 	var out strings.Builder
 	if err := Page(&out, r, live); err != nil {
@@ -34,18 +34,18 @@ func TestPageIsBoundedAndFindsEveryIncident(t *testing.T) {
 	for n := range counts {
 		counts[n] = uint32(n * 37 % 101)
 	}
-	r := &detector.Report{}
+	r := &report.Report{}
 	for n := range 6000 {
-		i := detector.Incident{
-			ID: fmt.Sprint(n), Kind: detector.Stampede, Severity: detector.Critical, Key: fmt.Sprint("k", n%100), OriginLoads: 500, Start: at(float64(n)),
-			Timeline: &detector.Timeline{Start: at(float64(n - 10)), StepSeconds: 0.25, Reads: counts, Misses: counts, Fills: counts},
+		i := report.Incident{
+			ID: fmt.Sprint(n), Kind: report.Stampede, Severity: report.Critical, Key: fmt.Sprint("k", n%100), OriginLoads: 500, Start: at(float64(n)),
+			Timeline: &report.Timeline{Start: at(float64(n - 10)), StepSeconds: 0.25, Reads: counts, Misses: counts, Fills: counts},
 		}
 		if n < 5950 {
 			i.End = at(float64(n + 1))
 		}
 		r.Incidents = append(r.Incidents, i)
 	}
-	r.Incidents = append(r.Incidents, detector.Incident{ID: "new", Kind: detector.HotKey, Severity: detector.Warning, Key: "mild", Start: at(7000), End: at(7001)})
+	r.Incidents = append(r.Incidents, report.Incident{ID: "new", Kind: report.HotKey, Severity: report.Warning, Key: "mild", Start: at(7000), End: at(7001)})
 	page := livePage(t, r, Live{})
 	if len(page) > 500_000 {
 		t.Errorf("the page has %d bytes", len(page))
@@ -58,14 +58,14 @@ func TestPageIsBoundedAndFindsEveryIncident(t *testing.T) {
 }
 
 func TestEmptyPageSaysWhatIsWatched(t *testing.T) {
-	r := &detector.Report{Sources: []detector.Source{{Name: "a:6379", Up: true, SeesMisses: true, Commands: 12}}}
+	r := &report.Report{Sources: []report.Source{{Name: "a:6379", Up: true, SeesMisses: true, Commands: 12}}}
 	wantParts(t, livePage(t, r, Live{}), "<h1>No incidents seen", "<code>a:6379</code>", "12 commands, with misses")
-	r.Sources = append(r.Sources, detector.Source{Name: "b:6379", Problem: "connection refused"})
+	r.Sources = append(r.Sources, report.Source{Name: "b:6379", Problem: "connection refused"})
 	wantParts(t, livePage(t, r, Live{Age: time.Minute}), "<h1>A source cannot be watched", "connection refused", "has fallen behind")
 }
 
 func TestChart(t *testing.T) {
-	i := &detector.Incident{Pattern: "p:*", Start: at(1), End: at(2), Timeline: &detector.Timeline{
+	i := &report.Incident{Pattern: "p:*", Start: at(1), End: at(2), Timeline: &report.Timeline{
 		Start: at(0), StepSeconds: 1, Reads: []uint32{5, 5, 10, 5}, Misses: []uint32{0, 4, 0, 0}, Fills: []uint32{0, 0, 2, 0},
 	}}
 	want := &chart{Of: bare("p:*"), Step: "1 s", Steps: 4, From: "25.0%", Width: "25.0%", Ticks: [3]string{"15:00:00", "15:00:02", "15:00:04"}, Lanes: []lane{

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/drover/drover/detector"
-	"github.com/drover/drover/detector/units"
+	"github.com/drover/drover/report"
+	"github.com/drover/drover/report/units"
 )
 
 const (
@@ -15,8 +15,8 @@ const (
 )
 
 // logStory tells an incident that only the database saw.
-func logStory(i *detector.Incident) string {
-	if i.Kind == detector.Penetration {
+func logStory(i *report.Incident) string {
+	if i.Kind == report.Penetration {
 		return fmt.Sprintf("The database was asked for %s that do not exist, starting at %s. That took %s %s%s%s.",
 			about(i.Estimated)+units.Counted(i.DistinctKeys, "id"), clock(i.Start),
 			about(i.Estimated)+units.Counted(i.OriginLoads, "lookup"), lasted(i), peak(i), spent(i))
@@ -35,21 +35,21 @@ func logStory(i *detector.Incident) string {
 }
 
 // databaseSide is a sentence on what the log holds of an incident in the cache.
-func databaseSide(i *detector.Incident) string {
+func databaseSide(i *report.Incident) string {
 	if i.DatabaseLoads == 0 || i.LogOnly() {
 		return ""
 	}
 	return " The database logged " + units.Counted(i.DatabaseLoads, "load") + spent(i) + "."
 }
 
-func spent(i *detector.Incident) string {
+func spent(i *report.Incident) string {
 	if i.DatabaseSeconds == 0 {
 		return ""
 	}
 	return ", and spent " + units.Seconds(i.DatabaseSeconds) + " on them"
 }
 
-func queryLine(i *detector.Incident) string {
+func queryLine(i *report.Incident) string {
 	if i.Query == "" {
 		return ""
 	}
@@ -57,7 +57,7 @@ func queryLine(i *detector.Incident) string {
 }
 
 // logCaveats says what a reader must know before trusting the log's figures.
-func logCaveats(log detector.LogStatus) (sentences string) {
+func logCaveats(log report.LogStatus) (sentences string) {
 	if log.Partial {
 		sentences = " The query log is partial, so its counts may be too low."
 	}
@@ -71,13 +71,13 @@ func logCaveats(log detector.LogStatus) (sentences string) {
 	return sentences
 }
 
-func (d *document) queries(queries []detector.Query, log detector.LogStatus) {
+func (d *document) queries(queries []report.Query, log report.LogStatus) {
 	title := "Queries"
 	if log.Partial {
 		title += ", from a partial log"
 	}
-	cacheOf := func(q detector.Query) string { return q.Cache }
-	fairTable(d, title, "executions\ttime\tno rows\tquery", queries, maxQueries, cacheOf, func(q detector.Query) string {
+	cacheOf := func(q report.Query) string { return q.Cache }
+	fairTable(d, title, "executions\ttime\tno rows\tquery", queries, maxQueries, cacheOf, func(q report.Query) string {
 		// A log may hold neither figure, and a zero would pass for one.
 		seconds, noRows, query := "-", "-", bare(shortened(q.Query))
 		if q.Seconds > 0 {

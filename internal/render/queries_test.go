@@ -5,23 +5,23 @@ import (
 	"testing"
 	"time"
 
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/mask"
+	"github.com/drover/drover/report"
 )
 
 func TestTheDatabasesSideIsTold(t *testing.T) {
 	start := time.Unix(60, 0)
 	end := start.Add(time.Second)
-	r := &detector.Report{
-		Commands: 5, Statements: 90, Log: detector.LogStatus{Read: true, Partial: true, SkewSeconds: -4},
-		Sources:  []detector.Source{{Name: "a:1", Shard: "a:1", SeesMisses: true}, {Name: "db.log", Log: true}},
-		Patterns: []detector.PatternStats{{Pattern: "p:*", Traffic: detector.Traffic{Reads: 5}}},
-		Queries:  []detector.Query{{Query: "SELECT a FROM p", Count: 40, Seconds: 12, NoRows: 7, Pattern: "p:*"}},
-		Incidents: []detector.Incident{
-			{Kind: detector.Stampede, Start: start, End: end, Node: "a:1", Key: "p:1", Query: "SELECT \x1b FROM p", DatabaseLoads: 40, DatabaseSeconds: 12},
-			{Kind: detector.Stampede, Start: start, End: end, Query: "SELECT a FROM menus", OriginLoads: 30, Connections: 9},
-			{Kind: detector.Stampede, Start: start, End: end, Query: "SELECT a FROM rates"},
-			{Kind: detector.Penetration, Start: start, End: end, Query: "SELECT a FROM users", OriginLoads: 20, DistinctKeys: 19},
+	r := &report.Report{
+		Commands: 5, Statements: 90, Log: report.LogStatus{Read: true, Partial: true, SkewSeconds: -4},
+		Sources:  []report.Source{{Name: "a:1", Shard: "a:1", SeesMisses: true}, {Name: "db.log", Log: true}},
+		Patterns: []report.PatternStats{{Pattern: "p:*", Traffic: report.Traffic{Reads: 5}}},
+		Queries:  []report.Query{{Query: "SELECT a FROM p", Count: 40, Seconds: 12, NoRows: 7, Pattern: "p:*"}},
+		Incidents: []report.Incident{
+			{Kind: report.Stampede, Start: start, End: end, Node: "a:1", Key: "p:1", Query: "SELECT \x1b FROM p", DatabaseLoads: 40, DatabaseSeconds: 12},
+			{Kind: report.Stampede, Start: start, End: end, Query: "SELECT a FROM menus", OriginLoads: 30, Connections: 9},
+			{Kind: report.Stampede, Start: start, End: end, Query: "SELECT a FROM rates"},
+			{Kind: report.Penetration, Start: start, End: end, Query: "SELECT a FROM users", OriginLoads: 20, DistinctKeys: 19},
 		},
 	}
 	var out strings.Builder

@@ -7,22 +7,22 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/drover/drover/detector"
-	"github.com/drover/drover/detector/units"
+	"github.com/drover/drover/report"
+	"github.com/drover/drover/report/units"
 )
 
 // repeats are the incidents of one kind on one key or pattern.
 type repeats struct {
-	first, worst, latest *detector.Incident
-	all                  []*detector.Incident // oldest first
+	first, worst, latest *report.Incident
+	all                  []*report.Incident // oldest first
 	loads                uint64
 }
 
 // foldRepeats groups incidents, which come oldest first, and puts the worst group first.
-func foldRepeats(incidents []detector.Incident) []repeats {
+func foldRepeats(incidents []report.Incident) []repeats {
 	type subject struct {
-		kind                             detector.Kind
-		cause                            detector.Cause
+		kind                             report.Kind
+		cause                            report.Cause
 		db                               uint32
 		cache, node, key, pattern, query string
 	}
@@ -38,11 +38,11 @@ func foldRepeats(incidents []detector.Incident) []repeats {
 		if i.LogOnly() {
 			s.query = i.Query
 		}
-		if i.Kind == detector.Avalanche {
+		if i.Kind == report.Avalanche {
 			s.pattern, s.cause = "", i.Cause
 		}
 		place, seen := index[s]
-		if i.Repeat.Count > 0 && i.Cause == detector.CauseSlotRollover {
+		if i.Repeat.Count > 0 && i.Cause == report.CauseSlotRollover {
 			if previous, ok := byID[id{i.Cache, i.Repeat.PreviousID}]; ok {
 				place, seen, index[s] = previous, true, previous // a time-slot key has a new name each time
 			}
@@ -65,16 +65,16 @@ func foldRepeats(incidents []detector.Incident) []repeats {
 }
 
 // rhythm says how an incident repeats and when it is due again, as far as either is known.
-func rhythm(i *detector.Incident) string {
+func rhythm(i *report.Incident) string {
 	var sentences []string
 	if r := i.Repeat; r.EverySeconds > 0 {
 		because := ""
 		switch {
-		case r.Because == detector.RepeatsWithSlot:
+		case r.Because == report.RepeatsWithSlot:
 			because = ", when the slot turns"
-		case r.Because == detector.RepeatsWithTTL && i.Kind == detector.SynchronizedExpiry:
+		case r.Because == report.RepeatsWithTTL && i.Kind == report.SynchronizedExpiry:
 			because = ", the keys' TTL"
-		case r.Because == detector.RepeatsWithTTL:
+		case r.Because == report.RepeatsWithTTL:
 			because = ", the key's TTL"
 		}
 		sentences = append(sentences, "It repeats every "+units.Seconds(r.EverySeconds)+because+"; "+humanize.Ordinal(r.Count)+" time.")
@@ -87,9 +87,9 @@ func rhythm(i *detector.Incident) string {
 	return strings.Join(sentences, " ")
 }
 
-func worseFirst(a, b *detector.Incident, aLoads, bLoads uint64) int {
+func worseFirst(a, b *report.Incident, aLoads, bLoads uint64) int {
 	if a.Severity != b.Severity {
-		if a.Severity == detector.Critical {
+		if a.Severity == report.Critical {
 			return -1
 		}
 		return 1

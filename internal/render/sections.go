@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/drover/drover/detector"
-	"github.com/drover/drover/detector/units"
+	"github.com/drover/drover/report"
+	"github.com/drover/drover/report/units"
 )
 
 // A report for people shows this much of each list. JSON has it all.
@@ -25,8 +25,8 @@ const (
 )
 
 // Verdict sums up a report in one line.
-func Verdict(r *detector.Report) string {
-	var all detector.KindTotal
+func Verdict(r *report.Report) string {
+	var all report.KindTotal
 	var kinds []string
 	for _, total := range r.Totals {
 		all.Incidents += total.Incidents
@@ -51,13 +51,13 @@ func Verdict(r *detector.Report) string {
 		verdict += ", " + units.Number(all.Critical) + " critical"
 	}
 	if all.OriginLoads > 0 {
-		estimated := slices.ContainsFunc(r.Incidents, func(i detector.Incident) bool { return i.Estimated && i.OriginLoads > 0 })
+		estimated := slices.ContainsFunc(r.Incidents, func(i report.Incident) bool { return i.Estimated && i.OriginLoads > 0 })
 		verdict += ", " + about(estimated) + units.Counted(all.OriginLoads, "origin load")
 	}
 	return verdict + " (" + strings.Join(kinds, ", ") + ")."
 }
 
-func (d *document) summary(r *detector.Report) {
+func (d *document) summary(r *report.Report) {
 	read := "Read " + about(r.Estimated) + units.Counted(r.Commands, "command")
 	if r.Commands == 0 && r.Events > 0 {
 		read = "Read " + units.Counted(r.Events, "notification")
@@ -96,8 +96,8 @@ func (d *document) summary(r *detector.Report) {
 	d.sampling(r)
 }
 
-func (d *document) due(forecasts []detector.Forecast, c caches) {
-	table(d, dueTitle, "at\tin\texpected loads\twhat", forecasts, maxForecasts, func(f detector.Forecast) string {
+func (d *document) due(forecasts []report.Forecast, c caches) {
+	table(d, dueTitle, "at\tin\texpected loads\twhat", forecasts, maxForecasts, func(f report.Forecast) string {
 		what := quoted(shortened(f.Key))
 		switch {
 		case f.DistinctKeys > 1:
@@ -110,7 +110,7 @@ func (d *document) due(forecasts []detector.Forecast, c caches) {
 			what += on(f.Node)
 		}
 		what += inCache(f.Cache)
-		if f.Cause == detector.CauseSlotRollover {
+		if f.Cause == report.CauseSlotRollover {
 			what += ", when the slot turns"
 		}
 		if f.LoadAssumed {
@@ -121,7 +121,7 @@ func (d *document) due(forecasts []detector.Forecast, c caches) {
 }
 
 // blindSpots tells a reason once, however many kinds it hides, and in however many caches.
-func (d *document) blindSpots(spots []detector.BlindSpot) {
+func (d *document) blindSpots(spots []report.BlindSpot) {
 	if len(spots) > 0 {
 		d.heading("Blind spots")
 	}
@@ -129,10 +129,10 @@ func (d *document) blindSpots(spots []detector.BlindSpot) {
 		text, remedy string
 		named        bool
 	}
-	causes, kinds := grouped(spots, func(b detector.BlindSpot) (detector.BlindSpot, string) {
-		return detector.BlindSpot{Cache: b.Cache, Reason: b.Reason, Remedy: b.Remedy}, KindName(b.Kind)
+	causes, kinds := grouped(spots, func(b report.BlindSpot) (report.BlindSpot, string) {
+		return report.BlindSpot{Cache: b.Cache, Reason: b.Reason, Remedy: b.Remedy}, KindName(b.Kind)
 	})
-	tellings, names := grouped(causes, func(b detector.BlindSpot) (telling, string) {
+	tellings, names := grouped(causes, func(b report.BlindSpot) (telling, string) {
 		return telling{strings.Join(kinds[b], ", ") + ": " + b.Reason, b.Remedy, b.Cache != ""}, b.Cache
 	})
 	for _, t := range tellings {
@@ -154,20 +154,20 @@ func grouped[T any, K comparable](all []T, split func(T) (K, string)) (keys []K,
 	return keys, words
 }
 
-func (d *document) topKeys(r *detector.Report) {
+func (d *document) topKeys(r *report.Report) {
 	rate := "average a second"
 	if r.Rolling {
 		rate = "a second now"
 	}
-	cacheOf := func(k detector.TopKey) string { return k.Cache }
-	fairTable(d, "Top keys"+fromSamples(r.Estimated), "commands\t"+rate+"\tkey", r.TopKeys, maxTopKeys, cacheOf, func(k detector.TopKey) string {
+	cacheOf := func(k report.TopKey) string { return k.Cache }
+	fairTable(d, "Top keys"+fromSamples(r.Estimated), "commands\t"+rate+"\tkey", r.TopKeys, maxTopKeys, cacheOf, func(k report.TopKey) string {
 		return fmt.Sprintf("%s\t%s\t%s%s", about(k.Estimated && !r.Estimated)+units.Number(k.Count), units.Rounded(k.Rate), bare(shortened(k.Key)), database(k.DB)+on(k.Keyspace))
 	})
 }
 
-func (d *document) patterns(patterns []detector.PatternStats, c caches, estimated bool) {
-	cacheOf := func(p detector.PatternStats) string { return p.Cache }
-	fairTable(d, "Patterns"+fromSamples(estimated), "reads\tmisses\twrites\torigin loads\tkeys\tTTL\tpattern", patterns, maxPatterns, cacheOf, func(p detector.PatternStats) string {
+func (d *document) patterns(patterns []report.PatternStats, c caches, estimated bool) {
+	cacheOf := func(p report.PatternStats) string { return p.Cache }
+	fairTable(d, "Patterns"+fromSamples(estimated), "reads\tmisses\twrites\torigin loads\tkeys\tTTL\tpattern", patterns, maxPatterns, cacheOf, func(p report.PatternStats) string {
 		misses := units.Number(p.Misses)
 		// Where misses are not reported, a zero would pass for a perfect hit ratio.
 		if c.of(p.Cache).blind && p.Misses == 0 && p.Reads > 0 {
@@ -185,7 +185,7 @@ func (d *document) patterns(patterns []detector.PatternStats, c caches, estimate
 	})
 }
 
-func (d *document) notes(notes []detector.Note) {
+func (d *document) notes(notes []report.Note) {
 	if len(notes) > 0 {
 		d.heading("Notes")
 	}
@@ -202,6 +202,6 @@ func (d *document) notes(notes []detector.Note) {
 	d.more(len(notes) - maxNotes)
 }
 
-func missesUnseen(nodes []detector.Source) bool {
-	return slices.ContainsFunc(nodes, func(s detector.Source) bool { return !s.SeesMisses })
+func missesUnseen(nodes []report.Source) bool {
+	return slices.ContainsFunc(nodes, func(s report.Source) bool { return !s.SeesMisses })
 }

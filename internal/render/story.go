@@ -5,30 +5,30 @@ import (
 	"strings"
 	"time"
 
-	"github.com/drover/drover/detector"
-	"github.com/drover/drover/detector/units"
+	"github.com/drover/drover/report"
+	"github.com/drover/drover/report/units"
 )
 
 // Story tells a masked incident in a sentence or two. Its key or pattern stands between backticks,
 // as do its cache and its query, and times are in UTC.
-func Story(i *detector.Incident) string {
+func Story(i *report.Incident) string {
 	return plain(strings.TrimSpace(cacheLead(i.Cache) + events(i) + databaseSide(i) + " " + queryLine(i)))
 }
 
-func events(i *detector.Incident) string {
+func events(i *report.Incident) string {
 	if i.LogOnly() {
 		return logStory(i)
 	}
 	switch i.Kind {
-	case detector.Stampede:
+	case report.Stampede:
 		return stampedeStory(i)
-	case detector.HotKey:
+	case report.HotKey:
 		return hotKeyStory(i)
-	case detector.SynchronizedExpiry:
+	case report.SynchronizedExpiry:
 		return waveStory(i)
-	case detector.Penetration:
+	case report.Penetration:
 		return penetrationStory(i)
-	case detector.Avalanche:
+	case report.Avalanche:
 		return avalancheStory(i)
 	default:
 		return fmt.Sprintf("%s had an incident at %s, with %s.", subject(i), clock(i.Start), loads(i))
@@ -36,20 +36,20 @@ func events(i *detector.Incident) string {
 }
 
 // KindName is a kind of incident in plain words.
-func KindName(kind detector.Kind) string { return strings.ReplaceAll(string(kind), "_", " ") }
+func KindName(kind report.Kind) string { return strings.ReplaceAll(string(kind), "_", " ") }
 
-func stampedeStory(i *detector.Incident) string {
+func stampedeStory(i *report.Incident) string {
 	happened := "was missing"
 	switch i.Cause {
-	case detector.CauseExpiry:
+	case report.CauseExpiry:
 		happened = "expired"
-	case detector.CauseInvalidation:
+	case report.CauseInvalidation:
 		happened = "was deleted"
-	case detector.CauseEviction:
+	case report.CauseEviction:
 		happened = "was evicted"
-	case detector.CauseColdStart:
+	case report.CauseColdStart:
 		happened = "was not yet cached"
-	case detector.CauseSlotRollover:
+	case report.CauseSlotRollover:
 		happened = "was a new key when its " + slot(i) + " turned"
 	}
 	outcome := "each loaded it from the origin, where one load would do"
@@ -62,13 +62,13 @@ func stampedeStory(i *detector.Incident) string {
 	}
 	story := fmt.Sprintf("%s %s at %s. %s%s missed it %s and %s.",
 		subject(i), happened, clock(i.Start), sentenceStart(about(i.Estimated)+units.Counted(i.OriginLoads, "request")), hosts(i), span, outcome)
-	if i.TTLSeconds > 0 && i.Cause != detector.CauseSlotRollover {
+	if i.TTLSeconds > 0 && i.Cause != report.CauseSlotRollover {
 		story += " The key's TTL is " + units.Seconds(i.TTLSeconds) + "."
 	}
 	return story
 }
 
-func hotKeyStory(i *detector.Incident) string {
+func hotKeyStory(i *report.Incident) string {
 	var traffic []string
 	if i.Reads > 0 || i.Writes == 0 {
 		traffic = append(traffic, units.Counted(i.Reads, "read"))
@@ -82,14 +82,14 @@ func hotKeyStory(i *detector.Incident) string {
 		subject(i), clock(i.Start), about(i.Estimated), strings.Join(traffic, " and "), hosts(i), lasted(i), peak(i))
 }
 
-func waveStory(i *detector.Incident) string {
+func waveStory(i *report.Incident) string {
 	keys := sentenceStart(about(i.Estimated)+units.Counted(i.DistinctKeys, "key")) + " of " + pattern(i)
-	if i.Cause == detector.CauseSlotRollover {
+	if i.Cause == report.CauseSlotRollover {
 		return fmt.Sprintf("%s missed together when their %s turned at %s. %s", keys, slot(i), clock(i.Start), cost(i))
 	}
 	story := fmt.Sprintf("%s expired together at %s. %s", keys, clock(i.Start), cost(i))
 	switch {
-	case i.TTLSeconds > 0 && i.Defence == detector.NarrowJitter:
+	case i.TTLSeconds > 0 && i.Defence == report.NarrowJitter:
 		story += " Their TTLs of about " + units.Seconds(i.TTLSeconds) + " differ by only " + units.Seconds(i.JitterSeconds) + "."
 	case i.TTLSeconds > 0:
 		story += " They share a TTL of " + units.Seconds(i.TTLSeconds) + "."
@@ -97,16 +97,16 @@ func waveStory(i *detector.Incident) string {
 	return story
 }
 
-func avalancheStory(i *detector.Incident) string {
+func avalancheStory(i *report.Incident) string {
 	happened := "The cache lost its keys"
 	switch i.Cause {
-	case detector.CauseFlush:
+	case report.CauseFlush:
 		happened = "The cache" + database(i.DB) + " was flushed"
-	case detector.CauseRestart:
+	case report.CauseRestart:
 		happened = "The cache came back empty, as after a restart,"
-	case detector.CauseFailover:
+	case report.CauseFailover:
 		happened = "The cache failed over to a node that lacked its keys"
-	case detector.CauseEviction:
+	case report.CauseEviction:
 		happened = "The cache began to evict keys in bulk"
 	}
 	story := fmt.Sprintf("%s at %s. %s", happened, clock(i.Start), cost(i))
@@ -115,24 +115,24 @@ func avalancheStory(i *detector.Incident) string {
 	} else if i.DistinctKeys > 0 {
 		story += " It reloaded " + about(i.Estimated) + units.Counted(i.DistinctKeys, "key") + "."
 	}
-	if i.Pattern != "" && i.Pattern != detector.OverflowPattern {
+	if i.Pattern != "" && i.Pattern != report.OverflowPattern {
 		story += " " + quoted(i.Pattern) + " was hit hardest."
 	}
 	return story
 }
 
-func cost(i *detector.Incident) string {
+func cost(i *report.Incident) string {
 	return fmt.Sprintf("That caused %s%s %s%s.", loads(i), hosts(i), lasted(i), peak(i))
 }
 
-func slot(i *detector.Incident) string {
+func slot(i *report.Incident) string {
 	if i.SlotSeconds == 0 {
 		return "time slot"
 	}
 	return units.Seconds(i.SlotSeconds) + " time slot"
 }
 
-func penetrationStory(i *detector.Incident) string {
+func penetrationStory(i *report.Incident) string {
 	asked := fmt.Sprintf("%s of %s that do not exist were asked for", sentenceStart(about(i.Estimated)+units.Counted(i.DistinctKeys, "id")), pattern(i))
 	if i.Key != "" || i.DistinctKeys == 1 {
 		asked = subject(i) + " does not exist, and was asked for again and again"
@@ -140,7 +140,7 @@ func penetrationStory(i *detector.Incident) string {
 	return fmt.Sprintf("%s, starting at %s. %s", asked, clock(i.Start), cost(i))
 }
 
-func subject(i *detector.Incident) string {
+func subject(i *report.Incident) string {
 	switch {
 	case i.OneField && i.Key == "":
 		return "A field of a key of " + pattern(i)
@@ -152,7 +152,7 @@ func subject(i *detector.Incident) string {
 	return quoted(i.Key) + database(i.DB)
 }
 
-func pattern(i *detector.Incident) string { return quoted(i.Pattern) + database(i.DB) }
+func pattern(i *report.Incident) string { return quoted(i.Pattern) + database(i.DB) }
 
 func clock(t time.Time) string { return t.UTC().Format(time.TimeOnly) }
 
@@ -163,7 +163,7 @@ func database(db uint32) string {
 	return fmt.Sprintf(" (db %d)", db)
 }
 
-func loads(i *detector.Incident) string {
+func loads(i *report.Incident) string {
 	if i.Unconfirmed {
 		return about(i.Estimated) + units.Counted(i.OriginLoads, "unconfirmed origin load")
 	}
@@ -184,14 +184,14 @@ func sentenceStart(s string) string {
 	return strings.ToUpper(s[:first]) + s[first:]
 }
 
-func hosts(i *detector.Incident) string {
+func hosts(i *report.Incident) string {
 	if i.Hosts == 0 {
 		return ""
 	}
 	return " from " + units.Counted(uint64(i.Hosts), "host")
 }
 
-func lasted(i *detector.Incident) string {
+func lasted(i *report.Incident) string {
 	if i.Open() {
 		return "so far"
 	}
@@ -199,7 +199,7 @@ func lasted(i *detector.Incident) string {
 }
 
 // peak is left out for an incident so short that its busiest second is all of it.
-func peak(i *detector.Incident) string {
+func peak(i *report.Incident) string {
 	if i.PeakRate == 0 || !i.Open() && i.End.Sub(i.Start).Seconds() <= 1 {
 		return ""
 	}

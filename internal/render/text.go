@@ -7,13 +7,13 @@ import (
 	"text/tabwriter"
 	"unicode/utf8"
 
-	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 const lineWidth = 100
 
 // Text writes a masked report for a terminal, worst thing first.
-func Text(w io.Writer, r *detector.Report) error {
+func Text(w io.Writer, r *report.Report) error {
 	var t text
 	t.WriteString(Verdict(r) + "\n")
 	for _, l := range summary(r) {

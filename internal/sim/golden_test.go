@@ -16,6 +16,7 @@ import (
 
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 var (
@@ -32,7 +33,7 @@ var lastDigits = regexp.MustCompile(`(\.\d{4})\d+`)
 func transcribe(out io.Writer, w *world, view View, window time.Duration) {
 	digest, began := xxh3.New(), w.wire[0].time.UTC()
 	absorb := func(text []byte, err error) { fmt.Fprint(digest, err, lastDigits.ReplaceAllString(string(text), "$1")) }
-	f := w.feed(view, detector.Config{Window: window, OnIncident: func(in detector.Incident) {
+	f := w.feed(view, detector.Config{Window: window, OnIncident: func(in report.Incident) {
 		if absorb(json.Marshal(in)); !in.Open() {
 			fmt.Fprintf(out, "  %s: %s %s %s, %d loads, %.2fs to %.2fs, seen at %.2fs\n", view, in.Kind, strings.TrimSpace(in.Key+" "+in.Pattern), in.Cause,
 				in.OriginLoads, in.Start.Sub(began).Seconds(), in.End.Sub(began).Seconds(), in.DetectedAt.Sub(began).Seconds())
@@ -47,7 +48,7 @@ func transcribe(out io.Writer, w *world, view View, window time.Duration) {
 			absorb(json.Marshal(f.detector.NextProbes(1)))
 		}
 	}
-	absorb(json.Marshal(f.replay(w, func(outlook, *detector.Report) {})))
+	absorb(json.Marshal(f.replay(w, func(outlook, *report.Report) {})))
 	fmt.Fprintf(out, "  %s: %016x\n", view, digest.Sum64())
 }
 

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/collector"
-	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 // grader marks the reports of one view against the truth.
@@ -29,19 +29,19 @@ func (g grader) clock(t collector.Time) string {
 	return fmt.Sprintf("%.2fs", t.Sub(g.world.wire[0].time).Seconds())
 }
 
-func declaresBlind(report *detector.Report, kind detector.Kind) bool {
-	return slices.ContainsFunc(report.BlindSpots, func(b detector.BlindSpot) bool { return b.Kind == kind })
+func declaresBlind(r *report.Report, kind report.Kind) bool {
+	return slices.ContainsFunc(r.BlindSpots, func(b report.BlindSpot) bool { return b.Kind == kind })
 }
 
-func (g grader) incidents(report *detector.Report) {
-	taken := make([]bool, len(report.Incidents))
+func (g grader) incidents(r *report.Report) {
+	taken := make([]bool, len(r.Incidents))
 	for _, ep := range g.world.episodes {
 		tally := g.result.Score.of(g.view, ep.kind)
-		excused := g.view.hides(ep, declaresBlind(report, ep.kind))
-		var match *detector.Incident
-		for i := range report.Incidents {
-			if !taken[i] && ep.matches(&report.Incidents[i]) {
-				taken[i], match = true, &report.Incidents[i]
+		excused := g.view.hides(ep, declaresBlind(r, ep.kind))
+		var match *report.Incident
+		for i := range r.Incidents {
+			if !taken[i] && ep.matches(&r.Incidents[i]) {
+				taken[i], match = true, &r.Incidents[i]
 				tally.Reported++
 				break
 			}
@@ -65,11 +65,11 @@ func (g grader) incidents(report *detector.Report) {
 			tally.Exact++
 		}
 	}
-	for i := range report.Incidents {
+	for i := range r.Incidents {
 		if taken[i] {
 			continue
 		}
-		in, verdict := &report.Incidents[i], "false alarm"
+		in, verdict := &r.Incidents[i], "false alarm"
 		if slices.ContainsFunc(g.world.episodes, func(ep *episode) bool { return ep.matches(in) }) {
 			verdict = "second incident for one episode"
 		}
@@ -81,7 +81,7 @@ func (g grader) incidents(report *detector.Report) {
 	}
 }
 
-func (ep *episode) matches(in *detector.Incident) bool {
+func (ep *episode) matches(in *report.Incident) bool {
 	overlaps := collector.TimeOf(in.Start) <= ep.end && (in.Open() || collector.TimeOf(in.End) >= ep.start.Add(-second))
 	switch {
 	case in.Kind != ep.kind || !overlaps:
@@ -101,7 +101,7 @@ func covers(glob, noun, key string) bool {
 }
 
 // flaws lists what is wrong in an incident that is right to exist.
-func (g grader) flaws(ep *episode, in *detector.Incident) (flaws []string) {
+func (g grader) flaws(ep *episode, in *report.Incident) (flaws []string) {
 	add := func(format string, args ...any) { flaws = append(flaws, fmt.Sprintf(format, args...)) }
 	if late := collector.TimeOf(in.DetectedAt).Sub(ep.seenBy); late > 0 {
 		add("seen %v too late", late.Round(ms))
@@ -112,7 +112,7 @@ func (g grader) flaws(ep *episode, in *detector.Incident) (flaws []string) {
 	if ep.key != "" && in.Key == "" {
 		add("names no key")
 	}
-	if ep.kind == detector.Stampede {
+	if ep.kind == report.Stampede {
 		if math.Abs(float64(in.OriginLoads)-float64(ep.loads)) > g.view.tolerance()*float64(ep.loads) {
 			add("%d loads, not %d", in.OriginLoads, ep.loads)
 		}
@@ -126,22 +126,22 @@ func (g grader) flaws(ep *episode, in *detector.Incident) (flaws []string) {
 	return flaws
 }
 
-func (g grader) forecast(o outlook, report *detector.Report) {
-	if g.view == Notifications || !g.view.seesRemovals() && declaresBlind(report, o.kind) {
+func (g grader) forecast(o outlook, r *report.Report) {
+	if g.view == Notifications || !g.view.seesRemovals() && declaresBlind(r, o.kind) {
 		return
 	}
 	tally := g.result.Score.of(g.view, o.kind)
 	tally.Outlooks++
-	if flaw := g.forecastFlaw(o, report.Forecasts); flaw != "" {
+	if flaw := g.forecastFlaw(o, r.Forecasts); flaw != "" {
 		g.fault("forecast of the %s of %s, taken at %s: %s", o.kind, o.key.name, g.clock(o.at), flaw)
 	} else {
 		tally.Foreseen++
 	}
 }
 
-func (g grader) forecastFlaw(o outlook, forecasts []detector.Forecast) string {
+func (g grader) forecastFlaw(o outlook, forecasts []report.Forecast) string {
 	key := string(o.key.name)
-	i := slices.IndexFunc(forecasts, func(f detector.Forecast) bool {
+	i := slices.IndexFunc(forecasts, func(f report.Forecast) bool {
 		return f.Kind == o.kind && (f.Key == key || o.noun != "" && covers(f.Pattern, o.noun, key))
 	})
 	switch {

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/collector"
-	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 // redis is the server: its keys, and a record of all that could be seen of it.
@@ -33,9 +33,9 @@ type entry struct {
 	lastUsed collector.Time
 	swept    bool // active expiry will look at it
 
-	written bool           // a write was seen on the wire
-	cause   detector.Cause // why it is missing
-	gap     *gap           // the loads since it went missing
+	written bool         // a write was seen on the wire
+	cause   report.Cause // why it is missing
+	gap     *gap         // the loads since it went missing
 	reads   []collector.Time
 	writes  []collector.Time
 }
@@ -74,7 +74,7 @@ type command struct {
 func (w *world) key(name string) *entry {
 	e := w.keys[name]
 	if e == nil {
-		e = &entry{name: []byte(name), cause: detector.CauseColdStart}
+		e = &entry{name: []byte(name), cause: report.CauseColdStart}
 		e.hash = collector.HashKey(0, e.name)
 		w.keys[name] = e
 	}
@@ -108,7 +108,7 @@ func (w *world) do(c *conn, e *entry, cmd command) bool {
 	case cmd.op == collector.OpExpire && found:
 		w.setTTL(e, cmd.ttl)
 	case cmd.op == collector.OpDelete && found:
-		w.remove(e, detector.CauseInvalidation)
+		w.remove(e, report.CauseInvalidation)
 	}
 	seen.present, seen.deadline = e.present, e.deadline
 	w.wire = append(w.wire, seen)
@@ -146,7 +146,7 @@ func (w *world) store(e *entry, class collector.Class, size int) {
 	e.class, e.size, e.gap = class, size, nil
 }
 
-func (w *world) remove(e *entry, cause detector.Cause) {
+func (w *world) remove(e *entry, cause report.Cause) {
 	last := w.resident[len(w.resident)-1]
 	w.resident[e.slot], last.slot = last, e.slot
 	w.resident = w.resident[:len(w.resident)-1]
@@ -176,7 +176,7 @@ func (w *world) sweep(e *entry) {
 
 func (w *world) expireIfDue(e *entry) {
 	if e.deadline != 0 && e.deadline <= w.now {
-		w.remove(e, detector.CauseExpiry)
+		w.remove(e, report.CauseExpiry)
 		w.announce(e, collector.OpExpired)
 	}
 }
@@ -193,7 +193,7 @@ func (w *world) leastUsed() *entry {
 }
 
 func (w *world) evict(e *entry) {
-	w.remove(e, detector.CauseEviction)
+	w.remove(e, report.CauseEviction)
 	w.announce(e, collector.OpEvicted)
 }
 
@@ -202,7 +202,7 @@ func (w *world) announce(e *entry, op collector.Op) {
 }
 
 // wipe loses every key, by a flush or a restart.
-func (w *world) wipe(c *conn, cmd command, cause detector.Cause) {
+func (w *world) wipe(c *conn, cmd command, cause report.Cause) {
 	for _, e := range slices.Clone(w.resident) {
 		w.remove(e, cause)
 	}

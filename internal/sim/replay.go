@@ -3,6 +3,7 @@ package sim
 import (
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 // feed hands batches to a detector as a source would.
@@ -23,7 +24,7 @@ func (w *world) feed(view View, config detector.Config) *feed {
 
 // replay shows the wire to the detector, and returns its last report. At each outlook, it hands
 // the report of that moment to look.
-func (f *feed) replay(w *world, look func(outlook, *detector.Report)) *detector.Report {
+func (f *feed) replay(w *world, look func(outlook, *report.Report)) *report.Report {
 	f.setState(f.tap.state())
 	if f.tap.state().Live { // its time runs before the first event
 		f.advance(f.sent)

@@ -128,8 +128,8 @@ func (t *windowTap) wake() {
 
 // passTo lets time go by. Like the feed, it takes all but the ends of a long silence at once.
 func (t *windowTap) passTo(f *feed, to collector.Time) {
-	for _, look := range f.detector.NextLooks() {
-		t.planner.Look(look)
+	for _, request := range f.detector.NextSampleRequests() {
+		t.planner.RequestSample(request)
 		t.wake()
 	}
 	for began := t.now; min(t.nextPoll, t.nextTurn) <= to; {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 // shop starts the honest traffic of a cache: mostly hits, and some misses that are filled.
@@ -28,7 +29,7 @@ func (c *cache) probe(rate float64, id func() int) *episode {
 	w.stream(source{rate, func() { c.readFrom(pick(w, hosts...), id()) }}, since.Add(lasts))
 	w.play(lasts + w.between(0, 4*second))
 	least := int(detector.DefaultThresholds().ScanRate * lasts.Seconds())
-	return c.witness(detector.Penetration, since, least, func(l load) bool { return l.absent })
+	return c.witness(report.Penetration, since, least, func(l load) bool { return l.absent })
 }
 
 // scan asks for ids that never repeat.

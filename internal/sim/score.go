@@ -6,7 +6,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 // Goal is the least that each share of a Tally may be.
@@ -52,13 +52,13 @@ func (t *Tally) add(u *Tally) {
 
 type subject struct {
 	view View
-	kind detector.Kind
+	kind report.Kind
 }
 
 // Score holds a Tally for each view and kind.
 type Score map[subject]*Tally
 
-func (s Score) of(view View, kind detector.Kind) *Tally {
+func (s Score) of(view View, kind report.Kind) *Tally {
 	if s[subject{view, kind}] == nil {
 		s[subject{view, kind}] = &Tally{}
 	}
@@ -66,7 +66,7 @@ func (s Score) of(view View, kind detector.Kind) *Tally {
 }
 
 // Sum adds up a kind's tallies in some views.
-func (s Score) Sum(kind detector.Kind, views ...View) *Tally {
+func (s Score) Sum(kind report.Kind, views ...View) *Tally {
 	sum := &Tally{}
 	for _, view := range views {
 		sum.add(s.of(view, kind))
@@ -80,7 +80,7 @@ func (s Score) String() string {
 	const row = "%-14s %-20s %8v %8v %9.9v %7.7v %7.7v %9s %9s\n"
 	fmt.Fprintf(&table, row, "view", "kind", "episodes", "excused", "precision", "recall", "of all", "exact", "forecasts")
 	for _, view := range Views() {
-		for _, kind := range detector.Kinds() {
+		for _, kind := range report.Kinds() {
 			if t := s.of(view, kind); *t != (Tally{}) {
 				fmt.Fprintf(&table, row, view, kind, t.Episodes, t.Excused, fmt.Sprintf("%.3f", t.Precision()), fmt.Sprintf("%.3f", t.Recall()),
 					fmt.Sprintf("%.3f", share(t.Found+t.FoundAnyway, t.Episodes+t.Excused)),

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 type family struct {
@@ -45,9 +46,9 @@ func troubledFamilies() []family {
 		{"scan/slow-uuids", slowUUIDScan},
 		{"scan/with-markers", markedScan},
 		{"scan/one-id", oneAbsentID},
-		{"avalanche/flush", avalanche(detector.CauseFlush, flush)},
-		{"avalanche/restart", avalanche(detector.CauseRestart, restart)},
-		{"avalanche/eviction", avalanche(detector.CauseEviction, evictionStorm)},
+		{"avalanche/flush", avalanche(report.CauseFlush, flush)},
+		{"avalanche/restart", avalanche(report.CauseRestart, restart)},
+		{"avalanche/eviction", avalanche(report.CauseEviction, evictionStorm)},
 		{"two/scan-and-stampede", scanAndStampede},
 		{"two/stampedes", twoStampedes},
 	}

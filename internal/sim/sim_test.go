@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 func requireGoal(t *testing.T, scenarios int) {
@@ -17,7 +18,7 @@ func requireGoal(t *testing.T, scenarios int) {
 		t.Log(result)
 	}
 	t.Logf("\n%s", score)
-	for _, kind := range detector.Kinds() {
+	for _, kind := range report.Kinds() {
 		if tally := score.Sum(kind, Stream, Monitor); !tally.Met() {
 			t.Errorf("%s is below %v: %+v", kind, Goal, *tally)
 		}
@@ -38,7 +39,7 @@ func TestNoEstimateExceedsTheServersCounts(t *testing.T) {
 		family, w := simulate(seed)
 		for _, view := range []View{Sampled, Windows} {
 			f := w.feed(view, detector.Config{})
-			report := f.replay(w, func(outlook, *detector.Report) {})
+			got := f.replay(w, func(outlook, *report.Report) {})
 			server := f.tap.(*windowTap)
 			counts := server.totals.Plus(server.counts)
 			atMost := func(what string, estimate, count uint64) {
@@ -46,20 +47,20 @@ func TestNoEstimateExceedsTheServersCounts(t *testing.T) {
 					t.Errorf("seed %d %s, %s: %d %s, and the server allows %d", seed, family.name, view, estimate, what, count)
 				}
 			}
-			var sum detector.Traffic
-			for _, p := range report.Patterns {
+			var sum report.Traffic
+			for _, p := range got.Patterns {
 				sum.Reads, sum.Misses, sum.Writes = sum.Reads+p.Reads, sum.Misses+p.Misses, sum.Writes+p.Writes
 			}
-			atMost("commands", report.Commands, counts.Commands)
+			atMost("commands", got.Commands, counts.Commands)
 			atMost("reads", sum.Reads, counts.Reads)
 			// The fills of a burst are counted before the server has been asked, up to the misses that it reported.
 			atMost("writes", sum.Writes, counts.Writes+sum.Misses)
-			for _, key := range report.TopKeys {
+			for _, key := range got.TopKeys {
 				atMost("commands on "+key.Key, key.Count, counts.Reads+counts.Writes)
 			}
-			for _, in := range report.Incidents {
+			for _, in := range got.Incidents {
 				atMost("loads", in.OriginLoads, counts.Reads)
-				if in.Kind == detector.Stampede && !in.Unconfirmed {
+				if in.Kind == report.Stampede && !in.Unconfirmed {
 					atMost("loads of "+in.Key, in.OriginLoads, min(counts.Writes, in.Misses))
 				}
 			}
@@ -97,7 +98,7 @@ func TestSixServersStampedeEveryFiveMinutes(t *testing.T) {
 
 func TestEightThousandReadsMakeThreeThousandLoads(t *testing.T) {
 	_, w := simulate(seedOf(t, "stampede/8000-reads"))
-	if len(w.episodes) != 2 || w.episodes[1].kind != detector.HotKey {
+	if len(w.episodes) != 2 || w.episodes[1].kind != report.HotKey {
 		t.Fatalf("%d episodes, not a stampede and a hot key", len(w.episodes))
 	}
 	if loads := w.episodes[0].loads; loads < 2800 || loads > 3200 {
@@ -108,33 +109,33 @@ func TestEightThousandReadsMakeThreeThousandLoads(t *testing.T) {
 func TestGraderFindsEachFault(t *testing.T) {
 	_, w := simulate(seedOf(t, "stampede/del"))
 	ep := w.episodes[0]
-	right := detector.Incident{
+	right := report.Incident{
 		Kind: ep.kind, Key: ep.key, Cause: ep.cause, OriginLoads: uint64(ep.loads),
 		Start: ep.start.UTC(), End: ep.end.UTC(), DetectedAt: ep.seenBy.UTC(),
 	}
-	changed := func(change func(*detector.Incident)) []detector.Incident {
+	changed := func(change func(*report.Incident)) []report.Incident {
 		in := right
 		change(&in)
-		return []detector.Incident{in}
+		return []report.Incident{in}
 	}
 	for name, tc := range map[string]struct {
-		incidents []detector.Incident
+		incidents []report.Incident
 		want      []string
 	}{
-		"right":      {[]detector.Incident{right}, nil},
+		"right":      {[]report.Incident{right}, nil},
 		"silent":     {nil, []string{"missed"}},
-		"twice":      {[]detector.Incident{right, right}, []string{"second incident"}},
-		"other key":  {changed(func(in *detector.Incident) { in.Key += "x" }), []string{"missed", "false alarm"}},
-		"other kind": {changed(func(in *detector.Incident) { in.Kind = detector.HotKey }), []string{"missed", "false alarm"}},
-		"other time": {changed(func(in *detector.Incident) { in.Start = in.End.Add(second) }), []string{"missed", "false alarm"}},
-		"late":       {changed(func(in *detector.Incident) { in.DetectedAt = in.DetectedAt.Add(time.Millisecond) }), []string{"too late"}},
-		"cause":      {changed(func(in *detector.Incident) { in.Cause = detector.CauseExpiry }), []string{"cause"}},
-		"loads":      {changed(func(in *detector.Incident) { in.OriginLoads += in.OriginLoads / 5 }), []string{"loads, not"}},
+		"twice":      {[]report.Incident{right, right}, []string{"second incident"}},
+		"other key":  {changed(func(in *report.Incident) { in.Key += "x" }), []string{"missed", "false alarm"}},
+		"other kind": {changed(func(in *report.Incident) { in.Kind = report.HotKey }), []string{"missed", "false alarm"}},
+		"other time": {changed(func(in *report.Incident) { in.Start = in.End.Add(second) }), []string{"missed", "false alarm"}},
+		"late":       {changed(func(in *report.Incident) { in.DetectedAt = in.DetectedAt.Add(time.Millisecond) }), []string{"too late"}},
+		"cause":      {changed(func(in *report.Incident) { in.Cause = report.CauseExpiry }), []string{"cause"}},
+		"loads":      {changed(func(in *report.Incident) { in.OriginLoads += in.OriginLoads / 5 }), []string{"loads, not"}},
 	} {
 		result := Result{Score: Score{}}
 		// A blind spot is no excuse in the stream view.
-		report := detector.Report{Incidents: tc.incidents, BlindSpots: []detector.BlindSpot{{Kind: ep.kind}}}
-		grader{w, Stream, &result}.incidents(&report)
+		got := report.Report{Incidents: tc.incidents, BlindSpots: []report.BlindSpot{{Kind: ep.kind}}}
+		grader{w, Stream, &result}.incidents(&got)
 		if !slices.EqualFunc(result.Faults, tc.want, func(f Fault, want string) bool { return strings.Contains(f.Text, want) }) {
 			t.Errorf("%s: got %v, want %q", name, result.Faults, tc.want)
 		}

@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/collector"
-	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 // herd is a popular key, id 1 of its cache.
@@ -51,7 +51,7 @@ func (h *herd) expire() {
 	w.approach(due, h.lead)
 	if h.guard == unguarded && h.key.written && !h.hung {
 		w.outlooks = append(w.outlooks, outlook{
-			at: w.now, kind: detector.Stampede, key: h.key, from: due, to: due, loads: h.rate * h.latency.Seconds(),
+			at: w.now, kind: report.Stampede, key: h.key, from: due, to: due, loads: h.rate * h.latency.Seconds(),
 		})
 	}
 	h.ride()
@@ -175,7 +175,7 @@ func bestSellers(w *world) {
 	h.gather()
 	due := h.key.deadline
 	w.approach(due, 3*second)
-	w.outlooks = append(w.outlooks, outlook{at: w.now, kind: detector.Stampede, key: h.key, from: due, to: due, loads: 3000})
+	w.outlooks = append(w.outlooks, outlook{at: w.now, kind: report.Stampede, key: h.key, from: due, to: due, loads: 3000})
 	w.play(1600 * ms)
 }
 
@@ -197,7 +197,7 @@ func singleFlight(shared bool) func(*world) {
 		h.expire()
 		for range w.count(1, 2) {
 			w.approach(h.key.deadline, h.lead)
-			w.outlooks = append(w.outlooks, outlook{at: w.now, kind: detector.Stampede, key: h.key})
+			w.outlooks = append(w.outlooks, outlook{at: w.now, kind: report.Stampede, key: h.key})
 			h.ride()
 		}
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 // The time that a verdict may take.
@@ -32,7 +33,7 @@ type load struct {
 	host       *host
 	start, end collector.Time
 	absent     bool
-	cause      detector.Cause
+	cause      report.Cause
 	// refused is true if it is stored by SET NX, and marked if it leaves a null marker.
 	refused, marked bool
 }
@@ -46,14 +47,14 @@ type gap struct {
 
 // episode is an incident that must be reported.
 type episode struct {
-	kind       detector.Kind
+	kind       report.Kind
 	key        string // or else noun and example, which say what its pattern must match
 	noun       string
 	example    string
 	start, end collector.Time
 	seenBy     collector.Time
 	loads      int
-	cause      detector.Cause
+	cause      report.Cause
 	obscure    bool
 	unfilled   bool
 	// needsCommands is true if notifications cannot show it: they have no hit, value or refused write.
@@ -64,7 +65,7 @@ type episode struct {
 // outlook is a moment at which the forecasts are graded.
 type outlook struct {
 	at   collector.Time
-	kind detector.Kind
+	kind report.Kind
 	key  *entry // of a stampede; for a wave, one of its keys
 	noun string // set if the forecast may name the pattern alone
 	// The incident is due between these two. Without them, it must not be forecast.
@@ -79,7 +80,7 @@ func (t *truth) countLoad(l load) {
 		return
 	}
 	if e.gap == nil {
-		e.gap = &gap{obscure: l.cause == detector.CauseEviction || l.cause == detector.CauseExpiry && !e.written}
+		e.gap = &gap{obscure: l.cause == report.CauseEviction || l.cause == report.CauseExpiry && !e.written}
 		t.gaps = append(t.gaps, e.gap)
 	}
 	e.gap.loads = append(e.gap.loads, l)
@@ -98,7 +99,7 @@ func (t *truth) findStampedes() {
 		if !t.clears(len(g.loads), detector.DefaultThresholds().StampedeLoads) {
 			continue
 		}
-		ep := span(detector.Stampede, g.loads)
+		ep := span(report.Stampede, g.loads)
 		ep.key, ep.cause, ep.obscure = string(g.loads[0].key.name), g.loads[0].cause, g.obscure
 		ep.needsCommands = g.loads[0].refused
 		firstFill := slices.MinFunc(g.loads, func(a, b load) int { return cmp.Compare(a.end, b.end) }).end
@@ -124,7 +125,7 @@ func (w *world) findHotKeys() {
 				case lasted < limits.HotKeyFor*3/2 || float64(len(run)) < 1.3*limits.HotKeyRate*lasted.Seconds():
 					w.marginal = true
 				default:
-					found = append(found, &episode{kind: detector.HotKey, key: name, start: start, end: end, seenBy: start.Add(otherDelay), needsCommands: i == 0})
+					found = append(found, &episode{kind: report.HotKey, key: name, start: start, end: end, seenBy: start.Add(otherDelay), needsCommands: i == 0})
 				}
 			}
 		}
@@ -148,7 +149,7 @@ func busyRuns(times []collector.Time, n int) (runs [][]collector.Time) {
 	return runs
 }
 
-func span(kind detector.Kind, loads []load) *episode {
+func span(kind report.Kind, loads []load) *episode {
 	ep := &episode{kind: kind, start: loads[0].start, loads: len(loads), needsCommands: loads[0].marked}
 	for _, l := range loads {
 		ep.end = max(ep.end, l.start, l.end)
@@ -158,7 +159,7 @@ func span(kind detector.Kind, loads []load) *episode {
 
 // witness makes an episode of the cache's loads since a time that pass a test. There must be well
 // over least of them.
-func (c *cache) witness(kind detector.Kind, since collector.Time, least int, test func(load) bool) *episode {
+func (c *cache) witness(kind report.Kind, since collector.Time, least int, test func(load) bool) *episode {
 	var loads []load
 	for _, l := range c.loads {
 		if l.start >= since && test(l) {
@@ -172,7 +173,7 @@ func (c *cache) witness(kind detector.Kind, since collector.Time, least int, tes
 	ep := span(kind, loads)
 	ep.noun, ep.example = c.noun, string(loads[0].key.name)
 	ep.seenBy = ep.start.Add(otherDelay + time.Duration(float64(c.latency)*(1+c.spread)))
-	if kind == detector.Penetration {
+	if kind == report.Penetration {
 		for _, l := range loads {
 			if !slices.Contains(ep.clients, l.host.ip) {
 				ep.clients = append(ep.clients, l.host.ip)
@@ -184,7 +185,7 @@ func (c *cache) witness(kind detector.Kind, since collector.Time, least int, tes
 }
 
 // witnessReloads is witness for the loads of keys that were missing for one cause.
-func (c *cache) witnessReloads(kind detector.Kind, since collector.Time, least int, cause detector.Cause) *episode {
+func (c *cache) witnessReloads(kind report.Kind, since collector.Time, least int, cause report.Cause) *episode {
 	ep := c.witness(kind, since, least, func(l load) bool { return l.cause == cause })
 	ep.cause = cause
 	return ep

@@ -2,7 +2,7 @@ package sim
 
 import (
 	"github.com/drover/drover/collector"
-	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 // View is how much of the server a source sees.
@@ -61,7 +61,7 @@ func (v View) tolerance() float64 {
 func (v View) hides(ep *episode, declaredBlind bool) bool {
 	switch v {
 	case Monitor:
-		return declaredBlind || ep.unfilled || ep.kind == detector.SynchronizedExpiry && ep.obscure
+		return declaredBlind || ep.unfilled || ep.kind == report.SynchronizedExpiry && ep.obscure
 	case Notifications:
 		return ep.needsCommands
 	case Windows, Capture:

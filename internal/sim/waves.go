@@ -6,6 +6,7 @@ import (
 
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 // expiryWave has a job store many keys at once, with too little jitter or none.
@@ -24,10 +25,10 @@ func expiryWave(jittered bool) func(*world) {
 		c.browse(keys, float64(keys)*w.number(0.5, 1.2))
 		w.approach(from, w.between(5*second, 7*second))
 		w.outlooks = append(w.outlooks, outlook{
-			at: w.now, kind: detector.SynchronizedExpiry, key: c.entry(1), noun: c.noun, from: from, to: to, loads: float64(keys),
+			at: w.now, kind: report.SynchronizedExpiry, key: c.entry(1), noun: c.noun, from: from, to: to, loads: float64(keys),
 		})
 		w.play(8 * second)
-		c.witnessReloads(detector.SynchronizedExpiry, from, detector.DefaultThresholds().WaveKeys, detector.CauseExpiry)
+		c.witnessReloads(report.SynchronizedExpiry, from, detector.DefaultThresholds().WaveKeys, report.CauseExpiry)
 	}
 }
 
@@ -39,7 +40,7 @@ func olderWave(w *world) {
 	c.preload(keys, left, left+w.scale(20*ms, 500*ms))
 	c.browse(keys, float64(keys)*w.number(0.5, 1.2))
 	w.play(left + 8*second)
-	c.witnessReloads(detector.SynchronizedExpiry, from, detector.DefaultThresholds().WaveKeys, detector.CauseExpiry).obscure = true
+	c.witnessReloads(report.SynchronizedExpiry, from, detector.DefaultThresholds().WaveKeys, report.CauseExpiry).obscure = true
 }
 
 // slots names the keys of a cache after the time slot that they are read in.
@@ -76,7 +77,7 @@ func (s *slots) enter(start collector.Time) {
 
 // turn plays through three turns of the slot, with ids 1 to n in use. Once one turn has been seen,
 // the others must be forecast.
-func (s *slots) turn(kind detector.Kind, n int, loads float64, after time.Duration, turned func(at collector.Time)) {
+func (s *slots) turn(kind report.Kind, n int, loads float64, after time.Duration, turned func(at collector.Time)) {
 	w, lead := s.w, 5*second
 	due := w.now.Add(2*s.period) / collector.Time(s.period) * collector.Time(s.period)
 	w.skipTo(due.Add(-lead))
@@ -92,7 +93,7 @@ func (s *slots) turn(kind detector.Kind, n int, loads float64, after time.Durati
 		w.play(due.Sub(w.now))
 		s.enter(due)
 		for id := 1; id <= n; id++ {
-			s.entry(id).cause = detector.CauseSlotRollover
+			s.entry(id).cause = report.CauseSlotRollover
 		}
 		w.play(after)
 		w.settle()
@@ -106,21 +107,21 @@ func slotStampede(w *world) {
 	s := w.slots(h.cache)
 	w.note("rate=%.0f", h.rate)
 	w.traffic(h.rate, func() { h.read(1) })
-	s.turn(detector.Stampede, 1, h.rate*h.latency.Seconds(), second+5*h.latency/2, func(collector.Time) {})
+	s.turn(report.Stampede, 1, h.rate*h.latency.Seconds(), second+5*h.latency/2, func(collector.Time) {})
 }
 
 func slotWave(w *world) {
 	s, keys := w.slots(w.cache()), w.count(400, 700)
 	s.browse(keys, float64(keys)*w.number(0.7, 1.1))
 	first := true // before the first turn, only hits show the slot
-	s.turn(detector.SynchronizedExpiry, keys, float64(keys), 6*second, func(at collector.Time) {
-		ep := s.witnessReloads(detector.SynchronizedExpiry, at, detector.DefaultThresholds().WaveKeys, detector.CauseSlotRollover)
+	s.turn(report.SynchronizedExpiry, keys, float64(keys), 6*second, func(at collector.Time) {
+		ep := s.witnessReloads(report.SynchronizedExpiry, at, detector.DefaultThresholds().WaveKeys, report.CauseSlotRollover)
 		ep.needsCommands, first = first, false
 	})
 }
 
 // avalanche has a well-filled cache lost in bulk.
-func avalanche(cause detector.Cause, lose func(*cache)) func(*world) {
+func avalanche(cause report.Cause, lose func(*cache)) func(*world) {
 	return func(w *world) {
 		c, keys := w.cache(), w.count(300, 2000)
 		c.ttl, c.latency = w.lifetime(2*time.Minute), w.scale(3*ms, second)
@@ -137,20 +138,20 @@ func avalanche(cause detector.Cause, lose func(*cache)) func(*world) {
 		lost := w.now
 		lose(c)
 		w.play(w.between(8*second, 12*second))
-		ep := c.witnessReloads(detector.Avalanche, lost, detector.DefaultThresholds().AvalancheKeys, cause)
+		ep := c.witnessReloads(report.Avalanche, lost, detector.DefaultThresholds().AvalancheKeys, cause)
 		ep.noun = "" // whichever pattern was reloaded most
 	}
 }
 
 func flush(c *cache) {
-	c.w.wipe(c.w.loner(), command{op: collector.OpFlush, flags: pick(c.w, 0, collector.AllDatabases)}, detector.CauseFlush)
+	c.w.wipe(c.w.loner(), command{op: collector.OpFlush, flags: pick(c.w, 0, collector.AllDatabases)}, report.CauseFlush)
 }
 
 func restart(c *cache) {
 	w := c.w
 	w.settle()
 	w.skipTo(w.now.Add(w.scale(300*ms, 20*second)))
-	w.wipe(nil, command{op: collector.OpRestart}, detector.CauseRestart)
+	w.wipe(nil, command{op: collector.OpRestart}, report.CauseRestart)
 	for _, h := range c.hosts {
 		h.conns = nil
 	}

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/shop"
+	"github.com/drover/drover/report"
 )
 
 const (
@@ -22,7 +22,7 @@ const (
 
 // plant is an incident that the shop can cause.
 type plant struct {
-	kind    detector.Kind
+	kind    report.Kind
 	pattern string
 	play    func(step int) shop.Workload
 	// truth is the ledger's running count, and least is how much it must rise for there to be an incident.
@@ -35,25 +35,25 @@ func (s *soak) allPlants() []plant {
 	banners := shop.Family{Pattern: "banner:*", Origin: shop.Memory{}, TTL: time.Hour}
 	stock := shop.Family{Pattern: "stock:*", Origin: shop.Memory{Latency: 5 * time.Millisecond}, TTL: 30 * time.Second}
 	return []plant{{
-		kind: detector.HotKey, pattern: banners.Pattern, least: 8000,
+		kind: report.HotKey, pattern: banners.Pattern, least: 8000,
 		truth: func() uint64 { return ledger.Reads(banners.Pattern).Total },
 		play: func(int) shop.Workload {
 			return shop.OneKey{Pace: shop.Pace{Rate: 1500, For: scene}, Family: banners, ID: "sale"}
 		},
 	}, {
-		kind: detector.Stampede, pattern: s.pages.Pattern, least: 15,
+		kind: report.Stampede, pattern: s.pages.Pattern, least: 15,
 		truth: func() uint64 { return ledger.Pattern(s.pages.Pattern).Total() },
 		play: func(step int) shop.Workload {
 			return shop.OneKey{Pace: shop.Pace{Rate: 80, For: scene}, Family: s.pages, ID: strconv.Itoa(1 + step%articles), FirstTTL: scene / 2}
 		},
 	}, {
-		kind: detector.Penetration, pattern: s.catalogue.Pattern, least: 300,
+		kind: report.Penetration, pattern: s.catalogue.Pattern, least: 300,
 		truth: func() uint64 { return ledger.Pattern(s.catalogue.Pattern).NotFound },
 		play: func(step int) shop.Workload {
 			return shop.Scan{Pace: shop.Pace{Rate: 80, For: scene}, Family: s.catalogue, From: 500_000 + 1000*step}
 		},
 	}, {
-		kind: detector.SynchronizedExpiry, pattern: stock.Pattern, least: 400,
+		kind: report.SynchronizedExpiry, pattern: stock.Pattern, least: 400,
 		truth: func() uint64 { return ledger.Pattern(stock.Pattern).Total() },
 		play: func(int) shop.Workload {
 			return shop.Batch{Pace: shop.Pace{Rate: 300, For: scene}, Family: stock, Items: 500, FirstTTL: scene / 2}
@@ -62,7 +62,7 @@ func (s *soak) allPlants() []plant {
 }
 
 // matches goes by the prefix, as a pattern with one key has no * in it.
-func (p plant) matches(in detector.Incident) bool {
+func (p plant) matches(in report.Incident) bool {
 	return in.Kind == p.kind && strings.HasPrefix(in.Pattern, strings.TrimSuffix(p.pattern, "*"))
 }
 
@@ -104,7 +104,7 @@ func (s *soak) plant(p plant, step int, g *gauges) {
 		if !near(counted) {
 			s.failf("the ledger counts %d, and drover %d: %s", truth, counted, describe(found[0]))
 		}
-		if p.kind == detector.Stampede && s.log.clock.steady.Load() == 0 && !near(inDatabase) {
+		if p.kind == report.Stampede && s.log.clock.steady.Load() == 0 && !near(inDatabase) {
 			s.failf("the log holds %d loads, and drover ties %d to it: %s", truth, inDatabase, describe(found[0]))
 		}
 	}

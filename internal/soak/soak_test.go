@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/shop"
+	"github.com/drover/drover/report"
 )
 
 var length = flag.Duration("soak", 30*time.Minute, "how long to go on; the first round is always finished")
@@ -112,15 +112,15 @@ func (s *soak) await(what string, try func() error) bool {
 func (s *soak) sleep(d time.Duration) { _ = shop.Sleep(s.t.Context(), d) }
 
 // report returns an empty report if drover gives none.
-func (s *soak) report() *detector.Report {
+func (s *soak) report() *report.Report {
 	ctx, cancel := context.WithTimeout(s.t.Context(), patience)
 	defer cancel()
-	report, err := s.drover.Report(ctx)
+	got, err := s.drover.Report(ctx)
 	if err != nil {
 		s.failf("no report: %v", err)
-		return &detector.Report{}
+		return &report.Report{}
 	}
-	return report
+	return got
 }
 
 // settle waits for d, and then until drover watches everything, has caught up and has no open incident.
@@ -128,14 +128,14 @@ func (s *soak) settle(d time.Duration) {
 	s.sleep(d)
 	due := time.Now()
 	s.await("drover to settle", func() error {
-		report := s.report()
-		if len(report.Sources) != len(s.nodes)+1 || slices.ContainsFunc(report.Sources, func(s detector.Source) bool { return !s.Up }) {
-			return fmt.Errorf("want two nodes and a log up, got %+v", report.Sources)
+		got := s.report()
+		if len(got.Sources) != len(s.nodes)+1 || slices.ContainsFunc(got.Sources, func(s report.Source) bool { return !s.Up }) {
+			return fmt.Errorf("want two nodes and a log up, got %+v", got.Sources)
 		}
-		if report.End.Before(due) || time.Until(report.End) > time.Second {
-			return fmt.Errorf("its clock stands at %v", report.End)
+		if got.End.Before(due) || time.Until(got.End) > time.Second {
+			return fmt.Errorf("its clock stands at %v", got.End)
 		}
-		for _, in := range report.Incidents {
+		for _, in := range got.Incidents {
 			if in.Open() && !s.judged[in.ID] {
 				return fmt.Errorf("still open: %s", describe(in))
 			}
@@ -145,7 +145,7 @@ func (s *soak) settle(d time.Duration) {
 }
 
 // claim returns the new incidents that are expected. Any other new one is a false alarm.
-func (s *soak) claim(expected func(detector.Incident) bool) (claimed []detector.Incident) {
+func (s *soak) claim(expected func(report.Incident) bool) (claimed []report.Incident) {
 	for _, in := range s.report().Incidents {
 		switch {
 		case s.judged[in.ID]:
@@ -160,7 +160,7 @@ func (s *soak) claim(expected func(detector.Incident) bool) (claimed []detector.
 	return claimed
 }
 
-func describe(in detector.Incident) string {
+func describe(in report.Incident) string {
 	return fmt.Sprintf("%s %s (cause %q, key %q, pattern %q, query %q) from %s to %s, %d loads, %d in the database, %d keys, estimated %t, unconfirmed %t",
 		in.Kind, in.ID, in.Cause, in.Key, in.Pattern, in.Query, in.Start.Format(time.DateTime), in.End.Format(time.DateTime),
 		in.OriginLoads, in.DatabaseLoads, in.DistinctKeys, in.Estimated, in.Unconfirmed)

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/testenv"
+	"github.com/drover/drover/report"
 )
 
 // avalancheWindow is how long after a loss the reloads are put down to it.
@@ -48,7 +48,7 @@ func (s *soak) upset(u upset) {
 		s.sleep(avalancheWindow)
 	}
 	s.settle(verdictLag)
-	s.caused += len(s.claim(func(in detector.Incident) bool { return u.empties && in.Kind == detector.Avalanche }))
+	s.caused += len(s.claim(func(in report.Incident) bool { return u.empties && in.Kind == report.Avalanche }))
 }
 
 // stallScrapers connects one that says nothing, and one that asks for more than the sockets hold

@@ -118,7 +118,7 @@ func (b *burst) open(now time.Time, planned time.Duration) {
 
 // see takes in an event of the key, so long into a window. It returns the weight of a fill, or else 0.
 func (b *burst) see(e *collector.Event, into time.Duration, now time.Time) (weight uint32) {
-	isWrite := e.Op == collector.OpSet || e.Op == collector.OpAdd
+	isWrite := e.Op.Stores()
 	if b.filledAt.IsZero() && (isWrite || e.Outcome == collector.Hit && now.After(b.fillsBegin())) {
 		b.filledAt = now
 	}

@@ -15,10 +15,10 @@ const (
 	// No window stands for more than longestGap.
 	longestGap = 5 * time.Second
 	// A window that was asked for goes on in short steps, so that it can end as soon as it has served.
-	focusStep = 4 * time.Millisecond
-	maxLook   = 120 * time.Millisecond
-	// MaxLooks is the most looks that can wait for their time.
-	MaxLooks = 16
+	focusStep      = 4 * time.Millisecond
+	longestRequest = 120 * time.Millisecond
+	// MaxSampleRequests is the most requests that can wait for their time.
+	MaxSampleRequests = 16
 
 	// mostCost is the most of a core that MONITOR takes: it slows a busy server down.
 	mostCost = 0.9
@@ -36,10 +36,10 @@ type windows struct {
 	// last and next are the times of the random windows.
 	last, next time.Time
 	// overrun is how much longer than planned they stay open, as drover's word takes time to arrive.
-	overrun time.Duration
-	bursts  burstTable
-	looks   []collector.Look
-	weights Dither
+	overrun  time.Duration
+	bursts   burstTable
+	requests []collector.SampleRequest
+	weights  Dither
 
 	// seen counts the commands in the random windows since the last load, and seenIn adds up their spans.
 	seen   float64
@@ -63,10 +63,10 @@ type window struct {
 	cost    time.Duration
 }
 
-// Look asks for a window.
-func (p *Planner) Look(look collector.Look) {
-	if look.For = min(look.For, maxLook); len(p.windows.looks) < MaxLooks {
-		p.windows.looks = append(p.windows.looks, look)
+// RequestSample asks for a window.
+func (p *Planner) RequestSample(request collector.SampleRequest) {
+	if request.For = min(request.For, longestRequest); len(p.windows.requests) < MaxSampleRequests {
+		p.windows.requests = append(p.windows.requests, request)
 	}
 }
 
@@ -126,7 +126,7 @@ func (p *Planner) Prolong(now time.Time) time.Duration {
 	return focusStep
 }
 
-// isAskedFor reports whether a burst or a look wants the next step, or else when to ask again.
+// isAskedFor reports whether a burst or a request wants the next step, or else when to ask again.
 func (p *Planner) isAskedFor(now time.Time) (open bool, again time.Time) {
 	w := &p.windows
 	if p.budget.reserve <= p.load.leastWindowCost() {
@@ -136,16 +136,16 @@ func (p *Planner) isAskedFor(now time.Time) (open bool, again time.Time) {
 		return true, again
 	}
 	affordable := p.budget.reserve > keptForFills
-	w.looks = slices.DeleteFunc(w.looks, func(look collector.Look) bool {
-		return look.For <= 0 || now.Sub(look.At.UTC()) > time.Second
+	w.requests = slices.DeleteFunc(w.requests, func(request collector.SampleRequest) bool {
+		return request.For <= 0 || now.Sub(request.At.UTC()) > time.Second
 	})
-	for i := range w.looks {
-		if due := w.looks[i].At.UTC(); now.Before(due) {
+	for i := range w.requests {
+		if due := w.requests[i].At.UTC(); now.Before(due) {
 			if due.Before(again) {
 				again = due
 			}
 		} else if affordable {
-			w.looks[i].For -= focusStep
+			w.requests[i].For -= focusStep
 			return true, again
 		}
 	}

@@ -6,7 +6,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/drover/drover/collector"
+	"github.com/drover/drover/report"
 )
 
 // leastLimit is the lowest limit that is advised. Below it, a healthy subscriber would often be dropped.
@@ -45,29 +45,29 @@ func (v Verdict) Reason() string {
 }
 
 // Remedy says how to remove the obstacle by a change to the node. It is empty if only a grant would.
-func (v Verdict) Remedy() collector.Remedy {
+func (v Verdict) Remedy() report.Remedy {
 	n := v.Node
 	switch v.Obstacle {
 	case None, Unsubscribed, MemoryUnknown:
-		return collector.Remedy{}
+		return report.Remedy{}
 	case LargeCommands:
-		return collector.Remedy{Text: "Split such values or scripts. MONITOR returns a minute after the last one, and later if they keep coming back."}
+		return report.Remedy{Text: "Split such values or scripts. MONITOR returns a minute after the last one, and later if they keep coming back."}
 	case NoLimit, NoRoom, NoSecondRoom:
 	}
 	limit := v.fittingLimit()
 	setting := fmt.Sprintf(`CONFIG SET client-output-buffer-limit "pubsub %s %s 60"`, configSize(limit), configSize(limit/4))
 	switch {
 	case limit < leastLimit:
-		return collector.Remedy{Text: "No pubsub limit is small enough. Raise maxmemory, and then set a lower limit:", Command: fmt.Sprintf(
+		return report.Remedy{Text: "No pubsub limit is small enough. Raise maxmemory, and then set a lower limit:", Command: fmt.Sprintf(
 			`CONFIG SET maxmemory %dmb client-output-buffer-limit "pubsub 4mb 1mb 60"`, n.UsedMemory>>20+int64(16*(1+n.OtherMonitors)))}
 	case n.LimitAssumed:
-		return collector.Remedy{
+		return report.Remedy{
 			Text: "Lower the pubsub limit, which applies to every subscriber, here or in your provider's settings. " +
 				"Then tell drover with --redis.pubsub-limit " + configSize(limit) + ":",
 			Command: setting,
 		}
 	}
-	return collector.Remedy{Text: "Lower the pubsub limit, which applies to every subscriber:", Command: setting}
+	return report.Remedy{Text: "Lower the pubsub limit, which applies to every subscriber:", Command: setting}
 }
 
 // fittingLimit returns a round limit that would still fit after the node has taken more keys.

@@ -11,6 +11,7 @@ import (
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/collector/monitor"
 	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 const (
@@ -78,41 +79,41 @@ func observe(ctx context.Context, lines io.Reader) (*detector.Detector, error) {
 
 // Fill adds to a report of Watch what MONITOR cannot show: the largest cluster with a capture, a
 // database's log, mitigation, and incidents of every kind.
-func Fill(r *detector.Report) {
+func Fill(r *report.Report) {
 	for n := range r.Incidents {
 		if i := &r.Incidents[n]; n%3 == 0 {
-			i.Kind, i.Severity = detector.Kinds()[n%len(detector.Kinds())], detector.Critical
+			i.Kind, i.Severity = report.Kinds()[n%len(report.Kinds())], report.Critical
 		}
 	}
 	for n := len(r.Sources); n < nodes; n++ {
 		name := fmt.Sprintf("10.0.%d.%d:6379", 1+n/256, n%256)
-		r.Sources = append(r.Sources, detector.Source{Name: name, Shard: name, Up: true, Coverage: 0.03, Cost: 0.012, Capture: n == 1})
-		r.Shards = append(r.Shards, detector.Shard{Name: name, Keyspace: "cluster", CommandRate: 1234.5, Skew: 1})
+		r.Sources = append(r.Sources, report.Source{Name: name, Shard: name, Up: true, Coverage: 0.03, Cost: 0.012, Capture: n == 1})
+		r.Shards = append(r.Shards, report.Shard{Name: name, Keyspace: "cluster", CommandRate: 1234.5, Skew: 1})
 	}
 	for n := range queries {
-		r.Queries = append(r.Queries, detector.Query{
+		r.Queries = append(r.Queries, report.Query{
 			Query: fmt.Sprintf("SELECT id, name, price, stock FROM shelf_%d WHERE id = ? AND deleted_at IS NULL", n),
 			Count: 1000, Seconds: 1.25, Pattern: r.Patterns[n%len(r.Patterns)].Pattern,
 		})
 	}
 	r.Log.Read = true
 	for _, k := range r.TopKeys {
-		r.TopBandwidth = append(r.TopBandwidth, detector.BandwidthKey{Key: k.Key, Pattern: k.Pattern, Bytes: 1 << 20, Rate: 1 << 14})
-		r.Forecasts = append(r.Forecasts, detector.Forecast{
-			Kind: detector.Stampede, Key: k.Key, Pattern: k.Pattern, Cause: detector.CauseExpiry, DueAt: r.End.Add(time.Minute), ExpectedLoads: loads,
+		r.TopBandwidth = append(r.TopBandwidth, report.BandwidthKey{Key: k.Key, Pattern: k.Pattern, Bytes: 1 << 20, Rate: 1 << 14})
+		r.Forecasts = append(r.Forecasts, report.Forecast{
+			Kind: report.Stampede, Key: k.Key, Pattern: k.Pattern, Cause: report.CauseExpiry, DueAt: r.End.Add(time.Minute), ExpectedLoads: loads,
 		})
 	}
 	r.Mitigation.Mode = "on"
 	for n := range rules {
-		r.Mitigation.Rules = append(r.Mitigation.Rules, detector.RuleStatus{Rule: fmt.Sprintf("shelf%d:{id}", n)})
+		r.Mitigation.Rules = append(r.Mitigation.Rules, report.RuleStatus{Rule: fmt.Sprintf("shelf%d:{id}", n)})
 	}
 }
 
 // Fleet joins so many caches, which each have the report r, as the reader of a Kafka topic does.
-func Fleet(r *detector.Report, caches int) *detector.Report {
-	reports := map[string]*detector.Report{}
+func Fleet(r *report.Report, caches int) *report.Report {
+	reports := map[string]*report.Report{}
 	for n := range caches {
 		reports[fmt.Sprint("cache", n)] = r
 	}
-	return detector.JoinCaches(reports)
+	return report.JoinCaches(reports)
 }

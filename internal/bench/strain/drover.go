@@ -15,7 +15,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
 )
 
 // Build compiles drover, as it is released, to path.
@@ -80,7 +80,7 @@ func (d *Drover) CPU() time.Duration {
 }
 
 // Report fetches the latest report.
-func (d *Drover) Report(ctx context.Context) (*detector.Report, error) {
+func (d *Drover) Report(ctx context.Context) (*report.Report, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+d.addr+"/api/v1/report", nil)
 	if err != nil {
 		return nil, err
@@ -90,8 +90,8 @@ func (d *Drover) Report(ctx context.Context) (*detector.Report, error) {
 		return nil, err
 	}
 	defer response.Body.Close()
-	var report detector.Report
-	return &report, json.NewDecoder(response.Body).Decode(&report)
+	var r report.Report
+	return &r, json.NewDecoder(response.Body).Decode(&r)
 }
 
 // Stats returns the numbers in a server's INFO, by name.

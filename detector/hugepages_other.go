@@ -1,5 +1,0 @@
-//go:build !linux
-
-package detector
-
-func preferHugePages([][2]keyState) {}

@@ -1,0 +1,197 @@
+package incident
+
+import (
+	"slices"
+	"time"
+
+	"github.com/drover/drover/detector/internal/eventtime"
+	"github.com/drover/drover/detector/internal/model"
+	"github.com/drover/drover/report"
+)
+
+const (
+	maxOpen  = 1000
+	maxEnded = 1000
+	maxNotes = 50
+)
+
+// Log holds the open incidents, a bounded history and the totals.
+type Log struct {
+	// Opening is sent before an incident is announced, and Ending before it goes into the history.
+	Opening, Ending model.Signal[*Incident]
+
+	model    *model.Model
+	cache    string
+	announce func(report.Incident)
+
+	open  []*Incident
+	ended []report.Incident
+	// endedKeys holds the keys of those that have ended, to spare most new ones a search among them.
+	endedKeys map[string]bool
+	// settling holds those that have ended, and whose timeline is not complete.
+	settling []*Incident
+	totals   map[report.Kind]*report.KindTotal
+	notes    []report.Note
+	dropped  uint64
+}
+
+// NewLog returns an empty log for a cache. If announce is set, it is called when an incident opens and again when it ends.
+func NewLog(m *model.Model, cache string, announce func(report.Incident)) *Log {
+	l := &Log{model: m, cache: cache, announce: announce, totals: map[report.Kind]*report.KindTotal{}}
+	for _, kind := range report.Kinds() {
+		l.totals[kind] = &report.KindTotal{Kind: kind}
+	}
+	return l
+}
+
+func (l *Log) total(kind report.Kind) *report.KindTotal { return l.totals[kind] }
+
+// Open announces an incident.
+func (l *Log) Open(in *Incident) {
+	if l.model.Replayed && l.endedKeys[in.Key] && slices.ContainsFunc(l.ended, func(past report.Incident) bool { return past.ID == in.ID }) {
+		return
+	}
+	l.Opening.Send(in)
+	in.Cache, in.DetectedAt, in.announced = l.cache, max(l.model.Now, in.Began).UTC(), true
+	l.linkRepeat(in)
+	total := l.total(in.Kind)
+	total.Incidents++
+	if total.OriginLoads += in.OriginLoads; in.Severity == report.Critical {
+		total.Critical++
+	}
+	if len(l.open) == maxOpen {
+		l.dropped++
+		return
+	}
+	if len(l.open) < maxTimelines {
+		l.draw(in)
+	}
+	l.open, in.listed = append(l.open, in), true
+	if l.announce != nil {
+		l.announce(advised(in.snapshot()))
+	}
+}
+
+// End closes an incident as of the given time.
+func (l *Log) End(in *Incident, at eventtime.Time) {
+	if !in.listed {
+		return
+	}
+	in.Ended = max(at, in.Began)
+	in.End = in.Ended.UTC()
+	l.Ending.Send(in)
+	l.open = slices.DeleteFunc(l.open, func(other *Incident) bool { return other == in })
+	if len(l.ended) == maxEnded {
+		l.trim()
+	}
+	l.draw(in)
+	if len(l.settling) < maxTimelines {
+		l.settling = append(l.settling, in)
+	}
+	ended := in.snapshot()
+	l.noteEndedKey(ended.Key)
+	if l.ended = append(l.ended, ended); len(l.ended) > maxTimelines {
+		l.ended[len(l.ended)-1-maxTimelines].Timeline = nil
+	}
+	if l.announce != nil {
+		l.announce(advised(ended))
+	}
+}
+
+// Amend brings the record of an incident up to date, if it has ended.
+func (l *Log) Amend(in *Incident) {
+	for i := len(l.ended) - 1; i >= 0 && in.Ended != 0; i-- {
+		if l.ended[i].ID == in.ID {
+			l.ended[i] = in.snapshot()
+			return
+		}
+	}
+}
+
+func (l *Log) noteEndedKey(key string) {
+	if l.endedKeys == nil || len(l.endedKeys) == 2*maxEnded {
+		l.endedKeys = map[string]bool{}
+		for i := range l.ended {
+			l.endedKeys[l.ended[i].Key] = true
+		}
+	}
+	l.endedKeys[key] = true
+}
+
+// Withdraw takes back ended incidents that later evidence has explained away. It does so only in a
+// report on a whole input: an exporter has announced them, and its counters must not fall.
+func (l *Log) Withdraw(wrong func(*report.Incident) bool) {
+	if l.model.Config.Window > 0 {
+		return
+	}
+	l.ended = slices.DeleteFunc(l.ended, func(in report.Incident) bool {
+		if !wrong(&in) {
+			return false
+		}
+		total := l.total(in.Kind)
+		if total.Incidents, total.OriginLoads = total.Incidents-1, total.OriginLoads-in.OriginLoads; in.Severity == report.Critical {
+			total.Critical--
+		}
+		return true
+	})
+}
+
+// trim drops a tenth of the history from its older half, warnings before critical incidents.
+func (l *Log) trim() {
+	const share = maxEnded / 10
+	kept, dropped := l.ended[:0], 0
+	for i := range l.ended {
+		if dropped < share && i < maxEnded/2 && l.ended[i].Severity != report.Critical {
+			dropped++
+		} else {
+			kept = append(kept, l.ended[i])
+		}
+	}
+	l.ended, l.dropped = slices.Delete(kept, 0, share-dropped), l.dropped+share
+}
+
+// Note records an observation, in place of an earlier one about the same key or pattern.
+func (l *Log) Note(note report.Note) {
+	note.At = l.model.Now.UTC()
+	same := func(n report.Note) bool {
+		return n.Key == note.Key && n.Pattern == note.Pattern && (n.Key != "" || n.Text == note.Text)
+	}
+	if i := slices.IndexFunc(l.notes, same); i >= 0 {
+		l.notes[i] = note
+		return
+	}
+	l.notes = append(l.notes[max(len(l.notes)+1-maxNotes, 0):], note)
+}
+
+// AddTo puts the incidents, the notes and the totals into a report that has its forecasts.
+func (l *Log) AddTo(r *report.Report) {
+	for i := range l.ended {
+		if l.ended[i].Advice == nil {
+			l.ended[i] = advised(l.ended[i])
+		}
+	}
+	r.Incidents = append(make([]report.Incident, 0, len(l.ended)+len(l.open)), l.ended...)
+	for _, in := range l.open {
+		r.Incidents = append(r.Incidents, advised(in.snapshot()))
+	}
+	slices.SortStableFunc(r.Incidents, report.ByStart)
+	linkForecasts(r.Incidents, r.Forecasts)
+	r.Notes, r.Dropped.Incidents = append([]report.Note{}, l.notes...), l.dropped
+	for _, kind := range report.Kinds() {
+		r.Totals = append(r.Totals, *l.total(kind))
+	}
+}
+
+// Recent returns the incidents that are open, or have ended within the given span.
+func (l *Log) Recent(span time.Duration) (recent []report.Incident) {
+	for _, in := range l.open {
+		recent = append(recent, in.Incident)
+	}
+	for _, in := range slices.Backward(l.ended) {
+		if l.model.Now.UTC().Sub(in.End) > span {
+			break
+		}
+		recent = append(recent, in)
+	}
+	return recent
+}

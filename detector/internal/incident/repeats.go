@@ -1,0 +1,86 @@
+package incident
+
+import (
+	"math"
+	"time"
+
+	"github.com/drover/drover/report"
+)
+
+const (
+	// Incidents that begin within sameTime are no repeats of each other.
+	sameTime = 500 * time.Millisecond
+	// A gap may be off by a fiftieth and still be the TTL, and by a tenth and still be the gap before.
+	ttlSlackShare, gapSlackShare = 50, 10
+)
+
+// sameSubject reports whether two incidents, or an incident and a forecast, concern the same thing.
+// A time-slot key has a new name each time, so there the pattern has to do.
+func sameSubject(i *report.Incident, kind report.Kind, cause report.Cause, db uint32, key, pattern string) bool {
+	if i.Kind != kind || i.DB != db || i.Pattern != pattern && kind != report.Avalanche {
+		return false
+	}
+	if cause == report.CauseSlotRollover && i.Cause == cause {
+		return sameButForOneNumber(i.Key, key)
+	}
+	return i.Key == key
+}
+
+// sameButForOneNumber reports whether a and b differ at most in one stretch of a number or a time.
+func sameButForOneNumber(a, b string) bool {
+	if len(a) != len(b) {
+		return false
+	}
+	first, last := 0, len(a)
+	for first < last && a[first] == b[first] {
+		first++
+	}
+	for first < last && a[last-1] == b[last-1] {
+		last--
+	}
+	return last-first <= len("9T23:59")
+}
+
+// linkRepeat connects an incident to the last one like it.
+func (l *Log) linkRepeat(in *Incident) {
+	if in.Cause != report.CauseSlotRollover && !l.endedKeys[in.Key] {
+		return
+	}
+	for i := len(l.ended) - 1; i >= 0; i-- {
+		before := &l.ended[i]
+		if !sameSubject(before, in.Kind, in.Cause, in.DB, in.Key, in.Pattern) || in.Pattern == "" && in.Query != before.Query ||
+			in.Start.Sub(before.Start) < sameTime {
+			continue
+		}
+		gap := in.Start.Sub(before.Start).Seconds()
+		repeat := report.Repeat{Count: max(before.Repeat.Count, 1) + 1, PreviousID: before.ID}
+		// The TTL starts again with the last fill, not with the first miss.
+		slack := before.End.Sub(before.Start).Seconds() + max(sameTime.Seconds(), in.TTLSeconds/ttlSlackShare)
+		switch {
+		case in.Cause == report.CauseSlotRollover && in.SlotSeconds > 0:
+			repeat.EverySeconds, repeat.Because = in.SlotSeconds, report.RepeatsWithSlot
+		case in.Cause == report.CauseExpiry && in.TTLSeconds > 0 && math.Abs(gap-in.TTLSeconds) <= slack:
+			repeat.EverySeconds, repeat.Because = in.TTLSeconds, report.RepeatsWithTTL
+		case math.Abs(gap-before.Repeat.GapSeconds) <= gap/gapSlackShare:
+			repeat.EverySeconds = (gap + before.Repeat.GapSeconds) / 2
+		}
+		repeat.GapSeconds = gap
+		in.Repeat = repeat
+		return
+	}
+}
+
+// linkForecasts gives the latest incident of each subject the time when it is due again.
+func linkForecasts(incidents []report.Incident, forecasts []report.Forecast) {
+	for _, f := range forecasts {
+		for i := len(incidents) - 1; i >= 0; i-- {
+			if in := &incidents[i]; sameSubject(in, f.Kind, f.Cause, f.DB, f.Key, f.Pattern) {
+				// A TTL says nothing of when the key will next be deleted or evicted.
+				if in.NextDueAt.IsZero() && in.Cause != report.CauseInvalidation && in.Cause != report.CauseEviction {
+					in.NextDueAt = f.DueAt
+				}
+				break
+			}
+		}
+	}
+}

@@ -1,0 +1,126 @@
+package model
+
+import (
+	"time"
+
+	"github.com/drover/drover/collector"
+	"github.com/drover/drover/report"
+)
+
+// evidence is what shows that the origin was asked.
+type evidence uint8
+
+const (
+	byFill   evidence = iota // a write that answered a miss
+	byReport                 // the application's own word
+	byRun                    // writes that have turned out to be fills, or that fills in windows stand for
+	bySample                 // a fill in a window; the history has it already, from its miss
+	byMiss                   // a first miss on a sampled server; the totals get it from the windows
+	byRefill                 // the rewrite of a key that is taken to have been evicted, which is too weak for the totals
+	byNoFill                 // a miss that nothing followed, in a pattern whose misses reach the origin
+)
+
+// load is some origin loads of one key, or of one pattern.
+type load struct {
+	count    uint64
+	evidence evidence
+	// loss is why the key was missing. It is NeverSeen for an id that does not exist.
+	loss Loss
+	// first is true for the first load of one absence, and undated if the key's deadline was not known.
+	first, undated bool
+	// ttl is that of the new value, if it is known.
+	ttl time.Duration
+}
+
+// book counts origin loads. Every total and every history of loads is fed from here.
+func (m *Model) book(p *Pattern, l load) {
+	h, n, fills := &m.History, l.count, report.Traffic{Fills: l.count, OriginLoads: l.count}
+	switch l.evidence {
+	case byNoFill:
+		p.total.OriginLoads += n
+		return
+	case byRun:
+		p.total.Fills, p.total.OriginLoads = p.total.Fills+n, p.total.OriginLoads+n
+		return
+	case bySample:
+		p.total, p.recorded = p.total.Plus(fills), p.recorded.Plus(fills)
+		return
+	case byFill, byReport: // record moves these to the history
+		p.total.Fills, p.total.OriginLoads = p.total.Fills+n, p.total.OriginLoads+n
+	case byMiss:
+		p.History.Fills.add(m.Now, n)
+		h.Fills.add(m.Now, n)
+	case byRefill:
+		h.Fills.add(m.Now, n)
+	}
+	if h.LastFill = m.Now; l.first {
+		p.History.FirstFills.add(m.Now, n)
+		h.FirstFills.add(m.Now, n)
+	}
+	switch {
+	case l.loss.due():
+		p.Reloads.add(l, m.Now)
+	case l.loss.inBulk():
+		if h.ReloadFills.add(m.Now, n); l.first {
+			h.Reloads.add(m.Now, n)
+		}
+	}
+}
+
+// loadOf returns the load that an event of a missing key is evidence of.
+func loadOf(k *Key, e *collector.Event, by evidence, first bool) load {
+	return load{count: uint64(e.Weight), evidence: by, loss: k.loss, first: first, undated: k.deadline == 0, ttl: e.TTL}
+}
+
+// countFill books the load behind a fill. first says that the fill ends the key's absence.
+func (m *Model) countFill(k *Key, p *Pattern, e *collector.Event, first bool) {
+	if e.Class != collector.ClassNull {
+		m.book(p, loadOf(k, e, byFill, first))
+		return
+	}
+	m.book(p, load{count: uint64(e.Weight), evidence: byFill})
+	m.holdNullFill(k, p, e)
+}
+
+// presumeFill books the first miss of a key as its reload, since the fill will most likely go unseen.
+func (m *Model) presumeFill(k *Key, p *Pattern, e *collector.Event) {
+	if !p.MayBeCache() {
+		return
+	}
+	if k.loss.due() {
+		k.deadline = 0 // the deadlines of a sample of writes cannot show a cohort
+	}
+	m.book(p, loadOf(k, e, byMiss, true))
+}
+
+// reportedLoad handles an application's word that it has loaded a key, which leaves nothing to infer.
+func (m *Model) reportedLoad(k *Key, p *Pattern, e *collector.Event) {
+	p.usage.proven = true
+	if e.Outcome == collector.Miss {
+		m.countAbsent(&Lookup{Pattern: p, Hash: k.hash, At: m.Now, Host: m.hostOf(e), Weight: e.Weight, key: k})
+		return
+	}
+	p.loadTimes.add(min(max(e.Took(), 0), MaxLoadTime))
+	m.book(p, load{count: uint64(e.Weight), evidence: byReport, loss: k.loss, first: true, undated: k.deadline == 0})
+}
+
+// countAbsent books a lookup that reached the origin, if there is one, and found nothing.
+func (m *Model) countAbsent(l *Lookup) {
+	p, weight := l.Pattern, uint64(l.Weight)
+	if l.NullFill {
+		p.History.Marked.add(l.At, weight) // its fill has been booked
+	} else if p.IsCache() {
+		m.book(p, load{count: weight, evidence: byNoFill})
+	}
+	p.History.Absent.add(l.At, weight)
+	m.FoundAbsent.Send(l)
+	m.patterns.activate(p)
+}
+
+// ConfirmAbsentLoads says that some unfilled misses have reached the origin. Those of a pattern that is known
+// to be a cache have been booked already.
+func (m *Model) ConfirmAbsentLoads(p *Pattern, n uint64) {
+	if !p.IsCache() {
+		m.book(p, load{count: n, evidence: byNoFill})
+	}
+}

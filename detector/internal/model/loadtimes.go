@@ -1,0 +1,81 @@
+package model
+
+import (
+	"cmp"
+	"math/bits"
+	"time"
+)
+
+const (
+	// loadMemory is the number of loads after which older ones count half, and slowEvery how often the slow time is worked out anew.
+	loadMemory, slowEvery = 1024, 32
+	slowQuantile, median  = 0.98, 0.5
+	// unknownFillTimeout holds until a load has been seen. From then on a fill may take a quarter longer than the slow ones.
+	unknownFillTimeout, spareShare = 1250 * time.Millisecond, 4
+	leastFillGap                   = 500 * time.Millisecond
+	// millisecondBits is about the log2 of a millisecond.
+	millisecondBits = 20
+)
+
+// loadTimes is a histogram of the time from a miss to its fill, in powers of two from 1 ms.
+type loadTimes struct {
+	buckets [16]struct {
+		n            uint32
+		sum, longest time.Duration
+	}
+	n uint32
+	// slow is the 98th percentile.
+	slow time.Duration
+}
+
+func (l *loadTimes) add(took time.Duration) {
+	b := &l.buckets[bits.Len64(uint64(took>>millisecondBits))]
+	b.n, b.sum, b.longest = b.n+1, b.sum+took, max(b.longest, took)
+	if l.n++; l.n >= loadMemory {
+		l.n = 0
+		for i := range l.buckets {
+			b := &l.buckets[i]
+			b.sum = b.sum / time.Duration(max(b.n, 1)) * time.Duration(b.n/2)
+			b.n /= 2
+			l.n += b.n
+		}
+	}
+	if took > l.slow || l.n%slowEvery == 0 {
+		l.slow = l.buckets[l.bucketAt(slowQuantile)].longest
+	}
+}
+
+func (l *loadTimes) bucketAt(quantile float64) (i int) {
+	for below := l.buckets[0].n; float64(below) < quantile*float64(l.n); below += l.buckets[i].n {
+		i++
+	}
+	return i
+}
+
+// typical returns the median load time, or zero if no load has been seen.
+func (l *loadTimes) typical() time.Duration {
+	b := l.buckets[l.bucketAt(median)]
+	return b.sum / time.Duration(max(b.n, 1))
+}
+
+// LoadTime returns the median time from a miss to its fill, or zero if no load has been seen.
+func (p *Pattern) LoadTime() time.Duration { return p.loadTimes.typical() }
+
+// LoadTimeOf returns that of a key's latest load, or else the pattern's.
+func (p *Pattern) LoadTimeOf(k *Key) time.Duration {
+	return cmp.Or(k.loadTime.duration(), p.LoadTime())
+}
+
+// SlowLoadTime returns the time within which nearly all loads have ended.
+func (p *Pattern) SlowLoadTime() time.Duration { return p.loadTimes.slow }
+
+// FillTimeout is how long a miss may wait for its fill before it counts as never filled.
+func (p *Pattern) FillTimeout() time.Duration {
+	if p.loadTimes.n == 0 {
+		return unknownFillTimeout
+	}
+	return max(leastFillTimeout, p.loadTimes.slow+p.loadTimes.slow/spareShare+step)
+}
+
+// fillGap is the longest pause between the fills that answer one absence of a key.
+func (p *Pattern) fillGap() time.Duration { return max(leastFillGap, 2*p.loadTimes.slow) }

@@ -1,0 +1,247 @@
+// Package sqlmatch matches the statements in a database's log with the cache's misses. It names the query behind
+// a pattern or an incident, and finds the stampedes and penetrations that show in the log alone.
+package sqlmatch
+
+import (
+	"time"
+
+	"github.com/drover/drover/collector"
+	"github.com/drover/drover/detector/internal/eventtime"
+	"github.com/drover/drover/detector/internal/incident"
+	"github.com/drover/drover/detector/internal/model"
+	"github.com/drover/drover/report"
+)
+
+// Time is a point in event time.
+type Time = eventtime.Time
+
+const (
+	step              = eventtime.Step
+	maxKeptStatements = 1 << 16
+	// keptLiterals is how many of a statement's literals stay with it once it has been indexed.
+	keptLiterals = 3
+	// logDelay is how long after its time a statement is judged, so that its miss has been seen.
+	logDelay = 1250 * time.Millisecond
+	// Weights are whole numbers, so in a log that is sampled lightly most are 1. It passes for whole only
+	// after sampledMemory such statements in a row.
+	sampledMemory = 10_000
+	// A statement that is wildTime from its neighbours is taken to have a wrong time, and a log that goes back as far to start anew.
+	wildTime = time.Hour
+	// The lag falls by a sixty-fourth with each statement that comes sooner.
+	lagMemory = 64
+	// longestLoad is how long the statements of one load can be apart.
+	longestLoad = 5 * time.Second
+)
+
+// statement is an execution in the database's log, by the log's own clock.
+type statement struct {
+	at           Time
+	query        model.Handle[query]
+	args         uint64
+	literals     [keptLiterals]uint64
+	duration     time.Duration
+	conn         uint32
+	weight       uint32
+	rows         int32
+	wholeSeconds bool
+	// ofCache is true once it is known to be the load of a key that missed.
+	ofCache, judged bool
+}
+
+// slack is how much later than at it may have begun.
+func (s *statement) slack() time.Duration {
+	if s.wholeSeconds {
+		return time.Second
+	}
+	return 0
+}
+
+// Log is what is known from the database's side. The log may arrive before or after the Redis
+// traffic that it belongs to, and by another clock, so each side is indexed for the other to find.
+type Log struct {
+	model     *model.Model
+	incidents *incident.Log
+	// keyspaces returns the logs of all the cache's keyspaces, this one among them.
+	keyspaces func() []*Log
+
+	// present is true once a source has said that it reads a log.
+	present bool
+	// alone is true when there is no Redis traffic beside it.
+	alone      bool
+	statements uint64
+	queries    queryTable
+	// ring holds the latest statements. Those from judged on wait for Redis's time to catch up.
+	ring          []statement
+	judged, added uint64
+	// latest is the time of the newest statement.
+	latest Time
+	// lag is how late statements have lately come.
+	lag        time.Duration
+	countsRows bool
+	// sampledFor is the number of statements for which it still counts as sampled.
+	sampledFor int
+	// echoed is true when another keyspace gives the verdicts that rest on the log alone.
+	echoed bool
+
+	ids          idIndex
+	links        model.PerPattern[link]
+	skew         logSkew
+	attributions []*attribution
+	runs         runTable
+}
+
+// New returns a Log that has seen no statement. keyspaces returns those of all the cache's keyspaces, this one among them.
+func New(m *model.Model, incidents *incident.Log, keyspaces func() []*Log) *Log {
+	l := &Log{model: m, incidents: incidents, keyspaces: keyspaces, links: model.AttachToPatterns[link](m)}
+	incidents.Opening.Listen(l.beginAttribution)
+	incidents.Ending.Listen(l.endAttribution)
+	return l
+}
+
+func (l *Log) sampled() bool { return l.sampledFor > 0 }
+
+// Observe takes in the statements of the batch that the model has just seen.
+func (l *Log) Observe(batch *collector.Batch) {
+	m := l.model
+	if m.Source().Log || len(batch.Statements) > 0 {
+		l.present = true
+		m.UseLog(l)
+	}
+	if len(batch.Statements) == 0 {
+		return
+	}
+	l.echoed, l.alone = batch.Echo, m.Sources.OnlyLogs()
+	for i := range batch.Statements {
+		from := &batch.Statements[i]
+		q := l.queries.of(from.Query)
+		if !batch.Echo {
+			l.statements++
+			q.count(from)
+		}
+		l.countsRows = l.countsRows || from.Rows >= 0
+		if !l.isTimely(from.Time, batch.Statements[min(i+1, len(batch.Statements)-1)].Time) {
+			continue
+		}
+		if from.Time < l.latest.Add(-wildTime) || from.Time > l.latest {
+			l.latest = from.Time
+		}
+		if l.alone && !m.Source().Live { // there is nothing else to move time on
+			if m.First != 0 && m.Now.Sub(from.Time) > wildTime {
+				m.Restart(from.Time)
+			}
+			m.Advance(from.Time)
+		}
+		if l.sampledFor = max(l.sampledFor-1, 0); from.Weight > 1 {
+			l.sampledFor = sampledMemory
+		}
+		l.lag = max(l.lag-l.lag/lagMemory, m.Now.Sub(from.Time.Add(-l.skew.offset))-from.Duration)
+		if from.Query.Kind >= collector.QueryRead {
+			l.keepStatement(from, q, batch.Literals(from))
+		}
+	}
+	l.judgeStatements()
+}
+
+// isTimely reports whether a statement's time can be believed, given that of the next.
+func (l *Log) isTimely(at, next Time) bool {
+	// One from the future would hold up all that follow until its time came, long after the log's clock has been set right.
+	future := !l.alone && l.model.First != 0 && at.Sub(l.model.Now) > maxSkew+time.Minute
+	wild := at.Sub(next).Abs() > wildTime && l.latest != 0 && at.Sub(l.latest).Abs() > wildTime
+	return at != 0 && !future && !wild
+}
+
+func (l *Log) keepStatement(from *collector.Statement, q *query, literals []uint64) {
+	s := statement{
+		at: from.Time, query: q.id, args: from.Args, duration: from.Duration, conn: from.Conn,
+		weight: from.Weight, rows: from.Rows, wholeSeconds: from.WholeSeconds,
+	}
+	copy(s.literals[:], literals)
+	if l.alone { // there is no miss to wait for
+		l.judgeStatement(&s)
+		return
+	}
+	if l.ring == nil {
+		l.ring = make([]statement, maxKeptStatements)
+	}
+	if l.added-l.judged == maxKeptStatements {
+		l.judgeStatement(&l.ring[l.judged%maxKeptStatements])
+		l.judged++
+	}
+	l.indexStatement(&s, q, literals)
+	l.ring[l.added%maxKeptStatements] = s
+	l.added++
+}
+
+// judgeStatements goes through the statements whose time has come.
+func (l *Log) judgeStatements() {
+	for ; l.judged < l.added; l.judged++ {
+		s := &l.ring[l.judged%maxKeptStatements]
+		if s.at.Add(logDelay-l.skew.offset) > l.model.Now && !l.model.Ending {
+			return
+		}
+		l.judgeStatement(s)
+	}
+}
+
+func (l *Log) judgeStatement(s *statement) {
+	q, again := l.queries.Get(s.query), s.judged
+	if q == nil {
+		return
+	}
+	if s.judged = true; !again {
+		q.recent.Add(s.at, uint64(s.weight))
+		if q.judged++; q.judged == 1 {
+			l.applyStatedLinks(q)
+		}
+	}
+	missed := l.matchStatement(s, q)
+	for _, a := range l.attributions {
+		a.consider(s, q, missed, l.skew)
+	}
+	if !l.echoed && !again {
+		s.ofCache = s.ofCache || l.siblingExplains(s, q)
+		l.watchRuns(s, q)
+		l.watchEmptyLookups(s, q)
+	}
+}
+
+// logTime returns how far the log is likely to be complete, by its own clock.
+func (l *Log) logTime() Time {
+	return max(l.latest.Add(-step), l.model.Now.Add(l.skew.offset-2*max(l.lag, 0)-step))
+}
+
+// Review is for every tick.
+func (l *Log) Review() {
+	if !l.present {
+		return
+	}
+	l.judgeStatements()
+	l.ReviewAttributions()
+	judgedTo := min(l.logTime(), l.model.Now.Add(l.skew.offset-logDelay))
+	l.reviewRuns(judgedTo)
+	l.reviewEmptyLookups(judgedTo)
+}
+
+// Busy reports whether Review has work to do.
+func (l *Log) Busy() bool {
+	return l.judged != l.added || len(l.runs.surging) > 0 || len(l.queries.scanned) > 0
+}
+
+// ForgetTimes drops all that was measured against a clock that has been restarted.
+func (l *Log) ForgetTimes() {
+	l.judged, l.added, l.latest, l.lag = 0, 0, 0, 0
+	l.ids, l.skew, l.attributions, l.runs = idIndex{}, logSkew{}, nil, runTable{}
+	for _, q := range l.queries.byHash {
+		q.recent, q.empty, q.lastEmptyRun = eventtime.Series{}, emptyLookups{}, 0
+	}
+	for p := range l.model.Patterns() {
+		l.links.Of(p).loggedFills = eventtime.Series{}
+	}
+}
+
+// newIncident prepares an incident that shows only in the log. start is by the log's clock.
+func (l *Log) newIncident(kind report.Kind, q *query, subject uint64, start Time) *incident.Incident {
+	in := l.incidents.Unseen(kind, subject, start.Add(-l.skew.offset))
+	in.Query, in.Estimated, in.Chart = q.Text, l.sampled(), incident.Chart{Fills: &q.recent, Ahead: &l.skew.offset}
+	return in
+}

@@ -1,0 +1,53 @@
+package sqlmatch
+
+import (
+	"slices"
+
+	"github.com/drover/drover/report"
+)
+
+// AddTo puts the queries, and what there is to say of the log, into a report that has its notes and sources.
+func (l *Log) AddTo(r *report.Report) {
+	if r.Queries, r.Statements = l.queries.listed(), l.statements; !l.present {
+		return
+	}
+	r.Log = report.LogStatus{Read: true, Partial: l.isPartial(), SkewSeconds: l.skew.offset.Seconds()}
+	if r.Log.Partial {
+		r.Notes = append(r.Notes, report.Note{Text: "The query log is partial: it lacks loads that the cache shows. It may hold only slow or " +
+			"sampled statements, or only the primary's. It adds evidence, and clears no miss."})
+	}
+	if l.model.IDsUnmatchable() {
+		r.Notes = append(r.Notes, report.Note{Text: "The ids in some keys cannot be matched with the query log's literals, so those queries are " +
+			"linked by timing alone. Give the same --kafka.secret-file to every drover that reads this cache or its log."})
+	}
+	if l.echoed {
+		r.Sources = slices.DeleteFunc(r.Sources, func(s report.Source) bool { return s.Log })
+		return
+	}
+	for name, s := range l.model.Sources.All {
+		if s.Log && s.Remedy != "" {
+			r.Notes = append(r.Notes, report.Note{Text: name + ": " + s.Remedy})
+		}
+	}
+}
+
+func (l *Log) isPartial() bool {
+	for p := range l.model.Patterns() {
+		// Keys that hide their ids match no statement, though the log may be whole.
+		k := l.links.Of(p)
+		if hidesIDs := k.query != nil && len(k.candidates) == 0; k.judged && !k.whole && !hidesIDs && p.IsCache() {
+			return true
+		}
+	}
+	// A pattern of a few keys has too few fills to judge by, but its stampedes tell.
+	return l.sampled() || slices.ContainsFunc(l.attributions, func(a *attribution) bool {
+		in := a.incident
+		return in.Kind == report.Stampede && in.Ended != 0 && l.logHas(in.Ended.Add(logDelay+step)) && 2*in.DatabaseLoads < in.SeenLoads()
+	})
+}
+
+// Alone reports whether a log is read, and nothing of Redis.
+func (l *Log) Alone() bool { return l.present && l.model.Sources.OnlyLogs() }
+
+// LacksRowCounts reports whether its statements do not say how many rows they found.
+func (l *Log) LacksRowCounts() bool { return !l.countsRows && l.statements > 0 }

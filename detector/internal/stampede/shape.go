@@ -1,0 +1,43 @@
+package stampede
+
+import (
+	"math"
+	"time"
+
+	"github.com/drover/drover/detector/internal/model"
+)
+
+const (
+	// Writes from fewer than leastWriters connections that had not read the key are one job.
+	leastWriters = 3
+	// A key was left alone if that lasted calmFactor times as long as its writes.
+	calmFactor = 5
+	// The loads can be those of the reads in paceFactor times their span, or in leastPace.
+	paceFactor, leastPace = 1.5, 2 * time.Second
+	// Writes stand out from a pattern's usual ones by usualSigmas standard deviations, and usualMargin more.
+	usualSigmas, usualMargin = 5, 3
+)
+
+// looksLikeStampede judges the writes to a key that was not seen to be absent: there are no
+// notifications, or the library keeps the expiry inside the value.
+func looksLikeStampede(r *model.Run, p *model.Pattern) bool {
+	k, loads := &r.Before, float64(r.Loads)
+	if r.Overrun || r.Loads < uint64(p.Thresholds.StampedeLoads) || p.ReadModifyWrite() {
+		return false
+	}
+	if 2*r.WritesByNonReaders > r.Loads && r.Writers.AtLeast() < leastWriters {
+		return false
+	}
+	// A key that was long read and never written, and then written by its readers, all at once.
+	span, reads := r.Span(), float64(k.Waiting())
+	if r.Waited() >= calmFactor*span && reads >= readsPerFill*loads && k.Presence() != model.Gone {
+		return loads <= reads/max(r.Waited(), time.Millisecond).Seconds()*max(paceFactor*span.Seconds(), leastPace.Seconds())
+	}
+	// A key whose fills came as fast as its reads, and then stopped while the reads went on.
+	keptPace := float64(r.LaterReads) <= readsPerFill*loads || r.Lock.Seen
+	if k.Presence() == model.Gone {
+		usual := (loads + float64(r.LaterReads)) * p.WriteShare()
+		return keptPace && r.First.Sub(k.WrittenAt()) >= calmFactor*span && loads >= usual+usualSigmas*math.Sqrt(usual)+usualMargin
+	}
+	return k.Presence() == model.Unknown && keptPace && !p.OftenRewritten()
+}

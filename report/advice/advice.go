@@ -1,0 +1,193 @@
+// Package advice puts the fixes for an incident into words.
+package advice
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/drover/drover/report"
+	"github.com/drover/drover/report/units"
+)
+
+// The names of the fixes. docs/fixes.md has a section for each.
+const (
+	fixSingleFlight   = "single_flight"
+	fixTokenLock      = "token_lock"
+	fixTTLJitter      = "ttl_jitter"
+	fixLogicalExpiry  = "logical_expiry"
+	fixPrewarm        = "prewarm"
+	fixLocalCache     = "local_cache"
+	fixCDN            = "cdn"
+	fixKeySharding    = "key_sharding"
+	fixReadModel      = "read_model"
+	fixNullCaching    = "null_caching"
+	fixBloomFilter    = "bloom_filter"
+	fixIDValidation   = "id_validation"
+	fixRateLimit      = "rate_limit"
+	fixCircuitBreaker = "circuit_breaker"
+	fixMoreMemory     = "more_memory"
+)
+
+const (
+	servesStale = " It serves stale data, so it is not for prices, stock or permissions."
+	// slowLoadSeconds is the load time from which the query itself is part of the trouble.
+	slowLoadSeconds = 1
+	maxAdvice       = 5
+)
+
+func fix(name, why string) report.Advice { return report.Advice{Fix: name, Why: why} }
+
+// For returns the fixes that fit an incident's evidence, best first. Any figure may be unknown,
+// which is zero, and is then left out.
+func For(i *report.Incident) []report.Advice {
+	advice := []report.Advice{}
+	switch i.Kind {
+	case report.Stampede:
+		advice = adviseStampede(i)
+	case report.SynchronizedExpiry:
+		advice = adviseWave(i)
+	case report.Avalanche:
+		advice = adviseAvalanche(i)
+	case report.HotKey:
+		advice = adviseHotKey(i)
+	case report.Penetration:
+		advice = advisePenetration(i)
+	}
+	return advice[:min(len(advice), maxAdvice)]
+}
+
+func adviseStampede(i *report.Incident) []report.Advice {
+	if i.LogOnly() {
+		return adviseUnseenCache(i)
+	}
+	var advice []report.Advice
+	switch {
+	case i.Defence == report.ProcessLock || i.Defence == report.ShortLock:
+		advice = append(advice, tokenLock(i))
+	case i.Unconfirmed:
+		advice = append(advice, circuitBreaker(i), singleFlightLoad(i), tokenLock(i))
+	case i.Cause == report.CauseSlotRollover:
+		advice = append(advice, prewarm(i), singleFlightLoad(i), tokenLock(i))
+	case i.Hosts > 1 && 2*uint64(i.Hosts) > i.OriginLoads: // each host has little to merge
+		advice = append(advice, tokenLock(i), singleFlightLoad(i))
+	default:
+		advice = append(advice, singleFlightLoad(i), tokenLock(i))
+	}
+	switch {
+	case i.Cause == report.CauseExpiry || i.Cause == "":
+		advice = append(advice, logicalExpiry(i))
+	case i.Cause == report.CauseEviction:
+		advice = append(advice, moreMemory())
+	case advice[0].Fix != fixPrewarm:
+		advice = append(advice, prewarm(i))
+	}
+	if i.LoadSeconds >= slowLoadSeconds {
+		advice = append(advice, readModel(i))
+	}
+	if advice[0].Fix != fixCircuitBreaker {
+		advice = append(advice, circuitBreaker(i))
+	}
+	return advice
+}
+
+// adviseUnseenCache is for a stampede that only the database saw. Its cache may be inside the
+// application, so no fix rests on Redis alone.
+func adviseUnseenCache(i *report.Incident) []report.Advice {
+	advice := []report.Advice{
+		fix(fixSingleFlight, "Load through the cache instead of checking it and then putting, so that one request loads while the others wait: "+
+			"get(key, loader) in Caffeine, @Cacheable(sync = true) in Spring, singleflight in Go."+
+			known(i.OriginLoads, " %s loads become one for each process.", units.Number(i.OriginLoads))),
+		fix(fixLogicalExpiry, "Refresh the entry in the background before it expires, while readers get the old value: refreshAfterWrite in Caffeine."+servesStale),
+		fix(fixTokenLock, "If each process already loads only once, share the result through Redis, and hold all processes to one load with a lock there."),
+	}
+	if i.LoadSeconds >= slowLoadSeconds {
+		advice = append(advice, readModel(i))
+	}
+	return append(advice, circuitBreaker(i))
+}
+
+func adviseWave(i *report.Incident) []report.Advice {
+	var advice []report.Advice
+	switch {
+	case i.Cause == report.CauseSlotRollover:
+		advice = append(advice, prewarm(i))
+	case i.SlotSeconds > 0:
+		advice = append(advice, prewarm(i), logicalExpiry(i))
+	default:
+		advice = append(advice, ttlJitter(i), logicalExpiry(i))
+	}
+	if loadsOverlap(i) {
+		advice = append(advice, singleFlightLoad(i))
+	}
+	if i.LoadSeconds >= slowLoadSeconds {
+		advice = append(advice, readModel(i))
+	}
+	return append(advice, limitLoads(i), circuitBreaker(i))
+}
+
+func adviseAvalanche(i *report.Incident) []report.Advice {
+	advice := []report.Advice{prewarm(i), limitLoads(i), circuitBreaker(i)}
+	if i.Cause == report.CauseEviction {
+		advice[0] = moreMemory()
+	}
+	if i.Unconfirmed {
+		advice[0], advice[2] = advice[2], advice[0]
+	} else if loadsOverlap(i) {
+		advice = append(advice, singleFlightLoad(i))
+	}
+	return append(advice, fix(fixLocalCache,
+		"Keep the busiest keys in each process too, for about 5 s, so that they reach the origin at most that often while Redis is empty."+servesStale))
+}
+
+// loadsOverlap reports whether many keys were loaded more than once.
+func loadsOverlap(i *report.Incident) bool {
+	return i.DistinctKeys > 0 && 2*i.OriginLoads >= 3*i.DistinctKeys
+}
+
+func adviseHotKey(i *report.Incident) []report.Advice {
+	const rateForEachShard = 250
+	shards := math.Min(math.Max(math.Ceil(i.PeakRate/rateForEachShard), 4), 64)
+	each := known(i.PeakRate, ", at about %s commands a second each", units.Rounded(i.PeakRate/shards))
+	const spread = " This spreads the load only if they lie on different nodes."
+	if i.Scripted {
+		return []report.Advice{
+			fix(fixKeySharding, fmt.Sprintf("Split it into %.0f keys%s, or keep as many copies if the scripts only read it.", shards, each)+spread),
+			fix(fixLocalCache, "If the scripts only read it, keep their result in each process for 1 s."+servesStale),
+			fix(fixRateLimit, "If a few clients run the scripts, limit each."),
+		}
+	}
+	if 2*i.Writes > i.Reads { // too often written for a copy to stay true
+		return []report.Advice{
+			fix(fixKeySharding, fmt.Sprintf("Split it into %.0f keys%s: write to one at random, and combine them when reading.", shards, each)+spread),
+			fix(fixReadModel, "Gather the updates in each process, write them once a second, and let readers use that summary."+servesStale),
+			fix(fixRateLimit, "If a few clients send the writes, limit each"+known(i.PeakRate, ": together they reached %s commands a second", units.Rounded(i.PeakRate))+"."),
+		}
+	}
+	return []report.Advice{
+		fix(fixLocalCache, "Keep it in each process for 1 s, in front of Redis"+
+			known(i.PeakRate, ": %s reads a second become one for each process", units.Rounded(i.PeakRate))+"."+servesStale),
+		fix(fixKeySharding, fmt.Sprintf("Keep %.0f copies%s: read one at random, and write to all.", shards, each)+spread),
+		fix(fixCDN, "If the response is the same for every user, let a CDN keep it for 5 s (Cache-Control: s-maxage=5)."+servesStale),
+	}
+}
+
+func advisePenetration(i *report.Incident) []report.Advice {
+	validate := fix(fixIDValidation, "Reject ids of the wrong form or beyond the highest one issued, before the cache is asked.")
+	idsRepeat := i.Key != "" || i.DistinctKeys > 0 && 2*i.DistinctKeys < i.OriginLoads
+	if i.Defence == report.IgnoredMarkers || idsRepeat && i.Defence != report.UnusedMarkers {
+		return []report.Advice{nullCaching(i), validate, bloomFilter(i, ""), limitClients(i)}
+	}
+	markers := "The ids seldom repeat, so null markers would not help. "
+	if i.Defence == report.UnusedMarkers {
+		markers = "The null markers fall short: the ids never repeat, so the markers only take up memory. "
+	}
+	return []report.Advice{bloomFilter(i, markers), validate, limitClients(i)}
+}
+
+// known formats a clause that rests on a figure, or leaves it out if the figure is unknown.
+func known[N int | uint64 | float64](figure N, format, text string) string {
+	if figure <= 0 {
+		return ""
+	}
+	return fmt.Sprintf(format, text)
+}

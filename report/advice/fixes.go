@@ -1,0 +1,167 @@
+package advice
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/drover/drover/report"
+	"github.com/drover/drover/report/units"
+)
+
+// wholeSeconds writes a span that is to be put in code. It rounds up, as each such span is a minimum.
+func wholeSeconds(s float64) string { return units.Number(uint64(max(math.Ceil(s), 1))) + " s" }
+
+func singleFlightLoad(i *report.Incident) report.Advice {
+	gain := known(i.OriginLoads, " %s loads become one for each process", units.Number(i.OriginLoads))
+	switch {
+	case gain == "":
+	case i.Kind != report.Stampede:
+		gain += " and key."
+	default:
+		gain += known(i.Hosts, ", on %s", units.Counted(uint64(i.Hosts), "host")) + "."
+	}
+	return fix(fixSingleFlight, "Let one request load a key while the others wait for it, and check the cache again after taking the lock."+gain)
+}
+
+func tokenLock(i *report.Incident) report.Advice {
+	var why string
+	switch i.Defence {
+	case report.ProcessLock:
+		why = "The lock works only inside each process" + known(i.OriginLoads, ": there were still %s loads", units.Number(i.OriginLoads)) +
+			known(i.Hosts, ", from %s", units.Counted(uint64(i.Hosts), "host")) + ". "
+	case report.ShortLock:
+		why = "The lock expires" + known(i.LockSeconds, " after %s,", units.Seconds(i.LockSeconds)) + " before the load ends" +
+			known(i.LoadSeconds, " (%s)", units.Seconds(i.LoadSeconds)) + ". "
+	}
+	lasting := "three times the slowest load"
+	if took := max(i.LoadSeconds, i.LockSeconds); took > 0 {
+		lasting = wholeSeconds(3 * took)
+	}
+	return fix(fixTokenLock, why+"Hold all processes to one load with a lock in Redis: SET NX with a random token and a TTL of "+lasting+
+		". Check the cache again after taking it, and release it only if the token is still yours.")
+}
+
+func ttlJitter(i *report.Incident) report.Advice {
+	var why string
+	if i.Defence == report.NarrowJitter {
+		why = "The jitter" + known(i.JitterSeconds, " of %s", units.Seconds(i.JitterSeconds)) + " is too narrow. "
+	}
+	keys := cmp.Or(i.DistinctKeys, i.OriginLoads)
+	if i.TTLSeconds == 0 {
+		return fix(fixTTLJitter, why+"Add a random 0 to 20% or more to each TTL"+known(keys, ", so that %s keys no longer expire together", units.Number(keys))+".")
+	}
+	width := max(i.TTLSeconds/5, 3*i.JitterSeconds)
+	if i.PeakRate > 0 { // a fifth of a short TTL would leave the peak as it is
+		width = max(width, min(3*float64(keys)/i.PeakRate, i.TTLSeconds))
+	}
+	width = math.Ceil(width)
+	gain := "keeps the keys from expiring together"
+	if keys > 0 {
+		gain = fmt.Sprintf("spreads %s to about %s a second", units.Counted(keys, "reload"), units.Rounded(max(float64(keys)/width, 0.1)))
+	}
+	return fix(fixTTLJitter, fmt.Sprintf("%sTTL %s s + 0 to %s of jitter %s.", why, units.Rounded(i.TTLSeconds), wholeSeconds(width), gain))
+}
+
+func logicalExpiry(i *report.Incident) report.Advice {
+	return fix(fixLogicalExpiry, "Keep the expiry"+known(i.TTLSeconds, " of %s", units.Seconds(i.TTLSeconds))+
+		" inside the value, and give the key twice that TTL. Once it has passed, one background task refreshes it while readers get the old value"+
+		known(i.LoadSeconds, ", for about %s", units.Seconds(i.LoadSeconds))+"."+servesStale)
+}
+
+func prewarm(i *report.Incident) report.Advice {
+	keys := "keys"
+	if i.Kind == report.Stampede {
+		keys = "key"
+	} else if i.DistinctKeys > 0 {
+		keys = units.Counted(i.DistinctKeys, "key")
+	}
+	var why string
+	switch {
+	case i.Kind == report.Avalanche && i.Cause == report.CauseFlush:
+		why = "Replace keys a few at a time instead of flushing. If you must flush, load the " + keys + " in use from one job before traffic returns."
+	case i.Kind == report.Avalanche && i.Cause == report.CauseFailover:
+		why = "Promote only a replica that has finished its sync, and keep a primary with no persistence from coming back empty before it is replaced. " +
+			"If an empty node must take over, load the " + keys + " in use from one job first."
+	case i.Kind == report.Avalanche:
+		why = "Load the " + keys + " in use from one job before the server takes traffic, or keep them across a restart with a replica or persistence."
+	case i.Cause == report.CauseSlotRollover || i.Kind == report.SynchronizedExpiry:
+		why = prewarmSlot(i, keys)
+	case i.Cause == report.CauseInvalidation:
+		why = "When the data changes, write the new value over the old one instead of deleting it, so that readers never miss" +
+			known(i.ReadRate, " at %s reads a second", units.Rounded(i.ReadRate)) + "."
+	default:
+		why = "Load the key once before traffic arrives, as a step of the deploy" + known(i.OriginLoads, ": one load in place of %s", units.Number(i.OriginLoads)) + "."
+	}
+	return fix(fixPrewarm, why)
+}
+
+func prewarmSlot(i *report.Incident, keys string) string {
+	lead := max(2*i.LoadSeconds, 1)
+	if i.Kind == report.SynchronizedExpiry {
+		lead = max(lead, min(i.SlotSeconds/4, 300))
+	}
+	why := "Load the next slot's " + keys + " from one job, starting " + wholeSeconds(lead) + " before the slot turns" +
+		known(i.SlotSeconds, " (every %s)", units.Seconds(i.SlotSeconds))
+	if i.DistinctKeys > 1 {
+		why += ", at about " + units.Rounded(float64(i.DistinctKeys)/math.Ceil(lead)) + " a second"
+	}
+	return why + ", with a TTL that outlasts the slot. The name changes with the slot, so no TTL alone can help."
+}
+
+func readModel(i *report.Incident) report.Advice {
+	return fix(fixReadModel, "A load takes "+units.Seconds(i.LoadSeconds)+
+		". Keep the result in a table that is updated when the data changes, so that a miss costs one lookup."+servesStale)
+}
+
+func moreMemory() report.Advice {
+	return fix(fixMoreMemory, "Redis evicted keys that were in use. Raise maxmemory or move bulk writers elsewhere, "+
+		"and set maxmemory-policy to an LFU policy, which evicts the least read keys first.")
+}
+
+func circuitBreaker(i *report.Incident) report.Advice {
+	var why string
+	if i.Unconfirmed {
+		why = "The origin does not seem to answer. "
+	}
+	return fix(fixCircuitBreaker, why+"Time loads out after "+wholeSeconds(max(3*i.LoadSeconds, 2))+
+		", and stop calling the origin when half the loads in a 10 s time window fail. After 5 s let 3 trial loads through, "+
+		"and bound that half-open wait by the same timeout.")
+}
+
+func limitLoads(i *report.Incident) report.Advice {
+	return fix(fixRateLimit, "Cap origin loads at what the origin can take, queue the rest briefly and then shed them"+
+		known(i.PeakRate, ": they peaked at %s a second", units.Rounded(i.PeakRate))+".")
+}
+
+func limitClients(i *report.Incident) report.Advice {
+	witness := "Redis"
+	if i.LogOnly() {
+		witness = "the database"
+	}
+	return fix(fixRateLimit, "Limit each caller to about 5 not-found answers a second"+known(i.PeakRate, "; these peaked at %s", units.Rounded(i.PeakRate))+
+		known(i.Hosts, ", through %s", units.Counted(uint64(i.Hosts), "host"))+". Do it at the edge: "+witness+" sees your servers, not their callers.")
+}
+
+func nullCaching(i *report.Incident) report.Advice {
+	why := `Cache "not found" for 30 to 60 s`
+	if i.Defence == report.IgnoredMarkers {
+		why = "The null markers are stored and then taken for a miss. Store one that the cache library returns as a hit, for 30 to 60 s"
+	}
+	if i.OriginLoads > 0 && i.DistinctKeys > 0 {
+		why += fmt.Sprintf(": %s become %s in that time", units.Counted(i.OriginLoads, "load"), units.Number(i.DistinctKeys))
+	}
+	return fix(fixNullCaching, why+". Never cache a failure or a timeout as not found, and delete the marker when the id is created.")
+}
+
+func bloomFilter(i *report.Incident, preface string) report.Advice {
+	const bytesPerID = 1.2 // -ln(0.01) / ln(2)² bits
+	size := "1.2 MB for each million ids that exist"
+	if i.PatternKeys > 0 {
+		size += fmt.Sprintf(" (%s for the %s seen in use)", humanize.Bytes(uint64(math.Ceil(bytesPerID*float64(i.PatternKeys)))), units.Number(i.PatternKeys))
+	}
+	return fix(fixBloomFilter, preface+"A Bloom filter of all valid ids stops 99% of "+cmp.Or(known(i.OriginLoads, "these %s", units.Number(i.OriginLoads)), "such")+
+		" loads, with 7 hashes and "+size+". Add each new id to it before the id is used.")
+}

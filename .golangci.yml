@@ -14,6 +14,7 @@ linters:
     - durationcheck
     - errname
     - errorlint
+    - exhaustive
     - gocheckcompilerdirectives
     - gochecknoinits
     - gocritic
@@ -21,6 +22,7 @@ linters:
     - gosec
     - intrange
     - misspell
+    - mnd
     - nilerr
     - nolintlint
     - nosprintfhostport
@@ -31,7 +33,7 @@ linters:
     - usetesting
     - wastedassign
   settings:
-    # Imports run one way: cmd -> app -> outputs -> detector -> sketch and collector.
+    # Imports run one way: cmd -> app -> detector -> sketch and collector, and app -> outputs -> report.
     depguard:
       rules:
         sketch:
@@ -41,6 +43,24 @@ linters:
           deny:
             - pkg: github.com/drover/drover
               desc: sketch knows nothing of the rest of drover
+        report:
+          files: ["**/report/**"]
+          allow: [github.com/drover/drover/report]
+          list-mode: lax
+          deny:
+            - pkg: github.com/drover/drover
+              desc: report is a leaf
+        judges:
+          files: ["**/detector/internal/**"]
+          allow:
+            - github.com/drover/drover/detector/internal/eventtime
+            - github.com/drover/drover/detector/internal/model
+            - github.com/drover/drover/detector/internal/incident
+            - github.com/drover/drover/detector/internal/judge
+          list-mode: lax
+          deny:
+            - pkg: github.com/drover/drover/detector/internal
+              desc: no kind knows of another, or of sqlmatch; what they share belongs in model
         sources:
           files: ["**/collector/**"]
           deny:
@@ -99,6 +119,11 @@ linters:
           deny:
             - pkg: github.com/drover/drover/internal/testenv
               desc: only tests may use it
+    exhaustive: # a new kind or operation must be handled wherever the others are
+      ignore-enum-types: (report\.(Cause|Defence)|packetKind|mitigate\.form)$ # of these, each switch has a use for only some
+      default-signifies-exhaustive: true
+    mnd: # only in detector/internal: a tuning number has a name and a reason
+      ignored-numbers: ["2"]
     gocritic:
       disabled-checks: [ifElseChain]
     gosec:
@@ -116,7 +141,9 @@ linters:
     presets: [common-false-positives, std-error-handling]
     rules:
       - path: _test\.go
-        linters: [gosec]
+        linters: [gosec, mnd]
+      - path-except: detector/internal/
+        linters: [mnd]
 
 issues:
   max-issues-per-linter: 0

@@ -93,7 +93,7 @@ func TestReadsAreLabelledAndOwnCommandsLeftOut(t *testing.T) {
 			state := collector.SourceState{
 				ID: s.state.ID, Replication: s.state.Replication, Live: true, Up: true, Commands: true, Misses: true, Evictions: !hidden,
 				Coverage: 1, MissCoverage: 1, Shard: w.source.Name(),
-				Cost: s.state.Cost, CostSeconds: s.state.CostSeconds, CommandRate: s.state.CommandRate,
+				Cost: s.state.Cost, CostSeconds: s.state.CostSeconds, CommandRate: s.state.CommandRate, WriteCalls: s.state.WriteCalls,
 			}
 			if hidden {
 				state.Remedy = (notifications{flags: "Em"}).remedy().String()

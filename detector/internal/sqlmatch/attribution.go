@@ -82,10 +82,12 @@ func (a *attribution) consider(s *statement, q *query, missed *missedID, skew lo
 	}
 	var args uint64
 	matched := missed != nil && (missed.pattern == in.Subject.ID || in.Kind == report.Avalanche)
-	if in.Kind == report.Stampede {
+	switch in.Kind {
+	case report.Stampede:
 		args, matched = s.args, slices.ContainsFunc(s.literals[:], func(id uint64) bool { return slices.Contains(in.IDs, id) })
-	} else if in.Kind == report.Penetration {
+	case report.Penetration:
 		matched = matched && s.rows <= 0 && !missed.filled
+	default:
 	}
 	i := slices.IndexFunc(a.shares, func(sh share) bool { return sh.query == q && sh.args == args })
 	if i < 0 {

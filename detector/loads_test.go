@@ -1,0 +1,44 @@
+package detector_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/drover/drover/collector"
+	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
+)
+
+func TestReportedLoadsAreCountedAndJudged(t *testing.T) {
+	d, b := detector.New(detector.Config{Thresholds: detector.DefaultThresholds()}), collector.NewBatch()
+	now := collector.TimeOf(time.Date(2026, 5, 7, 0, 0, 0, 0, time.UTC))
+	const found, absent = 100, 500
+	for i := range found + absent {
+		key := fmt.Appendf(nil, "user:%d", i)
+		e := b.Add(key, []byte("10.0.0.9:1"))
+		e.Time, e.Hash, e.Op, e.Outcome, e.TTL = now.Add(time.Duration(i)*10*milli), collector.HashKey(0, key), collector.OpLoad, collector.Hit, 40*milli
+		if i >= found {
+			e.Outcome = collector.Miss
+		}
+	}
+	d.Observe(b)
+	d.Finish()
+
+	r := d.Report()
+	if got := r.Patterns[0].Total; got != (report.Traffic{Fills: found, OriginLoads: found + absent}) {
+		t.Errorf("the pattern has %+v", got)
+	}
+	if len(r.Incidents) != 1 || r.Incidents[0].Kind != report.Penetration || r.Incidents[0].OriginLoads != absent {
+		t.Errorf("want a penetration of %d loads, got %+v", absent, r.Incidents)
+	}
+}
+
+func TestASourceThatIsDownBlindsEveryKind(t *testing.T) {
+	spots := detector.BlindSpotsOf("a:1", collector.SourceState{})
+	for i, kind := range report.Kinds() {
+		if len(spots) != len(report.Kinds()) || spots[i].Kind != kind {
+			t.Fatalf("the detector's kinds are not those of report.Kinds: %+v", spots)
+		}
+	}
+}

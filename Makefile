@@ -13,7 +13,9 @@ ldflags  = -s -w \
 
 # The acceptance tests play traffic in real time, so they get the cores to themselves.
 acceptance := ./internal/acceptance
-units       = $$($(GO) list ./... | grep -v /internal/acceptance)
+# Each of the simulator's scenarios runs on one goroutine, so the race detector would only make them ten times slower.
+simulator  := ./internal/sim
+units       = $$($(GO) list ./... | grep -v -e /internal/acceptance -e /internal/sim)
 
 .PHONY: build cross dist dashboards test test-full test-deploy test-servers lint bench fuzz soak tools help
 
@@ -29,10 +31,12 @@ dist: ## Write the release archives to dist/, with goreleaser from conda-forge; 
 	scripts/with-deploy-tools.sh goreleaser release --snapshot --clean --config deploy/goreleaser.yml
 
 test: tools ## Run the tests, on real servers and with the race detector
+	$(GO) test $(simulator)
 	$(GO) test -race $(units)
 	$(GO) test -race $(acceptance)
 
 test-full: tools test-deploy ## Run the tests, the long matrices and test-deploy
+	$(GO) test -tags full $(simulator)
 	$(GO) test -race -tags full -timeout 60m $(units)
 	$(GO) test -race -tags full -timeout 60m $(acceptance)
 

@@ -22,8 +22,6 @@ const (
 
 	// mostCost is the most of a core that MONITOR takes: it slows a busy server down.
 	mostCost = 0.9
-	// Bursts come without warning and cannot wait, so a part of the reserve is for their fills alone.
-	keptForFills = maxReserve / 4
 	// overdraft is the debt at which a window ends before its time.
 	overdraft = 5 * time.Millisecond
 )
@@ -82,9 +80,14 @@ func (p *Planner) FindBursts(b *collector.Batch, now time.Time) (found bool) {
 // windowCost is the share of a core that a window takes while it is open.
 func (p *Planner) windowCost() float64 { return min(max(p.expectedCost(), p.budget.share), mostCost) }
 
+// keptForFills is the part of the reserve that is for the fills of bursts alone, which come without warning and cannot wait.
+func (p *Planner) keptForFills() time.Duration {
+	return min(max(time.Duration(float64(maxReserve)*p.windowCost()), maxReserve/4), maxReserve*2/3)
+}
+
 func (p *Planner) means() means {
 	buys := func(budget time.Duration) time.Duration { return time.Duration(float64(budget) / p.windowCost()) }
-	return means{all: buys(p.budget.reserve), spare: buys(p.budget.reserve - keptForFills)}
+	return means{all: buys(p.budget.reserve), spare: buys(p.budget.reserve - p.keptForFills())}
 }
 
 // Open returns how long a window should last from now, or else how long to wait before asking again.
@@ -135,7 +138,7 @@ func (p *Planner) isAskedFor(now time.Time) (open bool, again time.Time) {
 	if open, again = w.bursts.want(now, p.means()); open {
 		return true, again
 	}
-	affordable := p.budget.reserve > keptForFills
+	affordable := p.budget.reserve > p.keptForFills()
 	w.requests = slices.DeleteFunc(w.requests, func(request collector.SampleRequest) bool {
 		return request.For <= 0 || now.Sub(request.At.UTC()) > time.Second
 	})

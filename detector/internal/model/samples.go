@@ -19,6 +19,8 @@ const (
 	EnoughSampledFills = 6
 	// countDelay is how long after a write the node's own count may take to show it.
 	countDelay = 1500 * time.Millisecond
+	// From fills of sparseWeight on, the budget may have run out before a run did.
+	sparseWeight = 2.5
 	// A key is mostly read if it has readsPerWrite.
 	readsPerWrite = 10
 	// The fills of a run surely stand for their weight less leastSigmas standard deviations. They agree with its misses within agreeSigmas.
@@ -41,16 +43,24 @@ type RunSample struct {
 
 // SampledLoads returns the number of loads that a run very likely has.
 func (m *Model) SampledLoads(r *Run) float64 {
-	s := &r.Sample
-	return min(max(float64(s.weighed)-leastSigmas*math.Sqrt(s.variance), float64(s.Fills)), float64(m.estimateLoads(r)))
+	s, loads := &r.Sample, float64(m.estimateLoads(r))
+	if r.KeptPace() && !s.Guessed {
+		return loads
+	}
+	return min(max(float64(s.weighed)-leastSigmas*math.Sqrt(s.variance), float64(s.Fills)), loads)
 }
 
+// KeptPace reports whether the windows had a run's fills at about the pace of the key's reads.
+func (r *Run) KeptPace() bool { return r.LaterReads <= missesPerLoad*uint64(r.Sample.Fills) }
+
 // estimateLoads returns the loads that a run's fills stand for, up to its misses and the writes that Redis has counted.
-// Once it is over, all the misses are taken for loads if chance can explain the difference.
+// Once it is over, all the misses are taken for loads if chance can explain the difference, or if the
+// few windows that the budget allowed had fills at the pace of the reads.
 func (m *Model) estimateLoads(r *Run) uint64 {
 	s := &r.Sample
 	loads, meanWeight := min(r.Misses, s.weighed), float64(s.weighed)/float64(max(s.Fills, 1))
-	if r.Over && !s.Guessed && float64(r.Misses-loads) <= agreeSigmas*math.Sqrt(float64(r.Misses)*max(meanWeight-1, 0)) {
+	byChance := float64(r.Misses-loads) <= agreeSigmas*math.Sqrt(float64(r.Misses)*max(meanWeight-1, 0))
+	if r.Over && !s.Guessed && (byChance || meanWeight >= sparseWeight && r.KeptPace()) {
 		loads = r.Misses
 	}
 	if s.bounded {

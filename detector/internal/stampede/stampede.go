@@ -120,7 +120,7 @@ func (j *Judge) isStampede(r *model.Run, p *model.Pattern) bool {
 	case s.Used:
 		// Where the misses are only guessed, the key may have been filled unseen long before.
 		return s.Fills >= min(model.EnoughSampledFills, enough) && j.Model.SampledLoads(r) >= float64(enough) &&
-			(!s.Guessed || r.LaterReads <= readsPerFill*uint64(s.Fills))
+			(!s.Guessed || r.KeptPace())
 	case r.Sure():
 		return r.Loads >= uint64(enough)
 	default:

@@ -7,7 +7,8 @@ import (
 )
 
 // replyParser is where a connection stands in its stream of replies. It reads only their outline, and
-// needs no stack: whatever lies deeper than a reply's own items is merely counted.
+// needs no stack: whatever lies deeper than a reply's own items is merely counted. Package resp cannot
+// serve here: it waits for input and keeps texts, while segments are pushed, have gaps and hold cached values.
 type replyParser struct {
 	// left counts the bytes of a text that are still to pass, with its line end.
 	left int64

@@ -1,7 +1,7 @@
 package live
 
 import (
-	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,13 +17,12 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/drover/drover/collector/command"
+	"github.com/drover/drover/collector/resp"
 )
 
-const (
-	maxReplyText  = 64 << 10
-	maxReplyItems = 512
-	maxReplyDepth = 8
-)
+const bufferSize = 4 << 10
+
+var replyLimits = resp.Limits{Items: 512, ItemBytes: 64 << 10, Bytes: 512 * 64 << 10}
 
 var errNotRedis = errors.New("the answer is not in the Redis protocol")
 
@@ -31,7 +30,7 @@ var errNotRedis = errors.New("the answer is not in the Redis protocol")
 // set-up commands would show in MONITOR as traffic.
 type conn struct {
 	net.Conn
-	in      *bufio.Reader
+	in      resp.Buffer
 	timeout time.Duration
 	release func() bool
 	// sent counts the commands of all the source's connections.
@@ -41,11 +40,14 @@ type conn struct {
 	isTLS, hasCertificate bool
 }
 
-// reply is one frame: its RESP type and, cut to a bound, every scalar in it.
-type reply struct {
-	kind  byte
-	items []string
+func replyBuffer(socket io.Reader) resp.Buffer {
+	in := resp.NewBuffer(socket, bufferSize)
+	in.NeedsNewline = true
+	return in
 }
+
+// reply is one frame: every scalar in it, cut to a bound.
+type reply struct{ items []string }
 
 // serverError is an error reply.
 type serverError string
@@ -91,7 +93,7 @@ func (s *Source) dial(ctx context.Context) (*conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &conn{Conn: socket, in: bufio.NewReader(socket), timeout: s.timing.answer, sent: &s.sent, user: server.Username, password: server.Password}
+	c := &conn{Conn: socket, in: replyBuffer(socket), timeout: s.timing.answer, sent: &s.sent, user: server.Username, password: server.Password}
 	if config := server.TLSConfig; config != nil {
 		c.isTLS, c.hasCertificate = true, len(config.Certificates) > 0 || config.GetClientCertificate != nil
 	}
@@ -176,79 +178,37 @@ func encode(commands ...[]string) []byte {
 
 // receive reads one frame. An error reply comes back as a serverError.
 func (c *conn) receive() (reply, error) {
-	var r reply
-	if err := r.read(c.in, 0); err != nil {
+	header, err := c.header()
+	if err != nil {
 		return reply{}, err
 	}
-	if r.kind == '-' {
-		return reply{}, newServerError(r.items[0])
+	return c.receiveRest(header)
+}
+
+// header reads the first line of a frame. Another protocol may never end its line, so its first byte decides.
+func (c *conn) header() ([]byte, error) {
+	c.in.Err = nil // a timeout does not end the connection
+	if first, ok := c.in.Peek(); ok && !resp.IsType(first) {
+		return nil, errNotRedis
+	}
+	line, ok := c.in.Next()
+	if !ok {
+		return nil, c.in.Err
+	}
+	return line, nil
+}
+
+func (c *conn) receiveRest(header []byte) (reply, error) {
+	frame := resp.Frame{Limits: replyLimits}
+	if _, ok := frame.Read(&c.in, header); !ok {
+		return reply{}, cmp.Or(c.in.Err, errNotRedis)
+	}
+	if resp.IsError(frame.Type) {
+		return reply{}, newServerError(string(frame.Items[0]))
+	}
+	var r reply
+	for _, item := range frame.Items {
+		r.items = append(r.items, string(item))
 	}
 	return r, nil
-}
-
-func (r *reply) read(in *bufio.Reader, depth int) error {
-	kind, err := in.ReadByte()
-	if err != nil {
-		return err
-	}
-	if depth > maxReplyDepth || !strings.ContainsRune("+-:_#,($=*>~%", rune(kind)) {
-		return errNotRedis
-	}
-	if depth == 0 {
-		r.kind = kind
-	}
-	line, err := readLine(in)
-	if err != nil {
-		return err
-	}
-	if !strings.ContainsRune("$=*>~%", rune(kind)) {
-		r.add(line)
-		return nil
-	}
-	n, err := strconv.ParseInt(line, 10, 31)
-	if err != nil {
-		return errNotRedis
-	}
-	switch kind {
-	case '$', '=':
-		return r.readBulk(in, int(n))
-	case '%':
-		n *= 2
-	}
-	for range n {
-		if err := r.read(in, depth+1); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (r *reply) readBulk(in *bufio.Reader, size int) error {
-	if size < 0 {
-		r.add("")
-		return nil
-	}
-	text := make([]byte, min(size, maxReplyText))
-	if _, err := io.ReadFull(in, text); err != nil {
-		return err
-	}
-	r.add(string(text))
-	_, err := in.Discard(size - len(text) + len("\r\n"))
-	return err
-}
-
-func (r *reply) add(item string) {
-	if len(r.items) < maxReplyItems {
-		r.items = append(r.items, item)
-	}
-}
-
-// readLine returns the start of a line of any length.
-func readLine(in *bufio.Reader) (string, error) {
-	part, err := in.ReadSlice('\n')
-	line := string(part[:min(len(part), maxReplyText)])
-	for errors.Is(err, bufio.ErrBufferFull) {
-		_, err = in.ReadSlice('\n')
-	}
-	return strings.TrimRight(line, "\r\n"), err
 }

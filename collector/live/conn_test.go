@@ -1,7 +1,6 @@
 package live
 
 import (
-	"bufio"
 	"bytes"
 	"strings"
 	"testing"
@@ -16,12 +15,12 @@ func FuzzReceive(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		r, _ := (&conn{in: bufio.NewReader(bytes.NewReader(data))}).receive()
-		if len(r.items) > maxReplyItems {
+		r, _ := (&conn{in: replyBuffer(bytes.NewReader(data))}).receive()
+		if len(r.items) > replyLimits.Items {
 			t.Errorf("%d items", len(r.items))
 		}
 		for _, item := range r.items {
-			if len(item) > maxReplyText {
+			if len(item) > replyLimits.ItemBytes {
 				t.Errorf("an item of %d bytes", len(item))
 			}
 		}

@@ -6,10 +6,10 @@ import (
 	"errors"
 	"net"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/drover/drover/collector/command"
+	"github.com/drover/drover/collector/resp"
 )
 
 var errLeftCluster = errors.New("the node is no longer in the cluster")
@@ -110,15 +110,16 @@ func (c *control) doLong(ctx context.Context, kind byte, limit int, body func(c 
 	if err := c.conn.send(args); err != nil {
 		return err
 	}
-	header, err := readLine(c.conn.in)
+	header, err := c.conn.header()
 	if err != nil {
 		return err
 	}
-	if refusal, ok := strings.CutPrefix(header, "-"); ok {
-		return newServerError(refusal)
+	if resp.IsError(header[0]) {
+		_, err := c.conn.receiveRest(header)
+		return err
 	}
-	size, err := strconv.Atoi(strings.TrimPrefix(header, string(kind)))
-	if err != nil || size < 0 || size > limit {
+	size, ok := resp.Length(header)
+	if header[0] != kind || !ok || size < 0 || size > limit {
 		return errNotRedis
 	}
 	return body(c.conn, size)

@@ -88,7 +88,7 @@ func (c *control) doText(ctx context.Context, args ...string) (string, error) {
 	const longest = 16 << 20
 	var text strings.Builder
 	err := c.doLong(ctx, '$', longest, func(c *conn, size int) error {
-		_, err := io.CopyN(&text, c.in, int64(size+len("\r\n")))
+		_, err := io.CopyN(&text, &c.in, int64(size+len("\r\n")))
 		return err
 	}, args...)
 	return text.String(), err

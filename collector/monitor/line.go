@@ -8,6 +8,7 @@ import (
 
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/collector/command"
+	"github.com/drover/drover/collector/resp"
 )
 
 // readLine reads whatever starts on this line. Captures joined without a newline put several
@@ -21,7 +22,7 @@ func (r *Reader) readLine(s []byte) {
 			s = r.readOther(s)
 			continue
 		}
-		line := r.in.line
+		line := r.in.Line
 		rest, ok := r.readCommand(s)
 		if !ok {
 			r.reject(s, line)
@@ -83,17 +84,17 @@ func (r *Reader) readCommand(s []byte) (rest []byte, ok bool) {
 
 func (r *Reader) readArguments(cmd *command.Command, s []byte, own bool) (rest []byte, ok bool) {
 	t := r.translator
-	if r.in.partial {
+	if r.in.Partial {
 		r.client = append(r.client[:0], t.Client...)
 		t.Client = r.client
 	}
 	t.Begin(cmd)
-	if op, keysOnly := cmd.KeysOnly(); keysOnly && !own && !r.in.partial && r.readPlainKeys(cmd, op, s) {
+	if op, keysOnly := cmd.KeysOnly(); keysOnly && !own && !r.in.Partial && r.readPlainKeys(cmd, op, s) {
 		return nil, true
 	}
 	for {
-		if len(s) < 2 && r.in.partial {
-			s = r.in.more(s)
+		if len(s) < 2 && r.in.Partial {
+			s = r.in.More(s)
 		}
 		if len(s) < 2 || s[0] != ' ' || s[1] != '"' {
 			break
@@ -145,7 +146,7 @@ type scriptCaller struct {
 
 // readClient reads `0 10.0.0.7:34992] "`.
 func readClient(s []byte) (db uint32, client, rest []byte, ok bool) {
-	number, n := readNumber(s)
+	number, n := resp.Digits(s)
 	quote := bytes.IndexByte(s, '"')
 	if n == 0 || number > math.MaxUint32 || quote < n+3 || s[n] != ' ' || string(s[quote-2:quote]) != "] " {
 		return 0, nil, nil, false
@@ -193,7 +194,7 @@ func prefixOf(s []byte) prefix {
 
 // readAny takes any number of digits on either side of the point.
 func (c *lineClock) readAny(s []byte) (t collector.Time, rest []byte, ok bool) {
-	seconds, n := readNumber(s)
+	seconds, n := resp.Digits(s)
 	if n == 0 || n == len(s) || s[n] != '.' || seconds >= math.MaxInt64/uint64(time.Second) {
 		return 0, nil, false
 	}
@@ -206,14 +207,6 @@ func (c *lineClock) readAny(s []byte) (t collector.Time, rest []byte, ok bool) {
 	}
 	rest, ok = bytes.CutPrefix(s[n:], []byte(" ["))
 	return t, rest, ok
-}
-
-// readNumber reads up to 18 leading digits, and says how many there were.
-func readNumber(s []byte) (number uint64, n int) {
-	for ; n < len(s) && n < 18 && isDigit(s[n]); n++ {
-		number = number*10 + uint64(s[n]-'0')
-	}
-	return number, n
 }
 
 func isDigit(c byte) bool { return c-'0' <= 9 }

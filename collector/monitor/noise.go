@@ -9,7 +9,7 @@ const byteOrderMark = "\xef\xbb\xbf"
 
 // readOther reads a line that does not start like a MONITOR line, and returns what is left of it.
 func (r *Reader) readOther(s []byte) (rest []byte) {
-	line := r.in.line
+	line := r.in.Line
 	if r.startsFrame(s) {
 		return r.readFrame(s)
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/collector/command"
+	"github.com/drover/drover/collector/resp"
 )
 
 // notice identifies a notification, whichever of its two channels it came on.
@@ -15,14 +16,14 @@ type notice struct{ key, event uint64 }
 // readMessage reports whether the frame just read was a keyspace notification.
 func (r *Reader) readMessage() bool {
 	f := &r.frame
-	n := len(f.items)
-	if (n != 4 || string(f.items[0]) != "pmessage") && (n != 3 || string(f.items[0]) != "message") {
+	n := len(f.Items)
+	if (n != 4 || string(f.Items[0]) != "pmessage") && (n != 3 || string(f.Items[0]) != "message") {
 		return false
 	}
-	channel, payload := f.arg(n-2), f.arg(n-1)
+	channel, payload := argOf(f, n-2), argOf(f, n-1)
 	name, byEvent := bytes.CutPrefix(channel.Text, []byte("__keyevent@"))
 	name, byKey := bytes.CutPrefix(name, []byte("__keyspace@"))
-	db, digits := readNumber(name)
+	db, digits := resp.Digits(name)
 	name, ok := bytes.CutPrefix(name[digits:], []byte("__:"))
 	if byEvent == byKey || digits == 0 || db > math.MaxUint32 || !ok {
 		return false

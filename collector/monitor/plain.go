@@ -8,6 +8,7 @@ import (
 
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/collector/command"
+	"github.com/drover/drover/collector/resp"
 )
 
 // window is the stretch of input in which a plain line must end. Its size is a byte's range plus
@@ -22,17 +23,17 @@ type window [256 + 8]byte
 // stops at the first line that needs readLine, which would give the same events for these.
 func (r *Reader) readPlainLines() {
 	in := &r.in
-	if in.partial || !r.traffic || !r.monitoring {
+	if in.Partial || !r.traffic || !r.monitoring {
 		return
 	}
-	for in.end-in.pos > len(window{}) && r.untimed == 0 && !r.batch.Full() {
-		start := in.pos
-		if r.resp && in.data[start] == '+' {
+	for in.End-in.Pos > len(window{}) && r.untimed == 0 && !r.batch.Full() {
+		start := in.Pos
+		if r.resp && in.Data[start] == '+' {
 			start++
-		} else if !isDigit(in.data[start]) && r.readPlainMiss() {
+		} else if !isDigit(in.Data[start]) && r.readPlainMiss() {
 			continue
 		}
-		w := (*window)(in.data[start:])
+		w := (*window)(in.Data[start:])
 		now, ok := r.clock.readSameSecond((*[stampWidth]byte)(w[:]))
 		db := uint32(w[stampWidth] - '0')
 		if !ok || db > 9 || w[stampWidth+1] != ' ' {
@@ -56,13 +57,13 @@ func (r *Reader) readPlainLines() {
 		case from < name:
 			return
 		case to == 0:
-			if key, ok = in.takeLongKey(start + int(from)); !ok {
+			if key, ok = takeLongKey(in, start+int(from)); !ok {
 				return
 			}
 		case w.has(to, "\"\n"):
-			key, in.pos = w[from:to], start+int(to)+len("\"\n")
+			key, in.Pos = w[from:to], start+int(to)+len("\"\n")
 		case w.has(to, "\"\r\n"):
-			key, in.pos = w[from:to], start+int(to)+len("\"\r\n")
+			key, in.Pos = w[from:to], start+int(to)+len("\"\r\n")
 		default:
 			return
 		}
@@ -72,7 +73,7 @@ func (r *Reader) readPlainLines() {
 		e.Time, e.Hash, e.Conn, e.DB, e.Op = now, hash, conn, db, known.op
 		r.labels.label(e, known.cmd)
 		r.batch.Commands++
-		r.clock.last, r.labels.unsure, in.line = now, false, in.line+1
+		r.clock.last, r.labels.unsure, in.Line = now, false, in.Line+1
 		if !r.labels.settled() {
 			r.settleMisses(known.cmd)
 		}
@@ -81,8 +82,8 @@ func (r *Reader) readPlainLines() {
 
 // takeLongKey consumes the rest of a line, if all that it holds from position start is a key
 // without escapes and its closing quote.
-func (b *buffer) takeLongKey(start int) (key []byte, ok bool) {
-	rest := b.data[start:min(b.end, start+command.MaxArg)]
+func takeLongKey(in *resp.Buffer, start int) (key []byte, ok bool) {
+	rest := in.Data[start:min(in.End, start+command.MaxArg)]
 	end := bytes.IndexByte(rest, '\n')
 	if end < 0 {
 		return nil, false
@@ -91,7 +92,7 @@ func (b *buffer) takeLongKey(start int) (key []byte, ok bool) {
 	if !ok || bytes.IndexByte(key, '"') >= 0 || bytes.IndexByte(key, '\\') >= 0 {
 		return nil, false
 	}
-	b.pos = start + end + 1
+	in.Pos = start + end + 1
 	return key, true
 }
 
@@ -102,10 +103,10 @@ type plainMiss struct {
 	db    uint32
 }
 
-func (p *plainMiss) learn(f *frame, db uint32) {
-	p.db, p.lines = db, uint64(1+2*len(f.items))
-	p.head = append(p.head[:0], f.kind, '0'+byte(len(f.items)), '\r', '\n', '$')
-	for _, item := range f.items[:len(f.items)-1] {
+func (p *plainMiss) learn(f *resp.Frame, db uint32) {
+	p.db, p.lines = db, uint64(1+2*len(f.Items))
+	p.head = append(p.head[:0], f.Type, '0'+byte(len(f.Items)), '\r', '\n', '$')
+	for _, item := range f.Items[:len(f.Items)-1] {
 		p.head = append(strconv.AppendInt(p.head, int64(len(item)), 10), "\r\n"...)
 		p.head = append(append(p.head, item...), "\r\n$"...)
 	}
@@ -114,11 +115,11 @@ func (p *plainMiss) learn(f *frame, db uint32) {
 // readPlainMiss reads a notification that differs from the last keymiss only in its key.
 func (r *Reader) readPlainMiss() bool {
 	in, known := &r.in, &r.plainMiss
-	s, ok := bytes.CutPrefix(in.data[in.pos:in.end], known.head)
+	s, ok := bytes.CutPrefix(in.Data[in.Pos:in.End], known.head)
 	if !ok || len(known.head) == 0 || r.twin != (notice{}) {
 		return false
 	}
-	size, n := readNumber(s)
+	size, n := resp.Digits(s)
 	if n == 0 || size > command.MaxArg {
 		return false
 	}
@@ -126,7 +127,7 @@ func (r *Reader) readPlainMiss() bool {
 	if len(s) < to+2 || string(s[n:from]) != "\r\n" || string(s[to:to+2]) != "\r\n" || bytes.IndexByte(s[from:to], '\n') >= 0 {
 		return false
 	}
-	in.pos, in.line, r.resp = in.pos+len(known.head)+to+2, in.line+known.lines, true
+	in.Pos, in.Line, r.resp = in.Pos+len(known.head)+to+2, in.Line+known.lines, true
 	r.holdMiss(known.db, command.Whole(s[from:to]))
 	return true
 }

@@ -19,7 +19,7 @@ func (r *Reader) readArgument(s []byte) (arg command.Arg, rest []byte, ok bool) 
 		return command.Whole(s[:n]), s[n+1:], true
 	}
 	arg.Text = r.scratch
-	if r.translator.NextIsValue() && !r.in.partial {
+	if r.translator.NextIsValue() && !r.in.Partial {
 		if arg, s = unescapeHead(arg, s); len(s) > 0 && s[0] != '"' && arg.Size == command.HeadLen {
 			if end := guessClosingQuote(s); end > 0 {
 				size := arg.Size + estimateSize(s[:end])
@@ -33,10 +33,10 @@ func (r *Reader) readArgument(s []byte) (arg command.Arg, rest []byte, ok bool) 
 		if arg, s = unescape(arg, s); len(s) > 0 && s[0] == '"' {
 			return arg, s[1:], true
 		}
-		if !r.in.partial || len(s) >= len(`\x00`) {
+		if !r.in.Partial || len(s) >= len(`\x00`) {
 			return arg, nil, false
 		}
-		s = r.in.more(s)
+		s = r.in.More(s)
 	}
 }
 

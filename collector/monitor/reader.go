@@ -10,6 +10,7 @@ import (
 
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/collector/command"
+	"github.com/drover/drover/collector/resp"
 )
 
 // ErrNoTraffic says that a file holds no MONITOR line and no notification.
@@ -50,7 +51,7 @@ type Options struct {
 // or from its callbacks, its sink and the underlying Read; never from another goroutine.
 type Reader struct {
 	opts  Options
-	in    buffer
+	in    resp.Buffer
 	sink  collector.Sink
 	batch *collector.Batch
 
@@ -61,7 +62,7 @@ type Reader struct {
 	caller     scriptCaller
 	client     []byte // a copy of the current client, for a line that outgrows the buffer
 	scratch    []byte // the current argument, unescaped
-	frame      frame
+	frame      resp.Frame
 	labels     labeller
 	twin       notice // the last keyspace message, whose keyevent twin may come next
 
@@ -81,7 +82,8 @@ type Reader struct {
 func NewReader(r io.Reader, o Options) *Reader {
 	return &Reader{
 		opts:       o,
-		in:         newBuffer(r),
+		in:         resp.NewBuffer(r, bufferSize),
+		frame:      resp.Frame{Limits: frameLimits},
 		batch:      collector.NewBatch(),
 		translator: command.NewTranslator(o.NullMarkers),
 		scratch:    make([]byte, 0, command.MaxArg),
@@ -93,23 +95,23 @@ func NewReader(r io.Reader, o Options) *Reader {
 // the reason. It notices a cancelled ctx between reads; to end a Read that blocks, close the input.
 func (r *Reader) Run(ctx context.Context, sink collector.Sink) error {
 	r.sink = sink
-	r.in.beforeRead = func() error {
+	r.in.BeforeRead = func() error {
 		if r.opts.Live {
 			r.Flush()
 		}
 		return ctx.Err()
 	}
 	if r.opts.OnTimeout != nil {
-		r.in.onTimeout = func() error {
+		r.in.OnTimeout = func() error {
 			r.releaseMisses()
 			r.Flush()
 			return r.opts.OnTimeout()
 		}
 	}
-	r.in.needsNewline = r.opts.Live
+	r.in.NeedsNewline = r.opts.Live
 
-	for line, ok := r.in.next(); ok; line, ok = r.in.next() {
-		if r.in.line == 1 && !r.opts.Live && endsLinesInCR(line) {
+	for line, ok := r.in.Next(); ok; line, ok = r.in.Next() {
+		if r.in.Line == 1 && !r.opts.Live && endsLinesInCR(line) {
 			return ErrCarriageReturns
 		}
 		r.readLine(line)
@@ -127,8 +129,8 @@ func (r *Reader) Run(ctx context.Context, sink collector.Sink) error {
 		r.handOver()
 	}
 	switch {
-	case !errors.Is(r.in.err, io.EOF):
-		return r.in.err
+	case !errors.Is(r.in.Err, io.EOF):
+		return r.in.Err
 	case !r.traffic && !r.opts.Live:
 		return ErrNoTraffic
 	}

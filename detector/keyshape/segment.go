@@ -40,9 +40,9 @@ var byteTraits = func() (table [256]traits) {
 			table[c] = upper | nonHex
 		case c >= utf8.RuneSelf:
 			table[c] = nonASCII | nonHex
-		case bytes.IndexByte([]byte(":/|,;=#{}() "), c) >= 0:
+		case bytes.IndexByte([]byte(Separators), c) >= 0:
 			table[c] = separator
-		case bytes.IndexByte([]byte("-_.~$!&"), c) >= 0:
+		case bytes.IndexByte([]byte(joiners), c) >= 0:
 			table[c] = joiner | nonHex
 		default:
 			table[c] = opaque | nonHex

@@ -16,6 +16,7 @@ import (
 
 	"github.com/drover/drover/collector/querylog/fingerprint"
 	"github.com/drover/drover/detector"
+	"github.com/drover/drover/detector/keyshape"
 	"github.com/drover/drover/internal/mitigate"
 	"github.com/drover/drover/report"
 )
@@ -175,7 +176,7 @@ func (c *Config) addMarkerKeys(v value, glob string) error {
 }
 
 func isWildcardOrSeparator(r rune) bool {
-	return strings.ContainsRune("*?:/._-", r) || unicode.IsSpace(r)
+	return strings.ContainsRune("*?"+keyshape.PrefixEnds, r) || unicode.IsSpace(r)
 }
 
 func wholeKeys(to *bool) reader {

@@ -1,6 +1,10 @@
 package mask
 
-import "iter"
+import (
+	"iter"
+
+	"github.com/drover/drover/detector/keyshape"
+)
 
 // class is a set of kinds of byte.
 type class uint32
@@ -42,7 +46,7 @@ var classOf = func() (table [256]class) {
 		beyondHex:  "ghijklmnopqrstuvwxyzGHIJKLMNOPQRSTUVWXYZ",
 		rareLetter: "jkqvwxyzJKQVWXYZ", vowel: "aeiouyAEIOUY", groupGap: "-. ",
 		dash: "-", underscore: "_", plus: "+", slash: "/", atSign: "@", percent: "%",
-		inSegment: ":/|&?={} ,;", inWord: "_-.*", // these two are taken away
+		inSegment: keyshape.MaskSeparators, inWord: keyshape.CommonJoiners + "*", // these two are taken away
 	} {
 		for _, c := range members {
 			table[c] ^= kind

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/drover/drover/detector/keyshape"
 	"github.com/drover/drover/internal/origin"
 )
 
@@ -103,8 +104,6 @@ type Template struct {
 	names    []string
 }
 
-const separators = ":/|,;=#{}() "
-
 var captureName = regexp.MustCompile(`^\{([a-z][a-z0-9_]*)\}`)
 
 // ParseTemplate reads a template.
@@ -126,7 +125,7 @@ func ParseTemplate(text string) (Template, error) {
 		}
 	}
 	t.literals = append(t.literals, literal)
-	if strings.Trim(strings.Join(t.literals, ""), separators+"._-") == "" {
+	if strings.Trim(strings.Join(t.literals, ""), keyshape.Separators+keyshape.CommonJoiners) == "" {
 		return Template{}, fmt.Errorf(`it would match every key of its shape; begin it with the keys' own prefix, as in "product:{id}"`)
 	}
 	if strings.HasPrefix(text, ownPrefix) {
@@ -160,7 +159,7 @@ func (t Template) Capture(key string) ([]string, bool) {
 				return nil, false
 			}
 		}
-		if end <= 0 || strings.ContainsAny(rest[:end], separators) || t.usesAsSeparator(rest[:end]) {
+		if end <= 0 || strings.ContainsAny(rest[:end], keyshape.Separators) || t.usesAsSeparator(rest[:end]) {
 			return nil, false
 		}
 		values[i], rest = rest[:end], rest[end+len(after):]

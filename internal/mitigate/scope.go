@@ -3,7 +3,6 @@ package mitigate
 import (
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -168,14 +167,12 @@ func (s *scope) jobFor(k *managedKey, now time.Time) job {
 	return nil
 }
 
-var lockWord = regexp.MustCompile(`(?i)[^a-z](lock|locked|mutex|lease|null|nil|building)$|^(lock|mutex|null)([^a-z]|$)|.\.lock|~`)
-
 // permits returns the captures of a key, if it is this rule's to write to. The first rule that
 // matches a key has it, and no rule has a lock or a marker.
 func (s *scope) permits(key string) ([]string, bool) {
 	ids, ok := s.rule.Match.Capture(key)
 	// A key of MaxKeyLen may have been cut short.
-	if !ok || len(key) >= collector.MaxKeyLen || slices.ContainsFunc(ids, lockWord.MatchString) {
+	if !ok || len(key) >= collector.MaxKeyLen || slices.ContainsFunc(ids, keyshape.IsLockOrMarkerID) {
 		return nil, false
 	}
 	earlier := true

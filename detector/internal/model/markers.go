@@ -1,7 +1,6 @@
 package model
 
 import (
-	"regexp"
 	"strings"
 	"time"
 
@@ -20,8 +19,6 @@ const (
 	// leastMarkings make a pattern one of markers, and from mostDataFills on it is none.
 	leastMarkings, mostDataFills = 3, 8
 )
-
-var markerWord = regexp.MustCompile(`(?i)(^|[^a-z])(null|nil|none|neg|negative|absent|missing|not[-_]?found|tombstone)([^a-z]|$)`)
 
 // marksOthers reports whether the pattern's writes are markers for the misses of another pattern.
 func (u *usage) marksOthers() bool {
@@ -118,7 +115,7 @@ func (m *Model) MarkedBy(p *Pattern) *Pattern {
 	if !p.isMarker {
 		return p
 	}
-	name, marked := strings.TrimRight(markerWord.ReplaceAllString(p.Name, "$1"), ":/._-"), p
+	name, marked := keyshape.WithoutMarker(p.Name), p
 	for other := range m.Patterns() {
 		if !other.isMarker && strings.HasPrefix(other.Name, name) && (marked == p || other.total.Reads > marked.total.Reads) {
 			marked = other

@@ -70,7 +70,7 @@ func (s *patternSet) init(config *Config, now *Time, log *logLink) {
 
 func (s *patternSet) add(name string, thresholds *Thresholds) *Pattern {
 	p := &Pattern{Name: name, Glob: name, Thresholds: thresholds, validFrom: *s.now, lastActive: *s.now}
-	p.usage.markerName = markerWord.MatchString(name)
+	p.usage.markerName = keyshape.SaysMarker(name)
 	p.isMarker = p.usage.markerName
 	p.ID = s.Put(p)
 	return p

@@ -48,7 +48,7 @@ type pipeline struct {
 
 // newPipeline returns a pipeline that hands masked incidents to config.OnIncident.
 func newPipeline(config detector.Config, keys mask.Mode, secret string) *pipeline {
-	p := &pipeline{masker: mask.New(keys, config.Patterns, secret)}
+	p := &pipeline{masker: mask.New(keys, patternsToMask(config.Patterns), secret)}
 	if config.Thresholds == (detector.Thresholds{}) {
 		config.Thresholds = detector.DefaultThresholds()
 	}

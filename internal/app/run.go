@@ -119,7 +119,7 @@ func (s Settings) fleet(addrs []string, file *config.Config, failFast bool) (*li
 }
 
 func (s Settings) masker(file *config.Config) *mask.Masker {
-	return mask.New(s.Keys, file.Patterns, s.Secret)
+	return mask.New(s.Keys, patternsToMask(file.Patterns), s.Secret)
 }
 
 func detectorConfig(file *config.Config) detector.Config {

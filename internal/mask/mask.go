@@ -6,7 +6,6 @@ import (
 	"strings"
 	"unsafe"
 
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/detector/keyshape"
 	"github.com/drover/drover/report"
 )
@@ -28,18 +27,25 @@ const (
 	minHinted = 9
 )
 
+// NamedPattern is a pattern that the user states: a Redis glob, and its name in every output.
+type NamedPattern struct {
+	Match, Name string
+	// WholeKeys exempts its keys from masking.
+	WholeKeys bool
+}
+
 // Masker applies a Mode. It is safe for concurrent use.
 type Masker struct {
 	mode  Mode
 	names map[string]bool
 	// patterns goes as far as the last one that shows its keys whole.
-	patterns []detector.NamedPattern
+	patterns []NamedPattern
 	digester
 }
 
 // New returns a Masker whose digests are keyed with secret, or without one with a random secret.
 // The names that the user gave to patterns hold no key, and always show.
-func New(mode Mode, patterns []detector.NamedPattern, secret string) *Masker {
+func New(mode Mode, patterns []NamedPattern, secret string) *Masker {
 	m := &Masker{mode: mode, names: map[string]bool{"": true, report.OverflowPattern: true}, digester: newDigester(secret)}
 	for i, p := range patterns {
 		whole := p.WholeKeys && mode != Patterns

@@ -13,7 +13,6 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/report"
 )
 
@@ -173,7 +172,7 @@ func TestNamesThatServersGiveAreEscaped(t *testing.T) {
 }
 
 func TestPatternsModeShowsGlobsAndNames(t *testing.T) {
-	m := New(Patterns, []detector.NamedPattern{{Match: "p:*", Name: "products"}, {Match: "home", Name: "home"}}, testSecret)
+	m := New(Patterns, []NamedPattern{{Match: "p:*", Name: "products"}, {Match: "home", Name: "home"}}, testSecret)
 	for pattern, shown := range map[string]bool{"product:*": true, "products": true, "(other)": true, "home": false, `a\*b`: false} {
 		if got := m.Pattern(pattern); strings.HasPrefix(got, "(one key") == shown {
 			t.Errorf("%q shows as %q", pattern, got)
@@ -239,7 +238,7 @@ func TestNothingShownOfACodeCanBeTriedWithoutTheSecret(t *testing.T) {
 
 func TestANamedPatternShowsItsKeysWhole(t *testing.T) {
 	const hash = "d41d8cd98f00b204e9800998ecf8427e"
-	patterns := []detector.NamedPattern{{Match: "page:private:*"}, {Match: "page:*", WholeKeys: true}}
+	patterns := []NamedPattern{{Match: "page:private:*"}, {Match: "page:*", WholeKeys: true}}
 	for key, whole := range map[string]bool{"page:" + hash: true, "page:private:" + hash: false, "etag:" + hash: false} {
 		for _, mode := range []Mode{Masked, Patterns} {
 			m := New(mode, patterns, testSecret)

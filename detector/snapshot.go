@@ -62,6 +62,10 @@ func (d *Detector) Targets() *report.Targets {
 	}
 	slices.SortFunc(out.Keys, func(a, b report.BusyKey) int { return cmp.Compare(b.ReadRate, a.ReadRate) })
 
+	for _, p := range m.NamedPatterns() {
+		out.WaveSizes = append(out.WaveSizes, report.WaveSize{Glob: p.Glob, Keys: p.Thresholds.WaveKeys})
+	}
+	out.WaveSizes = append(out.WaveSizes, report.WaveSize{Glob: "*", Keys: m.Config.Thresholds.WaveKeys})
 	for p := range m.Patterns() {
 		if !p.MayBeCache() {
 			out.OtherUses = append(out.OtherUses, p.Glob)

@@ -21,6 +21,8 @@ type Targets struct {
 	// Waves holds the globs of the patterns with a wave forecast, and Turns the time slots in use.
 	Waves []Wave
 	Turns []Turn
+	// WaveSizes holds the configured thresholds. The first whose glob matches a key holds for it, and the last matches all.
+	WaveSizes []WaveSize
 	// Incidents holds the stampedes and avalanches that have begun lately.
 	Incidents []Incident
 	// Losses counts the flushes, restarts and avalanches so far.
@@ -51,6 +53,15 @@ type Wave struct {
 	Glob  string
 	DueAt time.Time
 }
+
+// WaveSize is the least number of a pattern's keys that make a wave.
+type WaveSize struct {
+	Glob string
+	Keys int
+}
+
+// WaveConcentration is how many times faster a wave expires than the same keys would in a steady flow.
+const WaveConcentration = 3
 
 // Turn is the next turn of a pattern's time slot.
 type Turn struct {

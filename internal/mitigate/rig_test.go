@@ -33,6 +33,9 @@ const (
 	refillingRow, secondKeyOf = "refilling", "product:null:{id}"
 )
 
+// waveKeys is the threshold in a rig's targets.
+const waveKeys = 200
+
 // rig is a Redis, an origin and the targets that a detector would give.
 type rig struct {
 	*testing.T
@@ -77,6 +80,7 @@ func scenarios(t *testing.T, all map[string]func(*rig)) {
 func newRig(t *testing.T, dial func() redis.UniversalClient) *rig {
 	t.Helper()
 	r := &rig{T: t, db: dial(), dial: dial, rows: map[string]string{"1": newRow}, loads: map[string]int{}, during: map[load]func(){}}
+	r.targets.WaveSizes = []report.WaveSize{{Glob: "*", Keys: waveKeys}}
 	server := httptest.NewServer(r)
 	t.Cleanup(server.Close)
 	r.origin = &origin.Config{HTTP: &origin.HTTP{URL: server.URL + "/{id}"}, Timeout: patience, Rate: 1000}

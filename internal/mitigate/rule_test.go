@@ -74,7 +74,7 @@ func TestCrowdedSeconds(t *testing.T) {
 		"a wave in noise": {slices.Concat(even(20), []int{2000}, even(20)), 2000},
 		"two waves":       {slices.Concat(even(0), []int{900}, even(0), []int{800}), 1700},
 	} {
-		if _, keys := crowdedSeconds(c.counts); keys != c.keys {
+		if _, keys := crowdedSeconds(c.counts, waveKeys); keys != c.keys {
 			t.Errorf("%s: %d keys, want %d", name, keys, c.keys)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"sync/atomic"
@@ -12,6 +13,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/drover/drover/detector/keyshape"
 	"github.com/drover/drover/internal/mitigate/index"
 	"github.com/drover/drover/report"
 )
@@ -23,9 +25,7 @@ const (
 	censusRest  = 20
 	// censusHorizon is how far ahead waves are looked for, in seconds.
 	censusHorizon = 3600
-	// waveKeys in three seconds are a wave, if that is waveFactor times the other seconds' mean.
-	waveKeys, waveFactor = 200, 3
-	spreadWriters        = 4
+	spreadWriters = 4
 )
 
 // startSweep runs job, unless the sweep is busy. job returns when the next one is due.
@@ -96,23 +96,32 @@ func (s *scope) spread(ctx context.Context) time.Time {
 		}
 		return int(min(max((e.deadline-start)/1000, 0), censusHorizon))
 	}
-	var counts [censusHorizon + 1]int
+	// Keys are counted with those that have the same threshold.
+	sizes, counts := s.targets.Load().WaveSizes, map[int]*[censusHorizon + 1]int{}
 	if err := s.eachEntry(ctx, db, func(entries []entry) error {
 		for _, e := range entries {
-			counts[second(e)]++
+			size := waveSize(sizes, e.key)
+			if counts[size] == nil {
+				counts[size] = new([censusHorizon + 1]int)
+			}
+			counts[size][second(e)]++
 		}
 		return nil
 	}); err != nil {
 		return s.fail(ctx, report.Spread, "", err).Add(lookAgain)
 	}
 	next := time.Now().Add(max(censusEvery, censusRest*time.Since(began)))
-	crowded, keys := crowdedSeconds(counts[:censusHorizon])
+	crowded, keys := map[int]map[int]bool{}, 0
+	for size, bySecond := range counts {
+		seconds, n := crowdedSeconds(bySecond[:censusHorizon], size)
+		crowded[size], keys = seconds, keys+n
+	}
 	reason := fmt.Sprintf("%d keys were due together; each lives up to %s longer", keys, s.rule.jitter())
 	if keys == 0 {
 		return next
 	}
 
-	w := &wave{has: func(e entry) bool { return crowded[second(e)] }, countedAt: time.Now()}
+	w := &wave{has: func(e entry) bool { return crowded[waveSize(sizes, e.key)][second(e)] }, countedAt: time.Now()}
 	if s.indexes != nil {
 		_, _ = s.latestDeadline("", w.countedAt) // the first question cuts the finder's rest short
 		s.indexes.CatchUp(ctx, w.countedAt, lookAgain)
@@ -192,8 +201,20 @@ func (s *scope) spreadKeys(ctx context.Context, db store, keys []string, w *wave
 	return writers.Wait()
 }
 
-// crowdedSeconds finds the waves among counts of keys by the second in which they are due.
-func crowdedSeconds(counts []int) (crowded map[int]bool, keys int) {
+// waveSize returns the detector's threshold for a key.
+func waveSize(sizes []report.WaveSize, key string) int {
+	name := []byte(key)
+	for _, size := range sizes {
+		if keyshape.Match(size.Glob, name) {
+			return size.Keys
+		}
+	}
+	return math.MaxInt
+}
+
+// crowdedSeconds finds the waves among counts of keys by the second in which they are due. A second
+// counts with its two neighbours, as a wave may lie across its edge.
+func crowdedSeconds(counts []int, minKeys int) (crowded map[int]bool, keys int) {
 	total, span := 0, 0
 	for second, n := range counts {
 		if total += n; n > 0 {
@@ -208,7 +229,7 @@ func crowdedSeconds(counts []int) (crowded map[int]bool, keys int) {
 			near += n
 		}
 		others := float64(total-near) / float64(max(span-(to-from), 1))
-		if near >= waveKeys && float64(near) >= waveFactor*others*float64(to-from) {
+		if near >= minKeys && float64(near) >= report.WaveConcentration*others*float64(to-from) {
 			for i := from; i < to; i++ {
 				if !crowded[i] && float64(counts[i]) > others {
 					crowded[i], keys = true, keys+counts[i]

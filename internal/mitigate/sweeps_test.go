@@ -180,6 +180,21 @@ func TestSpreadAndControl(t *testing.T) {
 			r.await(keys, report.Spread, report.Done)
 			r.spreadWithin(before, 5*time.Second)
 		},
+		"each pattern's own threshold holds": func(r *rig) {
+			r.targets.WaveSizes = []report.WaveSize{{Glob: "product:few*", Keys: 20}, {Glob: "*", Keys: 2 * keys}}
+			many, few := r.wave(keys), map[string]int64{}
+			for i := range 30 {
+				key := fmt.Sprint("product:few", i)
+				few[key] = r.set(key, oldRow, time.Minute)
+			}
+			d := r.start(Rule{Spread: &Spread{Jitter: time.Minute}})
+			r.await(30, report.Spread, report.Done)
+			d.stop()
+			r.spreadWithin(few, time.Minute)
+			for key, want := range many {
+				r.expect(r.deadline(key) == want, "%s was touched", key)
+			}
+		},
 		"overall cap": capped(Config{Rate: 200}, 0),
 		"rule's cap":  capped(Config{}, 200),
 		"dry-run": func(r *rig) {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/drover/drover/detector/internal/eventtime"
 	"github.com/drover/drover/detector/internal/model"
+	"github.com/drover/drover/report"
 )
 
 const (
@@ -13,7 +14,7 @@ const (
 	togetherShare, maxTogether = 8, 5 * time.Second
 	// A wave expires this many times faster than the same keys would in a steady flow. Keys with
 	// jitter need the higher figure, which lets the customary 10% of the TTL pass.
-	concentration, jitteredConcentration = 3, 14
+	concentration, jitteredConcentration = report.WaveConcentration, 14
 	// minCohortSamples keeps the luck of sampling from making a cohort.
 	minCohortSamples = 12
 	// The first fiftieth of a cohort may be strays, and does not date it.

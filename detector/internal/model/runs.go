@@ -176,6 +176,9 @@ func (m *Model) beginSeenRun(k *Key, p *Pattern, e *collector.Event) {
 	if t == nil {
 		return
 	}
+	if t.Run != nil && t.Run.confirmed {
+		m.endRun(t) // its judge must hear of its end before another takes its place
+	}
 	r := &Run{
 		part: e.Part, Loads: uint64(e.Weight), Unfilled: uint64(k.waiting - min(e.Weight, k.waiting)),
 		ExpectedReads: t.MeanReads * waited.Seconds(), byParts: isNotifiedPart(e),

@@ -117,14 +117,14 @@ func (j *Judge) reviewRun(t *model.TrackedKey) {
 func (j *Judge) isStampede(r *model.Run, p *model.Pattern) bool {
 	enough := p.Thresholds.StampedeLoads
 	switch s := &r.Sample; {
+	case r.Sure() && r.Loads >= uint64(enough):
+		return true
 	case s.Used:
 		// Where the misses are only guessed, the key may have been filled unseen long before.
 		return s.Fills >= min(model.EnoughSampledFills, enough) && j.Model.SampledLoads(r) >= float64(enough) &&
 			(!s.Guessed || r.KeptPace())
-	case r.Sure():
-		return r.Loads >= uint64(enough)
 	default:
-		return (r.Over || j.Model.Now.Sub(r.First) >= model.LongestDoubt) && looksLikeStampede(r, p)
+		return !r.Sure() && (r.Over || j.Model.Now.Sub(r.First) >= model.LongestDoubt) && looksLikeStampede(r, p)
 	}
 }
 

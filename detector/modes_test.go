@@ -1,0 +1,78 @@
+package detector_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/drover/drover/collector"
+	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
+)
+
+// changingServer plays one key on a server whose MONITOR changes between always on and windows.
+type changingServer struct {
+	*detector.Detector
+	sampled bool
+}
+
+// send shows a command. In a window it stands for weight of its kind; misses come from notifications.
+func (s *changingServer) send(at time.Duration, client int, op collector.Op, outcome collector.Outcome, weight uint32) {
+	b, key := collector.NewBatch(), []byte("home:1")
+	b.Node, b.State = "test", &collector.SourceState{Live: true, Up: true, Commands: true, Misses: true, Sampled: s.sampled}
+	e := b.Add(key, []byte("10.0.0.1:1"))
+	e.Time, e.Hash, e.Op, e.Outcome, e.Conn = collector.TimeOf(epoch.Add(at)), collector.HashKey(0, key), op, outcome, uint32(client)<<27
+	if op == collector.OpSet {
+		e.Class, e.Size, e.TTL = collector.ClassData, 500, time.Minute
+	}
+	if s.sampled && outcome != collector.Miss {
+		e.Flags, e.Weight = collector.Sampled, weight
+	}
+	s.Observe(b)
+}
+
+func (s *changingServer) reads(from, to time.Duration, outcome collector.Outcome) {
+	every(from, to, 100, func(at time.Duration, i int) { s.send(at, i, collector.OpRead, outcome, 1) })
+}
+
+func (s *changingServer) fills(from time.Duration, n int, weight uint32) {
+	for i := range n {
+		s.send(from+time.Duration(i)*10*milli, i, collector.OpSet, collector.Unknown, weight)
+	}
+}
+
+func TestASampledStampedeEndsThoughItsKeyIsRewrittenInFullView(t *testing.T) {
+	s := changingServer{detector.New(newTimeline().config), true}
+	s.reads(0, 3*second, collector.Miss)
+	s.fills(3*second, 10, 30)
+	s.sampled = false
+	s.reads(3100*milli, 4500*milli, collector.Hit)
+	s.fills(4500*milli, 1, 1)
+	s.reads(4600*milli, 20*second, collector.Hit)
+	if in := only(t, s.Report(), report.Stampede); in.Open() {
+		t.Errorf("it never ended: %+v", in)
+	}
+}
+
+func TestAStampedeInFullViewIsFoundThoughAFillWasSampled(t *testing.T) {
+	s := changingServer{Detector: detector.New(newTimeline().config)}
+	s.reads(0, second, collector.Miss)
+	s.fills(second, 3, 1)
+	s.sampled = true
+	s.fills(1030*milli, 1, 1)
+	s.sampled = false
+	s.fills(1040*milli, 96, 1)
+	s.Finish()
+	if in := only(t, s.Report(), report.Stampede); in.OriginLoads < 95 || in.OriginLoads > 100 {
+		t.Errorf("%d loads, want about 100", in.OriginLoads)
+	}
+}
+
+func TestADetectorThatHasSeenNothingAnswers(t *testing.T) {
+	d := detector.New(newTimeline().config)
+	quiet(t, d.Report())
+	if len(d.Targets().Keys)+len(d.NextProbes(1))+len(d.NextSampleRequests()) > 0 {
+		t.Error("it asks for something")
+	}
+	d.Finish()
+	quiet(t, d.Report())
+}

@@ -83,5 +83,5 @@ func (d *Detector) Targets() *report.Targets {
 	return out
 }
 
-// Losses returns what Targets has under that name.
+// Losses counts the flushes, restarts and avalanches so far, without the cost of Targets.
 func (d *Detector) Losses() uint64 { return d.model.History.BulkLosses }

@@ -30,9 +30,8 @@ func events(i *report.Incident) string {
 		return penetrationStory(i)
 	case report.Avalanche:
 		return avalancheStory(i)
-	default:
-		return fmt.Sprintf("%s had an incident at %s, with %s.", subject(i), clock(i.Start), loads(i))
 	}
+	return fmt.Sprintf("%s had an incident at %s, with %s.", subject(i), clock(i.Start), loads(i))
 }
 
 // KindName is a kind of incident in plain words.

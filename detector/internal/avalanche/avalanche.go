@@ -12,7 +12,7 @@ import (
 	"github.com/drover/drover/report"
 )
 
-// Kind describes it.
+// Kind names this judge's incidents, and the evidence that it needs.
 var Kind = judge.Kind{Name: report.Avalanche, Needs: judge.Fills | judge.Evictions | judge.Flushes | judge.CacheItself}
 
 const (
@@ -64,7 +64,7 @@ func New(base judge.Base) *Judge {
 // Busy reports whether a loss is being followed.
 func (j *Judge) Busy() bool { return j.loss.At != 0 }
 
-// ForgetTimes starts afresh.
+// ForgetTimes drops the end of the last loss. The last tick has cleared the rest.
 func (j *Judge) ForgetTimes() { j.lastEnd = 0 }
 
 func (j *Judge) expectReloads(loss model.BulkLoss) {

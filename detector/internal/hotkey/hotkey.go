@@ -12,7 +12,7 @@ import (
 	"github.com/drover/drover/report"
 )
 
-// Kind describes it.
+// Kind names this judge's incidents, and the evidence that it needs.
 var Kind = judge.Kind{Name: report.HotKey, Needs: judge.Hits | judge.AllReaders | judge.CacheItself}
 
 const (

@@ -83,7 +83,7 @@ func (l *Log) Unseen(kind report.Kind, subject uint64, start eventtime.Time) *In
 	}
 }
 
-// ID returns the one that an incident gets, whenever the same events are seen.
+// ID returns an incident's id, which is the same whenever the same events are seen.
 func (l *Log) ID(kind report.Kind, subject uint64, start eventtime.Time) string {
 	return fmt.Sprintf("%016x", xxh3.HashString(fmt.Sprint(kind, subject, int64(start), l.model.Config.Keyspace+l.cache)))
 }
@@ -125,7 +125,7 @@ func (l *Log) add(in *Incident, at eventtime.Time, loads uint64) {
 	}
 }
 
-// CountSteps adds the loads of each step that begins before to, from where the last call ended, or else from the given time.
+// CountSteps adds the loads of each step that begins before to. The first call starts at from, and later ones where the last ended.
 func (l *Log) CountSteps(in *Incident, from, to eventtime.Time, loadsIn func(from, to eventtime.Time) uint64) {
 	for in.countedTo = cmp.Or(in.countedTo, from); in.countedTo < to; in.countedTo = in.countedTo.Add(step) {
 		l.AddLoads(in, in.countedTo, loadsIn(in.countedTo, in.countedTo.Add(step)))

@@ -46,7 +46,8 @@ func NewLog(m *model.Model, cache string, announce func(report.Incident)) *Log {
 
 func (l *Log) total(kind report.Kind) *report.KindTotal { return l.totals[kind] }
 
-// Open announces an incident.
+// Open announces an incident. One that a replay has shown before is left out, and one that finds the log full
+// is only counted in the totals. The judge goes on with either as usual.
 func (l *Log) Open(in *Incident) {
 	if l.model.Replayed && l.endedKeys[in.Key] && slices.ContainsFunc(l.ended, func(past report.Incident) bool { return past.ID == in.ID }) {
 		return

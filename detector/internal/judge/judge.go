@@ -10,14 +10,16 @@ import (
 	"github.com/drover/drover/report"
 )
 
-// Judge finds incidents of one kind. It reads the model and may listen to its signals. It keeps its own state,
-// and knows of no other judge. The reviews of a tick come in the order below.
+// Judge finds incidents of one kind. It reads the model, may listen to its signals, and tells it of a verdict through
+// its methods, such as ConfirmRun. It keeps its own state, and knows of no other judge.
+// The reviews of a tick come in the order below.
 type Judge interface {
 	// ReviewPattern is called at each tick for a pattern that has had traffic, or that was called busy the last time.
+	// A judge with an open incident must call its pattern busy, or it could not end the incident in a silence.
 	ReviewPattern(p *model.Pattern, at eventtime.Time) (busy bool)
 	// Review is called at each tick.
 	Review(at eventtime.Time)
-	// ReviewKey is called each second for each tracked key. One that is called busy stays tracked.
+	// ReviewKey is called each second for each tracked key that is no field of a hash. One that is called busy stays tracked.
 	ReviewKey(t *model.TrackedKey, at eventtime.Time) (busy bool)
 	// Busy reports whether Review has work to do though there is no traffic.
 	Busy() bool

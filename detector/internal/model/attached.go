@@ -1,6 +1,7 @@
 package model
 
 // PerPattern gives its owner a T for each pattern, which nobody else can reach and which goes when the pattern does.
+// Make it with AttachToPatterns: the zero value would overwrite another owner's state.
 type PerPattern[T any] struct{ index int }
 
 // AttachToPatterns makes a PerPattern.

@@ -16,7 +16,7 @@ const (
 // sampleHeat is the most heat that one sample gives, so that three make a key worth tracking.
 const sampleHeat = 6
 
-// observe hands an event to what its operation calls for. No other code chooses by the operation.
+// observe hands an event to what its operation calls for. It is the only switch over the operations.
 func (m *Model) observe(e *collector.Event) {
 	k, p, seen, heat := m.keys.find(e.Hash), m.patterns.vacant, inStream, e.Weight
 	if k != nil {
@@ -102,7 +102,7 @@ func (m *Model) prepare(k *Key, p *Pattern, e *collector.Event) (*Key, *Pattern,
 	return k, p, inStream
 }
 
-// changedNothing reports whether a reply has shown that.
+// changedNothing reports whether a reply has shown that the command failed or was refused.
 func changedNothing(e *collector.Event) bool {
 	return e.Flags&(collector.Failed|collector.Refused) != 0
 }

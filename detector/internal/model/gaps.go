@@ -12,7 +12,8 @@ const (
 	// From heavyLoss of the requests, and heavyLosses of them in a second, an unfilled miss means nothing.
 	heavyLoss   = 0.25
 	heavyLosses = 20
-	// segmentSize is about what one packet holds of a value. However large that is, some of its fills are taken to be seen.
+	// segmentSize is about what one packet holds of a value. However large values are, at most mostLost of
+	// their fills are taken to be lost.
 	segmentSize, mostLost = 1400, 0.9
 	// Twice the likely number of lost fills is excused, and excusedSigmas standard deviations.
 	excusedSigmas = 3

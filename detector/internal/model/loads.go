@@ -32,7 +32,7 @@ type load struct {
 	ttl time.Duration
 }
 
-// book counts origin loads. Every total and every history of loads is fed from here.
+// book counts origin loads. The totals and histories of patterns and of the cache get theirs only from here.
 func (m *Model) book(p *Pattern, l load) {
 	h, n, fills := &m.History, l.count, report.Traffic{Fills: l.count, OriginLoads: l.count}
 	switch l.evidence {

@@ -1,5 +1,6 @@
 // Package model turns events into facts about keys and patterns, whatever their source: what is cached, what is
-// missing, and what has been loaded from the origin. It alone changes them. It judges nothing.
+// missing, and what has been loaded from the origin. Only its code changes them: judges read its exported fields, and never
+// write them. It opens no incident.
 package model
 
 import (

@@ -135,7 +135,7 @@ func (s *patternSet) match(key []byte) *Pattern {
 }
 
 // matchBusy is match for a key that could have a stampede. In the overflow bucket it would be judged
-// by the habits of strangers.
+// by the usage of unrelated keys.
 func (s *patternSet) matchBusy(key []byte) *Pattern {
 	s.limit += keptForBusyKeys
 	s.tree.Reopen()

@@ -76,7 +76,7 @@ type Run struct {
 	// Unfilled counts the reads that could still be followed by a fill.
 	Unfilled, Misses, Loads uint64
 	Proof                   Proof
-	// Sample is set when only some of the fills are seen.
+	// Sample is what windows have shown of it, on a sampled server.
 	Sample RunSample
 	// Overrun is true when there were more writes than reads to explain them.
 	Overrun bool

@@ -19,9 +19,10 @@ const (
 	EnoughSampledFills = 6
 	// countDelay is how long after a write the node's own count may take to show it.
 	countDelay = 1500 * time.Millisecond
-	// From fills of sparseWeight on, the budget may have run out before a run did.
+	// If the fills in windows each stand for sparseWeight or more, MONITOR's budget may have run out in mid-run, so that
+	// their weights add up to too little.
 	sparseWeight = 2.5
-	// A key is mostly read if it has readsPerWrite.
+	// A key is mostly read if it has more than readsPerWrite reads for each write.
 	readsPerWrite = 10
 	// The fills of a run surely stand for their weight less leastSigmas standard deviations. They agree with its misses within agreeSigmas.
 	leastSigmas, agreeSigmas = 2, 3

@@ -15,7 +15,7 @@ const (
 	maxRequests    = 16
 	// wantedSamples is how many misses or fills a window should catch.
 	wantedSamples = 25
-	// maxSampleWait is how long a miss waits for a window to show what happens to its kind.
+	// maxSampleWait is how long a miss waits for a window to show what happens to its pattern's misses.
 	maxSampleWait = 4 * time.Second
 
 	// A surge is surgeFactor times the usual misses over surgeSpan. It gets a window once in requestEvery.

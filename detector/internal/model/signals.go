@@ -13,7 +13,7 @@ func (s *Signal[T]) Send(fact T) {
 	}
 }
 
-// Signals are the facts that cannot wait for the next tick. They are rare: a hit sends none.
+// Signals are the facts that cannot wait for the next tick. Most events send none, so that they cost little.
 type Signals struct {
 	// WaitReviewed is sent at each tick while a cached key's misses wait for their first fill, and once more when they no longer do.
 	WaitReviewed Signal[*TrackedKey]

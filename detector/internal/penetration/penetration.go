@@ -12,7 +12,7 @@ import (
 	"github.com/drover/drover/sketch"
 )
 
-// Kind describes it.
+// Kind names this judge's incidents, and the evidence that it needs.
 var Kind = judge.Kind{Name: report.Penetration, Needs: judge.Fills | judge.Outcomes | judge.Patterns | judge.AllReaders | judge.RowCounts}
 
 const (

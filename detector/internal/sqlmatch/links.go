@@ -80,7 +80,7 @@ func (l *Log) indexStatement(s *statement, q *query, literals []uint64) {
 	q.indexed++
 	for i, id := range literals {
 		r, m := ix.read(id), ix.knownMiss(id)
-		// Reads that earlier misses account for are not part of the next burst.
+		// Reads that earlier misses account for are not part of the next run of reads.
 		accounted := r.votes >= r.reads && m != nil && m.votedOn != r.first
 		if r.id != id || r.query != s.query || accounted || s.at.Add(s.slack()).Sub(r.last).Abs() > max(s.slack(), clockPlay) {
 			*r = readID{id: id, first: s.at, query: s.query, slack: s.slack()}

@@ -11,7 +11,7 @@ import (
 	"github.com/drover/drover/report"
 )
 
-// Kind describes it.
+// Kind names this judge's incidents, and the evidence that it needs.
 var Kind = judge.Kind{Name: report.Stampede, Needs: judge.Fills | judge.EveryMiss}
 
 const (

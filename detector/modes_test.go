@@ -67,6 +67,21 @@ func TestAStampedeInFullViewIsFoundThoughAFillWasSampled(t *testing.T) {
 	}
 }
 
+func TestARunThatBeganInAWindowIsCountedOnInFullView(t *testing.T) {
+	for _, later := range []int{1, 96} {
+		s := changingServer{detector.New(newTimeline().config), true}
+		s.reads(0, second, collector.Miss)
+		s.fills(second, 3, 1)
+		s.sampled = false
+		s.fills(1040*milli, later, 1)
+		if s.Finish(); later == 1 {
+			quiet(t, s.Report())
+		} else if in := only(t, s.Report(), report.Stampede); in.OriginLoads < 95 || in.OriginLoads > 100 {
+			t.Errorf("%d loads, want about 100", in.OriginLoads)
+		}
+	}
+}
+
 func TestADetectorThatHasSeenNothingAnswers(t *testing.T) {
 	d := detector.New(newTimeline().config)
 	quiet(t, d.Report())

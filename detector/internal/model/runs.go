@@ -219,6 +219,10 @@ func (m *Model) continuesRun(k *Key, p *Pattern, e *collector.Event) bool {
 	if r == nil {
 		return false
 	}
+	if s := &r.Sample; s.Used && !s.Guessed && !r.Sure() && !r.confirmed && !m.sight.Sampled {
+		// MONITOR is on for good again, so the rest of the fills can be counted against the misses.
+		r.Proof, r.Unfilled = ByAbsence, r.Misses-min(uint64(s.Fills), r.Misses)
+	}
 	t, weight, missedAgain := m.tracked.at(k), uint64(e.Weight), k.missing()
 	// A write that comes later than any load takes answers none of the misses before the first.
 	tooLate := !r.confirmed && !missedAgain && m.Now.Sub(r.First) > MaxLoadTime

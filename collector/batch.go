@@ -3,6 +3,7 @@ package collector
 import (
 	"encoding/binary"
 	"slices"
+	"time"
 )
 
 const (
@@ -142,6 +143,12 @@ func (b *Batch) KeepOnlyReads() {
 		}
 		return !e.Op.IsRead()
 	})
+}
+
+// AheadOfNext reports whether event i is later than the one after it by more than the disorder that
+// is usual. Its time is then wild, and whoever merges by time must not follow it.
+func AheadOfNext(events []Event, i int, disorder time.Duration) bool {
+	return i+1 < len(events) && events[i+1].Time != 0 && events[i].Time.Sub(events[i+1].Time) > disorder
 }
 
 // Full reports whether b should be handed over before more is added.

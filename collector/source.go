@@ -7,14 +7,55 @@ import (
 	"github.com/drover/drover/report"
 )
 
-// Source produces events until its input ends or ctx is cancelled.
-type Source interface {
+// Reader produces events until its input ends or ctx is cancelled.
+type Reader interface {
 	Run(ctx context.Context, sink Sink) error
 }
 
+// Source is a Reader of what is happening now. Several run side by side.
+type Source interface {
+	Reader
+	Describe() Description
+}
+
+// Description is all that the program knows of a source. Any field may be left out.
+type Description struct {
+	// Nodes show as down until the source says otherwise. Each is a keyspace of its own, unless
+	// Keyspace names one for them all. Capture and BesideCapture are as in their SourceState.
+	Nodes                  []string
+	Keyspace               string
+	Capture, BesideCapture bool
+	// CanWait is true if the backlog stays in a file or with a broker while drover is behind. The
+	// sink may then block. Any other source loses events instead, and they are counted.
+	CanWait bool
+	// Probe asks for a key's TTL, and RequestSample for a MONITOR window. They never block, and pass
+	// over the nodes of other sources. The answers come as events.
+	Probe         func(KeyRef) bool
+	RequestSample func(SampleRequest)
+	// Owner names the node that holds a key, or none.
+	Owner func(keyspace, key string) string
+	// Close frees what the source holds, whether or not it has run.
+	Close func()
+}
+
+// Close closes the sources that hold something.
+func Close(sources []Source) {
+	for _, source := range sources {
+		if d := source.Describe(); d.Close != nil {
+			d.Close()
+		}
+	}
+}
+
 // Sink takes over a filled batch and returns an empty one, which may be the same. The sink of a
-// live source never blocks.
+// Source blocks only if that can wait.
 type Sink func(filled *Batch) (empty *Batch)
+
+// Discard is a Sink that keeps nothing.
+func Discard(b *Batch) *Batch {
+	b.Reset()
+	return b
+}
 
 // SourceState says what a source can see of one node. The detector turns what it cannot see
 // into blind spots. Its JSON form is part of the wire format.

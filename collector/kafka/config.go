@@ -8,6 +8,10 @@ package kafka
 import (
 	"crypto/tls"
 	"log/slog"
+	"maps"
+	"sync"
+
+	"github.com/drover/drover/collector"
 )
 
 // MaxMessage is the size of the largest value that is written or handed over.
@@ -37,6 +41,25 @@ type Status struct {
 	Messages, Bytes, QueuedBytes, Dropped uint64
 
 	Skipped map[string]uint64 // messages that a reader could not use, by reason
+}
+
+// topicSource is what the readers of a topic have in common.
+type topicSource struct {
+	// statusMu is never held while the sink runs.
+	statusMu sync.Mutex
+	status   Status
+}
+
+// Describe implements collector.Source.
+func (*topicSource) Describe() collector.Description { return collector.Description{CanWait: true} }
+
+// Status may be called from any goroutine. It lists every reason for a skip.
+func (t *topicSource) Status() Status {
+	t.statusMu.Lock()
+	defer t.statusMu.Unlock()
+	status := t.status
+	status.Skipped = maps.Clone(status.Skipped)
+	return status
 }
 
 // Handler receives what Consume and Tail read. Calls come one at a time and may block. Any of the

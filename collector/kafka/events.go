@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -21,10 +20,8 @@ type Events struct {
 	topic, group string
 	log          *slog.Logger
 
-	// statusMu is never held while the sink runs.
-	statusMu   sync.Mutex
-	status     Status
-	forwarders []merge.Forwarder
+	topicSource
+	forwarders []merge.Forwarder // guarded by statusMu
 
 	// mu guards the rest.
 	mu              sync.Mutex
@@ -43,16 +40,6 @@ func NewEvents(c Config, topic, group string) *Events {
 	e.merger = merge.New(func(b *collector.Batch) *collector.Batch { return e.sink(b) }, time.Now)
 	e.publish()
 	return e
-}
-
-// Status may be called from any goroutine. It lists every reason for a skip. Up needs an assignment,
-// even an empty one; a message of a newer version leaves a Problem although the topic is up.
-func (e *Events) Status() Status {
-	e.statusMu.Lock()
-	defer e.statusMu.Unlock()
-	status := e.status
-	status.Skipped = maps.Clone(status.Skipped)
-	return status
 }
 
 // Forwarders may be called from any goroutine.
@@ -137,6 +124,8 @@ func (e *Events) update(change func()) {
 	e.publish()
 }
 
+// publish shows the topic as up once it has an assignment, even an empty one. A message of a newer
+// version leaves a Problem although it is up.
 func (e *Events) publish() {
 	status := Status{
 		Up: e.up(), Problem: cmp.Or(e.problem, e.upgrade), Messages: e.messages, Bytes: e.bytes,

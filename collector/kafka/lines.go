@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"maps"
 	"sync"
 	"time"
 
@@ -48,9 +47,7 @@ type Lines struct {
 	topic   string
 	options querylog.Options
 
-	// statusMu is never held while the sink runs.
-	statusMu sync.Mutex
-	status   Status
+	topicSource
 
 	// mu guards the rest.
 	mu         sync.Mutex
@@ -71,19 +68,10 @@ func NewLines(c Config, topic string, options querylog.Options) *Lines {
 	options.Node = "kafka:" + topic
 	return &Lines{
 		config: c, topic: topic, options: options, origins: map[[3]uint64]*origin{},
-		status: Status{Skipped: map[string]uint64{
+		topicSource: topicSource{status: Status{Skipped: map[string]uint64{
 			skipTooLarge: 0, skipUndecodable: 0, skipNoLine: 0, skipUnknownFormat: 0, skipOutOfOrder: 0, skipTooManyLogs: 0,
-		}},
+		}}},
 	}
-}
-
-// Status may be called from any goroutine. It lists every reason for a skip.
-func (l *Lines) Status() Status {
-	l.statusMu.Lock()
-	defer l.statusMu.Unlock()
-	status := l.status
-	status.Skipped = maps.Clone(status.Skipped)
-	return status
 }
 
 // Run reads until ctx ends, and fails as Tail does. It calls sink, which may block, one call at a time.

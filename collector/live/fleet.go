@@ -68,6 +68,11 @@ func (f *Fleet) Names() []string {
 	return names
 }
 
+// Describe implements collector.Source.
+func (f *Fleet) Describe() collector.Description {
+	return collector.Description{Nodes: f.Names(), Probe: f.Probe, RequestSample: f.RequestSample, Owner: f.Owner}
+}
+
 // Probe is Source.Probe on the key's node.
 func (f *Fleet) Probe(key collector.KeyRef) bool {
 	m := f.member(key.Node)

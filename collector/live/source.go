@@ -144,6 +144,11 @@ func New(opts Options) (*Source, error) {
 // Name returns the server's host:port or socket path, with no credentials.
 func (s *Source) Name() string { return s.server.Addr }
 
+// Describe implements collector.Source.
+func (s *Source) Describe() collector.Description {
+	return collector.Description{Nodes: []string{s.Name()}, Probe: s.Probe, RequestSample: s.RequestSample}
+}
+
 // Run watches the server until ctx ends, and then returns nil. It calls sink one call at a time.
 // It returns an error only before it has first attached: when the server refuses the login,
 // or both MONITOR and PSUBSCRIBE and, with FailFast, on any failure.

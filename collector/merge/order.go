@@ -61,9 +61,7 @@ func (h *head) len() int {
 
 // wild reports whether an event lies so far ahead that it would make all others late.
 func (h *head) wild(i int) bool {
-	events := h.batch.Events
-	t := events[i].Time
-	return t > h.ceiling || i+1 < len(events) && t.Sub(events[i+1].Time) > maxLate && events[i+1].Time != 0
+	return h.batch.Events[i].Time > h.ceiling || collector.AheadOfNext(h.batch.Events, i, maxLate)
 }
 
 // drain hands on, oldest first, all that no forwarder can still undercut or that has waited enough.

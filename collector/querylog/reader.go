@@ -55,7 +55,7 @@ type Options struct {
 	OnUnparsed func(line uint64)
 }
 
-// Reader is a collector.Source of the statements in one log, whose format it finds out itself.
+// Reader is a collector.Reader of the statements in one log, whose format it finds out itself.
 type Reader struct {
 	in  io.Reader
 	out output

@@ -13,7 +13,7 @@ import (
 // ErrCutOff is returned for a recording that lacks its end, or is damaged. All before that has been read.
 var ErrCutOff = errors.New("the recording is cut off")
 
-// Reader is a collector.Source of a recording: messages, one after another.
+// Reader is a collector.Reader of a recording: messages, one after another.
 type Reader struct {
 	in io.Reader
 	// OnHeader, if set, is called before each message's batches.

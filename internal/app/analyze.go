@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/collector"
+	"github.com/drover/drover/collector/logfile"
 	"github.com/drover/drover/collector/wire"
 	"github.com/drover/drover/internal/config"
 	"github.com/drover/drover/report"
@@ -46,28 +47,29 @@ func Analyze(ctx context.Context, o AnalyzeOptions) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	servers, err := o.servers(urls, file, true)
+	o.Redis.FailFast = true
+	servers, _, err := o.redisSources(ctx, urls, file, false)
 	if err != nil {
 		return nil, err
 	}
-	if paths, err = o.orderRecordings(ctx, paths); err != nil {
+	recordings, err := o.recordings(ctx, paths, file)
+	if err != nil {
 		return nil, err
 	}
 
 	p := newPipeline(detectorConfig(file), o.Keys, o.Secret)
 	if o.Save != "" {
 		// With Rehash, the recording gives this very report again.
-		options := o.sealing(p.masker, wire.Options{Rehash: true})
-		if p.saver, err = newSaver(o.Save, slices.Concat(paths, o.Logs.patterns()), options); err != nil {
+		options := o.sealing(p.out.masker, wire.Options{Rehash: true})
+		if p.saver, err = newSaver(o.Save, slices.Concat(paths, o.Logs.Distinct()), options); err != nil {
 			return nil, err
 		}
 	}
 	if len(paths) > 0 || len(servers) == 0 {
-		err = o.replay(ctx, replay{
-			paths: paths, nullMarkers: file.NullMarkers, progress: o.Progress,
-			observe: func(b *collector.Batch) { p.observe(b) }, expectKeyspaces: p.expectKeyspaces,
-		})
-		o.Logs.Patterns = slices.DeleteFunc(o.Logs.patterns(), readsOnce)
+		recordings.OnKeyspaces = p.expectKeyspaces
+		recordings.ShowProgress = func(line func() string) func() { return showProgress(o.Progress, line) }
+		err = recordings.Run(ctx, func(b *collector.Batch) { p.observe(b) })
+		o.Logs.Patterns = slices.DeleteFunc(o.Logs.Distinct(), logfile.ReadsOnce)
 	}
 	if err == nil && len(servers) > 0 && ctx.Err() == nil {
 		err = o.watch(ctx, p, servers)
@@ -98,7 +100,7 @@ func (o AnalyzeOptions) watch(ctx context.Context, p *pipeline, servers []collec
 	p.publish()
 	start := time.Now()
 	defer showProgress(o.Progress, func() string {
-		r := p.snapshot.Load()
+		r := p.out.latest.Load()
 		return fmt.Sprintf("Watching, %s%s; commands: %d, incidents: %d. Ctrl-C reports now.",
 			time.Since(start).Truncate(time.Second), limit, r.Commands, len(r.Incidents))
 	})()

@@ -17,6 +17,8 @@ type cache struct {
 	remote map[string]*remoteKeyspace
 	// past is what is left of it from before it went to another consumer.
 	past *report.Report
+	// merger belongs to the publisher.
+	merger merger
 }
 
 func newCache(name string, config detector.Config) *cache {
@@ -41,7 +43,7 @@ func (c *cache) isNews(b *collector.Batch) bool {
 
 // observe hands a batch to the detectors that it concerns, and passes on what they would like to see.
 func (c *cache) observe(b *collector.Batch, request func([]collector.SampleRequest)) {
-	if c.logs.isLog(b) {
+	if c.logs.has(b) {
 		c.observeLog(b, request)
 		return
 	}
@@ -55,11 +57,4 @@ func (c *cache) finish() {
 	for _, d := range c.detectors.all {
 		d.Finish()
 	}
-}
-
-func (c *cache) report() *report.Report {
-	if c.past == nil {
-		return c.detectors.report()
-	}
-	return report.Merge(c.past, c.detectors.report())
 }

@@ -45,26 +45,11 @@ func (p *pipeline) findCache(name string) *cache {
 func (p *pipeline) release(c *cache) {
 	p.remote.logger.Info("no longer holding a cache", "cache", mask.Printable(c.name))
 	c.finish()
-	last := c.report()
+	last := c.snapshot(func() {}).merge(new(merger))
 	left := &report.Report{
 		Rolling: last.Rolling, Totals: last.Totals, End: cmp.Or(last.End, time.Now().UTC()),
 		Incidents: slices.Clone(last.Incidents[max(len(last.Incidents)-departedIncidents, 0):]),
 	}
 	p.departed = append(p.departed[max(len(p.departed)+1-maxDeparted, 0):], departure{c.name, left})
 	p.caches = slices.DeleteFunc(p.caches, func(other *cache) bool { return other == c })
-}
-
-// report returns the unmasked report on all caches.
-func (p *pipeline) report() *report.Report {
-	if p.config.Cache == "" {
-		return p.cacheNamed("").report()
-	}
-	reports := map[string]*report.Report{}
-	for _, d := range p.departed {
-		reports[d.name] = d.report
-	}
-	for _, c := range p.caches {
-		reports[c.name] = c.report()
-	}
-	return report.JoinCaches(reports)
 }

@@ -12,7 +12,6 @@ import (
 
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/collector/live"
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/demo"
 	"github.com/drover/drover/internal/mask"
 	"github.com/drover/drover/internal/mitigate"
@@ -78,7 +77,7 @@ func stageDemo(ctx context.Context, o DemoOptions) error {
 	return present(ctx, o, show{
 		about:  "drover is watching a small shop on a private Redis at " + stage.Addr() + ".",
 		source: source, round: stage.Round, remedy: stage.Remedy,
-		mitigation: MitigationOptions{Mode: mitigate.On, Config: rules},
+		mitigation: MitigationOptions{Mode: mitigate.On, Config: rules, Client: source.Client},
 	})
 }
 
@@ -94,7 +93,7 @@ func present(ctx context.Context, o DemoOptions, s show) error {
 	e, err := Start(ctx, Options{
 		Sources: []collector.Source{s.source}, Keys: o.Keys, Secret: o.Secret, Web: o.Web,
 		Mitigation: s.mitigation,
-		Detector:   detector.Config{OnIncident: func(i report.Incident) { say("drover", tell(&i)) }},
+		Sinks:      []Sink{SinkFunc(func(i report.Incident) { say("drover", tell(&i)) })},
 	})
 	if err != nil {
 		return err

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/drover/drover/detector"
-	"github.com/drover/drover/report"
 )
 
 // detectors holds a detector for each keyspace, so that the keys of separate servers stay apart.
@@ -14,7 +13,6 @@ type detectors struct {
 	config     detector.Config
 	all        []*detector.Detector
 	byKeyspace map[string]*detector.Detector
-	merger     detector.Merger
 }
 
 func (s *detectors) of(keyspace string) *detector.Detector {
@@ -47,5 +45,3 @@ func (s *detectors) dropIfUnused(d *detector.Detector) {
 		maps.DeleteFunc(s.byKeyspace, func(_ string, other *detector.Detector) bool { return other == d })
 	}
 }
-
-func (s *detectors) report() *report.Report { return s.merger.Report(s.all) }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/drover/drover/collector/capture"
 	"github.com/drover/drover/collector/live"
+	"github.com/drover/drover/collector/livecapture"
 	"github.com/drover/drover/internal/config"
 	"github.com/drover/drover/internal/doctor"
 )
@@ -29,7 +30,7 @@ func Doctor(ctx context.Context, s Settings, addrs []string) (*doctor.Report, er
 	if err != nil {
 		return nil, err
 	}
-	report := &doctor.Report{Sections: append(sections, doctor.QueryLogs(ctx, s.Logs.patterns(), s.Logs.Zone)...)}
+	report := &doctor.Report{Sections: append(sections, doctor.QueryLogs(ctx, s.Logs.Distinct(), s.Logs.Zone)...)}
 	if len(c.Mitigation.Rules) > 0 {
 		keyspaces, err := live.Keyspaces(ctx, addrs, s.Redis)
 		if err != nil {
@@ -49,7 +50,7 @@ func (s Settings) examineRedis(ctx context.Context, addrs []string, nodes []*liv
 	}
 	ports := s.CapturePorts
 	if len(ports) == 0 {
-		ports = portsOf(nodes)
+		ports = livecapture.PortsOf(nodes)
 	}
 	// The capture goes first, so that no question to a server passes for traffic.
 	trial := doctor.TryCapture(ctx, s.CaptureInterface, capture.Options{Ports: ports})
@@ -57,7 +58,7 @@ func (s Settings) examineRedis(ctx context.Context, addrs []string, nodes []*liv
 	keyspaces, err := live.Keyspaces(ctx, addrs, s.Redis)
 	// An address that cannot be reached may yet belong to another's keyspace.
 	if err == nil && len(keyspaces) > 1 && !slices.ContainsFunc(servers, doctor.Section.HasFailed) {
-		err = errSeparate(keyspaces[0].Name, keyspaces[1].Name)
+		err = livecapture.SeparateError(keyspaces[0].Name, keyspaces[1].Name)
 	}
 	return append([]doctor.Section{trial.Section(servers)}, servers...), err
 }

@@ -20,16 +20,15 @@ const liveWindow = time.Minute
 
 // Options set up an exporter. Only Sources is required.
 type Options struct {
-	// Sources are taken as live: one that outruns the detector loses events. One with a method
-	// Name() string shows as down until it attaches.
 	Sources []collector.Source
-	// Detector defaults to the default thresholds and a window of one minute. Its OnIncident gets
-	// masked incidents, on the detector's goroutine, and must not block.
+	// Detector defaults to the default thresholds and a window of one minute.
 	Detector   detector.Config
 	Keys       mask.Mode
 	Secret     string
 	Web        WebOptions
 	Mitigation MitigationOptions
+	// Sinks get the incidents, after the log has.
+	Sinks []Sink
 	// Logger must not block; see NewLogger.
 	Logger *slog.Logger
 
@@ -53,27 +52,28 @@ func Start(ctx context.Context, o Options) (*Exporter, error) {
 	logger := cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	config, topics := o.Detector, cmp.Or(o.topics, new(topics))
 	config.Window = cmp.Or(config.Window, liveWindow)
-	config.OnIncident = func(i report.Incident) {
-		logIncident(logger, &i)
-		topics.noteIncident(i)
-		if o.Detector.OnIncident != nil {
-			o.Detector.OnIncident(i)
-		}
+	sinks := append([]Sink{SinkFunc(func(i report.Incident) { logIncident(logger, &i) })}, o.Sinks...)
+	if topics.incidents != nil {
+		sinks = append(sinks, &topicSink{producer: topics.incidents})
 	}
-	p := newPipeline(config, o.Keys, o.Secret)
-	mitigator, err := o.Mitigation.mitigator(o.Sources, p.masker, logger)
-	if err != nil {
+	p := newPipeline(config, o.Keys, o.Secret, sinks...)
+	var err error
+	if p.mitigator, err = o.Mitigation.mitigator(p.out.masker, logger); err != nil {
 		return nil, err
 	}
-	if p.canMitigate, p.mitigator, p.topics = true, mitigator, topics; topics.events != nil {
+	p.out.addStatus = func(r *report.Report) {
+		topics.addTo(r)
+		r.Mitigation = p.mitigator.Report() // a nil one says that it is off
+	}
+	if topics.events != nil {
 		p.remote = &remote{servers: map[string]server{}, logs: map[string]*collector.Batch{}, secret: wire.NewSecret(o.Secret), logger: logger}
 	}
 	p.announce(o.Sources)
 	p.publish()
 
 	handler, err := exporter.NewHandler(exporter.Options{
-		Report: p.snapshot.Load, Ready: p.attached.Load, TelemetryPath: o.Web.TelemetryPath, Logger: logger,
-		Age: func() time.Duration { return time.Since(*p.takenAt.Load()) },
+		Report: p.out.latest.Load, Ready: p.out.attached.Load, TelemetryPath: o.Web.TelemetryPath, Logger: logger,
+		Age: func() time.Duration { return time.Since(*p.out.publishedAt.Load()) },
 	})
 	if err != nil {
 		return nil, err
@@ -85,7 +85,7 @@ func Start(ctx context.Context, o Options) (*Exporter, error) {
 	}
 	group.Go(func() error {
 		return beside(ctx, topics.incidents, func(ctx context.Context) error {
-			defer func() { topics.sendClosed(p.finish(), true) }()
+			defer p.finish()
 			return p.watchAndMitigate(ctx, o.Sources)
 		})
 	})
@@ -96,10 +96,10 @@ func Start(ctx context.Context, o Options) (*Exporter, error) {
 func (e *Exporter) Addr() string { return e.addr }
 
 // Report returns the latest masked snapshot. It must not be changed.
-func (e *Exporter) Report() *report.Report { return e.pipeline.snapshot.Load() }
+func (e *Exporter) Report() *report.Report { return e.pipeline.out.latest.Load() }
 
 // Ready reports whether the sources have been attached.
-func (e *Exporter) Ready() bool { return e.pipeline.attached.Load() }
+func (e *Exporter) Ready() bool { return e.pipeline.out.attached.Load() }
 
 // Wait returns when e has stopped: with nil if its context was cancelled.
 func (e *Exporter) Wait() error { return e.group.Wait() }

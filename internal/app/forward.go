@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/drover/drover/collector"
+	"github.com/drover/drover/collector/replay"
 	"github.com/drover/drover/collector/wire"
 	"github.com/drover/drover/internal/config"
 	"github.com/drover/drover/internal/exporter"
@@ -47,22 +48,23 @@ func Forward(ctx context.Context, o ForwardOptions) error {
 	if err != nil {
 		return err
 	}
-	sources, release, err := o.liveSources(ctx, append(urls, o.Addrs...), file, o.CheckOnly || len(paths) > 0)
+	sources, _, err := o.redisSources(ctx, append(urls, o.Addrs...), file, o.CheckOnly || len(paths) > 0)
 	if err != nil {
 		return err
 	}
-	defer release()
+	defer collector.Close(sources)
 	if sources = append(sources, topics.sources()...); len(paths) > 0 && (len(sources) > 0 || o.CaptureInterface != "") {
 		return errors.New("a recording cannot be forwarded beside live sources, because its time is not theirs; run two forwarders, with two names of caches")
 	}
+	var recordings *replay.Replay
 	if len(paths) == 0 {
 		logs, err := o.Logs.Sources(o.Logger)
 		if err != nil {
 			return err
 		}
-		defer closeLogs(logs)
+		defer collector.Close(logs)
 		sources = append(sources, logs...)
-	} else if paths, err = o.orderRecordings(ctx, paths); err != nil {
+	} else if recordings, err = o.recordings(ctx, paths, file); err != nil {
 		return err
 	}
 	if err := o.Web.Check(); err != nil || o.CheckOnly {
@@ -75,12 +77,10 @@ func Forward(ctx context.Context, o ForwardOptions) error {
 	}))
 	o.Logger.Info("starting to forward", "version", version.Version, "cache", f.cache, "topic", o.Kafka.EventsTopic, "keys", string(o.Keys))
 	err = o.serve(ctx, f, func(ctx context.Context) error {
-		if len(paths) > 0 {
-			return f.run(ctx, func(observe func(*collector.Batch)) error {
-				return o.replay(ctx, replay{paths: paths, nullMarkers: file.NullMarkers, observe: observe})
-			})
-		}
 		return f.run(ctx, func(observe func(*collector.Batch)) error {
+			if recordings != nil {
+				return recordings.Run(ctx, observe)
+			}
 			for _, b := range announcements(sources) {
 				observe(b)
 			}
@@ -100,11 +100,14 @@ func Forward(ctx context.Context, o ForwardOptions) error {
 // serve runs work, with the producer and the web server beside it.
 func (o ForwardOptions) serve(ctx context.Context, f *forwarder, work func(context.Context) error) error {
 	var ready atomic.Bool
+	masker := o.masker(new(config.Config))
 	handler, err := exporter.NewForwarderHandler(exporter.ForwarderOptions{
-		Status:        func() *report.Report { return o.masker(new(config.Config)).Report(f.report()) },
+		Status:        func() *report.Report { return masker.Report(f.report()) },
 		TelemetryPath: o.Web.TelemetryPath, Logger: o.Logger,
 		Ready: func() bool { // and stays so, as an exporter does
-			ready.CompareAndSwap(false, attached(f.report()))
+			if !ready.Load() && attached(f.report()) {
+				ready.Store(true)
+			}
 			return ready.Load()
 		},
 	})

@@ -8,6 +8,7 @@ import (
 
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/collector/kafka"
+	"github.com/drover/drover/collector/logfile"
 	"github.com/drover/drover/collector/wire"
 	"github.com/drover/drover/detector"
 	"github.com/drover/drover/report"
@@ -94,7 +95,7 @@ func (f *forwarder) observe(b *collector.Batch) {
 func (f *forwarder) restate(node string, s collector.SourceState) *collector.SourceState {
 	if f.replaying {
 		s.Live, s.ID = false, "" // it may have been a server when it was recorded
-	} else if path, err := filepath.Abs(node); err == nil && s.Log && s.ID == "" && node != logName("-") {
+	} else if path, err := filepath.Abs(node); err == nil && s.Log && s.ID == "" && node != logfile.Name("-") {
 		s.ID = f.sender + ":" + path
 	}
 	return &s

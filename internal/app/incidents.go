@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"log/slog"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/drover/drover/collector/kafka"
@@ -12,8 +13,27 @@ import (
 	"github.com/drover/drover/report"
 )
 
+// Sink is an output that incidents are pushed to. All that it gets is masked, and must not be changed.
+// Its methods may run at the same time as each other, and must not wait for I/O.
+type Sink interface {
+	// Incident is called when one opens, and again when it closes.
+	Incident(report.Incident)
+	// Report is called with each new report, which may know more of a closed incident than Incident
+	// did. It covers all that happened before takenAt. Nothing follows the last one.
+	Report(r *report.Report, takenAt time.Time, last bool)
+}
+
+// SinkFunc is a Sink that needs no reports.
+type SinkFunc func(report.Incident)
+
+// Incident calls f.
+func (f SinkFunc) Incident(i report.Incident) { f(i) }
+
+// Report does nothing.
+func (SinkFunc) Report(*report.Report, time.Time, bool) {}
+
 // The database's log tells of an incident's query and loads only after the cache has seen it end. So
-// where there is a log, the last word waits for logCatchesUp of event time, or longestClosing by the clock.
+// where there is a log, the closing message waits for logCatchesUp of event time, or longestClosing by the clock.
 const (
 	logCatchesUp   = 2 * time.Second
 	longestClosing = 4 * time.Second
@@ -25,35 +45,47 @@ type closing struct {
 	since    time.Time
 }
 
-// noteIncident takes a masked incident for the incidents topic.
-func (t *topics) noteIncident(i report.Incident) {
+// topicSink writes the incidents topic.
+type topicSink struct {
+	producer *kafka.Producer
+
+	mu sync.Mutex
+	// closing holds the closed incidents that are yet to be sent.
+	closing []closing
+}
+
+func (t *topicSink) Incident(i report.Incident) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	switch {
-	case t.incidents == nil:
 	case i.Open() || len(t.closing) == maxClosing:
-		t.sendIncident(i)
+		t.send(i)
 	default:
 		t.closing = append(t.closing, closing{i, time.Now()})
 	}
 }
 
-// sendClosed sends the closed incidents that need wait no longer, or all, as a masked report has them.
-func (t *topics) sendClosed(r *report.Report, all bool) {
+// Report sends the closed incidents that need wait no longer, as r has them.
+func (t *topicSink) Report(r *report.Report, takenAt time.Time, last bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	t.closing = slices.DeleteFunc(t.closing, func(c closing) bool {
 		in := c.incident
-		if !all && time.Since(c.since) < longestClosing && slices.ContainsFunc(r.Caches, func(cache report.Cache) bool {
+		logIsBehind := time.Since(c.since) < longestClosing && slices.ContainsFunc(r.Caches, func(cache report.Cache) bool {
 			return cache.Name == in.Cache && cache.Log.Read && cache.End.Sub(in.End) < logCatchesUp
-		}) {
+		})
+		if !last && (logIsBehind || c.since.After(takenAt)) {
 			return false
 		}
 		if i := slices.IndexFunc(r.Incidents, func(other report.Incident) bool { return other.ID == in.ID && !other.Open() }); i >= 0 {
 			in = r.Incidents[i]
 		}
-		t.sendIncident(in)
+		t.send(in)
 		return true
 	})
 }
 
-func (t *topics) sendIncident(i report.Incident) {
+func (t *topicSink) send(i report.Incident) {
 	message := struct {
 		Event string `json:"event"`
 		report.Incident
@@ -62,7 +94,7 @@ func (t *topics) sendIncident(i report.Incident) {
 		message.Event = "closed"
 	}
 	if value, err := json.Marshal(message); err == nil {
-		t.incidents.Send(kafka.Record{Key: []byte(i.ID), Value: value, Weight: 1})
+		t.producer.Send(kafka.Record{Key: []byte(i.ID), Value: value, Weight: 1})
 	}
 }
 

@@ -17,11 +17,14 @@ type logRoutes struct {
 	nodes map[*detector.Detector]map[string]bool
 }
 
-func (r *logRoutes) isLog(b *collector.Batch) bool {
+func (r *logRoutes) has(b *collector.Batch) bool { return isLog(b, r.states[b.Node] != nil) }
+
+// isLog reports whether b comes from a database's log. known says that its node has been seen to be one.
+func isLog(b *collector.Batch, known bool) bool {
 	if b.State != nil {
 		return b.State.Log
 	}
-	return len(b.Statements) > 0 || len(b.Events) == 0 && b.Keyspace == "" && r.states[b.Node] != nil
+	return len(b.Statements) > 0 || len(b.Events) == 0 && b.Keyspace == "" && known
 }
 
 func (r *logRoutes) noteNode(d *detector.Detector, b *collector.Batch) {

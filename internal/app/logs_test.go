@@ -27,8 +27,8 @@ func TestAFullQueueCountsDroppedStatements(t *testing.T) {
 	q.put(statementBatch())
 	q.put(statementBatch())
 	<-q.filled
-	if owed := q.takeOwed(); len(owed) != 1 || owed[0].Dropped != 1 {
-		t.Errorf("owed: %+v", owed)
+	if dropped := q.takeDropped(); len(dropped) != 1 || dropped[0].Dropped != 1 {
+		t.Errorf("dropped: %+v", dropped)
 	}
 }
 
@@ -39,7 +39,7 @@ func TestALogCountsOnceAmongKeyspacesThatComeAndGo(t *testing.T) {
 	}
 	p.observe(node("seed", false), &collector.Batch{Node: "db.log", State: &collector.SourceState{Live: true, Log: true}})
 	p.observe(node("seed", true), node("a", false), node("b", false), statementBatch())
-	if r := p.publish(); r.Statements != 1 || len(r.Sources) != 3 || !p.attached.Load() {
+	if r := p.publish(); r.Statements != 1 || len(r.Sources) != 3 || !p.out.attached.Load() {
 		t.Errorf("%d statements from %+v", r.Statements, r.Sources)
 	}
 	for _, d := range p.caches[0].detectors.all {
@@ -88,7 +88,7 @@ func TestALogAloneIsAwaitedAndShowsAStampede(t *testing.T) {
 
 func TestAStampedeInAnotherKeyspaceHasNoTwinInTheLog(t *testing.T) {
 	announced := 0
-	p := newPipeline(detector.Config{Window: time.Minute, OnIncident: func(report.Incident) { announced++ }}, "full", "")
+	p := newPipeline(detector.Config{Window: time.Minute}, "full", "", SinkFunc(func(report.Incident) { announced++ }))
 	up, start := &collector.SourceState{Up: true, Commands: true, Misses: true}, collector.TimeOf(time.Unix(1e9, 0))
 	query := &collector.Query{Text: "select * from t where id = ?", Hash: 2, Kind: collector.QueryLookup}
 	p.observe(&collector.Batch{Node: "a", Keyspace: "a", State: up}, &collector.Batch{Node: "b", Keyspace: "b", State: up},

@@ -22,23 +22,16 @@ type MitigationMode = mitigate.Mode
 type MitigationOptions struct {
 	Mode   MitigationMode
 	Config mitigate.Config
-	// Client defaults to that of the source that has one, as a live.Fleet does.
-	Client func(keyspace string, db uint32) (redis.UniversalClient, error)
+	Client RedisClient
 }
 
-type clientSource interface {
-	Client(keyspace string, db uint32) (redis.UniversalClient, error)
-}
+// RedisClient returns a client of the servers to act on.
+type RedisClient = func(keyspace string, db uint32) (redis.UniversalClient, error)
 
 // mitigator returns nil if mitigation is off. Otherwise it reads the origins' secrets.
-func (o MitigationOptions) mitigator(sources []collector.Source, masker *mask.Masker, logger *slog.Logger) (*mitigate.Mitigator, error) {
+func (o MitigationOptions) mitigator(masker *mask.Masker, logger *slog.Logger) (*mitigate.Mitigator, error) {
 	if o.Mode == "" || o.Mode == mitigate.Off {
 		return nil, nil
-	}
-	for _, source := range sources {
-		if fleet, ok := source.(clientSource); ok && o.Client == nil {
-			o.Client = fleet.Client
-		}
 	}
 	if o.Client == nil {
 		return nil, errors.New("--mitigate needs a server to act on; add --redis.addr")
@@ -85,7 +78,7 @@ func (p *pipeline) watchAndMitigate(ctx context.Context, sources []collector.Sou
 
 // showMitigator lets the mitigator see the application's writes, under the name of the servers that it acts on.
 func (p *pipeline) showMitigator(c *cache, b *collector.Batch) {
-	if p.mitigator == nil || c.logs.isLog(b) {
+	if p.mitigator == nil || c.logs.has(b) {
 		return
 	}
 	if c.remote != nil {
@@ -96,7 +89,8 @@ func (p *pipeline) showMitigator(c *cache, b *collector.Batch) {
 	p.mitigator.Observe(b)
 }
 
-// updateTargets comes after a report, whose forecasts the targets use.
+// updateTargets comes after a snapshot, whose forecasts the targets use. No batch is let through
+// meanwhile, so that the targets are as new as the last write that the mitigator has seen.
 func (p *pipeline) updateTargets() {
 	var targets []*report.Targets
 	for _, c := range p.caches {

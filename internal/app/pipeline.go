@@ -2,8 +2,9 @@
 package app
 
 import (
+	"cmp"
 	"context"
-	"sync/atomic"
+	"slices"
 	"time"
 
 	"github.com/drover/drover/collector"
@@ -22,40 +23,30 @@ const (
 	whileMitigating = 200 * time.Millisecond
 )
 
-// pipeline is the detectors and what comes out of them. One goroutine at a time may use it; any may
-// load snapshot, takenAt and attached.
+// pipeline takes batches to the detectors, and snapshots of those to a publisher. One goroutine at a
+// time may use it.
 type pipeline struct {
 	// config's Cache is the name, if any, of the cache that the process's own sources show.
-	config    detector.Config
-	caches    []*cache
-	departed  []departure
-	answerers []answerer
-	// topics, remote and saver are nil where they are not used.
-	topics *topics
-	remote *remote
-	saver  *saver
-	masker *mask.Masker
-	// canMitigate is true for an exporter, whose reports say so even when mitigator is nil: off.
-	canMitigate bool
-	mitigator   *mitigate.Mitigator
-	// pause is how long after the last snapshot the next one is due.
+	config   detector.Config
+	caches   []*cache
+	departed []departure
+	sources  []collector.Description
+	out      *publisher
+	// remote, saver and mitigator are nil without --kafka.events-topic, --save and --mitigate.
+	remote    *remote
+	saver     *saver
+	mitigator *mitigate.Mitigator
+	// pause is how long after the last report the next snapshot is due.
 	pause time.Duration
-
-	snapshot atomic.Pointer[report.Report]
-	takenAt  atomic.Pointer[time.Time]
-	attached atomic.Bool
 }
 
-// newPipeline returns a pipeline that hands masked incidents to config.OnIncident.
-func newPipeline(config detector.Config, keys mask.Mode, secret string) *pipeline {
-	p := &pipeline{masker: mask.New(keys, patternsToMask(config.Patterns), secret)}
-	if config.Thresholds == (detector.Thresholds{}) {
-		config.Thresholds = detector.DefaultThresholds()
-	}
-	if notify := config.OnIncident; notify != nil {
+func newPipeline(config detector.Config, keys mask.Mode, secret string, sinks ...Sink) *pipeline {
+	p := &pipeline{out: &publisher{masker: mask.New(keys, patternsToMask(config.Patterns), secret), sinks: sinks, addStatus: func(*report.Report) {}}}
+	config.Thresholds = cmp.Or(config.Thresholds, detector.DefaultThresholds())
+	if len(sinks) > 0 {
 		config.OnIncident = func(i report.Incident) {
 			p.pause = afterNews
-			notify(p.masker.Incident(i))
+			p.out.push(i)
 		}
 	}
 	p.config = config
@@ -84,36 +75,54 @@ func (p *pipeline) expectKeyspaces(n int) {
 // snapshots meanwhile.
 func (p *pipeline) watch(ctx context.Context, sources []collector.Source) error {
 	q, wait := startSources(ctx, sources)
-	p.answerers = answerers(sources)
+	for _, source := range sources {
+		p.sources = append(p.sources, source.Describe())
+	}
 	p.consume(q)
 	return wait()
 }
 
+// consume reads q until it is closed. Reports are made beside it, one at a time.
 func (p *pipeline) consume(q *queue) {
 	published := time.Now()
+	var publishing chan struct{} // nil between reports
 	due := time.NewTimer(p.pause)
 	defer due.Stop()
 	probesDue := time.NewTicker(probeEvery)
 	defer probesDue.Stop()
+	take := func(b *collector.Batch) {
+		p.observe(b)
+		q.recycle(b)
+	}
 	for {
 		select {
 		case b, open := <-q.filled:
 			if !open {
-				p.observe(q.takeOwed()...)
+				if p.observe(q.takeDropped()...); publishing != nil {
+					<-publishing
+				}
 				return
 			}
 			pause := p.pause
-			p.observe(b)
-			q.recycle(b)
-			if p.pause < pause {
+			if take(b); p.pause < pause && publishing == nil {
 				due.Reset(p.pause - time.Since(published))
 			}
 		case <-probesDue.C:
 			p.probe()
 		case <-due.C:
-			p.observe(q.takeOwed()...)
-			p.publish()
-			published = time.Now()
+			p.observe(q.takeDropped()...)
+			s := p.snapshot(func() {
+				for range len(q.filled) {
+					take(<-q.filled)
+				}
+			})
+			publishing = make(chan struct{})
+			go func(done chan<- struct{}) {
+				p.out.publish(s, false)
+				close(done)
+			}(publishing)
+		case <-publishing:
+			published, publishing = time.Now(), nil
 			due.Reset(p.pause)
 		}
 	}
@@ -153,42 +162,37 @@ func (p *pipeline) observeIn(c *cache, b *collector.Batch) {
 	}
 }
 
-func (p *pipeline) publish() *report.Report {
-	r := p.report()
-	if p.topics != nil {
-		p.topics.addTo(r)
+// snapshot takes each detector's own report, and calls between after each, which may observe batches.
+func (p *pipeline) snapshot(between func()) *snapshot {
+	if p.pause = afterNothing; p.mitigator != nil {
+		p.pause = whileMitigating
+	} else if p.config.Cache != "" && !p.out.attached.Load() {
+		p.pause = afterTraffic // a topic sends no batch when it comes up
+	}
+	s := &snapshot{takenAt: time.Now(), named: p.config.Cache != "", departed: slices.Clone(p.departed)}
+	if !s.named {
+		p.cacheNamed("")
+	}
+	for _, c := range slices.Clone(p.caches) {
+		s.caches = append(s.caches, c.snapshot(between))
 	}
 	if p.remote != nil {
 		p.matchServers()
-		r.Notes = append(r.Notes, p.remoteNotes()...)
+		s.notes = p.remoteNotes()
 	}
-	if p.canMitigate {
-		r.Mitigation = p.mitigator.Report()
-	}
-	r = p.masker.Report(r)
-	now := time.Now()
-	p.takenAt.Store(&now)
-	p.snapshot.Store(r)
-	if p.topics != nil {
-		p.topics.sendClosed(r, false)
-	}
-	if p.pause = afterNothing; p.mitigator != nil {
+	if p.mitigator != nil {
 		p.updateTargets()
-		p.pause = whileMitigating
 	}
-	// Readiness stays: an exporter taken out of service could not tell anyone that Redis is down.
-	if attached(r) {
-		p.attached.Store(true)
-	} else if p.topics != nil && len(r.Kafka.Topics) > 0 && !p.attached.Load() {
-		p.pause = min(p.pause, afterTraffic) // a topic sends no batch when it comes up
-	}
-	return r
+	return s
 }
 
-// finish ends the incidents that are open, and returns the last snapshot.
+// publish makes a report on the caller's goroutine.
+func (p *pipeline) publish() *report.Report { return p.out.publish(p.snapshot(func() {}), false) }
+
+// finish ends the incidents that are open, and returns the last report.
 func (p *pipeline) finish() *report.Report {
 	for _, c := range p.caches {
 		c.finish()
 	}
-	return p.publish()
+	return p.out.publish(p.snapshot(func() {}), true)
 }

@@ -12,22 +12,6 @@ const (
 	probesPerKeyspace = 5
 )
 
-// answerer is a source that takes the detector's questions without making the caller wait. It
-// passes over those about nodes that are not its own.
-type answerer interface {
-	Probe(collector.KeyRef) bool
-	RequestSample(collector.SampleRequest)
-}
-
-func answerers(sources []collector.Source) (all []answerer) {
-	for _, source := range sources {
-		if a, ok := source.(answerer); ok {
-			all = append(all, a)
-		}
-	}
-	return all
-}
-
 // probe passes the questions about TTLs on. Those that get no answer are asked again later.
 func (p *pipeline) probe() {
 	for _, c := range p.caches {
@@ -45,16 +29,20 @@ func (p *pipeline) ask(c *cache, keyspace string, key collector.KeyRef) {
 	}
 	var reachable bool
 	if key.Node, reachable = p.serverOf(c, keyspace, key); reachable {
-		for _, source := range p.answerers {
-			source.Probe(key)
+		for _, source := range p.sources {
+			if source.Probe != nil {
+				source.Probe(key)
+			}
 		}
 	}
 }
 
 func (p *pipeline) requestSamples(requests []collector.SampleRequest) {
 	for _, request := range requests {
-		for _, source := range p.answerers {
-			source.RequestSample(request)
+		for _, source := range p.sources {
+			if source.RequestSample != nil {
+				source.RequestSample(request)
+			}
 		}
 	}
 }

@@ -2,6 +2,8 @@ package app
 
 import (
 	"cmp"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -17,17 +19,17 @@ type queue struct {
 	filled chan *collector.Batch
 	free   chan *collector.Batch
 
-	mu   sync.Mutex
-	owed map[place]*collector.Batch // by node: what dropped batches said, without their events
+	mu      sync.Mutex
+	dropped map[place]*collector.Batch // by node: what dropped batches said, without their events
 }
 
 type place struct{ keyspace, node string }
 
 func newQueue(size int) *queue {
 	return &queue{
-		filled: make(chan *collector.Batch, size),
-		free:   make(chan *collector.Batch, size),
-		owed:   map[place]*collector.Batch{},
+		filled:  make(chan *collector.Batch, size),
+		free:    make(chan *collector.Batch, size),
+		dropped: map[place]*collector.Batch{},
 	}
 }
 
@@ -35,26 +37,26 @@ func newQueue(size int) *queue {
 func (q *queue) put(b *collector.Batch) *collector.Batch {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	place, bare := place{b.Keyspace, b.Node}, isBare(b)
-	if owed := q.owed[place]; owed != nil {
-		b.Commands += owed.Commands
-		b.Unparsed += owed.Unparsed
-		b.Dropped += owed.Dropped
-		b.Until = max(b.Until, owed.Until)
-		b.State = cmp.Or(b.State, owed.State)
-		delete(q.owed, place)
+	place, noBuffers := place{b.Keyspace, b.Node}, hasNoBuffers(b)
+	if dropped := q.dropped[place]; dropped != nil {
+		b.Commands += dropped.Commands
+		b.Unparsed += dropped.Unparsed
+		b.Dropped += dropped.Dropped
+		b.Until = max(b.Until, dropped.Until)
+		b.State = cmp.Or(b.State, dropped.State)
+		delete(q.dropped, place)
 	}
 	select {
 	case q.filled <- b:
 	default:
-		q.owed[place] = &collector.Batch{
+		q.dropped[place] = &collector.Batch{
 			Node: b.Node, Keyspace: b.Keyspace, Until: b.Until, State: b.State,
 			Commands: b.Commands, Unparsed: b.Unparsed, Dropped: b.Dropped + uint64(len(b.Events)+len(b.Statements)),
 		}
 		b.Reset()
 		return b
 	}
-	if bare {
+	if noBuffers {
 		return &collector.Batch{}
 	}
 	select {
@@ -65,8 +67,8 @@ func (q *queue) put(b *collector.Batch) *collector.Batch {
 	}
 }
 
-// putWhenRoomy is the sink of a source that can wait. Its backlog then costs no other source an event.
-func (q *queue) putWhenRoomy(b *collector.Batch) *collector.Batch {
+// putBlocking is the sink of a source that can wait. Its backlog then costs no other source an event.
+func (q *queue) putBlocking(b *collector.Batch) *collector.Batch {
 	for len(q.filled) > cap(q.filled)/4 {
 		time.Sleep(time.Millisecond)
 	}
@@ -78,18 +80,18 @@ func (q *queue) drain(observe func(*collector.Batch)) {
 	for b := range q.filled {
 		observe(b)
 		q.recycle(b)
-		for _, owed := range q.takeOwed() {
-			observe(owed)
+		for _, dropped := range q.takeDropped() {
+			observe(dropped)
 		}
 	}
 }
 
-// isBare reports whether b came without buffers, so that its sender needs none back.
-func isBare(b *collector.Batch) bool { return cap(b.Events) == 0 && cap(b.Statements) == 0 }
+// hasNoBuffers reports whether b came without buffers, so that its sender needs none back.
+func hasNoBuffers(b *collector.Batch) bool { return cap(b.Events) == 0 && cap(b.Statements) == 0 }
 
 // recycle takes back a batch that came from q.filled.
 func (q *queue) recycle(b *collector.Batch) {
-	if isBare(b) {
+	if hasNoBuffers(b) {
 		return
 	}
 	b.Reset()
@@ -99,18 +101,15 @@ func (q *queue) recycle(b *collector.Batch) {
 	}
 }
 
-// takeOwed returns the accounts that no later batch has carried. While older batches are still
+// takeDropped returns the accounts that no later batch has carried. While older batches are still
 // queued it returns none, so that a source's states stay in order.
-func (q *queue) takeOwed() []*collector.Batch {
+func (q *queue) takeDropped() []*collector.Batch {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if len(q.filled) > 0 {
 		return nil
 	}
-	var owed []*collector.Batch
-	for _, b := range q.owed {
-		owed = append(owed, b)
-	}
-	clear(q.owed)
-	return owed
+	dropped := slices.Collect(maps.Values(q.dropped))
+	clear(q.dropped)
+	return dropped
 }

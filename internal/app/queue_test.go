@@ -24,7 +24,7 @@ func TestAFullQueueDropsEventsAndKeepsTheAccount(t *testing.T) {
 	put("a", down)
 	put("a", nil)
 	put("b", down)
-	if owed := q.takeOwed(); len(owed) != 0 {
+	if dropped := q.takeDropped(); len(dropped) != 0 {
 		t.Error("an account overtook a queued batch")
 	}
 	q.recycle(<-q.filled)
@@ -33,8 +33,8 @@ func TestAFullQueueDropsEventsAndKeepsTheAccount(t *testing.T) {
 	if got := <-q.filled; len(got.Events) != 1 || got.Dropped != 2 || got.Commands != 6 || got.Unparsed != 3 || got.State != down {
 		t.Errorf("the next batch is %+v", got)
 	}
-	if owed := q.takeOwed(); len(owed) != 1 || owed[0].Node != "b" || owed[0].Dropped != 1 || owed[0].State != down {
-		t.Errorf("a source that fell silent is owed %+v", owed)
+	if dropped := q.takeDropped(); len(dropped) != 1 || dropped[0].Node != "b" || dropped[0].Dropped != 1 || dropped[0].State != down {
+		t.Errorf("a source that fell silent left %+v", dropped)
 	}
 }
 

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/drover/drover/collector"
-	"github.com/drover/drover/collector/live"
 	"github.com/drover/drover/collector/wire"
 	"github.com/drover/drover/internal/mask"
 	"github.com/drover/drover/report"
@@ -56,7 +55,7 @@ func (p *pipeline) route(b *collector.Batch) *cache {
 		return p.cacheNamed(p.config.Cache)
 	case b.Cache != "":
 		return p.routeForwarded(b)
-	case len(b.Statements) > 0 || b.State != nil && b.State.Log || r.logs[b.Node] != nil:
+	case isLog(b, r.logs[b.Node] != nil):
 		r.secret.Apply(b)
 		if b.State != nil {
 			r.logs[b.Node] = &collector.Batch{Node: b.Node, State: b.State, IDSpace: b.IDSpace}
@@ -83,7 +82,7 @@ func (p *pipeline) routeForwarded(b *collector.Batch) *cache {
 			}
 		}
 	}
-	if b.Node == "" || c.logs.isLog(b) {
+	if b.Node == "" || c.logs.has(b) {
 		return c
 	}
 	r := c.remoteOf(b.Keyspace)
@@ -166,17 +165,20 @@ func (p *pipeline) serverOf(c *cache, keyspace string, key collector.KeyRef) (no
 		return key.Node, true
 	}
 	r := c.remoteOf(keyspace)
+	if !r.usable() || mask.IsSealed(key.Key) {
+		return "", false
+	}
 	id := r.nodes[key.Node].id
 	for name, s := range p.remote.servers {
 		sameNode := s.state.ID == id && id != "" || (id == "" || s.state.ID == "") && !s.state.Cluster && !s.state.Replica
 		if s.keyspace == r.keyspace && sameNode {
-			return name, r.usable() && !mask.IsSealed(key.Key)
+			return name, true
 		}
 	}
-	for _, source := range p.answerers {
+	for _, source := range p.sources {
 		// A capture does not tell which node of a cluster the key is on.
-		if fleet, ok := source.(*live.Fleet); ok && id == "" && r.usable() && !mask.IsSealed(key.Key) {
-			return fleet.Owner(r.keyspace, key.Key), true
+		if source.Owner != nil && id == "" {
+			return source.Owner(r.keyspace, key.Key), true
 		}
 	}
 	return "", false

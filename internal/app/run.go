@@ -11,6 +11,7 @@ import (
 
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/collector/live"
+	"github.com/drover/drover/collector/logfile"
 	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/config"
 	"github.com/drover/drover/internal/mask"
@@ -21,6 +22,9 @@ type RedisOptions = live.Options
 
 // Credentials supply the user, password and TLS that an address leaves out.
 type Credentials = live.Credentials
+
+// LogOptions are the --query-log flags.
+type LogOptions = logfile.Options
 
 // Settings are what run and analyze have in common.
 type Settings struct {
@@ -67,19 +71,19 @@ func Run(ctx context.Context, o RunOptions) error {
 		return err
 	}
 	o.Redis.Passive = topics.events != nil
-	sources, release, err := o.liveSources(ctx, o.Addrs, file, o.CheckOnly)
+	sources, client, err := o.redisSources(ctx, o.Addrs, file, o.CheckOnly)
 	if err != nil {
 		return err
 	}
-	defer release()
+	defer collector.Close(sources)
 	logs, err := o.Logs.Sources(o.Logger)
 	if err != nil {
 		return err
 	}
-	defer closeLogs(logs)
-	mitigation := MitigationOptions{Mode: o.Mitigate, Config: file.Mitigation}
+	defer collector.Close(logs)
+	mitigation := MitigationOptions{Mode: o.Mitigate, Config: file.Mitigation, Client: client}
 	if sources = slices.Concat(sources, logs, topics.sources()); o.CheckOnly {
-		if _, err := mitigation.mitigator(sources, nil, o.Logger); err != nil {
+		if _, err := mitigation.mitigator(nil, o.Logger); err != nil {
 			return err
 		}
 		return o.Web.Check()
@@ -98,24 +102,6 @@ func Run(ctx context.Context, o RunOptions) error {
 	}
 	o.Logger.Info("stopped")
 	return nil
-}
-
-// servers returns the source that watches every node behind addrs, or none if there are none.
-func (s Settings) servers(addrs []string, file *config.Config, failFast bool) ([]collector.Source, error) {
-	if len(addrs) == 0 {
-		return nil, nil
-	}
-	fleet, err := s.fleet(addrs, file, failFast)
-	if err != nil {
-		return nil, err
-	}
-	return []collector.Source{fleet}, nil
-}
-
-func (s Settings) fleet(addrs []string, file *config.Config, failFast bool) (*live.Fleet, error) {
-	options := s.Redis
-	options.NullMarkers, options.FailFast, options.Logger = file.NullMarkers, failFast, s.Logger
-	return live.NewFleet(addrs, options)
 }
 
 func (s Settings) masker(file *config.Config) *mask.Masker {

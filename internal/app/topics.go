@@ -21,8 +21,6 @@ type topics struct {
 	lines   *kafka.Lines
 	// forwarded takes a forwarder's events, and incidents an exporter's verdicts.
 	forwarded, incidents *kafka.Producer
-	// closing holds the closed incidents that are yet to be announced.
-	closing []closing
 }
 
 // open connects to nothing yet. A forwarder writes the events topic, and an exporter reads it.
@@ -38,7 +36,7 @@ func (o KafkaOptions) open(s Settings, forwarding bool) (*topics, error) {
 		t.events = kafka.NewEvents(config, o.EventsTopic, o.Group)
 	}
 	if o.LogsTopic != "" {
-		t.lines = kafka.NewLines(config, o.LogsTopic, s.Logs.readerOptions(""))
+		t.lines = kafka.NewLines(config, o.LogsTopic, s.Logs.ReaderOptions(""))
 	}
 	if o.IncidentsTopic != "" {
 		t.incidents = kafka.NewProducer(config, o.IncidentsTopic, incidentsQueue)
@@ -48,18 +46,13 @@ func (o KafkaOptions) open(s Settings, forwarding bool) (*topics, error) {
 
 func (t *topics) sources() (sources []collector.Source) {
 	if t.events != nil {
-		sources = append(sources, patient{t.events})
+		sources = append(sources, t.events)
 	}
 	if t.lines != nil {
-		sources = append(sources, patient{t.lines})
+		sources = append(sources, t.lines)
 	}
 	return sources
 }
-
-// patient is a source whose backlog stays with the broker while drover is behind.
-type patient struct{ collector.Source }
-
-func (patient) canWait() bool { return true }
 
 // beside runs a producer, which may be nil, for as long as work does and then until it has written
 // what work left. If it fails, work's context ends.

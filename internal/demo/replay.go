@@ -40,6 +40,9 @@ func NewReplay() *Replay {
 	return &Replay{r: r, w: w}
 }
 
+// Describe implements collector.Source.
+func (*Replay) Describe() collector.Description { return collector.Description{} }
+
 // Run implements collector.Source.
 func (p *Replay) Run(ctx context.Context, sink collector.Sink) error {
 	const node = "recording"

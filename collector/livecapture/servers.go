@@ -1,4 +1,4 @@
-package app
+package livecapture
 
 import (
 	"context"
@@ -18,14 +18,14 @@ import (
 // comes of an outage or a failover, when drover is needed most.
 const startingFor = 10 * time.Second
 
-// besideCapture is the servers whose commands a capture shows. Packets name no keyspace, so the
+// Servers are those whose commands a capture shows. Packets name no keyspace, so the
 // servers and the capture all go by the first address, whatever that turns out to be part of.
-type besideCapture struct {
+type Servers struct {
 	fleet  *live.Fleet
 	name   string
 	logger *slog.Logger
-	// expectedPorts are the capture's, if they were taken from the nodes.
-	expectedPorts []uint16
+	// ExpectedPorts are the capture's, if they were taken from the nodes.
+	ExpectedPorts []uint16
 	// actual is the fleet's own name for the keyspace, once a node is up.
 	actual atomic.Pointer[string]
 
@@ -34,42 +34,45 @@ type besideCapture struct {
 	warnedOfSecond bool
 }
 
-func newBesideCapture(fleet *live.Fleet, logger *slog.Logger) *besideCapture {
-	s := &besideCapture{fleet: fleet, name: fleet.Names()[0], logger: logger, nodes: map[string]server{}}
+type server struct {
+	keyspace string
+	up       bool
+}
+
+// NewServers takes a fleet that was made with BesideCapture.
+func NewServers(fleet *live.Fleet, logger *slog.Logger) *Servers {
+	s := &Servers{fleet: fleet, name: fleet.Names()[0], logger: logger, nodes: map[string]server{}}
 	s.actual.Store(&s.name)
 	return s
 }
 
-func (s *besideCapture) keyspace() string { return s.name }
+// Describe implements collector.Source. No sample is taken, as MONITOR is off.
+func (s *Servers) Describe() collector.Description {
+	return collector.Description{Nodes: s.fleet.Names(), Keyspace: s.name, BesideCapture: true, Probe: s.probe}
+}
 
-// Names returns the addresses that were given.
-func (s *besideCapture) Names() []string { return s.fleet.Names() }
-
-// Probe asks the node that holds the key, wherever the key was seen.
-func (s *besideCapture) Probe(key collector.KeyRef) bool {
+// probe asks the node that holds the key, wherever the key was seen.
+func (s *Servers) probe(key collector.KeyRef) bool {
 	key.Node = s.fleet.Owner(*s.actual.Load(), key.Key)
 	return s.fleet.Probe(key)
 }
 
-// RequestSample does nothing, as MONITOR is off.
-func (s *besideCapture) RequestSample(collector.SampleRequest) {}
-
 // Client returns a client of the one keyspace.
-func (s *besideCapture) Client(_ string, db uint32) (redis.UniversalClient, error) {
+func (s *Servers) Client(_ string, db uint32) (redis.UniversalClient, error) {
 	return s.fleet.Client(*s.actual.Load(), db)
 }
 
 // Run implements collector.Source.
-func (s *besideCapture) Run(parent context.Context, sink collector.Sink) error {
+func (s *Servers) Run(parent context.Context, sink collector.Sink) error {
 	ctx, fail := context.WithCancelCause(parent)
 	defer fail(nil)
 	began := time.Now()
 	err := s.fleet.Run(ctx, func(b *collector.Batch) *collector.Batch {
 		if b.State != nil && !s.note(b) {
-			return discard(b)
+			return collector.Discard(b)
 		}
-		if first := *s.actual.Load(); b.Keyspace != first && s.nodes[b.Node].state.Up {
-			if err := errSeparate(first, b.Keyspace); time.Since(began) < startingFor {
+		if first := *s.actual.Load(); b.Keyspace != first && s.nodes[b.Node].up {
+			if err := SeparateError(first, b.Keyspace); time.Since(began) < startingFor {
 				fail(err)
 			} else if !s.warnedOfSecond {
 				s.warnedOfSecond = true
@@ -86,13 +89,14 @@ func (s *besideCapture) Run(parent context.Context, sink collector.Sink) error {
 	return err
 }
 
-func errSeparate(one, other string) error {
+// SeparateError says that two keyspaces cannot share a capture.
+func SeparateError(one, other string) error {
 	return fmt.Errorf("%s and %s hold separate keys, and one capture cannot keep them apart; "+
 		"run a drover for each, with its own --redis.addr and --capture.port", one, other)
 }
 
 // note takes in a node's state, and reports whether it still means something under one name.
-func (s *besideCapture) note(b *collector.Batch) bool {
+func (s *Servers) note(b *collector.Batch) bool {
 	before, known := s.nodes[b.Node]
 	if b.State.Gone {
 		if known && before.keyspace != b.Keyspace {
@@ -101,23 +105,23 @@ func (s *besideCapture) note(b *collector.Batch) bool {
 		delete(s.nodes, b.Node)
 		return true
 	}
-	s.nodes[b.Node] = server{b.Keyspace, *b.State}
+	s.nodes[b.Node] = server{b.Keyspace, b.State.Up}
 	if !b.State.Up {
 		return true
 	}
 	if !s.isUp(*s.actual.Load()) {
 		s.actual.Store(new(b.Keyspace))
 	}
-	if port, ok := portOf(b.Node); ok && s.expectedPorts != nil && !slices.Contains(s.expectedPorts, port) {
-		s.expectedPorts = append(slices.Clip(s.expectedPorts), port)
+	if port, ok := portOf(b.Node); ok && s.ExpectedPorts != nil && !slices.Contains(s.ExpectedPorts, port) {
+		s.ExpectedPorts = append(slices.Clip(s.ExpectedPorts), port)
 		s.logger.Warn("a node has turned up on a port that is not captured, so its commands go unseen; restart drover, or give every port with --capture.port", "redis", b.Node)
 	}
 	return true
 }
 
-func (s *besideCapture) isUp(keyspace string) bool {
+func (s *Servers) isUp(keyspace string) bool {
 	for _, node := range s.nodes {
-		if node.keyspace == keyspace && node.state.Up {
+		if node.keyspace == keyspace && node.up {
 			return true
 		}
 	}

@@ -1,4 +1,4 @@
-package app
+package logfile
 
 import (
 	"cmp"
@@ -63,25 +63,25 @@ type logFile struct {
 }
 
 // open starts the reader, which then runs only within next.
-func (f *logFile) open(ctx context.Context, o LogOptions) {
+func (f *logFile) open(ctx context.Context, o Options) {
 	f.next, f.stop = iter.Pull(func(yield func(*collector.Batch) bool) {
-		file, content, err := openInput(ctx, f.path)
+		file, content, err := input.OpenContext(ctx, f.path)
 		if f.err = err; err != nil {
 			return
 		}
 		defer file.Close()
-		if isPipe(f.path) {
+		if input.IsPipe(f.path) {
 			ctx = context.WithoutCancel(ctx)
 		}
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		options := o.readerOptions(f.log.name)
+		options := o.ReaderOptions(f.log.name)
 		options.OnUnparsed = func(line uint64) { f.firstUnparsed = line }
 		err = querylog.NewReader(content, options).Run(ctx, func(b *collector.Batch) *collector.Batch {
 			if ctx.Err() == nil && !yield(b) {
 				cancel()
 			}
-			return discard(b)
+			return collector.Discard(b)
 		})
 		if ctx.Err() != nil {
 			f.err = fmt.Errorf("interrupted while reading %s", file.Name())
@@ -120,14 +120,14 @@ func (f *logFile) covers(t collector.Time) bool {
 
 // findLogs lists the files behind each pattern, and finds when each begins. A file counts once,
 // however many patterns match it.
-func findLogs(ctx context.Context, o LogOptions, logger *slog.Logger) ([]*savedLog, error) {
+func findLogs(ctx context.Context, o Options, logger *slog.Logger) ([]*savedLog, error) {
 	var logs []*savedLog
 	var seen []follow.Entry
 	var all []*logFile
-	for _, pattern := range o.patterns() {
-		log := &savedLog{name: logName(pattern)}
+	for _, pattern := range o.Distinct() {
+		log := &savedLog{name: Name(pattern)}
 		logs = append(logs, log)
-		if isPipe(pattern) {
+		if input.IsPipe(pattern) {
 			log.files = []*logFile{{log: log, path: pattern}}
 			continue
 		}
@@ -135,7 +135,7 @@ func findLogs(ctx context.Context, o LogOptions, logger *slog.Logger) ([]*savedL
 		isSet := follow.IsSet(pattern)
 		switch {
 		case err != nil:
-			return nil, explainLogError(err)
+			return nil, explain(err)
 		case len(entries) == 0 && isSet:
 			return nil, fmt.Errorf("there is no file in %s; check the path", pattern)
 		case len(entries) == 0:
@@ -171,7 +171,7 @@ func findLogs(ctx context.Context, o LogOptions, logger *slog.Logger) ([]*savedL
 	return logs, nil
 }
 
-func firstStatement(ctx context.Context, o LogOptions, f logFile) (collector.Time, error) {
+func firstStatement(ctx context.Context, o Options, f logFile) (collector.Time, error) {
 	f.open(ctx, o)
 	defer f.stop()
 	if !f.fill() {

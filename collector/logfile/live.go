@@ -1,4 +1,4 @@
-package app
+package logfile
 
 import (
 	"cmp"
@@ -13,68 +13,62 @@ import (
 
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/collector/input"
+	"github.com/drover/drover/collector/internal/warn"
 	"github.com/drover/drover/collector/querylog"
 	"github.com/drover/drover/collector/querylog/follow"
 )
 
 const (
-	logPoll = 250 * time.Millisecond
-	// logSettles is how long after its time a statement is taken to have been read.
-	logSettles = time.Second
+	pollEvery = 250 * time.Millisecond
+	// readDelay is how long after its time a statement is taken to have been read.
+	readDelay = time.Second
 )
 
 // liveLog is the source behind one --query-log argument.
 type liveLog struct {
-	options LogOptions
+	options Options
 	pattern string
 	// follower is nil for what can only be read from start to end: a pipe, or a compressed file.
 	follower *follow.Follower
-	remedies remedies
+	warnings warn.Once
 
 	sink  collector.Sink
 	state collector.SourceState
 	until collector.Time
-	// misread is the problem that a reader last told of.
-	misread string
+	// readerProblem is the problem that a reader last told of.
+	readerProblem string
 }
 
 // Sources returns a live source for each log. They begin at the logs' present ends, however much
 // later they are run, and hold files open until they have been.
-func (o LogOptions) Sources(logger *slog.Logger) ([]collector.Source, error) {
+func (o Options) Sources(logger *slog.Logger) ([]collector.Source, error) {
 	var sources []collector.Source
-	for _, pattern := range o.patterns() {
-		l := &liveLog{options: o, pattern: pattern, remedies: remedies{logger: logger, log: logName(pattern)}}
+	for _, pattern := range o.Distinct() {
+		l := &liveLog{options: o, pattern: pattern, warnings: warn.Once{Logger: logger}}
 		if err := l.open(); err != nil {
-			closeLogs(sources)
-			return nil, fmt.Errorf("--query-log: %w", explainLogError(err))
+			collector.Close(sources)
+			return nil, fmt.Errorf("--query-log: %w", explain(err))
 		}
 		sources = append(sources, l)
 	}
 	return sources, nil
 }
 
-func readsOnce(pattern string) bool {
-	return isPipe(pattern) || input.IsPacked(pattern) && !follow.IsSet(pattern)
-}
-
-func closeLogs(sources []collector.Source) {
-	for _, source := range sources {
-		if l, ok := source.(*liveLog); ok && l.follower != nil {
-			l.follower.Close()
-		}
-	}
+// ReadsOnce reports whether a log can only be read from start to end, and not followed.
+func ReadsOnce(pattern string) bool {
+	return input.IsPipe(pattern) || input.IsPacked(pattern) && !follow.IsSet(pattern)
 }
 
 func (l *liveLog) open() (err error) {
-	if isPipe(l.pattern) {
+	if input.IsPipe(l.pattern) {
 		return nil
 	}
 	if info, err := os.Stat(l.pattern); err == nil && !info.IsDir() {
-		if err := checkLog(l.pattern); err != nil || readsOnce(l.pattern) {
+		if err := checkLog(l.pattern); err != nil || ReadsOnce(l.pattern) {
 			return err
 		}
 	}
-	l.follower, err = follow.New(follow.Options{Pattern: l.pattern, IsLog: isQueryLog, Consume: l.consume})
+	l.follower, err = follow.New(follow.Options{Pattern: l.pattern, IsLog: IsLog, Consume: l.consume})
 	return err
 }
 
@@ -89,22 +83,27 @@ func checkLog(path string) error {
 	if !strings.Contains(string(file.Peek(input.MaxPeek)), "\n") && len(file.Peek(input.MaxPeek)) < input.MaxPeek {
 		return nil // its first line is still being written
 	}
-	if isQueryLog(file.Peek(input.MaxPeek)) {
+	if IsLog(file.Peek(input.MaxPeek)) {
 		return nil
 	}
-	err = querylog.NewReader(io.LimitReader(file, enough), querylog.Options{}).Run(context.Background(), discard)
+	err = querylog.NewReader(io.LimitReader(file, enough), querylog.Options{}).Run(context.Background(), collector.Discard)
 	if errors.Is(err, querylog.ErrUnknownFormat) {
 		return fmt.Errorf("%s: %w", path, err)
 	}
 	return nil
 }
 
-// canWait reports whether the log is a file, which loses nothing while drover is behind.
-func (l *liveLog) canWait() bool { return !isPipe(l.pattern) }
+func (l *liveLog) Describe() collector.Description {
+	d := collector.Description{CanWait: !input.IsPipe(l.pattern)}
+	if l.follower != nil {
+		d.Close = l.follower.Close
+	}
+	return d
+}
 
 func (l *liveLog) Run(ctx context.Context, sink collector.Sink) error {
 	l.sink = sink
-	ticker := time.NewTicker(logPoll)
+	ticker := time.NewTicker(pollEvery)
 	defer ticker.Stop()
 	if l.follower == nil {
 		return l.readThrough(ctx, ticker.C)
@@ -122,12 +121,12 @@ func (l *liveLog) Run(ctx context.Context, sink collector.Sink) error {
 }
 
 func (l *liveLog) poll(now time.Time) {
-	problem := l.misread
+	problem := l.readerProblem
 	switch err := l.follower.Poll(now); {
 	case errors.Is(err, follow.ErrNoFile):
 		problem = "there is no such file yet; drover waits for it"
 	case err != nil:
-		problem = explainLogError(err).Error()
+		problem = explain(err).Error()
 	}
 	l.setProblem(problem)
 	l.moveTime(now)
@@ -139,14 +138,14 @@ func (l *liveLog) setProblem(problem string) {
 		return
 	}
 	if l.state = state; problem != "" {
-		l.remedies.logger.Warn("a query log is not being read", "query_log", l.remedies.log, "problem", problem)
+		l.warnings.Logger.Warn("a query log is not being read", "query_log", Name(l.pattern), "problem", problem)
 	}
 	l.send(func(b *collector.Batch) { b.State = &state })
 }
 
 // moveTime ends incidents while the log is silent, where there is no Redis to keep the time.
 func (l *liveLog) moveTime(now time.Time) {
-	if until := collector.TimeOf(now.Add(-logSettles)); until.Sub(l.until).Abs() > time.Second-logPoll/2 {
+	if until := collector.TimeOf(now.Add(-readDelay)); until.Sub(l.until).Abs() > time.Second-pollEvery/2 {
 		l.until = until
 		l.send(func(b *collector.Batch) { b.Until = until })
 	}
@@ -154,25 +153,25 @@ func (l *liveLog) moveTime(now time.Time) {
 
 // send hands over a batch that has no buffers, which costs an idle drover next to nothing.
 func (l *liveLog) send(fill func(*collector.Batch)) {
-	b := &collector.Batch{Node: logName(l.pattern)}
+	b := &collector.Batch{Node: Name(l.pattern)}
 	fill(b)
 	l.sink(b)
 }
 
 func (l *liveLog) consume(path string, stream io.Reader) error {
-	options := l.options.readerOptions(logName(l.pattern))
+	options := l.options.ReaderOptions(Name(l.pattern))
 	options.Live = true
 	err := querylog.NewReader(stream, options).Run(context.Background(), func(b *collector.Batch) *collector.Batch {
 		if b.Until = 0; b.State != nil {
-			l.remedies.warn(b.State.Remedy)
-			l.remedies.warn(b.State.Problem)
+			l.warnings.Remedy(options.Node, b.State.Remedy)
+			l.warnings.Remedy(options.Node, b.State.Problem)
 			l.state = *b.State
-			l.misread = b.State.Problem
+			l.readerProblem = b.State.Problem
 		}
 		return l.sink(b)
 	})
 	if err != nil {
-		return fmt.Errorf("%s: %w", logName(path), err)
+		return fmt.Errorf("%s: %w", Name(path), err)
 	}
 	return nil
 }
@@ -202,10 +201,10 @@ func (l *liveLog) readThrough(ctx context.Context, polls <-chan time.Time) error
 }
 
 func (l *liveLog) readOnce(ctx context.Context) error {
-	file, _, err := openInput(ctx, l.pattern)
+	file, _, err := input.OpenContext(ctx, l.pattern)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	return l.consume(l.pattern, &endOnCancel{ctx: ctx, pipe: file, lull: logPoll})
+	return l.consume(l.pattern, input.UntilDone(ctx, file, pollEvery))
 }

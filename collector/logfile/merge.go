@@ -1,4 +1,4 @@
-package app
+package logfile
 
 import (
 	"cmp"
@@ -12,6 +12,7 @@ import (
 
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/collector/input"
+	"github.com/drover/drover/collector/internal/warn"
 )
 
 const (
@@ -21,12 +22,12 @@ const (
 	longGap = 5 * time.Second
 )
 
-// logMerge hands saved logs on in the order of their times, and in step with Redis
+// Merge hands saved logs on in the order of their times, and in step with Redis
 // recordings. Files are opened when their time comes, and all runs on the caller's goroutine.
-type logMerge struct {
+type Merge struct {
 	ctx     context.Context //nolint:containedctx // A sink, which opens files here, is given none.
-	options LogOptions
-	hand    func(*collector.Batch)
+	options Options
+	deliver func(*collector.Batch)
 	logger  *slog.Logger
 
 	logs          []*savedLog
@@ -37,16 +38,17 @@ type logMerge struct {
 	recorded      span
 	// keyspace is that of the recording which is being read.
 	keyspace string
-	// handed counts statements for the progress line.
-	handed atomic.Uint64
+	// Statements counts those delivered so far. Any goroutine may load it.
+	Statements atomic.Uint64
 }
 
-func newLogMerge(ctx context.Context, o LogOptions, hand func(*collector.Batch), logger *slog.Logger) (*logMerge, error) {
+// NewMerge finds the files of the logs, and will give each batch to deliver.
+func NewMerge(ctx context.Context, o Options, deliver func(*collector.Batch), logger *slog.Logger) (*Merge, error) {
 	logs, err := findLogs(ctx, o, logger)
 	if err != nil {
 		return nil, fmt.Errorf("--query-log: %w", err)
 	}
-	m := &logMerge{ctx: ctx, options: o, hand: hand, logger: logger, logs: logs, out: &collector.Batch{}}
+	m := &Merge{ctx: ctx, options: o, deliver: deliver, logger: logger, logs: logs, out: &collector.Batch{}}
 	for _, log := range logs {
 		m.waiting = append(m.waiting, log.files...)
 	}
@@ -54,21 +56,22 @@ func newLogMerge(ctx context.Context, o LogOptions, hand func(*collector.Batch),
 	return m, nil
 }
 
-func (m *logMerge) close() {
+// Close closes the files that are open.
+func (m *Merge) Close() {
 	for _, f := range m.open {
 		f.stop()
 	}
 }
 
-func (m *logMerge) announce() {
+func (m *Merge) announce() {
 	for _, log := range m.logs {
-		m.hand(&collector.Batch{Node: log.name, State: &collector.SourceState{Up: true, Log: true}})
+		m.deliver(&collector.Batch{Node: log.name, State: &collector.SourceState{Up: true, Log: true}})
 	}
 	m.announced = true
 }
 
 // earliest returns the file whose statement is next, or nil, and when that is due.
-func (m *logMerge) earliest() (first *logFile, due collector.Time) {
+func (m *Merge) earliest() (first *logFile, due collector.Time) {
 	for {
 		first, due = nil, endOfTime
 		for _, f := range m.open {
@@ -87,45 +90,45 @@ func (m *logMerge) earliest() (first *logFile, due collector.Time) {
 	}
 }
 
-// observe takes a recording's batch, and cuts it wherever statements belong between its events.
-func (m *logMerge) observe(b *collector.Batch) {
+// Observe takes a recording's batch, and cuts it wherever statements belong between its events.
+func (m *Merge) Observe(b *collector.Batch) {
 	if len(m.logs) == 0 {
-		m.hand(b)
+		m.deliver(b)
 		return
 	}
 	events, until := b.Events, b.Until
 	m.keyspace = b.Keyspace
 	if !m.announced {
 		// The detector must know of Redis before the first statement, or it takes the log to be alone.
-		m.hand(&collector.Batch{Node: b.Node, Keyspace: b.Keyspace, State: b.State})
+		m.deliver(&collector.Batch{Node: b.Node, Keyspace: b.Keyspace, State: b.State})
 		m.announce()
 	}
 	_, due := m.earliest()
 	from := 0
 	for i := range events {
 		t := events[i].Time
-		if t.Sub(m.recorded.last).Abs() > longGap && i+1 < len(events) && t.Sub(events[i+1].Time) > longGap {
+		if t.Sub(m.recorded.last).Abs() > longGap && collector.AheadOfNext(events, i, longGap) {
 			continue
 		}
 		if t > due && t.Sub(due) >= logSlice {
 			b.Events, b.Until = events[from:i], 0
-			m.hand(b)
+			m.deliver(b)
 			b.Commands, b.Unparsed, b.Dropped, b.State, from = 0, 0, 0, nil, i
 			due = m.feed(t, b.Node)
 		}
 		m.recorded.include(t)
 	}
 	b.Events, b.Until = events[from:], 0
-	m.hand(b)
+	m.deliver(b)
 	if b.Events = events; until != 0 {
 		m.feed(until, b.Node)
-		m.hand(&collector.Batch{Node: b.Node, Keyspace: b.Keyspace, Until: until})
+		m.deliver(&collector.Batch{Node: b.Node, Keyspace: b.Keyspace, Until: until})
 	}
 }
 
 // feed hands over the statements up to a time, and returns when the next is due. A recording that
 // is named has no more events before that time.
-func (m *logMerge) feed(to collector.Time, recording string) collector.Time {
+func (m *Merge) feed(to collector.Time, recording string) collector.Time {
 	for {
 		f, due := m.earliest()
 		if f == nil || due > to {
@@ -149,19 +152,19 @@ func (m *logMerge) feed(to collector.Time, recording string) collector.Time {
 	}
 }
 
-func (m *logMerge) flush(recording string) {
+func (m *Merge) flush(recording string) {
 	if len(m.out.Statements) > 0 {
 		if recording != "" && m.recorded.last != 0 && m.outFrom > m.recorded.last {
-			m.hand(&collector.Batch{Node: recording, Keyspace: m.keyspace, Until: m.outFrom})
+			m.deliver(&collector.Batch{Node: recording, Keyspace: m.keyspace, Until: m.outFrom})
 		}
-		m.handed.Add(uint64(len(m.out.Statements)))
-		m.hand(m.out)
+		m.Statements.Add(uint64(len(m.out.Statements)))
+		m.deliver(m.out)
 	}
 	m.out.Reset()
 }
 
-// finish hands over what is left, and tells of what was wrong with the logs.
-func (m *logMerge) finish() error {
+// Finish hands over what is left, and tells of what was wrong with the logs.
+func (m *Merge) Finish() error {
 	if !m.announced {
 		m.announce()
 	}
@@ -180,9 +183,9 @@ func (m *logMerge) finish() error {
 	return nil
 }
 
-func (m *logMerge) account(log *savedLog) error {
+func (m *Merge) account(log *savedLog) error {
 	last := &collector.Batch{Node: log.name, State: &collector.SourceState{Up: true, Log: true}}
-	remedies := remedies{logger: m.logger, log: log.name}
+	warnings := warn.Once{Logger: m.logger}
 	for _, f := range log.files {
 		if errors.Is(f.err, input.ErrTruncated) {
 			m.logger.Warn("the report covers only the first part of a file", "file", f.path, "err", f.err)
@@ -191,14 +194,14 @@ func (m *logMerge) account(log *savedLog) error {
 		}
 		if last.Unparsed += f.unparsed; f.unparsed > 0 {
 			m.logger.Warn(fmt.Sprintf("line %d is no whole record of a query log, and was skipped; the rest was read", f.firstUnparsed),
-				"file", logName(f.path), "unparsed", f.unparsed)
+				"file", Name(f.path), "unparsed", f.unparsed)
 		}
 		// That one file of several is empty says nothing of the server's settings.
 		if f.hasStatements || log.statements == 0 {
-			remedies.warn(f.remedy)
+			warnings.Remedy(log.name, f.remedy)
 			last.State.Remedy = cmp.Or(f.remedy, last.State.Remedy)
 		}
 	}
-	m.hand(last)
+	m.deliver(last)
 	return nil
 }

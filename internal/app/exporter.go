@@ -83,11 +83,15 @@ func Start(ctx context.Context, o Options) (*Exporter, error) {
 	if err != nil {
 		return nil, err
 	}
+	watch := func(ctx context.Context) error {
+		defer p.finish()
+		return p.watchAndMitigate(ctx, o.Sources)
+	}
 	group.Go(func() error {
-		return beside(ctx, topics.incidents, func(ctx context.Context) error {
-			defer p.finish()
-			return p.watchAndMitigate(ctx, o.Sources)
-		})
+		if topics.incidents == nil {
+			return watch(ctx)
+		}
+		return beside(ctx, topics.incidents.Run, watch)
 	})
 	return &Exporter{addr: addr, pipeline: p, group: group, logger: logger}, nil
 }

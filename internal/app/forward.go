@@ -122,7 +122,7 @@ func (o ForwardOptions) serve(ctx context.Context, f *forwarder, work func(conte
 	}
 	group.Go(func() error {
 		defer stop()
-		return beside(ctx, f.topics.forwarded, work)
+		return beside(ctx, f.topics.forwarded.Run, work)
 	})
 	return group.Wait()
 }

@@ -64,16 +64,10 @@ func (p *pipeline) watchAndMitigate(ctx context.Context, sources []collector.Sou
 	if p.mitigator == nil {
 		return p.watch(ctx, sources)
 	}
-	acting, stopActing := context.WithCancel(ctx)
-	watching, stopWatching := context.WithCancel(context.WithoutCancel(ctx))
-	go func() {
-		defer stopWatching()
-		p.mitigator.Run(acting)
-	}()
-	err := p.watch(watching, sources)
-	stopActing()
-	<-watching.Done()
-	return err
+	return beside(ctx, func(ctx context.Context) error { return p.watch(ctx, sources) }, func(ctx context.Context) error {
+		p.mitigator.Run(ctx)
+		return nil
+	})
 }
 
 // showMitigator lets the mitigator see the application's writes, under the name of the servers that it acts on.

@@ -111,3 +111,18 @@ func (s Settings) masker(file *config.Config) *mask.Masker {
 func detectorConfig(file *config.Config) detector.Config {
 	return detector.Config{Thresholds: file.Thresholds, Patterns: file.Patterns}
 }
+
+// beside runs support for as long as work does, and then waits for it to stop. If support ends first,
+// work's context ends.
+func beside(ctx context.Context, support, work func(context.Context) error) error {
+	working, stopWork := context.WithCancel(ctx)
+	supporting, stopSupport := context.WithCancel(context.WithoutCancel(ctx))
+	done := make(chan error, 1)
+	go func() {
+		defer stopWork()
+		done <- support(supporting)
+	}()
+	err := work(working)
+	stopSupport()
+	return cmp.Or(<-done, err)
+}

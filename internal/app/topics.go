@@ -1,8 +1,6 @@
 package app
 
 import (
-	"cmp"
-	"context"
 	"slices"
 
 	"github.com/drover/drover/collector"
@@ -52,24 +50,6 @@ func (t *topics) sources() (sources []collector.Source) {
 		sources = append(sources, t.lines)
 	}
 	return sources
-}
-
-// beside runs a producer, which may be nil, for as long as work does and then until it has written
-// what work left. If it fails, work's context ends.
-func beside(ctx context.Context, producer *kafka.Producer, work func(context.Context) error) error {
-	if producer == nil {
-		return work(ctx)
-	}
-	working, stopWorking := context.WithCancel(ctx)
-	producing, stopProducing := context.WithCancel(context.WithoutCancel(ctx))
-	produced := make(chan error, 1)
-	go func() {
-		defer stopWorking()
-		produced <- producer.Run(producing)
-	}()
-	err := work(working)
-	stopProducing()
-	return cmp.Or(<-produced, err)
 }
 
 // report returns the state of each topic and each forwarder.

@@ -84,6 +84,11 @@ linters:
               desc: the detector does no I/O
             - pkg: os$
               desc: the detector does no I/O
+        engine:
+          files: ["**/internal/exporter/**", "**/internal/render/**", "**/internal/mask/**", "**/internal/mitigate/**", "**/internal/origin/**"]
+          deny:
+            - pkg: github.com/drover/drover/detector$
+              desc: outputs read the report, never the detector
         outputs:
           files: ["**/internal/exporter/**", "**/internal/render/**", "!$test"]
           deny:

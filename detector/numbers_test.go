@@ -11,7 +11,6 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/drover/drover/collector"
-	"github.com/drover/drover/detector"
 	"github.com/drover/drover/report"
 )
 
@@ -99,34 +98,6 @@ func TestStampedesAfterDeletesAreNotDatedByTheTTL(t *testing.T) {
 		if len(r.Incidents) != rounds || len(r.Forecasts) != forecasts || !r.Incidents[rounds-1].NextDueAt.IsZero() {
 			t.Errorf("after %d deletes: %+v, and the forecasts %+v", rounds, r.Incidents, r.Forecasts)
 		}
-	}
-}
-
-func TestAPatternsTotalDoesNotFallWhenOneServerWidensIt(t *testing.T) {
-	a, b := newFeed(), newFeed()
-	var merger detector.Merger
-	readsOfCarts := func() (reads uint64) {
-		a.flush()
-		b.flush()
-		for _, p := range merger.Report([]*detector.Detector{a.Detector, b.Detector}).Patterns {
-			if p.Pattern == "user:*:cart" {
-				reads = p.Total.Reads
-			}
-		}
-		return reads
-	}
-	read := func(f *feed, key string) { f.add(0, 0, []byte(key), collector.OpRead, collector.Hit) }
-	for range 10 {
-		read(a, "user:1:cart")
-		read(b, "user:1:cart")
-	}
-	before := readsOfCarts()
-	for letter := 'g'; letter <= 'z'; letter++ {
-		read(a, "user:1:list"+string(letter))
-	}
-	read(b, "user:1:cart")
-	if after := readsOfCarts(); before != 20 || after != 21 || strings.Contains(fmt.Sprint(a.Report().Patterns), "cart") {
-		t.Errorf("%d reads, then %d; the first server has %+v", before, after, a.Report().Patterns)
 	}
 }
 

@@ -23,8 +23,9 @@ const (
 	exitUsage   = 2
 )
 
-// gcPercent is low because the heap is mostly tables without pointers, which cost a collection next to nothing.
-const gcPercent = 25
+// These are low because the heap is mostly tables without pointers, which cost a collection next to nothing.
+// run fills more tables than the other commands, and has time to spare.
+const gcPercent, runGCPercent = 40, 25
 
 const description = `drover watches a Redis cache from outside, and says what is hitting the database and why: hot keys, stampedes, synchronized expiry, penetration and avalanches.
 
@@ -55,7 +56,9 @@ func execute(args []string) int {
 	context.AfterFunc(ctx, stop) // a second signal ends the program at once
 
 	if _, isSet := os.LookupEnv("GOGC"); !isSet {
-		debug.SetGCPercent(gcPercent)
+		if debug.SetGCPercent(gcPercent); len(args) > 0 && args[0] == "run" {
+			debug.SetGCPercent(runGCPercent)
+		}
 	}
 	logging.Disable() // go-redis would write to standard error what drover logs itself
 	stampVersion()

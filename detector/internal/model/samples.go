@@ -22,6 +22,8 @@ const (
 	// If the fills in windows each stand for sparseWeight or more, MONITOR's budget may have run out in mid-run, so that
 	// their weights add up to too little.
 	sparseWeight = 2.5
+	// Fills and reads that are within evenPace of each other come one for one.
+	evenPace = 1.5
 	// A key is mostly read if it has more than readsPerWrite reads for each write.
 	readsPerWrite = 10
 	// The fills of a run surely stand for their weight less leastSigmas standard deviations. They agree with its misses within agreeSigmas.
@@ -61,7 +63,10 @@ func (m *Model) estimateLoads(r *Run) uint64 {
 	s := &r.Sample
 	loads, meanWeight := min(r.Misses, s.weighed), float64(s.weighed)/float64(max(s.Fills, 1))
 	byChance := float64(r.Misses-loads) <= agreeSigmas*math.Sqrt(float64(r.Misses)*max(meanWeight-1, 0))
-	if r.Over && !s.Guessed && (byChance || meanWeight >= sparseWeight && r.KeptPace()) {
+	// A saturated server serves less while a window is open, which lowers the count of fills and that of reads alike.
+	fills, reads := float64(s.Fills), float64(r.LaterReads)
+	oneForOne := meanWeight > 1 && reads <= evenPace*fills && fills <= evenPace*reads
+	if r.Over && !s.Guessed && (byChance || oneForOne || meanWeight >= sparseWeight && r.KeptPace()) {
 		loads = r.Misses
 	}
 	if s.bounded {

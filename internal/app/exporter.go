@@ -21,7 +21,7 @@ const liveWindow = time.Minute
 // Options set up an exporter. Only Sources is required.
 type Options struct {
 	Sources []collector.Source
-	// Detector defaults to the default thresholds and a window of one minute.
+	// Detector defaults to the default thresholds and a window of one minute. Sinks take the place of its OnIncident.
 	Detector   detector.Config
 	Keys       mask.Mode
 	Secret     string

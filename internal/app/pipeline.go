@@ -90,10 +90,6 @@ func (p *pipeline) consume(q *queue) {
 	defer due.Stop()
 	probesDue := time.NewTicker(probeEvery)
 	defer probesDue.Stop()
-	take := func(b *collector.Batch) {
-		p.observe(b)
-		q.recycle(b)
-	}
 	for {
 		select {
 		case b, open := <-q.filled:
@@ -104,18 +100,14 @@ func (p *pipeline) consume(q *queue) {
 				return
 			}
 			pause := p.pause
-			if take(b); p.pause < pause && publishing == nil {
+			if p.take(q, b); p.pause < pause && publishing == nil {
 				due.Reset(p.pause - time.Since(published))
 			}
 		case <-probesDue.C:
 			p.probe()
 		case <-due.C:
 			p.observe(q.takeDropped()...)
-			s := p.snapshot(func() {
-				for range len(q.filled) {
-					take(<-q.filled)
-				}
-			})
+			s := p.snapshotWhileReading(q)
 			publishing = make(chan struct{})
 			go func(done chan<- struct{}) {
 				p.out.publish(s, false)
@@ -126,6 +118,30 @@ func (p *pipeline) consume(q *queue) {
 			due.Reset(p.pause)
 		}
 	}
+}
+
+func (p *pipeline) take(q *queue, b *collector.Batch) {
+	p.observe(b)
+	q.recycle(b)
+}
+
+// snapshotWhileReading reads on between the detectors, up to a node that leaves its keyspace. That node may have
+// gone to a detector whose turn is over, and a report that lacks it could make the exporter ready too early.
+func (p *pipeline) snapshotWhileReading(q *queue) *snapshot {
+	var leaving *collector.Batch
+	s := p.snapshot(func() {
+		for n := len(q.filled); n > 0 && leaving == nil; n-- {
+			if b := <-q.filled; b.State != nil && b.State.Gone {
+				leaving = b
+			} else {
+				p.take(q, b)
+			}
+		}
+	})
+	if leaving != nil {
+		p.take(q, leaving)
+	}
+	return s
 }
 
 func (p *pipeline) observe(batches ...*collector.Batch) {

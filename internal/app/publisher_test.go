@@ -55,6 +55,22 @@ func TestBatchesGoOnBetweenTheSnapshotsOfTwoDetectors(t *testing.T) {
 	}
 }
 
+func TestANodeThatChangesKeyspaceDuringASnapshotIsStillAwaited(t *testing.T) {
+	p, q := newPipeline(detector.Config{}, mask.Full, ""), newQueue(2)
+	state := func(node, keyspace string, s collector.SourceState) *collector.Batch {
+		return &collector.Batch{Node: node, Keyspace: keyspace, State: &s}
+	}
+	p.observe(state("a", "a", collector.SourceState{Live: true, Up: true}), state("b", "b", collector.SourceState{Live: true}))
+	q.put(state("b", "a", collector.SourceState{Live: true}))
+	q.put(state("b", "b", collector.SourceState{Live: true, Gone: true}))
+	if r := p.out.publish(p.snapshotWhileReading(q), false); p.out.attached.Load() {
+		t.Errorf("ready while b is down: %+v", r.Sources)
+	}
+	if r := p.publish(); len(r.Sources) != 2 {
+		t.Errorf("the next report has %+v", r.Sources)
+	}
+}
+
 func TestAPatternsTotalDoesNotFallWhenOneKeyspaceWidensIt(t *testing.T) {
 	p := newPipeline(detector.Config{}, mask.Full, "")
 	readsOfCarts := func() uint64 {

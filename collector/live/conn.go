@@ -22,7 +22,8 @@ import (
 
 const bufferSize = 4 << 10
 
-var replyLimits = resp.Limits{Items: 512, ItemBytes: 64 << 10, Bytes: 512 * 64 << 10}
+// A frame takes up to five times its Bytes while it grows.
+var replyLimits = resp.Limits{Items: 512, ItemBytes: 64 << 10, Bytes: 6 << 20}
 
 var errNotRedis = errors.New("the answer is not in the Redis protocol")
 

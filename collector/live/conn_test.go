@@ -2,9 +2,25 @@ package live
 
 import (
 	"bytes"
+	"runtime"
 	"strings"
 	"testing"
 )
+
+func TestAHugeReplyTakesBoundedMemory(t *testing.T) {
+	item := "$65536\r\n" + strings.Repeat("x", 65536) + "\r\n"
+	c := &conn{in: replyBuffer(strings.NewReader("*512\r\n" + strings.Repeat(item, 512) + "+next\r\n"))}
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	_, err := c.receive()
+	runtime.ReadMemStats(&after)
+	if took := (after.TotalAlloc - before.TotalAlloc) >> 20; err != nil || took > 64 {
+		t.Errorf("it took %d MiB: %v", took, err)
+	}
+	if r, err := c.receive(); err != nil || r.items[0] != "next" {
+		t.Errorf("the next reply is %v, %v", r, err)
+	}
+}
 
 // FuzzReceive checks that a reply stays within its bounds, whatever answers on the port.
 func FuzzReceive(f *testing.F) {

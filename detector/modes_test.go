@@ -82,6 +82,17 @@ func TestARunThatBeganInAWindowIsCountedOnInFullView(t *testing.T) {
 	}
 }
 
+func TestRewritesOfAKeyThatNeverMissedAreNoStampedeAfterAWindow(t *testing.T) {
+	s := changingServer{Detector: detector.New(newTimeline().config)}
+	every(0, 3*second, 100, func(at time.Duration, _ int) { s.send(at, 0, collector.OpRead, collector.Hit, 1) })
+	for i := range 40 {
+		s.sampled = i == 30 || i == 35
+		s.send(3*second+time.Duration(i)*10*milli, 1, collector.OpSet, collector.Unknown, 1)
+	}
+	s.Finish()
+	quiet(t, s.Report())
+}
+
 func TestADetectorThatHasSeenNothingAnswers(t *testing.T) {
 	d := detector.New(newTimeline().config)
 	quiet(t, d.Report())

@@ -219,7 +219,7 @@ func (m *Model) continuesRun(k *Key, p *Pattern, e *collector.Event) bool {
 	if r == nil {
 		return false
 	}
-	if s := &r.Sample; s.Used && !s.Guessed && !r.Sure() && !r.confirmed && !m.sight.Sampled {
+	if s := &r.Sample; s.Used && !s.Guessed && r.Misses > 0 && !r.Sure() && !r.confirmed && !m.sight.Sampled {
 		// MONITOR is on for good again, so the rest of the fills can be counted against the misses.
 		r.Proof, r.Unfilled = ByAbsence, r.Misses-min(uint64(s.Fills), r.Misses)
 	}

@@ -93,6 +93,24 @@ func TestRewritesOfAKeyThatNeverMissedAreNoStampedeAfterAWindow(t *testing.T) {
 	quiet(t, s.Report())
 }
 
+// Windows on a saturated server show too few of all commands, so the pace of the reads beside the fills decides.
+func TestSampledFillsAreSetAgainstTheReadsBesideThem(t *testing.T) {
+	for readsPerFill, want := range map[int]uint64{1: 200, 5: 60} {
+		s := changingServer{detector.New(newTimeline().config), true}
+		s.reads(0, 2*second, collector.Miss)
+		every(2*second, 2600*milli, 50, func(at time.Duration, i int) {
+			s.send(at, i, collector.OpSet, collector.Unknown, 2)
+			for range readsPerFill {
+				s.send(at+milli, i, collector.OpRead, collector.Hit, 2)
+			}
+		})
+		s.Finish()
+		if in := only(t, s.Report(), report.Stampede); in.OriginLoads != want {
+			t.Errorf("with %d reads to a fill: %d loads, want %d", readsPerFill, in.OriginLoads, want)
+		}
+	}
+}
+
 func TestADetectorThatHasSeenNothingAnswers(t *testing.T) {
 	d := detector.New(newTimeline().config)
 	quiet(t, d.Report())

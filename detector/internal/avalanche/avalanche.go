@@ -18,15 +18,18 @@ var Kind = judge.Kind{Name: report.Avalanche, Needs: judge.Fills | judge.Evictio
 const (
 	step = eventtime.Step
 	// onset is how long after the loss its reloads may take to add up to an avalanche.
-	onset   = 15 * time.Second
+	onset = 15 * time.Second
+	// An avalanche ends after longest at the latest: by then its loads are the new usual.
 	longest = 10 * time.Minute
 	// Sampled reads run a second behind, so it takes sampledDelay to tell a storm from more traffic.
 	sampledDelay = 3 * time.Second
-	// Fills have surged from surgeFactor times their usual rate, and their usual share of the reads.
+	// Fills must reach surgeFactor times their usual rate and share of the reads, as a full cache always reloads some keys.
 	surgeFactor = 2
-	// With hardly a fill for unansweredFor, it takes missFactor times the usual misses, and missesPerKey times the threshold more.
+	// An origin that is down leaves only misses. They are weaker evidence than fills, so it takes unansweredFor, missFactor times the usual
+	// misses, and missesPerKey times the threshold more.
 	unansweredFor, missFactor, missesPerKey = 3 * time.Second, 4, 10
-	// It is over after calmFor below calmFactor times the usual loads and calmMargin, or below a fiftieth of its peak.
+	// It is over after calmFor below calmFactor times the usual loads plus calmMargin, which chance does not pass. Rare keys are reloaded for
+	// minutes, so a fiftieth of the peak is calm too.
 	calmFor, calmFactor, calmMargin, peakShare = 2 * time.Second, 1.5, 5, 50
 )
 

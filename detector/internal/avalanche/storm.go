@@ -9,9 +9,9 @@ import (
 )
 
 const (
-	// A storm loses keys at stormFactor times the usual rate, and its first ones within stormOnset.
+	// A full cache evicts all the time, and in fits. A storm takes stormFactor times the usual rate, with its first keys within stormOnset.
 	stormFactor, stormOnset = 4, 5 * time.Second
-	// It begins where the losses reach a third of their peak.
+	// It begins where the losses reach a third of their peak, so that the steady ones before it do not date it.
 	onsetShare = 3
 	// Fewer than leastRefillers connections that read and rewrite many keys are a job.
 	leastRefillers = 3

@@ -22,7 +22,7 @@ const (
 	coolingTime = 3 * time.Second
 	// A sampled key must be hot by cautionSigmas standard deviations before it is called so.
 	cautionSigmas = 2
-	// A key is marked as scripted from one script in commandsPerScript.
+	// From one script in commandsPerScript, the incident says that its writes may be reads, since the fixes differ.
 	commandsPerScript = 4
 	// nearlyWhole keeps the end of a run inside its last second, so that it is not taken for a whole one.
 	nearlyWhole = 0.999

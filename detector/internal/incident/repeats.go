@@ -10,7 +10,8 @@ import (
 const (
 	// Incidents that begin within sameTime are no repeats of each other.
 	sameTime = 500 * time.Millisecond
-	// A gap may be off by a fiftieth and still be the TTL, and by a tenth and still be the gap before.
+	// A key is reloaded only when it is next read, so a gap may be off by a fiftieth and still be the TTL. A timer drifts more: a tenth off
+	// is still the gap before.
 	ttlSlackShare, gapSlackShare = 50, 10
 )
 

@@ -60,7 +60,7 @@ func (s *Deadlines) set(hash uint64, at Time, ttl time.Duration, now Time) {
 		s.keepIfLapsed(s.byKey[i], now)
 		s.byKey[i] = fresh
 	} else if s.byKey = slices.Insert(s.byKey, i, fresh); len(s.byKey) == MaxDeadlines {
-		s.Prune(now)
+		s.prune(now)
 	}
 }
 
@@ -88,8 +88,8 @@ func (s *Deadlines) keepIfLapsed(e Deadline, now Time) {
 	s.lapsed = append(s.lapsed, e)
 }
 
-// Prune drops old deadlines, and fits the sampling rate to the number that are left.
-func (s *Deadlines) Prune(now Time) {
+// prune drops old deadlines, and fits the sampling rate to the number that are left.
+func (s *Deadlines) prune(now Time) {
 	old := func(e Deadline) bool { return now.Sub(e.At) > LapseMemory }
 	s.lapsed, s.byKey = slices.DeleteFunc(s.lapsed, old), slices.DeleteFunc(s.byKey, old)
 	if len(s.byKey) < sparse {
@@ -102,6 +102,12 @@ func (s *Deadlines) Prune(now Time) {
 			s.byKey[i].Weight = max(s.byKey[i].Weight, uint32(s.mask+1))
 		}
 	}
+}
+
+// RecentDeadlines returns a pattern's deadlines that are to come or have lately passed, earliest first.
+func (m *Model) RecentDeadlines(p *Pattern) []Deadline {
+	p.Deadlines.prune(m.Now)
+	return p.Deadlines.Sorted()
 }
 
 // Len returns the number of keys in the sample.

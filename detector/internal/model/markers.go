@@ -12,11 +12,12 @@ import (
 // The first key then misses for ever, and the origin is safe all the same.
 
 const (
+	// maxMarkerSize holds "null" in any serializer's wrapping.
 	maxMarkerSize = 16
 	sightingSlots = 1 << 13
 	// sameLookup is the span within which an application reads a key and its marker, and markingDelay that in which it stores one.
 	sameLookup, markingDelay = 100 * time.Millisecond, 5 * time.Second
-	// leastMarkings make a pattern one of markers, and from mostDataFills on it is none.
+	// Ids meet by chance, so it takes leastMarkings to make a pattern one of markers. One with mostDataFills holds data, whatever its name.
 	leastMarkings, mostDataFills = 3, 8
 )
 

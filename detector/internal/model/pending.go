@@ -9,7 +9,7 @@ import (
 
 const (
 	maxPending = 1 << 15
-	// leastFillTimeout is how long every lookup waits before it is settled.
+	// Every lookup waits for leastFillTimeout before it is settled, as even a quick origin has slow moments.
 	leastFillTimeout = 750 * time.Millisecond
 )
 

@@ -21,7 +21,7 @@ const (
 	// LongestDoubt is how long the verdict on writes that may not be fills waits for their end.
 	LongestDoubt = 1500 * time.Millisecond
 
-	// A pause of two and a half load times, and at least leastSureGap, ends a run of writes that are known to be fills.
+	// Load times vary, so only a pause of two and a half of them, and at least leastSureGap, ends a run of writes that are known to be fills.
 	sureGapHalves, leastSureGap = 5, 500 * time.Millisecond
 	// Other writes come at the pace of the reads that caused them, so a pause of doubtGapReads such reads ends theirs.
 	doubtGapReads, leastDoubtGap, longestDoubtGap = 6, 300 * time.Millisecond, 2 * time.Second

@@ -18,11 +18,13 @@ const (
 	// maxSampleWait is how long a miss waits for a window to show what happens to its pattern's misses.
 	maxSampleWait = 4 * time.Second
 
-	// A surge is surgeFactor times the usual misses over surgeSpan. It gets a window once in requestEvery.
+	// A window is paid from the budget, so it takes surgeFactor times the usual misses over surgeSpan, and comes once in requestEvery at
+	// most.
 	surgeFactor, surgeSpan, requestEvery = 3, 2 * step, 2 * time.Second
 	// Misses that have grown by less than chanceGrowth may be level. With more than mostYoung of them too young, a window shows nothing.
 	chanceGrowth, mostYoung = 1.5, 0.5
-	// The misses without a fill must be excessSigmas standard deviations, and leastExcess of all.
+	// Windows are tested four times a second, so the misses without a fill must be excessSigmas standard deviations for chance not to pass.
+	// They must also be leastExcess of all, as some fills always fail.
 	excessSigmas, leastExcess = 3.2, 0.3
 )
 

@@ -11,7 +11,8 @@ const (
 	TurnWindow = timeslot.Skew + time.Second
 	// longestTurn is how long after that new keys are still put down to it.
 	longestTurn = 45 * time.Second
-	// A new key is looked at once in sampleEvery while they hold a slot, and once in doubtEvery after one that does not.
+	// Finding a slot is slow, so a new key is looked at only once in sampleEvery while they hold one, and once in doubtEvery after one that
+	// does not.
 	sampleEvery, doubtEvery = step / 32, step / 8
 	mostVotes               = 8
 )

@@ -13,7 +13,8 @@ const (
 	// Keys that are merely busy may fill this much of the table; the rest is kept for runs of fills.
 	forHeat = maxTracked * 3 / 4
 	forRun  = maxTracked
-	// usualBar is the heat at which a key is tracked while the table is roomy. One is let go at a third of the bar.
+	// usualBar is the heat at which a key is tracked while the table is roomy: just below a popular key's. One is let go only at a third of
+	// the bar, so that it does not come and go.
 	usualBar, roomy, cooledShare = 16, forHeat / 4, 3
 	// A sampled key is kept while it has had keptSamples lately, and the table is not half full.
 	keptSamples = 3

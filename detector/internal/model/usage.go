@@ -49,13 +49,15 @@ const (
 	usageMemory = 1 << 18
 	// fewest is how often something must have happened to be no accident, and many how often to mark a pattern out as no cache.
 	fewest, many = 3, 10
-	// One thing outweighs another from outweighs times as much on.
+	// Patterns are never pure, so one kind of use must be outweighs times as common as another to count.
 	outweighs = 4
-	// Counters and locks are written at least once in readsPerOtherWrite reads, and saved sessions once in readsPerSave.
+	// A cache is read far more than it is written. Counters and locks are written at least once in readsPerOtherWrite reads, and saved
+	// sessions once in readsPerSave.
 	readsPerOtherWrite, readsPerSave = 10, 3
 	// From several writes to live keys, and one in readsPerRewrite reads, those are too common to pass for fills.
 	several, readsPerRewrite = 5, 40
-	// A pattern always hits if it had allHitReads on several keys in allHitSpan, with a miss in readsPerStrayMiss at most.
+	// A denylist hardly ever hits, and a flag is one key. So allHitReads on several keys in allHitSpan, with a miss in readsPerStrayMiss at
+	// most, show a warm cache.
 	allHitReads, allHitSpan, readsPerStrayMiss = 20, 2 * time.Second, 50
 )
 

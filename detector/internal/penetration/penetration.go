@@ -17,13 +17,15 @@ var Kind = judge.Kind{Name: report.Penetration, Needs: judge.Fills | judge.Outco
 
 const (
 	step = eventtime.Step
-	// A run of lookups that has not become an incident in patientSpans times the threshold's span starts afresh.
+	// A run that is no incident after patientSpans times the threshold's span starts afresh, so that a later one does not inherit its clients
+	// and ids.
 	patientSpans = 4
-	// An incident begins where its lookups reach a third of their mean.
+	// An incident begins where its lookups reach a third of their mean, so that stray ones before it do not date it.
 	onsetShare = 3
-	// Ids never repeat if nine in ten lookups are of a new one.
+	// Ids are taken never to repeat if nine in ten lookups are of a new one, as their count is only an estimate.
 	newIDs, ofLookups = 9, 10
-	// Fills have stopped below a twentieth of their rate, and misses go on as before within levelFactor of theirs.
+	// An origin that stalls leaves misses unfilled too. It shows as fills below a twentieth of their rate, while the misses stay within
+	// levelFactor of theirs; a scan adds misses.
 	stoppedShare, levelFactor = 20, 1.5
 )
 

@@ -14,11 +14,13 @@ const (
 	// clockPlay is how much earlier than its miss a load may seem to be, by clocks that agree.
 	clockPlay     = 300 * time.Millisecond
 	maxCandidates = 8
-	// A query is a pattern's from leastShared ids on, if it fits by leastFit, or if eight in ten of its executions share one.
+	// Small ids match by chance, so a query is a pattern's only from leastShared ids on, and if it fits by leastFit or eight in ten of its
+	// executions share one.
 	leastShared, leastFit, mostShared, ofExecutions = 3, 0.25, 8, 10
 	// It no longer is once under leastShare of them do. The log can be whole from wholeShare.
 	leastShare, wholeShare = 0.15, 0.5
-	// The log is whole if it has wholeOverall of a pattern's fills, and wholeLately of those in recentSpan. That takes fewestFills to tell.
+	// Only a whole log may clear a miss. Some statements always go unmatched, so it is whole with wholeOverall of a pattern's fills, and
+	// wholeLately of those in recentSpan. That takes fewestFills to tell.
 	wholeOverall, wholeLately, recentSpan, fewestFills = 0.8, 0.5, 3 * time.Second, 8
 	// Unfilled misses are seen to reach the database from leastLogged, and loggedShare of them. logMemory is how much
 	// of those counts stays with each further miss.

@@ -13,9 +13,10 @@ import (
 )
 
 const (
-	// An incident ends below a quarter of the threshold, and a run that is none yet below an eighth.
+	// So that a rate near the threshold does not flap, an incident ends only below a quarter of it, and a run that is none yet below an
+	// eighth.
 	ebbShare, trickleShare = 4, 8
-	// Empty lookups stand out if they are a quarter of a query's executions, or riseFactor times what they were.
+	// Any busy query has some empty lookups. They stand out if they are a quarter of its executions, or riseFactor times what they were.
 	emptyShare, riseFactor = 4, 3
 )
 

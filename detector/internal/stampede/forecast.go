@@ -12,6 +12,7 @@ import (
 )
 
 const (
+	// assumedLoadTime is that of a slowish query. A forecast that rests on it says so.
 	assumedLoadTime = 100 * time.Millisecond
 	// refreshedAhead is the number of timely rewrites that show a key to be kept fresh.
 	refreshedAhead = 3

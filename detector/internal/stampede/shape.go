@@ -10,11 +10,12 @@ import (
 const (
 	// Writes from fewer than leastWriters connections that had not read the key are one job.
 	leastWriters = 3
-	// A key was left alone if that lasted calmFactor times as long as its writes.
+	// A key must have been left alone for calmFactor times as long as its writes took. Otherwise they are the application's usual ones.
 	calmFactor = 5
-	// The loads can be those of the reads in paceFactor times their span, or in leastPace.
+	// Only reads cause loads, so there can be no more than the reads in paceFactor times their span, or in leastPace.
 	paceFactor, leastPace = 1.5, 2 * time.Second
-	// Writes stand out from a pattern's usual ones by usualSigmas standard deviations, and usualMargin more.
+	// A busy key gets bunches of ordinary writes by chance, so fills must exceed the pattern's usual writes by usualSigmas standard
+	// deviations, and usualMargin.
 	usualSigmas, usualMargin = 5, 3
 )
 

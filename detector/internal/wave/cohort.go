@@ -10,7 +10,8 @@ import (
 )
 
 const (
-	// Keys expire together within an eighth of their TTL, and maxTogether at most.
+	// Keys expire together within an eighth of their TTL, so that the rule holds for short TTLs, and maxTogether at most: an origin can take
+	// what is spread wider.
 	togetherShare, maxTogether = 8, 5 * time.Second
 	// A wave expires this many times faster than the same keys would in a steady flow. Keys with
 	// jitter need the higher figure, which lets the customary 10% of the TTL pass.

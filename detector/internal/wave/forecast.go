@@ -12,6 +12,7 @@ import (
 )
 
 const (
+	// Each wave that is forecast takes a pass over the deadlines.
 	wavesPerPattern = 4
 	// reloadSpan is how long after a wave's keys expire their reloads still belong to it.
 	reloadSpan = 30 * time.Second

@@ -17,20 +17,24 @@ var Kind = judge.Kind{Name: report.SynchronizedExpiry, Needs: judge.Fills | judg
 
 const (
 	step = eventtime.Step
-	// onset is the span within which a wave's first keys must be reloaded. It is looked for once in checkEvery.
+	// A wave's first keys must be reloaded within onset. Sorting the deadlines is slow, so it is looked for only once in checkEvery.
 	onset, checkEvery = 5 * time.Second, 2 * step
-	longest           = 45 * time.Second
-	// A wave begins where its reloads reach a fifth of their peak, and it must peak at usualFactor times the usual.
+	// A wave ends after longest, since the history that it is counted from holds a minute.
+	longest = 45 * time.Second
+	// A wave begins where its reloads reach a fifth of their peak. It must peak at usualFactor times the usual, which a steady flow of equal
+	// TTLs does not.
 	onsetShare, usualFactor = 5, 2
 
-	// Without known deadlines, the reloads must be surgeFactor times the usual fills, and their share of the reads shareFactor times.
+	// Without known deadlines the reloads are all the evidence, so it takes more: surgeFactor times the usual fills, and shareFactor times
+	// their share of the reads.
 	surgeFactor, shareFactor = 4, 3
-	// They must also be edgeFactor times those before them or, if they have jitter, those after them.
+	// They must also be edgeFactor times those before them or, if they have jitter, those after them. A ramp or a plateau is no wave.
 	edgeFactor = 4
 
-	// A wave has ebbed below a twentieth of the threshold, a fiftieth of its peak, or ebbFactor times the usual.
+	// Rarely read keys are reloaded long after the rest, so a wave ends once it has ebbed: below a twentieth of the threshold, a fiftieth of
+	// its peak, or ebbFactor times the usual.
 	thresholdShare, peakShare, ebbFactor = 20, 50, 1.5
-	// Its origin has stalled while more than a tenth of the threshold waits for a fill.
+	// It goes on while more than a tenth of the threshold waits for a fill, as an origin may stall under it.
 	stalledShare = 10
 )
 
@@ -93,8 +97,7 @@ func (j *Judge) look(w *state, p *model.Pattern, at eventtime.Time) {
 	}
 	w.nextCheck = at.Add(checkEvery)
 
-	p.Deadlines.Prune(m.Now)
-	c, found := findCohort(p.Deadlines.Sorted(), max(start.Add(-model.LapseMemory), w.lastEnd), at, at.Sub(m.Since), minKeys)
+	c, found := findCohort(m.RecentDeadlines(p), max(start.Add(-model.LapseMemory), w.lastEnd), at, at.Sub(m.Since), minKeys)
 	cause := report.CauseExpiry
 	if turned := p.Slots.TurnedAt(); p.Slots.Known() && turned > w.lastEnd && start.Sub(turned) < model.TurnWindow+p.SlowLoadTime() {
 		c, found, cause = cohort{start: turned}, true, report.CauseSlotRollover

@@ -56,6 +56,7 @@ func TestCaptureBesideASentinelOutlastsAFailover(t *testing.T) {
 	sentinel.Await("slaves=1", "INFO", "sentinel")
 	due := time.Now().Add(10 * time.Minute)
 	primary.Do("SET", "page:front", "a cached page", "PXAT", due.UnixMilli())
+	replica.Await("keys=1", "INFO", "keyspace")
 	s := capturing(t, nil, sentinel.Addr())
 
 	testenv.Eventually(t, patience, "a failover to begin", func() bool { return sentinel.Client.Do(t.Context(), "SENTINEL", "FAILOVER", "shop").Err() == nil })

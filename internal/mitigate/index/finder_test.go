@@ -126,3 +126,16 @@ func TestALargeSetThatIsNoIndexIsReadOnce(t *testing.T) {
 		t.Errorf("left to read again: %v, %v", f.changed, err)
 	}
 }
+
+func TestOneTimedEntryIsFoundAmongManyThatAreForEver(t *testing.T) {
+	t.Parallel()
+	node, until := testenv.Standalone(t), time.Now().Add(time.Minute).Unix()
+	for _, forEver := range []string{"-1", "+inf"} {
+		node.Do("EVAL", `for i = 1, 20000 do redis.call('zadd', 'tag:a:entries', ARGV[1], 'page:' .. i) end return 1`, 0, forEver)
+		node.Do("ZADD", "tag:a:entries", until, "product:1")
+		f := finderOf(node.Client)
+		if err := f.Census(t.Context()); err != nil || f.KnownDeadline("product:1") != 1000*until {
+			t.Errorf("among scores of %s, it is listed until %d: %v", forEver, f.KnownDeadline("product:1"), err)
+		}
+	}
+}

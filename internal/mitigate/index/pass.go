@@ -127,7 +127,7 @@ func (p *pass) read(ctx context.Context, name, kind string) error {
 		}
 		for _, m := range members {
 			bytes, longest = bytes+len(m.text), max(longest, len(m.text))
-			lapses = lapses || m.until != Never
+			lapses = lapses || m.until != Never || named && m.saysForEver
 			lists = p.note(name, named, m.text, min(expiry, m.until)) || lists
 		}
 		switch walked += len(members); {
@@ -170,6 +170,8 @@ func (p *pass) note(index string, named bool, member string, until int64) (lists
 type member struct {
 	text  string
 	until int64
+	// saysForEver marks the score that an index of times gives to a key with no TTL. Others in it may well lapse.
+	saysForEver bool
 }
 
 // page reads some members. The cursor is 0 at the start and at the end.
@@ -186,13 +188,14 @@ func (p *pass) page(ctx context.Context, name, kind string, cursor uint64, count
 	}
 	if kind == "set" || kind == "list" {
 		for _, item := range items {
-			members = append(members, member{item, Never})
+			members = append(members, member{text: item, until: Never})
 		}
 		return members, next, err
 	}
 	for ; len(items) >= 2; items = items[2:] {
-		if members = append(members, member{items[0], asTime(items[1])}); kind == "hash" {
-			members = append(members, member{items[1], Never})
+		forEver := kind == "zset" && (items[1] == "-1" || items[1] == "inf")
+		if members = append(members, member{items[0], asTime(items[1]), forEver}); kind == "hash" {
+			members = append(members, member{text: items[1], until: Never})
 		}
 	}
 	return members, next, err

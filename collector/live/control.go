@@ -2,8 +2,12 @@ package live
 
 import (
 	"context"
+	"io"
+	"strings"
 	"sync/atomic"
 	"time"
+
+	"github.com/drover/drover/collector/resp"
 )
 
 // control is the connection for the commands that a subscribed one may not send.
@@ -14,20 +18,63 @@ type control struct {
 	db     uint32 // the database that conn has selected
 }
 
-func (c *control) do(ctx context.Context, args ...string) (reply, error) {
+// use connects if need be, and drops a connection that an exchange may have left out of step.
+func (c *control) use(ctx context.Context, exchange func(*conn) error) error {
 	if c.conn == nil {
 		conn, err := c.source.dial(ctx)
 		if err != nil {
-			return reply{}, err
+			return err
 		}
 		c.conn = conn
 		c.socket.Store(conn)
 	}
-	r, err := c.conn.do(args...)
+	err := exchange(c.conn)
 	if err != nil && !refused(err) {
 		c.close()
 	}
+	return err
+}
+
+func (c *control) do(ctx context.Context, args ...string) (r reply, err error) {
+	err = c.use(ctx, func(conn *conn) error {
+		r, err = conn.do(args...)
+		return err
+	})
 	return r, err
+}
+
+// doLong sends a command whose reply may be longer than do keeps. The reply must be of the given
+// RESP type; body reads what follows its size.
+func (c *control) doLong(ctx context.Context, kind byte, limit int, body func(c *conn, size int) error, args ...string) error {
+	return c.use(ctx, func(conn *conn) error {
+		if err := conn.send(args); err != nil {
+			return err
+		}
+		header, err := conn.header()
+		if err != nil {
+			return err
+		}
+		if resp.IsError(header[0]) {
+			_, err := conn.receiveRest(header)
+			return err
+		}
+		size, ok := resp.Length(header)
+		if header[0] != kind || !ok || size < 0 || size > limit {
+			return errNotRedis
+		}
+		return body(conn, size)
+	})
+}
+
+// doText sends a command whose reply is a long text.
+func (c *control) doText(ctx context.Context, args ...string) (string, error) {
+	const longest = 16 << 20
+	var text strings.Builder
+	err := c.doLong(ctx, '$', longest, func(c *conn, size int) error {
+		_, err := io.CopyN(&text, &c.in, int64(size+len("\r\n")))
+		return err
+	}, args...)
+	return text.String(), err
 }
 
 func (c *control) close() {

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/drover/drover/collector/command"
-	"github.com/drover/drover/collector/resp"
 )
 
 var errLeftCluster = errors.New("the node is no longer in the cluster")
@@ -92,35 +91,4 @@ func parseClusterNodes(text, self string, byHostname bool) []listed {
 	}
 	slices.SortFunc(nodes, func(a, b listed) int { return strings.Compare(a.name, b.name) })
 	return nodes
-}
-
-// doLong sends a command whose reply may be longer than do keeps. The reply must be of the given
-// RESP type; body reads what follows its size.
-func (c *control) doLong(ctx context.Context, kind byte, limit int, body func(c *conn, size int) error, args ...string) (err error) {
-	if c.conn == nil {
-		if c.conn, err = c.source.dial(ctx); err != nil {
-			return err
-		}
-	}
-	defer func() {
-		if err != nil && !refused(err) {
-			c.close()
-		}
-	}()
-	if err := c.conn.send(args); err != nil {
-		return err
-	}
-	header, err := c.conn.header()
-	if err != nil {
-		return err
-	}
-	if resp.IsError(header[0]) {
-		_, err := c.conn.receiveRest(header)
-		return err
-	}
-	size, ok := resp.Length(header)
-	if header[0] != kind || !ok || size < 0 || size > limit {
-		return errNotRedis
-	}
-	return body(c.conn, size)
 }

@@ -98,10 +98,7 @@ func (f *Fleet) hear(ctx context.Context, m *member, info Info) {
 	}
 	if before.Known && info.Replica != before.Replica {
 		for _, news := range f.roleNews {
-			select {
-			case news <- struct{}{}:
-			default:
-			}
+			signal(news)
 		}
 	}
 }

@@ -2,10 +2,8 @@ package live
 
 import (
 	"context"
-	"io"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/drover/drover/collector"
@@ -81,15 +79,4 @@ func (c *control) servedKeys(ctx context.Context) func(key string) bool {
 		return func(string) bool { return true }
 	}
 	return func(key string) bool { return nodes[i].holds(collector.Slot(key)) }
-}
-
-// doText sends a command whose reply is a long text.
-func (c *control) doText(ctx context.Context, args ...string) (string, error) {
-	const longest = 16 << 20
-	var text strings.Builder
-	err := c.doLong(ctx, '$', longest, func(c *conn, size int) error {
-		_, err := io.CopyN(&text, &c.in, int64(size+len("\r\n")))
-		return err
-	}, args...)
-	return text.String(), err
 }

@@ -30,9 +30,15 @@ var lastDigits = regexp.MustCompile(`(\.\d{4})\d+`)
 
 // transcribe writes a line for each incident as it ends, and one with a digest of all else that a
 // detector gives out: its reports, targets and probes.
-func transcribe(out io.Writer, w *world, view View, window time.Duration) {
+func transcribe(t *testing.T, out io.Writer, w *world, view View, window time.Duration) {
+	t.Helper()
 	digest, began := xxh3.New(), w.wire[0].time.UTC()
-	absorb := func(text []byte, err error) { fmt.Fprint(digest, err, lastDigits.ReplaceAllString(string(text), "$1")) }
+	absorb := func(text []byte, err error) {
+		if err != nil { // such as a NaN, which -update would otherwise record as right
+			t.Fatalf("%s: %v", view, err)
+		}
+		fmt.Fprint(digest, err, lastDigits.ReplaceAllString(string(text), "$1"))
+	}
 	f := w.feed(view, detector.Config{Window: window, OnIncident: func(in report.Incident) {
 		if absorb(json.Marshal(in)); !in.Open() {
 			fmt.Fprintf(out, "  %s: %s %s %s, %d loads, %.2fs to %.2fs, seen at %.2fs\n", view, in.Kind, strings.TrimSpace(in.Key+" "+in.Pattern), in.Cause,
@@ -61,7 +67,7 @@ func TestOutputIsAsRecorded(t *testing.T) {
 		fmt.Fprintf(&got, "%d %s\n", seed, family.name)
 		for i, view := range Views() {
 			// Half are reports on a whole input, and half on a recent window.
-			transcribe(&got, w, view, time.Duration((int(seed/2)+i)%2)*10*second)
+			transcribe(t, &got, w, view, time.Duration((int(seed/2)+i)%2)*10*second)
 		}
 	}
 	if *update {

@@ -111,6 +111,22 @@ func TestSampledFillsAreSetAgainstTheReadsBesideThem(t *testing.T) {
 	}
 }
 
+func TestSampledFillsMayOutnumberTheReadsBesideThem(t *testing.T) {
+	for reads, want := range map[int]uint64{35: 200, 5: 120} { // with few reads, the key's pace is not known
+		s := changingServer{detector.New(newTimeline().config), true}
+		s.reads(0, 2*second, collector.Miss)
+		every(2*second, 2600*milli, 100, func(at time.Duration, i int) {
+			if s.send(at, i, collector.OpSet, collector.Unknown, 2); i < reads {
+				s.send(at+milli, i, collector.OpRead, collector.Hit, 2)
+			}
+		})
+		s.Finish()
+		if in := only(t, s.Report(), report.Stampede); in.OriginLoads != want {
+			t.Errorf("with %d reads: %d loads, want %d", reads, in.OriginLoads, want)
+		}
+	}
+}
+
 func TestADetectorThatHasSeenNothingAnswers(t *testing.T) {
 	d := detector.New(newTimeline().config)
 	quiet(t, d.Report())

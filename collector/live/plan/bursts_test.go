@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"math/rand/v2"
 	"testing"
 	"time"
 
@@ -106,6 +107,30 @@ func TestFillsAreCountedAsFarAsTheBudgetGoes(t *testing.T) {
 		if weighed, open := watch(saturated, every); weighed < fills*3/4 || weighed > fills*5/4 || open > saturated.all {
 			t.Errorf("on a saturated node, %d fills count as %d, after windows of %v", fills, weighed, open)
 		}
+	}
+}
+
+// A saturated server serves its pipelines first, so other clients' fills come only while a window overruns.
+func TestFillsThatComeLateInAWindowStandForThoseUnseen(t *testing.T) {
+	const overrun, served = 8 * time.Millisecond, 6 * time.Millisecond
+	p := New(DefaultBudget, instant(0), rand.New(rand.NewPCG(1, 0)))
+	p.Attach(Load{Known: true, CommandRate: 500_000, InputRate: 500_000 * smallRequest, Clients: 50}, instant(0))
+	p.windows.overrun = overrun
+	p.windows.bursts.note(&collector.Event{Hash: 7}, instant(0), saturated)
+	p.windows.bursts.missAt(7, 0, 10, 200)
+	var weighed uint32
+	for at := 2000; at < 4000; at++ {
+		if span, _ := p.Open(instant(at)); span == 0 {
+			continue
+		}
+		if b := p.windows.bursts.of(7); b != nil {
+			weighed += b.see(&collector.Event{Op: collector.OpSet}, served, instant(at).Add(served))
+		}
+		at += int((focusStep + overrun).Milliseconds())
+		p.Close(instant(at), 0)
+	}
+	if weighed < 140 || weighed > 200 {
+		t.Errorf("200 fills count as %d", weighed)
 	}
 }
 

@@ -20,7 +20,11 @@ const (
 )
 
 // means is how long the reserve could keep a window open: all of it, and the part that may be spent on a chance.
-type means struct{ all, spare time.Duration }
+type means struct {
+	all, spare time.Duration
+	// overrun is how much longer than planned a window stays open. On a saturated server that is most of it.
+	overrun time.Duration
+}
 
 // burst is a run of misses whose fills are worth counting. They begin when the misses stop, and go on
 // for about as long. Windows cover as much of that time as the budget allows, and each fill in them
@@ -104,14 +108,14 @@ func (b *burst) nextStep(now time.Time, means means) time.Time {
 	if b.share >= 1 || b.seenTo.Before(b.last) {
 		return now
 	}
-	return b.seenTo.Add(time.Duration(float64(focusStep) * (1/b.share - 1)))
+	return b.seenTo.Add(time.Duration(float64(focusStep+means.overrun) * (1/b.share - 1)))
 }
 
-// open shares out the time that has gone unseen among the first fills of a window.
-func (b *burst) open(now time.Time, planned time.Duration) {
+// open shares out the time that has gone unseen among the first fills of a window that is likely to last for so long.
+func (b *burst) open(now time.Time, lasting time.Duration) {
 	unseen := min(now.Sub(b.last), now.Sub(b.seenTo))
 	if b.weightFor = max(unseen, focusStep); b.share < 1 {
-		b.weightFor = min(b.weightFor, planned)
+		b.weightFor = min(b.weightFor, lasting)
 	}
 	b.weight = 1 + unseen.Seconds()/b.weightFor.Seconds()
 }

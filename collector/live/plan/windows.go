@@ -87,7 +87,7 @@ func (p *Planner) keptForFills() time.Duration {
 
 func (p *Planner) means() means {
 	buys := func(budget time.Duration) time.Duration { return time.Duration(float64(budget) / p.windowCost()) }
-	return means{all: buys(p.budget.reserve), spare: buys(p.budget.reserve - p.keptForFills())}
+	return means{all: buys(p.budget.reserve), spare: buys(p.budget.reserve - p.keptForFills()), overrun: p.windows.overrun}
 }
 
 // Open returns how long a window should last from now, or else how long to wait before asking again.
@@ -111,7 +111,7 @@ func (p *Planner) Open(now time.Time) (span, wait time.Duration) {
 		return 0, max(min(again.Sub(now), w.next.Sub(now)), time.Millisecond)
 	}
 	for _, b := range w.bursts.bursts {
-		b.open(now, w.planned)
+		b.open(now, w.planned+w.overrun)
 	}
 	return w.planned, 0
 }

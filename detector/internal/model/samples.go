@@ -22,8 +22,9 @@ const (
 	// If the fills in windows each stand for sparseWeight or more, MONITOR's budget may have run out in mid-run, so that
 	// their weights add up to too little.
 	sparseWeight = 2.5
-	// Fills and reads that are within evenPace of each other come one for one.
-	evenPace = 1.5
+	// Fills come one for one with reads if there is one for evenPace of them. That says something only if those reads stand for a
+	// quarter of the misses or more, so that the key is still read much as it was.
+	evenPace, stillReadShare = 1.5, 4
 	// A key is mostly read if it has more than readsPerWrite reads for each write.
 	readsPerWrite = 10
 	// The fills of a run surely stand for their weight less leastSigmas standard deviations. They agree with its misses within agreeSigmas.
@@ -65,7 +66,7 @@ func (m *Model) estimateLoads(r *Run) uint64 {
 	byChance := float64(r.Misses-loads) <= agreeSigmas*math.Sqrt(float64(r.Misses)*max(meanWeight-1, 0))
 	// A saturated server serves less while a window is open, which lowers the count of fills and that of reads alike.
 	fills, reads := float64(s.Fills), float64(r.LaterReads)
-	oneForOne := meanWeight > 1 && reads <= evenPace*fills && fills <= evenPace*reads
+	oneForOne := meanWeight > 1 && reads <= evenPace*fills && stillReadShare*reads*meanWeight >= float64(r.Misses)
 	if r.Over && !s.Guessed && (byChance || oneForOne || meanWeight >= sparseWeight && r.KeptPace()) {
 		loads = r.Misses
 	}

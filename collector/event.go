@@ -140,7 +140,8 @@ type Event struct {
 	clientLen uint8
 	hiddenLen uint8 // of what SetHidden stores after the client
 
-	Op Op
+	Op   Op
+	Verb Verb
 	// Part is a small hash of the fields or members of an OpAdd, in any order. It tells one load that is
 	// stored in several commands from several loads. A read of fields whose reply is seen has it too.
 	Part    uint16

@@ -47,14 +47,15 @@ const (
 // DefaultThresholds returns the thresholds that hold unless the user sets others.
 func DefaultThresholds() Thresholds {
 	return Thresholds{
-		HotKeyRate:    1000,
-		HotKeyFor:     2 * time.Second,
-		StampedeLoads: 10,
-		WaveKeys:      200,
-		ScanRate:      20,
-		ScanFor:       3 * time.Second,
-		AvalancheKeys: 30,
-		PopularRate:   20,
-		CriticalLoads: 500,
+		HotKeyRate:      1000,
+		HotKeyFor:       2 * time.Second,
+		StampedeLoads:   10,
+		WaveKeys:        200,
+		ScanRate:        20,
+		ScanFor:         3 * time.Second,
+		AvalancheKeys:   30,
+		PopularRate:     20,
+		CriticalSeconds: 30,
+		CriticalLoads:   500,
 	}
 }

@@ -111,8 +111,8 @@ func (d *ticks) Tick(at eventtime.Time) {
 			}
 			return busy
 		})
-		d.incidents.DrawTimelines()
 	}
+	d.incidents.Review(at)
 	if m.Tidy(at); m.Ending {
 		d.sql.ReviewAttributions()
 	}

@@ -36,6 +36,7 @@ const (
 	CauseEviction     Cause = "eviction"
 	CauseColdStart    Cause = "cold_start"
 	CauseSlotRollover Cause = "slot_rollover"
+	CauseUnknown      Cause = "unknown"
 	CauseFlush        Cause = "flush"    // of an avalanche
 	CauseRestart      Cause = "restart"  // of an avalanche
 	CauseFailover     Cause = "failover" // of an avalanche
@@ -47,8 +48,12 @@ type Incident struct {
 	Cache    string   `json:"cache,omitempty"`
 	Kind     Kind     `json:"kind"`
 	Severity Severity `json:"severity"`
-	Cause    Cause    `json:"cause,omitempty"`
-	Node     string   `json:"node,omitempty"`
+	// Standing is true for a hot key or a flow of absent ids that is part of the ordinary day. It is in no total, and never critical.
+	Standing bool  `json:"standing,omitempty"`
+	Cause    Cause `json:"cause,omitempty"`
+	// Trigger is the write that set it off, if one was seen.
+	Trigger Trigger `json:"trigger,omitzero"`
+	Node    string  `json:"node,omitempty"`
 	// Slot is the key's hash slot, in a cluster.
 	Slot *int   `json:"slot,omitempty"`
 	DB   uint32 `json:"db"`
@@ -58,6 +63,10 @@ type Incident struct {
 	OneField bool `json:"one_field,omitempty"`
 	// Pattern is, for an avalanche, the one that was reloaded most.
 	Pattern string `json:"pattern,omitempty"`
+	// AlsoPatterns names some other patterns that the same scan or loss took in. AlsoKeys names some keys that were
+	// loaded many times: by the same loads as a stampede's Key, or as part of a wave or an avalanche.
+	AlsoPatterns []string `json:"also_patterns,omitempty"`
+	AlsoKeys     []string `json:"also_keys,omitempty"`
 
 	Start time.Time `json:"start"`
 	// End is zero while the incident lasts.
@@ -65,6 +74,14 @@ type Incident struct {
 	DetectedAt time.Time `json:"detected_at"`
 
 	OriginLoads uint64 `json:"origin_loads"`
+	// OriginSeconds is the time that they took, by the log or else by load times. It is zero if neither is known.
+	OriginSeconds float64 `json:"origin_seconds,omitempty"`
+	// NormalRate is the level of a standing condition, or the level above which an incident is counted: in commands a
+	// second for a hot key, otherwise in origin loads.
+	NormalRate float64 `json:"normal_per_second,omitempty"`
+	// InIDOrder is true for a scan that walks through ids, and FewClients for one from a small share of the pattern's clients.
+	InIDOrder  bool `json:"in_id_order,omitempty"`
+	FewClients bool `json:"few_clients,omitempty"`
 	// Estimated is true when the counts rest on samples.
 	Estimated bool `json:"estimated,omitempty"`
 	// Unconfirmed is true when the loads are inferred from misses alone.
@@ -117,6 +134,17 @@ func (i *Incident) Open() bool { return i.End.IsZero() }
 // LogOnly reports whether the incident shows only in the database's log.
 func (i *Incident) LogOnly() bool {
 	return i.Key == "" && i.Pattern == "" && i.Query != "" && i.Kind != Avalanche
+}
+
+// Trigger is a write that set off an incident. A field that was not seen is empty, as is a flush's Key.
+type Trigger struct {
+	Command string `json:"command,omitempty"`
+	// Key is the one that was written: the version or tag, or one of those that were deleted.
+	Key string `json:"key,omitempty"`
+	// Client is a host.
+	Client string `json:"client,omitempty"`
+	// Keys is the number that were deleted, if it was many.
+	Keys uint64 `json:"keys,omitempty"`
 }
 
 // Defence names a protection that falls short.

@@ -9,7 +9,7 @@ import (
 
 // Report is an immutable snapshot of all that the detector knows. Its lists are never nil.
 //
-// Fields named Key and Pattern hold raw bytes, which must be masked and escaped on the way out.
+// Fields named Key and Pattern, or AlsoKeys and AlsoPatterns, hold raw bytes, which must be masked and escaped on the way out.
 // No other field ever holds a key or a part of one. Fields named Cache are empty unless caches have names.
 type Report struct {
 	// Start and End are the first and the latest event time; zero if no event had a time.

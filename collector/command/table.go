@@ -13,6 +13,7 @@ import (
 type Command struct {
 	name   string
 	packed uint64
+	verb   collector.Verb
 
 	// emit adds the events. It is nil for a command that gives none.
 	emit func(*Translator)
@@ -50,6 +51,9 @@ const (
 
 // Effect says what c does to its connection.
 func (c *Command) Effect() Effect { return c.effect }
+
+// Verb returns c's name as an event carries it.
+func (c *Command) Verb() collector.Verb { return c.verb }
 
 // Known reports whether c is in the table.
 func (c *Command) Known() bool { return c != unknown }
@@ -239,7 +243,7 @@ func index(rows map[string]Command) *[1 << slotBits]*Command {
 	for names, row := range rows {
 		for name := range strings.FieldsSeq(names) {
 			c := row
-			c.name, c.packed, c.reply = name, pack([]byte(name)), replies[name]
+			c.name, c.packed, c.reply, c.verb = name, pack([]byte(name)), replies[name], collector.VerbOf(name)
 			i := slot(c.packed)
 			for table[i] != nil {
 				i = (i + 1) % uint64(len(table))

@@ -162,7 +162,7 @@ func (t *Translator) End(b *collector.Batch) {
 
 func (t *Translator) add(op collector.Op, key Arg) *collector.Event {
 	e := t.Add(t.batch, op, key)
-	e.Flags |= t.cmd.flags
+	e.Flags, e.Verb = e.Flags|t.cmd.flags, t.cmd.verb
 	return e
 }
 

@@ -70,7 +70,7 @@ func (r *Reader) readPlainLines() {
 
 		hash, conn := collector.HashKey(db, key), collector.ConnID(w[client:clientEnd])
 		e := r.batch.Add(key, w[client:clientEnd])
-		e.Time, e.Hash, e.Conn, e.DB, e.Op = now, hash, conn, db, known.op
+		e.Time, e.Hash, e.Conn, e.DB, e.Op, e.Verb = now, hash, conn, db, known.op, known.cmd.Verb()
 		r.labels.label(e, known.cmd)
 		r.batch.Commands++
 		r.clock.last, r.labels.unsure, in.Line = now, false, in.Line+1
@@ -145,7 +145,7 @@ func (r *Reader) readPlainKeys(cmd *command.Command, op collector.Op, s []byte) 
 		if end == len(s) || s[end] != '"' {
 			break
 		}
-		r.translator.Add(b, op, command.Whole(s[2:end]))
+		r.translator.Add(b, op, command.Whole(s[2:end])).Verb = cmd.Verb()
 		s = s[end+1:]
 	}
 	if len(s) > 0 && string(s) != "\r" {

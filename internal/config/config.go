@@ -232,6 +232,7 @@ func thresholds(t *detector.Thresholds, more ...field) reader {
 		{"synchronized_expiry", mapping(field{"keys", count(&t.WaveKeys, 2)})},
 		{"penetration", mapping(field{"rate", rate(&t.ScanRate)}, field{"for", duration(&t.ScanFor)})},
 		{"popular_rate", rate(&t.PopularRate)},
+		{"critical_seconds", amount(&t.CriticalSeconds, "a number of seconds")},
 		{"critical_loads", count(&t.CriticalLoads, 1)},
 	}, more...)...)
 }

@@ -33,7 +33,7 @@ null_markers:
   keys: ["product:null:{id}", '\{shop}:none:*']
   values: [null, 0, "", NONE, !!binary gAROLg==]
 `
-	top := detector.Thresholds{HotKeyRate: 2500, HotKeyFor: 5 * time.Second, StampedeLoads: 10, WaveKeys: 50, ScanRate: 7.5, ScanFor: 30 * time.Second, AvalancheKeys: 99, PopularRate: 5, CriticalLoads: 500}
+	top := detector.Thresholds{HotKeyRate: 2500, HotKeyFor: 5 * time.Second, StampedeLoads: 10, WaveKeys: 50, ScanRate: 7.5, ScanFor: 30 * time.Second, AvalancheKeys: 99, PopularRate: 5, CriticalSeconds: 30, CriticalLoads: 500}
 	products, carts := top, top
 	products.StampedeLoads, carts.StampedeLoads, carts.CriticalLoads = 3, 3, 7
 	want := &Config{

@@ -126,11 +126,13 @@ func (v value) number() (float64, bool) {
 	return f, err == nil && f <= maxNumber
 }
 
-func rate(to *float64) reader {
+func rate(to *float64) reader { return amount(to, "a number a second") }
+
+func amount(to *float64, what string) reader {
 	return func(v value) error {
 		f, ok := v.number()
 		if !ok || f < 1 {
-			return v.mustBe("a number a second from 1 to 1000000000, with no unit")
+			return v.mustBe(what + " from 1 to 1000000000, with no unit")
 		}
 		*to = f
 		return nil

@@ -19,10 +19,22 @@ func (m *Masker) Incident(i report.Incident) report.Incident {
 		i.Slot = nil
 	}
 	i.Key, i.Pattern, i.Node = key, pattern, Printable(i.Node)
+	i.Trigger.Key, i.Trigger.Client = m.Key(i.Trigger.Key), Printable(i.Trigger.Client)
+	i.AlsoKeys, i.AlsoPatterns = shown(i.AlsoKeys, m.Key), shown(i.AlsoPatterns, m.Pattern)
 	i.Cache, i.Query = Printable(i.Cache), Printable(i.Query)
 	i.Clients = printable(i.Clients, func(c *report.Client) *string { return &c.Host })
 	i.Advice = printable(i.Advice, func(a *report.Advice) *string { return &a.Why })
 	return i
+}
+
+// shown returns what may be shown of some names.
+func shown(names []string, show func(string) string) (out []string) {
+	for _, name := range names {
+		if name = show(name); name != "" {
+			out = append(out, name)
+		}
+	}
+	return out
 }
 
 // hidesSlot takes a sealed key's slot 0 for one that was withheld.

@@ -16,8 +16,6 @@ import (
 
 const (
 	step = eventtime.Step
-	// criticalSpan is the span within which loads add up to a critical incident.
-	criticalSpan = 10 * time.Second
 	// keyCountAge is how old a pattern's count of keys may be in an incident of one key. Counting is slow.
 	keyCountAge = 2 * time.Second
 )
@@ -37,12 +35,14 @@ type Incident struct {
 
 	// seenLoads are the loads that Redis showed, and expected those still to come that OriginLoads already includes.
 	seenLoads, expected uint64
-	criticalLoads       uint64
 	loads               eventtime.Series
+	thresholds          *model.Thresholds
+	cost                cost
+	parts               parts
 	// countedTo is how far CountSteps has come.
 	countedTo eventtime.Time
-	// announced is true once the incident is in the totals, and listed if it is also in the log.
-	announced, listed bool
+	// counted is true once the incident is in the totals, and listed once it is in the log.
+	counted, listed bool
 }
 
 // SeenLoads returns the number of loads that Redis showed.
@@ -66,7 +66,7 @@ func (l *Log) OfKey(kind report.Kind, t *model.TrackedKey, start eventtime.Time)
 
 func (l *Log) prepare(kind report.Kind, p *model.Pattern, subject uint64, start eventtime.Time, keyCountAge time.Duration) *Incident {
 	m, in := l.model, l.Unseen(kind, subject, start)
-	in.Subject, in.criticalLoads, in.Chart = p, uint64(p.Thresholds.CriticalLoads), ChartOf(&p.History.History)
+	in.Subject, in.thresholds, in.Chart = p, p.Thresholds, ChartOf(&p.History.History)
 	in.Node, in.DB, in.Pattern, in.Estimated, in.PatternKeys = p.Node, p.DB, p.Name, m.Sampling(), p.CountKeys(m.Now, keyCountAge)
 	in.ReadRate, _ = p.UsualRate(&p.History.Reads, start)
 	if _, period, ok := p.Slots.NextTurn(m.Now); ok {
@@ -79,7 +79,7 @@ func (l *Log) prepare(kind report.Kind, p *model.Pattern, subject uint64, start 
 func (l *Log) Unseen(kind report.Kind, subject uint64, start eventtime.Time) *Incident {
 	return &Incident{
 		Incident: report.Incident{ID: l.ID(kind, subject, start), Kind: kind, Severity: report.Warning, Start: start.UTC()},
-		Began:    start, criticalLoads: uint64(l.model.Config.Thresholds.CriticalLoads),
+		Began:    start, thresholds: &l.model.Config.Thresholds,
 	}
 }
 
@@ -113,15 +113,12 @@ func (l *Log) add(in *Incident, at eventtime.Time, loads uint64) {
 	in.loads.Add(at, loads)
 	end := at.Add(step)
 	in.PeakRate = max(in.PeakRate, float64(eventtime.LastSecond(&in.loads, end)))
-	worsened := in.Severity != report.Critical && in.OriginLoads >= in.criticalLoads && in.loads.Sum(end.Add(-criticalSpan), end) >= in.criticalLoads
-	if worsened {
-		in.Severity = report.Critical
+	in.cost.worst = max(in.cost.worst, in.loads.Sum(end.Add(-criticalSpan), end))
+	if in.counted {
+		l.total(in.Kind).OriginLoads += loads
 	}
-	if in.announced {
-		total := l.total(in.Kind)
-		if total.OriginLoads += loads; worsened {
-			total.Critical++
-		}
+	if in.parts.adds {
+		l.add(in.parts.lead, at, loads)
 	}
 }
 

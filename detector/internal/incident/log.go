@@ -17,7 +17,7 @@ const (
 
 // Log holds the open incidents, a bounded history and the totals.
 type Log struct {
-	// Opening is sent before an incident is announced, and Ending before it goes into the history.
+	// Opening is sent before an incident is announced or joins another, and Ending before it goes into the history.
 	Opening, Ending model.Signal[*Incident]
 
 	model    *model.Model
@@ -26,6 +26,8 @@ type Log struct {
 
 	open  []*Incident
 	ended []report.Incident
+	// held are those that wait to see whether they are part of another.
+	held []*Incident
 	// endedKeys holds the keys of those that have ended, to spare most new ones a search among them.
 	endedKeys map[string]bool
 	// settling holds those that have ended, and whose timeline is not complete.
@@ -46,19 +48,31 @@ func NewLog(m *model.Model, cache string, announce func(report.Incident)) *Log {
 
 func (l *Log) total(kind report.Kind) *report.KindTotal { return l.totals[kind] }
 
-// Open announces an incident. One that a replay has shown before is left out, and one that finds the log full
-// is only counted in the totals. The judge goes on with either as usual.
+// Open announces an incident, unless it is part of another. One that a replay has shown before is left out, and one that
+// finds the log full is only counted in the totals. The judge goes on with any of them as usual.
 func (l *Log) Open(in *Incident) {
 	if l.model.Replayed && l.endedKeys[in.Key] && slices.ContainsFunc(l.ended, func(past report.Incident) bool { return past.ID == in.ID }) {
 		return
 	}
-	l.Opening.Send(in)
-	in.Cache, in.DetectedAt, in.announced = l.cache, max(l.model.Now, in.Began).UTC(), true
-	l.linkRepeat(in)
-	total := l.total(in.Kind)
-	total.Incidents++
-	if total.OriginLoads += in.OriginLoads; in.Severity == report.Critical {
-		total.Critical++
+	if lead := l.leadOf(in); lead != nil {
+		l.Join(in, lead)
+		return
+	}
+	if l.Opening.Send(in); !l.hold(in) {
+		l.list(in)
+	}
+}
+
+func (l *Log) list(in *Incident) {
+	in.Cache, in.DetectedAt = l.cache, max(l.model.Now, in.Began).UTC()
+	if !in.Standing {
+		l.linkRepeat(in)
+		l.grade(in)
+		total := l.total(in.Kind)
+		total.Incidents, in.counted = total.Incidents+1, true
+		if total.OriginLoads += in.OriginLoads; in.Severity == report.Critical {
+			total.Critical++
+		}
 	}
 	if len(l.open) == maxOpen {
 		l.dropped++
@@ -73,14 +87,23 @@ func (l *Log) Open(in *Incident) {
 	}
 }
 
-// End closes an incident as of the given time.
+// End closes an incident as of the given time, or once its parts have ended too.
 func (l *Log) End(in *Incident, at eventtime.Time) {
-	if !in.listed {
+	if in.parts.endAt = max(in.parts.endAt, at, in.Began); in.parts.open > 0 {
+		in.parts.over = true
 		return
 	}
-	in.Ended = max(at, in.Began)
+	in.Ended = in.parts.endAt
 	in.End = in.Ended.UTC()
 	l.Ending.Send(in)
+	if l.leave(in); in.listed {
+		l.retire(in)
+	}
+}
+
+// retire moves an incident that has ended to the history.
+func (l *Log) retire(in *Incident) {
+	l.grade(in)
 	l.open = slices.DeleteFunc(l.open, func(other *Incident) bool { return other == in })
 	if len(l.ended) == maxEnded {
 		l.trim()
@@ -99,9 +122,24 @@ func (l *Log) End(in *Incident, at eventtime.Time) {
 	}
 }
 
+// Review is for every tick, after the judges' own.
+func (l *Log) Review(at eventtime.Time) {
+	l.reviewHeld()
+	for _, in := range l.open {
+		l.grade(in)
+	}
+	if l.model.Every(time.Second, at) {
+		l.drawTimelines()
+	}
+}
+
+// Busy reports whether Review has work to do.
+func (l *Log) Busy() bool { return len(l.settling) > 0 || len(l.held) > 0 }
+
 // Amend brings the record of an incident up to date, if it has ended.
 func (l *Log) Amend(in *Incident) {
-	for i := len(l.ended) - 1; i >= 0 && in.Ended != 0; i-- {
+	l.grade(in)
+	for i := len(l.ended) - 1; i >= 0 && in.Ended != 0 && in.listed; i-- {
 		if l.ended[i].ID == in.ID {
 			l.ended[i] = in.snapshot()
 			return
@@ -126,7 +164,7 @@ func (l *Log) Withdraw(wrong func(*report.Incident) bool) {
 		return
 	}
 	l.ended = slices.DeleteFunc(l.ended, func(in report.Incident) bool {
-		if !wrong(&in) {
+		if in.Standing || !wrong(&in) {
 			return false
 		}
 		total := l.total(in.Kind)

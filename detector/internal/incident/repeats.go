@@ -18,7 +18,7 @@ const (
 // sameSubject reports whether two incidents, or an incident and a forecast, concern the same thing.
 // A time-slot key has a new name each time, so there the pattern has to do.
 func sameSubject(i *report.Incident, kind report.Kind, cause report.Cause, db uint32, key, pattern string) bool {
-	if i.Kind != kind || i.DB != db || i.Pattern != pattern && kind != report.Avalanche {
+	if i.Kind != kind || i.Standing || i.DB != db || i.Pattern != pattern && kind != report.Avalanche {
 		return false
 	}
 	if cause == report.CauseSlotRollover && i.Cause == cause {

@@ -54,9 +54,9 @@ func (l *Log) draw(in *Incident) {
 	in.Timeline = &report.Timeline{Start: from.UTC(), StepSeconds: step.Seconds(), Reads: counts(c.Reads), Misses: counts(c.Misses), Fills: counts(c.Fills)}
 }
 
-// DrawTimelines is for once a second. An incident that has just ended is followed for a little longer,
+// drawTimelines is for once a second. An incident that has just ended is followed for a little longer,
 // to show the calm after it.
-func (l *Log) DrawTimelines() {
+func (l *Log) drawTimelines() {
 	for _, in := range l.open[max(len(l.open)-maxTimelines, 0):] {
 		l.draw(in)
 	}
@@ -69,6 +69,3 @@ func (l *Log) DrawTimelines() {
 		return true
 	})
 }
-
-// Busy reports whether a timeline has yet to be completed.
-func (l *Log) Busy() bool { return len(l.settling) > 0 }

@@ -79,6 +79,21 @@ func (t *Clients) Hosts() int {
 	return len(t.clients)
 }
 
+// Resembles reports whether most of the loads of each tally come from hosts that the other has too, or either is unknown.
+func (t *Clients) Resembles(other *Clients) bool {
+	return t == nil || other == nil || t.mostlyAmong(other) && other.mostlyAmong(t)
+}
+
+func (t *Clients) mostlyAmong(other *Clients) bool {
+	var all, shared uint64
+	for _, c := range t.clients {
+		if all += c.Loads; slices.ContainsFunc(other.clients, func(o report.Client) bool { return o.Host == c.Host }) {
+			shared += c.Loads
+		}
+	}
+	return 2*shared >= all || len(other.clients) == 0
+}
+
 // Busiest returns the hosts with the most loads.
 func (t *Clients) Busiest() []report.Client {
 	return slices.Clone(t.sorted()[:min(len(t.clients), namedClients)])

@@ -55,6 +55,8 @@ type Thresholds struct {
 	AvalancheKeys int
 	// PopularRate is the reads a second from which a key or a pattern is worth a forecast.
 	PopularRate float64
-	// CriticalLoads is the number of origin loads within 10 s that makes an incident critical.
-	CriticalLoads int
+	// An incident is critical from CriticalSeconds of the origin's time within 10 s, or from CriticalLoads origin loads
+	// within 10 s unless the log shows them to be cheap.
+	CriticalSeconds float64
+	CriticalLoads   int
 }

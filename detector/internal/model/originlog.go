@@ -43,6 +43,9 @@ type logLink struct {
 // UseLog makes the model tell a log of misses, and ask it about them.
 func (m *Model) UseLog(log OriginLog) { m.log.OriginLog = log }
 
+// HasLog reports whether a database's log is read.
+func (m *Model) HasLog() bool { return m.log.OriginLog != nil }
+
 // LogProvesLoads reports whether a pattern's misses that go unfilled are seen to reach the database.
 func (m *Model) LogProvesLoads(p *Pattern) bool {
 	return m.log.OriginLog != nil && m.log.ProvesLoads(p)

@@ -156,6 +156,8 @@ const (
 	ProcessLock Defence = "process_lock"
 	// ShortLock is a shared lock that expires before the load ends.
 	ShortLock Defence = "short_lock"
+	// Recheck is a second look at the key after the load, so that all load and only the first writes.
+	Recheck Defence = "recheck"
 	// NarrowJitter is jitter that still lets keys expire together.
 	NarrowJitter Defence = "narrow_jitter"
 	// UnusedMarkers are null markers for ids that never come again.

@@ -93,6 +93,8 @@ const (
 	ClassData Class = iota
 	ClassNull       // a marker for "this does not exist"
 	ClassFlag       // a bare yes or no, such as 1 or true
+	// ClassCommon is small data that, but for its numbers, has lately been stored under many other keys.
+	ClassCommon
 )
 
 // Flags qualify an event.

@@ -179,7 +179,7 @@ func (m *Message) readEvent(b *collector.Batch, unit int64) {
 		return
 	}
 	op, outcome, class, fields := collector.Op(head[0]>>4), collector.Outcome(head[0]>>2&3), collector.Class(head[0]&3), head[1]
-	if !op.Known() || outcome > collector.Miss || class > collector.ClassFlag || fields > allFields {
+	if !op.Known() || outcome > collector.Miss || fields > allFields {
 		c.fail()
 	}
 	at, k := m.readTime(unit), m.readKey()
@@ -202,6 +202,9 @@ func (m *Message) readEvent(b *collector.Batch, unit int64) {
 	}
 	if fields&hasPart != 0 {
 		e.Part = uint16(c.upTo(math.MaxUint16))
+	}
+	if fields&hasVerb != 0 {
+		e.Verb = collector.Verb(c.upTo(math.MaxUint8))
 	}
 	if k.masked {
 		e.Flags |= collector.Masked

@@ -85,6 +85,9 @@ func (c *Encoder) addEvent(b *collector.Batch, e *collector.Event, unit collecto
 	if part != 0 {
 		c.run, fields = binary.AppendUvarint(c.run, uint64(part)), fields|hasPart
 	}
+	if e.Verb != 0 {
+		c.run, fields = binary.AppendUvarint(c.run, uint64(e.Verb)), fields|hasVerb
+	}
 	if c.run[fieldsAt] = fields; keyed && c.opts.Rehash {
 		e.Hash = c.opts.Secret.key(e.Hash)
 	}

@@ -34,6 +34,9 @@ func lines(b *collector.Batch) (out []string) {
 		}
 		out = append(out, fmt.Sprintf("%s %d op=%d db=%d %q hash=%x client=%q conn=%x ttl=%v size=%d weight=%d part=%d flags=%x outcome=%d class=%d",
 			b.Node, e.Time, e.Op, e.DB, b.Key(e), e.Hash, b.Client(e), e.Conn, e.TTL, e.Size, e.Weight, e.Part, e.Flags, e.Outcome, e.Class))
+		if e.Verb != 0 {
+			out[len(out)-1] += " " + e.Command()
+		}
 	}
 	for i := range b.Statements {
 		s := &b.Statements[i]
@@ -68,10 +71,11 @@ func randomBatch(r *rand.Rand, events, longestKey int) *collector.Batch {
 		if r.IntN(2) == 0 {
 			key = fmt.Append(nil, "product:", r.IntN(50))
 		}
-		e := addEvent(b, time.Duration(r.Int64N(1e9)), collector.Op(r.IntN(int(collector.OpRestart)+1)), r.Uint32N(2), string(key), fmt.Sprint("10.0.0.1:", r.IntN(9000)))
+		e := addEvent(b, time.Duration(r.Int64N(1e9)), collector.Op(r.IntN(int(collector.OpLoad)+1)), r.Uint32N(2), string(key), fmt.Sprint("10.0.0.1:", r.IntN(9000)))
 		if r.IntN(4) == 0 {
 			e.TTL, e.Size, e.Weight, e.Part, e.Conn = time.Duration(r.Int64()), r.Uint32(), r.Uint32N(3), uint16(r.Uint32()), r.Uint32N(3)
-			e.Flags, e.Outcome, e.Class = collector.Flags(r.Uint32())&^collector.Masked, collector.Outcome(r.IntN(3)), collector.Class(r.IntN(3))
+			e.Flags, e.Outcome, e.Class = collector.Flags(r.Uint32())&^collector.Masked, collector.Outcome(r.IntN(3)), collector.Class(r.IntN(4))
+			e.Verb = collector.Verb(r.IntN(30))
 		}
 	}
 	for range r.IntN(5) {
@@ -174,6 +178,10 @@ func sample() []*collector.Batch {
 	fill.TTL, fill.Size, fill.Flags, fill.Class, fill.Weight, fill.Part = time.Minute, 300, collector.IfAbsent, collector.ClassNull, 5, 9
 	flush := addEvent(cache, 3*time.Millisecond, collector.OpFlush, 0, "", "")
 	flush.Hash, flush.Conn = 0, 0
+	common := addEvent(cache, 4*time.Millisecond, collector.OpSet, 0, "tags:7", "10.0.0.8:5001")
+	common.Size, common.Class, common.Verb = 2, collector.ClassCommon, collector.VerbOf("setex")
+	addEvent(cache, 5*time.Millisecond, collector.OpDelete, 0, "tags:7", "10.0.0.8:5001").Verb = collector.VerbOf("unlink")
+	addEvent(cache, 6*time.Millisecond, collector.OpLoad, 0, "tags:7", "10.0.0.8:5001").TTL = 40 * time.Millisecond
 
 	log.Node, log.State = "postgresql.log", &collector.SourceState{Up: true, Log: true}
 	s := addStatement(log, 500*time.Microsecond, "SELECT * FROM sessions WHERE id = ?", collector.HashLiteral([]byte("hunter2")))

@@ -3,6 +3,7 @@ package keyshape
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 )
 
@@ -18,6 +19,11 @@ func newTree(room int) (*Tree[string], map[string]bool) {
 			return &glob
 		},
 		Merge: func(from, _ *string) { delete(live, *from) },
+		Rename: func(value *string, glob string) {
+			delete(live, *value)
+			*value, live[glob] = glob, true
+		},
+		Matters: func(glob *string) bool { return *glob == "product:*" },
 	}, live
 }
 
@@ -31,27 +37,37 @@ func word(r *rand.Rand) string {
 
 func TestOneKeyGivesItsPattern(t *testing.T) {
 	for key, want := range map[string]string{
-		"product:42":                   "product:*",
-		"product:-1":                   "product:*",
-		"product:null:42":              "product:null:*",
-		"display:home-best-sellers":    "display:*",
-		":1:display:home-best-sellers": ":1:display:*",
-		"acct/17/profile":              "acct/*/profile",
-		"keyv::keyv:product:1":         "keyv::keyv:product:*",
-		"app:product.1":                "app:product.*",
-		"user_42_profile":              "user_*_profile",
-		"key123":                       "key*",
-		"api:v2:orders:9":              "api:v2:orders:*",
-		"shop2:product:5":              "shop2:product:*",
-		"{user:42}:cart":               "{user:*}:cart",
-		"price:42:202605071230":        "price:*:*",
-		"rate:10.0.0.1:login":          "rate:*:login",
-		"user:kim@example.com:prefs":   "user:*:prefs",
-		"sess:QmFzZVNpeHRyRmVyVGVr":    "sess:*",
-		"상품:17":                        "상품:*",
-		"bin:\x00\xff:x":               "bin:*:x",
-		"a[1]*:x":                      "*:x",
-		"celery":                       "celery",
+		"product:42":                                 "product:*",
+		"product:-1":                                 "product:*",
+		"product:null:42":                            "product:null:*",
+		"display:home-best-sellers":                  "display:*",
+		":1:display:home-best-sellers":               ":1:display:*",
+		"acct/17/profile":                            "acct/*/profile",
+		"keyv::keyv:product:1":                       "keyv::keyv:product:*",
+		"app:product.1":                              "app:product.*",
+		"user_42_profile":                            "user_*_profile",
+		"key123":                                     "key*",
+		"api:v2:orders:9":                            "api:v2:orders:*",
+		"shop2:product:5":                            "shop2:product:*",
+		"{user:42}:cart":                             "{user:*}:cart",
+		"price:42:202605071230":                      "price:*:*",
+		"rate:10.0.0.1:login":                        "rate:*:login",
+		"user:kim@example.com:prefs":                 "user:*:prefs",
+		"sess:QmFzZVNpeHRyRmVyVGVr":                  "sess:*",
+		"상품:17":                                      "상품:*",
+		"bin:\x00\xff:x":                             "bin:*:x",
+		"a[1]*:x":                                    "*:x",
+		"1_safe_balances_0x9f86d081884c7d659a2f":     "*_safe_balances_*",
+		"app:shop-7-orders-42-page-3":                "app:shop-*-orders-*-page-*",
+		"code:x7k2-mnqz-9f3k":                        "code:*",
+		"links:ns0%3AApple_stone:count":              "links:*:count",
+		"page:Red apple pie":                         "page:*",
+		"page:42:Jean-Paul Sartre:html":              "page:*:*:html",
+		"wp:wp_query-1a688b44-0.00770300 1798909909": "wp:wp_query-*",
+		"app:user 42 profile":                        "app:user * profile",
+		"user 42 profile":                            "user * profile",
+		`App\Models\User:42`:                         "App?Models?User:*",
+		"celery":                                     "celery",
 		"celery-task-meta-deadbeef-cafe-4ece-bde2-1355867cbd01": "celery-task-meta-*",
 		"9f86d081884c7d659a2feaa0c55ad015:data":                 "*:data",
 	} {
@@ -92,6 +108,37 @@ func TestAFamilyIsLearnedDuringAFloodOfJunk(t *testing.T) {
 	}
 	if got != "order:*" {
 		t.Errorf("orders are in %q", got)
+	}
+}
+
+func TestAPatternOutlastsItsVersion(t *testing.T) {
+	for format, want := range map[string]string{
+		"product:v%d:7": "product:v*:*", "v%d:display:home": "v*:display:*", ":%d:product:7": ":*:product:*",
+		"app_%d:product:7": "app_*:product:*", "gen%d:7": "gen*:*", "list:abc-0.5 17989099%d": "list:abc-*",
+	} {
+		tree, live := newTree(10)
+		first := tree.Find(fmt.Appendf(nil, format, 98))
+		for version := 99; version <= 101; version++ {
+			if got := tree.Find(fmt.Appendf(nil, format, version)); got != first || *got != want || len(live) != 1 {
+				t.Errorf("%s with %d is in %q of %v, want %q", format, version, *got, live, want)
+			}
+		}
+	}
+}
+
+func TestAWordThatMattersIsNotSwallowed(t *testing.T) {
+	r := rand.New(rand.NewPCG(3, 3))
+	tree, _ := newTree(512)
+	tree.Find([]byte("product:42"))
+	tree.Find([]byte("order:42"))
+	for range 200 {
+		tree.Find([]byte(word(r) + ":7"))
+	}
+	got := []string{
+		*tree.Find([]byte("product:43")), *tree.Find([]byte("order:42")), *tree.FindBusy([]byte("order:42")), *tree.Find([]byte("order:43")),
+	}
+	if want := []string{"product:*", "*:*", "order:*", "order:*"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }
 
@@ -150,7 +197,7 @@ func TestShortcutsKeepPatternsApart(t *testing.T) {
 	tree, _ := newTree(512)
 	for i := range 200 {
 		for format, want := range map[string]string{
-			"key%d": "key*", "job%d": "job*", "api:v1:x:%d": "api:v1:x:*", "api:v2:x:%d": "api:v2:x:*",
+			"key%d": "key*", "job%d": "job*", "api:v1:x:%d": "api:v1:x:*", "api:v2:y:%d": "api:v2:y:*",
 			"u:%d:cart": "u:*:cart", "u:%d:name": "u:*:name", "t:3cb4223a-6619-4ece-bde2-%012d": "t:*",
 		} {
 			if got := *tree.Find(fmt.Appendf(nil, format, i)); got != want {

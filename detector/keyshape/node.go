@@ -56,6 +56,11 @@ func (n *node[T]) count(d doubt) (children int) {
 	return children
 }
 
+// holds reports whether a pattern that goes through n passes a test.
+func (n *node[T]) holds(test func(*T) bool) bool {
+	return n.value != nil && test(n.value) || slices.ContainsFunc(n.children, func(child *node[T]) bool { return child.holds(test) })
+}
+
 func (n *node[T]) forget(drop func(*T) bool) (empty bool) {
 	if n.value != nil && drop(n.value) {
 		n.value, n.example = nil, nil

@@ -97,15 +97,19 @@ func wordCase(text []byte) bool {
 	return capitals*4 <= len(text)
 }
 
-func isWord(text []byte) bool {
-	var all traits
+func traitsOf(text []byte) (all traits) {
 	for _, c := range text {
 		all |= byteTraits[c]
 	}
+	return all
+}
+
+func isWord(text []byte) bool {
+	all := traitsOf(text)
 	switch {
 	case len(text) == 0:
 		return true
-	case all&(digit|opaque) != 0, len(text) > 32, all&nonHex == 0 && len(text) >= 8:
+	case all&(digit|opaque|separator) != 0, len(text) > 32, all&nonHex == 0 && len(text) >= 8:
 		return false
 	case all&nonASCII != 0:
 		return utf8.Valid(text)

@@ -2,6 +2,7 @@ package keyshape
 
 import (
 	"bytes"
+	"slices"
 	"strings"
 
 	"github.com/zeebo/xxh3"
@@ -13,6 +14,8 @@ const (
 	// established is the number of keys that show a word to be a name, not an id.
 	established = 32
 	maxChildren = 192
+	// fewThatMatter is the most words in one place that are spared for their use. If more have it, they are alike.
+	fewThatMatter = 16
 )
 
 // doubt says how likely a word is to be an id in disguise, such as a user name.
@@ -34,15 +37,23 @@ type Tree[T any] struct {
 	Create func(glob string) *T
 	// Merge is called when a pattern turns out to be a case of a wider one. into may be nil.
 	Merge func(from, into *T)
+	// Rename is called when a pattern's version gives way to a *.
+	Rename func(value *T, glob string)
+	// Matters reports whether a pattern has had enough use to be no id's, though it has few keys.
+	Matters func(*T) bool
 
-	root    node[T]
-	label   []byte
+	root node[T]
+	// spelt, label and glob are room for the segment at hand, its node's label and the key's glob.
+	spelt, label, glob []byte
+
 	recent  [1024]candidate
 	retired []*node[T]
 	// full is true from a refusal by Create until a pattern has gone.
 	full bool
 	// settled is true if the latest key found all its nodes in place.
-	settled   bool
+	settled bool
+	// insist is true during FindBusy.
+	insist    bool
 	shortcuts [2048]shortcut[T]
 }
 
@@ -54,11 +65,12 @@ type candidate struct{ tag, keys uint16 }
 func (t *Tree[T]) Find(key []byte) *T {
 	frame, id := frameOf(key)
 	known := &t.shortcuts[frame%uint64(len(t.shortcuts))]
-	if known.frame == frame && known.value != nil {
+	if known.frame == frame && known.value != nil && !t.insist {
 		return known.value
 	}
 	t.settled = true
 	value, leaf := t.find(key)
+	t.insist = false
 	if t.settled && value != nil && id != nil && leaf.keys == established && !strings.Contains(leaf.glob, string(id)) {
 		*known = shortcut[T]{frame, value}
 	}
@@ -79,23 +91,40 @@ func (t *Tree[T]) Find(key []byte) *T {
 	return value
 }
 
+// FindBusy is Find for a key that must not be judged with strangers: a word of its that has an id behind it
+// stays a word, though others in its place have become *.
+func (t *Tree[T]) FindBusy(key []byte) *T {
+	t.insist = true
+	return t.Find(key)
+}
+
 func (t *Tree[T]) find(key []byte) (*T, *node[T]) {
 	var path [maxDepth + 1]*node[T]
-	n, depth, sawID := &t.root, 0, false
+	var s segment
+	n, depth, at := &t.root, 0, place{first: true}
 	// New nodes hang on the tree only once their pattern has room.
 	var fork, branch *node[T]
+	t.glob = t.glob[:0]
 	for rest := key; len(rest) > 0; depth++ {
-		var s segment
-		s, rest = cut(rest)
+		s, rest = cutAfter(&s, rest)
 		if depth == maxDepth {
 			s, rest = segment{traits: opaque}, nil
 		}
-		first := depth == 0 || depth == 1 && len(t.label) > 0 && byteTraits[t.label[0]] == separator
-		t.spell(&s, first, len(rest) == 0, sawID)
-		child := n.child(t.label)
+		at.last = len(rest) == 0
+		// All versions share a node, so that a key's pattern outlasts a bump.
+		start, end := s.version(at)
+		t.spelt = s.spell(t.spelt[:0], at)
+		fixed := bytes.IndexByte(t.spelt, '*') < 0
+		if t.label = append(t.label[:0], t.spelt...); end > 0 && fixed {
+			t.label = slices.Replace(t.label, start, end, '*')
+		} else if end > 0 {
+			t.label = append(append(t.label[:0], s.text[0], '*'), s.separators...)
+		}
+		child, keepsVersion := n.child(t.label), end > 0 && fixed
 		if child == nil {
 			t.settled = false
-			doubt := t.widen(n, &s, rest, first)
+			doubt := t.widen(n, &s, rest, at.first)
+			keepsVersion = keepsVersion && (doubt != wildcard || start == 0)
 			if child = n.child(t.label); child == nil {
 				if t.full && len(t.retired) == 0 {
 					return nil, nil
@@ -108,21 +137,25 @@ func (t *Tree[T]) find(key []byte) (*T, *node[T]) {
 				}
 			}
 		}
-		sawID = sawID || child.wild
+		if keepsVersion {
+			t.glob = append(t.glob, t.spelt...)
+		} else {
+			t.glob = append(t.glob, child.label...)
+		}
+		at.first, at.afterID = depth == 0 && len(s.text) == 0, at.afterID || child.wild && end == 0
 		n, path[depth] = child, child
 		n.keys = min(n.keys+1, established)
 	}
-	if n.value == nil {
-		var glob []byte
-		for _, step := range path[:depth] {
-			glob = append(glob, step.label...)
-		}
-		n.glob = string(glob)
+	switch {
+	case n.value == nil:
+		n.glob = string(t.glob)
 		if n.value = t.Create(n.glob); n.value == nil {
 			t.full = true
 			return nil, nil
 		}
 		n.example = bytes.Clone(key)
+	case n.glob != string(t.glob):
+		t.dropVersion(path[:depth])
 	}
 	if fork != nil {
 		fork.adopt(branch)
@@ -130,47 +163,16 @@ func (t *Tree[T]) find(key []byte) (*T, *node[T]) {
 	return n.value, n
 }
 
-// spell sets t.label to the glob for one segment, judged by its looks alone.
-func (t *Tree[T]) spell(s *segment, first, last, sawID bool) {
-	label := t.label[:0]
-	if start, end, varies := s.variable(first, last, sawID); varies {
-		label = append(append(append(label, s.text[:start]...), '*'), s.text[end:]...)
-	} else {
-		label = append(label, s.text...)
+// dropVersion puts a * in the glob of a pattern that has been seen with a second version.
+func (t *Tree[T]) dropVersion(path []*node[T]) {
+	t.glob = t.glob[:0]
+	for _, step := range path {
+		t.glob = append(t.glob, step.label...)
 	}
-	label = append(label, s.separators...)
-	t.label = label
-}
-
-// variable returns the part of the segment that a * stands for, if any.
-func (s *segment) variable(first, last, sawID bool) (start, end int, varies bool) {
-	switch {
-	case !s.holdsID():
-		return 0, len(s.text), last && !first && !sawID // display:home and display:sale are two of a kind
-	case first && !last && isNamespace(s):
-		return 0, 0, false
+	if leaf := path[len(path)-1]; leaf.glob != string(t.glob) {
+		leaf.glob = string(t.glob)
+		t.Rename(leaf.value, leaf.glob)
 	}
-	before, _, after := s.split()
-	if first && len(before) == 0 {
-		if stem := bytes.TrimRight(s.text, "0123456789"); len(stem) >= 3 && isWord(stem) {
-			before, after = stem, nil
-		}
-	}
-	return len(before), len(s.text) - len(after), true
-}
-
-// isNamespace reports whether a key's first segment, though it has digits, may be a constant
-// such as Django's version or "shop2".
-func isNamespace(s *segment) bool {
-	if s.traits&(opaque|nonASCII) != 0 || len(s.text) > 24 {
-		return false
-	}
-	if len(s.text) <= 2 {
-		return true
-	}
-	before, _, _ := s.split()
-	return len(before) == 0 && s.traits&nonHex != 0 && byteTraits[s.text[0]]&digit == 0 && len(s.text) < 16 ||
-		len(before) > 0 && len(s.text)-len(before) <= 12
 }
 
 // widen decides on a label that n has no child for, and turns it into * if n has seen too many.
@@ -187,18 +189,16 @@ func (t *Tree[T]) widen(n *node[T], s *segment, rest []byte, first bool) doubt {
 		return wildcard
 	case len(t.label) > 0 && t.label[0] == '*' && len(t.label) <= 1+len(s.separators):
 		return wildcard
-	case !s.holdsID() && (idFollows || first && len(s.separators) > 0):
+	case !s.holdsID() && (idFollows || first && len(s.separators) > 0), first && bytes.Count(t.label, []byte("*")) > 1:
 		doubt = likelyName
 	}
 	if !n.varies[doubt] && n.count(doubt) >= fanOut[doubt] {
 		n.varies[doubt] = true
-		n.disown(func(child *node[T]) bool {
-			if child.doubt != doubt || child.keys >= established {
-				return false
-			}
-			t.retired = append(t.retired, child)
-			return true
-		})
+		t.retire(n, doubt)
+	}
+	if t.insist && idFollows && n.varies[doubt] {
+		clear(t.shortcuts[:])
+		return doubt
 	}
 	namesFamily := idFollows || bytes.IndexByte(t.label, '*') >= 0
 	if !n.varies[doubt] || namesFamily && len(n.children) < maxChildren-16 && t.keepsComing(n) {
@@ -206,6 +206,26 @@ func (t *Tree[T]) widen(n *node[T], s *segment, rest []byte, first bool) doubt {
 	}
 	t.label = append(append(t.label[:0], '*'), s.separators...)
 	return wildcard
+}
+
+// retire gives up the words after n that have turned out to be ids.
+func (t *Tree[T]) retire(n *node[T], d doubt) {
+	var spared []*node[T]
+	for _, child := range n.children {
+		if d == likelyName && child.keys < established && child.holds(t.Matters) {
+			spared = append(spared, child)
+		}
+	}
+	if len(spared) > fewThatMatter {
+		spared = nil
+	}
+	n.disown(func(child *node[T]) bool {
+		if child.doubt != d || child.keys >= established || slices.Contains(spared, child) {
+			return false
+		}
+		t.retired = append(t.retired, child)
+		return true
+	})
 }
 
 // keepsComing reports whether t.label, though taken for an id, has led to many keys.

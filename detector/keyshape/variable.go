@@ -12,7 +12,7 @@ func IsID(part []byte) bool {
 	}
 	for len(part) > 0 {
 		var s segment
-		if s, part = cut(part); s.holdsID() {
+		if s, part = cutPhrase(part); s.holdsID() {
 			return true
 		}
 	}
@@ -23,23 +23,25 @@ func IsID(part []byte) bool {
 // other keys of its pattern. A key that is a pattern of its own is one such part.
 func Variables(key []byte) iter.Seq2[int, int] {
 	return func(yield func(int, int) bool) {
-		first, sawID := true, false
-		for rest, depth := key, 0; len(rest) > 0; depth++ {
-			at := len(key) - len(rest)
+		var s segment
+		at, more := place{first: true}, true
+		for rest, depth := key, 0; more && len(rest) > 0; depth++ {
+			offset := len(key) - len(rest)
 			if depth == maxDepth {
-				yield(at, len(key))
+				yield(offset, len(key))
 				return
 			}
-			var s segment
-			s, rest = cut(rest)
-			start, end, varies := s.variable(first, len(rest) == 0, sawID)
-			if !varies && len(rest) == 0 && !sawID {
-				start, end, varies = 0, len(s.text), true
+			s, rest = cutAfter(&s, rest)
+			at.last = len(rest) == 0
+			varies := false
+			s.variables(at, func(start, end int) bool {
+				varies, more = true, more && (start == end || yield(offset+start, offset+end))
+				return more
+			})
+			if !varies && at.last && !at.afterID && len(s.text) > 0 {
+				yield(offset, offset+len(s.text))
 			}
-			if varies && end > start && !yield(at+start, at+end) {
-				return
-			}
-			first, sawID = depth == 0 && len(s.text) == 0, sawID || varies
+			at.first, at.afterID = depth == 0 && len(s.text) == 0, at.afterID || varies
 		}
 	}
 }

@@ -18,7 +18,7 @@ const (
 	// PrefixEnds are what usually stands between a prefix and an id. Alone, they name nothing.
 	PrefixEnds = ":/" + CommonJoiners
 
-	joiners = CommonJoiners + "~$!&"
+	joiners = CommonJoiners + `~$!&\`
 )
 
 // The words that name locks and null markers. The detector has a key's traffic as evidence too, so its

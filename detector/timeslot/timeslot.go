@@ -3,6 +3,7 @@
 package timeslot
 
 import (
+	"bytes"
 	"strings"
 	"time"
 )
@@ -72,7 +73,7 @@ func Find(key []byte, now time.Time) (Slot, bool) {
 			slot.from, slot.to = start, start+slot.to
 			return slot, true
 		}
-		if end-start <= len("1778155200000") {
+		if end-start <= len("1778155200000") && !hasFraction(key, start, end) {
 			if slot, ok := epoch(number, now); ok {
 				slot.from, slot.to = start, end
 				return slot, true
@@ -81,6 +82,18 @@ func Find(key []byte, now time.Time) (Slot, bool) {
 		start = end
 	}
 	return Slot{}, false
+}
+
+// hasFraction reports whether a number is part of an exact time, which no slot is: 1778155200.482119, or PHP's
+// 0.48211900 1778155200.
+func hasFraction(key []byte, start, end int) bool {
+	const php = len("0.48211900 ")
+	if start >= php && key[start-1] == ' ' && key[start-php] == '0' && key[start-php+1] == '.' {
+		return true
+	}
+	const micro = len(".482119")
+	fraction := key[end:min(end+micro, len(key))]
+	return len(fraction) == micro && fraction[0] == '.' && len(bytes.TrimLeft(fraction[1:], "0123456789")) == 0 && string(fraction) != ".000000"
 }
 
 func isDigit(c byte) bool { return c-'0' < 10 }

@@ -24,6 +24,8 @@ func TestFind(t *testing.T) {
 		fmt.Sprint("rate:", unix/86400):       24 * time.Hour,
 		fmt.Sprint("rate:", unix/300*300):     5 * time.Minute,
 		fmt.Sprint("rate:", unix/300*300_000): 5 * time.Minute,
+		fmt.Sprint("q-0.48211900 ", unix):     0,
+		fmt.Sprint("q-", unix, ".482119"):     0,
 		"product:42":                          0,
 		"product:900014":                      0,
 		"order:202512241200":                  0,

@@ -30,6 +30,8 @@ func TestSealedKeysShowAndSortLikeRealOnes(t *testing.T) {
 		"sess:Zm9vYmFyQmF6UXV4MTIzNDU2Nzg5MA": "YmFyQmF6",
 		"order_550e8400-e29b-41d4-a716-446655440000_lines":        "446655440000",
 		"550e8400-e29b-41d4-a716-446655440000":                    "446655440000",
+		"1_safe_balances_0x9e107d9d372bb6826bd81d3542a419d6":      "372bb682",
+		"page:Red apple pie:html":                                 "",
 		"auth:corporate:42":                                       "corporate",
 		":1:page.d41d8cd98f00b204e9800998ecf8427e.en":             "8f00b204",
 		"sms:+15551234567:token:correcthorse":                     "correcthorse",

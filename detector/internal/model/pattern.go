@@ -15,7 +15,9 @@ type Pattern struct {
 	validFrom Time
 	active    bool
 	isMarker  bool
-	ID        Handle[Pattern]
+	// mixed is true if unrelated keys may have ended up here, for lack of room or by a widening.
+	mixed bool
+	ID    Handle[Pattern]
 	// total is the traffic so far, and recorded the part of it that History has.
 	total, recorded report.Traffic
 

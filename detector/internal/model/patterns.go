@@ -65,7 +65,8 @@ func (s *patternSet) init(config *Config, now *Time, log *logLink) {
 		p.isMarker = p.usage.holdsMarkers()
 		s.named = append(s.named, p)
 	}
-	s.tree.Create, s.tree.Merge = s.learn, s.retire
+	s.overflow.mixed = true
+	s.tree.Create, s.tree.Merge, s.tree.Rename, s.tree.Matters = s.learn, s.retire, s.rename, s.matters
 }
 
 func (s *patternSet) add(name string, thresholds *Thresholds) *Pattern {
@@ -87,11 +88,25 @@ func (s *patternSet) learn(glob string) *Pattern {
 	return s.add(glob, &s.config.Thresholds)
 }
 
+// rename leaves alone the user's patterns, and their names.
+func (s *patternSet) rename(p *Pattern, glob string) {
+	if !slices.ContainsFunc(s.named, func(named *Pattern) bool { return named == p || named.Name == glob }) {
+		p.Name, p.Glob = glob, glob
+	}
+}
+
+// matters reports whether a pattern is a cache, or busy with more than its own writes.
+func (s *patternSet) matters(p *Pattern) bool {
+	return p.IsCache() || p.total.Reads >= uint64(p.Thresholds.PopularRate)+readsPerSave*p.total.Writes
+}
+
 func (s *patternSet) retire(from, into *Pattern) {
 	if s.Get(from.ID) != from || slices.Contains(s.named, from) {
 		return
 	}
-	cmp.Or(into, s.overflow).absorb(from)
+	into = cmp.Or(into, s.overflow)
+	into.absorb(from)
+	into.mixed = true
 	if s.log.OriginLog != nil {
 		s.log.Forget(from)
 	}
@@ -134,14 +149,18 @@ func (s *patternSet) match(key []byte) *Pattern {
 	return s.overflow
 }
 
-// matchBusy is match for a key that could have a stampede. In the overflow bucket it would be judged
+// matchBusy is match for a key that could have a stampede. In a mixed pattern it would be judged
 // by the usage of unrelated keys.
-func (s *patternSet) matchBusy(key []byte) *Pattern {
+func (s *patternSet) matchBusy(mixed *Pattern, key []byte) *Pattern {
+	if mixed != s.overflow && (mixed.MayBeCache() || slices.Contains(s.named, mixed)) {
+		return mixed
+	}
 	s.limit += keptForBusyKeys
 	s.tree.Reopen()
-	p := s.match(key)
+	p := s.tree.FindBusy(key)
 	s.limit -= keptForBusyKeys
-	return p
+	s.crowded = s.crowded || p == nil
+	return cmp.Or(p, mixed)
 }
 
 // nameOf returns the narrowest pattern that key matches. It learns nothing, so that taking a

@@ -37,9 +37,9 @@ func (m *Model) read(k *Key, p *Pattern, e *collector.Event) {
 		k.waiting, k.waitingSince, k.readers = 0, m.Now, 0
 	}
 	k.addReader(e)
-	if p == m.patterns.overflow {
+	if p.mixed {
 		if enough := uint32(p.Thresholds.StampedeLoads); k.waiting >= enough && k.waiting-e.Weight < enough {
-			k.pattern = m.patterns.matchBusy(m.batch.Key(e)).ID.place()
+			k.pattern = m.patterns.matchBusy(p, m.batch.Key(e)).ID.place()
 		}
 	}
 }

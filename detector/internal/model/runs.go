@@ -285,7 +285,7 @@ func (m *Model) ConfirmRun(t *TrackedKey) (start Time) {
 			break
 		}
 		r.Before.loss = NeverSeen
-		if r.Before.waiting >= uint32(readsPerLoad*r.Loads) && (r.Before.presence == Present || !SlotBeganAt(t.Name, start)) {
+		if r.Before.waiting >= uint32(readsPerLoad*r.Loads) && (r.Before.presence == Present || !p.Slots.BeganAt(t.Name, start)) {
 			// The fills are spread as the misses were, which is over one load time.
 			r.Before.loss, start = Expired, max(start, r.First.Add(-r.Span()))
 		}

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/drover/drover/detector/timeslot"
@@ -26,12 +27,16 @@ type Slots struct {
 	nextSample Time
 	// votes rises with each sample that holds the current slot, and falls with each that does not.
 	votes int
+	// suspect is true when the time in the keys may be that of a version. Then only a regular turn shows it to be a slot.
+	suspect bool
+	// sampledAt is the time of the latest sample, and lackedAt that of the first with no slot.
+	sampledAt, lackedAt Time
 	// keys counts the keys of the current slot, and lastKeys those of the one before.
 	keys, lastKeys uint64
 }
 
 // Known reports whether they do.
-func (s *Slots) Known() bool { return s.votes > 0 || s.period > 0 }
+func (s *Slots) Known() bool { return s.votes > 0 && !s.suspect || s.period > 0 }
 
 // Current returns the slot that the keys hold now.
 func (s *Slots) Current() timeslot.Slot { return s.current }
@@ -47,6 +52,7 @@ func (s *Slots) Keys() uint64 { return max(s.keys, s.lastKeys) }
 func (s *Slots) noteKey(key []byte, now Time) bool {
 	if now >= s.nextSample {
 		s.sample(key, now)
+		s.sampledAt = now
 	}
 	if !s.Known() {
 		return false
@@ -57,24 +63,45 @@ func (s *Slots) noteKey(key []byte, now Time) bool {
 
 func (s *Slots) sample(key []byte, now Time) {
 	slot, found := timeslot.Find(key, now.UTC())
+	if (!found || slot.Named.Equal(s.current.Named)) && s.period > 0 && s.outlived(s.period, now) && (found || s.votes < 0) {
+		s.period, s.turnedAt, s.suspect = 0, 0, true
+	}
 	if !found {
-		s.votes = max(s.votes-1, -mostVotes/2)
+		s.votes, s.lackedAt = max(s.votes-1, -mostVotes/2), cmp.Or(s.lackedAt, now)
 		if s.nextSample = now.Add(doubtEvery); !s.Known() {
 			s.nextSample = now.Add(time.Duration(1-s.votes) * step / 2)
 		}
 		return
 	}
 	s.nextSample = now.Add(sampleEvery)
-	if passed := slot.Named.Sub(s.current.Named); passed > 0 {
-		if s.Known() {
-			s.period, s.turnedAt = gcd(passed, s.period), now
-			if slot.Exact {
-				s.period = slot.Unit
-			}
-		}
+	if slot.Named.After(s.current.Named) {
+		s.turn(slot, now)
 		s.current, s.lastKeys, s.keys = slot, s.keys, 0
 	}
 	s.votes = min(max(s.votes, -1)+1, mostVotes)
+}
+
+// turn judges a change to a new slot. Real ones follow each other without a gap, and begin at multiples of their period.
+func (s *Slots) turn(to timeslot.Slot, now Time) {
+	if s.votes <= 0 && s.period == 0 && (!s.suspect || s.votes < 0) {
+		s.suspect = s.votes < 0 && s.lackedAt.UTC().Before(to.Start.Add(timeslot.Skew))
+		return
+	}
+	passed := to.Named.Sub(s.current.Named)
+	period := gcd(gcd(passed, s.period), time.Duration(to.Named.UnixNano()))
+	if to.Exact {
+		period = to.Unit
+	}
+	if s.suspect = s.outlived(period, s.sampledAt) || s.period == 0 && s.suspect && passed != period; s.suspect {
+		s.period, s.turnedAt = 0, 0
+	} else {
+		s.period, s.turnedAt = period, now
+	}
+}
+
+// outlived reports whether the current slot, if it has such a period, was long over at some time.
+func (s *Slots) outlived(period time.Duration, at Time) bool {
+	return at.UTC().Sub(s.current.Start) > 2*period+timeslot.Skew
 }
 
 // NextTurn returns when the current slot ends, and its length.
@@ -98,8 +125,8 @@ func gcd(a, b time.Duration) time.Duration {
 	return a
 }
 
-// SlotBeganAt reports whether key holds a time slot that began at about the given time.
-func SlotBeganAt(key string, at Time) bool {
+// BeganAt reports whether a key of the pattern holds a time slot that began at about the given time.
+func (s *Slots) BeganAt(key string, at Time) bool {
 	slot, found := timeslot.Find([]byte(key), at.UTC())
-	return found && at.UTC().Sub(slot.Start) < TurnWindow
+	return found && !s.suspect && at.UTC().Sub(slot.Start) < TurnWindow
 }

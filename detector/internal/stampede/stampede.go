@@ -52,7 +52,7 @@ func (j *Judge) reviewWait(t *model.TrackedKey) {
 	m, k, s := j.Model, t.Key, j.keys.Of(t)
 	if s.wait == nil && j.isUnanswered(t) {
 		in := j.Incidents.OfKey(report.Stampede, t, k.WaitingSince())
-		in.Cause, in.Unconfirmed, in.Tally, in.TTLSeconds = causeOf(k, t.Name, in.Began), true, &t.Wait.Clients, k.TTL().Seconds()
+		in.Cause, in.Unconfirmed, in.Tally, in.TTLSeconds = causeOf(k, in.Subject, t.Name, in.Began), true, &t.Wait.Clients, k.TTL().Seconds()
 		j.countMisses(in, uint64(k.Waiting()))
 		j.Incidents.Open(in)
 		m.ConfirmWait(t)
@@ -135,7 +135,7 @@ func (j *Judge) open(t *model.TrackedKey) *incident.Incident {
 		defence = failingLock(r) // which tells less once the doubt is gone
 	}
 	in := j.Incidents.OfKey(report.Stampede, t, j.Model.ConfirmRun(t))
-	in.Cause, in.Misses, in.Tally = causeOf(&r.Before, t.Name, in.Began), r.Misses, &r.Clients
+	in.Cause, in.Misses, in.Tally = causeOf(&r.Before, in.Subject, t.Name, in.Began), r.Misses, &r.Clients
 	in.LoadSeconds, in.TTLSeconds = r.LoadTime.Seconds(), max(r.Before.TTL(), t.Key.TTL()).Seconds()
 	if t.Seconds == 0 || t.Key.Loss() == model.RolledOver {
 		in.ReadRate = float64(r.Before.Waiting()) / max(r.Waited(), time.Millisecond).Seconds()
@@ -165,9 +165,9 @@ func (j *Judge) endRun(t *model.TrackedKey) {
 	j.Incidents.End(in, r.Last)
 }
 
-func causeOf(k *model.Key, name string, start eventtime.Time) report.Cause {
+func causeOf(k *model.Key, p *model.Pattern, name string, start eventtime.Time) report.Cause {
 	switch loss := k.Loss(); {
-	case k.WrittenAt() == 0 && loss != model.Deleted && model.SlotBeganAt(name, start):
+	case k.WrittenAt() == 0 && loss != model.Deleted && p.Slots.BeganAt(name, start):
 		return report.CauseSlotRollover
 	case k.Presence() == model.Present || loss == model.Expired:
 		return report.CauseExpiry

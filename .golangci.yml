@@ -57,6 +57,7 @@ linters:
             - github.com/drover/drover/detector/internal/model
             - github.com/drover/drover/detector/internal/incident
             - github.com/drover/drover/detector/internal/judge
+            - github.com/drover/drover/detector/internal/normal
           list-mode: lax
           deny:
             - pkg: github.com/drover/drover/detector/internal

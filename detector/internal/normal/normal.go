@@ -1,0 +1,98 @@
+// Package normal learns what is ordinary for a rate: within seconds its level, and over days its level by the hour.
+package normal
+
+import (
+	"math"
+	"time"
+
+	"github.com/drover/drover/detector/internal/eventtime"
+)
+
+const (
+	// Settled is how long a level must have lasted to become the normal, if it was not there from the start.
+	Settled = time.Hour
+	// Linger is how long a standing condition outlasts its last sign, so that one near its threshold does not come and go.
+	Linger = time.Minute
+
+	// A level follows a rise within calmMemory seconds, so that one of minutes is still a change. What is standing
+	// already may grow faster, within standingMemory.
+	calmMemory, standingMemory = 600, 60
+	// Chance does not take a count countSigmas standard deviations above its mean, nor a rate noiseSigmas beyond its usual jumps.
+	countSigmas, noiseSigmas = 4, 3
+)
+
+// Level is the ordinary rate of something, learned second by second. The zero value knows nothing. Its owner keeps
+// the seconds of an incident from it.
+type Level struct {
+	mean, seconds float64
+	// noise is the variance from one second to the next. Unlike that around the mean, it does not grow with a trend.
+	noise, last float64
+}
+
+// Since returns a level that has been the given rate for so long.
+func Since(rate float64, span time.Duration) Level {
+	return Level{mean: rate, last: rate, seconds: max(span.Seconds(), 1)}
+}
+
+// Known reports whether a second has been learned.
+func (l *Level) Known() bool { return l.seconds > 0 }
+
+// Rate returns the mean.
+func (l *Level) Rate() float64 { return l.mean }
+
+// Learn takes in a second. standing says that the rate is that of a standing condition.
+func (l *Level) Learn(rate float64, standing bool) {
+	if !l.Known() {
+		l.last = rate
+	}
+	if l.seconds = min(l.seconds+1, calmMemory); standing {
+		l.seconds = min(l.seconds, standingMemory)
+	}
+	jump := rate - l.last
+	l.mean += (rate - l.mean) / l.seconds
+	l.noise += (jump*jump/2 - l.noise) / l.seconds
+	l.last = rate
+}
+
+// Margin returns how far above the mean the rate over a span may be and still be level. A rise by the given share always may.
+func (l *Level) Margin(share float64, span time.Duration) float64 {
+	return max(share*l.mean, noiseSigmas*math.Sqrt(l.noise), countSigmas*math.Sqrt(l.mean/span.Seconds()))
+}
+
+const (
+	hoursInDay = 24
+	// rememberedHours covers a week and a day, so that a weekend does not wipe out the working days.
+	rememberedHours = 8 * hoursInDay
+)
+
+// Days remembers the level at which something was standing in each hour of the day. The zero value knows nothing.
+type Days struct {
+	hours [hoursInDay]struct {
+		rate float32
+		// hour counts from the start of Unix time.
+		hour int32
+	}
+}
+
+func hourOf(at eventtime.Time) int32 { return int32(at / eventtime.Time(time.Hour)) }
+
+// Note records a standing level.
+func (d *Days) Note(at eventtime.Time, rate float64) {
+	hour := hourOf(at)
+	h := &d.hours[hour%hoursInDay]
+	if h.hour != hour {
+		h.hour, h.rate = hour, 0
+	}
+	h.rate = max(h.rate, float32(rate))
+}
+
+// Rate returns the highest level within an hour of this time of day, on the last day that had one.
+func (d *Days) Rate(at eventtime.Time) (rate float64) {
+	now := hourOf(at)
+	for hour := now - 1; hour <= now+1; hour++ {
+		if h := d.hours[(hour+hoursInDay)%hoursInDay]; now-h.hour <= rememberedHours {
+			rate = max(rate, float64(h.rate))
+		}
+	}
+	return rate
+}

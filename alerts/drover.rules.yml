@@ -97,7 +97,7 @@ groups:
         keep_firing_for: 10m
         labels: {severity: critical, min_severity: "", key: "", query: "", fix: "", pattern: ""}
         annotations: &avalanche
-          summary: The cache lost much of its content and is being refilled.
+          summary: Many cached keys were lost or made stale, and are being loaded again.
           description: *incident
           runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droveravalanche
 
@@ -119,6 +119,20 @@ groups:
           summary: One key takes a large share of the traffic.
           description: *incident
           runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droverhotkey
+
+      # What is standing is in no metric that the other alerts read.
+      - alert: DroverStanding
+        expr: |
+          drover_standing_incidents > 0
+        for: 10m
+        keep_firing_for: 10m
+        labels: {severity: info}
+        annotations:
+          summary: A hot key or a flow of absent ids is part of the ordinary day.
+          description: |-
+            {{- define "code" }}`{{ . | reReplaceAll "`" `\x60` | reReplaceAll "<" `\x3c` | reReplaceAll ">" `\x3e` }}`{{ end -}}
+            Standing conditions of the kind {{ $labels.kind }}{{ with $labels.cache }} in the cache {{ template "code" . }}{{ end }}: {{ printf "%.0f" $value }}. The page of {{ $labels.instance }} lists them.
+          runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droverstanding
 
       - alert: DroverLargeIncidentForecast
         expr: |

@@ -83,7 +83,7 @@ func TestFillsInsideScriptsAreNoIncident(t *testing.T) {
 func TestAHotKeyOfScriptsIsNotSaidToBeWritten(t *testing.T) {
 	var p packets
 	p.steady(0, 4*second, 1500, "config", script)
-	if in := only(t, p.play(), report.HotKey); !in.Scripted || in.Advice[1].Fix != "local_cache" {
+	if in := only(t, p.play(), report.HotKey); !in.Scripted || in.LastingFixes()[1].Fix != "local_cache" {
 		t.Errorf("got %+v", in)
 	}
 }

@@ -131,6 +131,19 @@ type Incident struct {
 // Open reports whether the incident still lasts.
 func (i *Incident) Open() bool { return i.End.IsZero() }
 
+// Surge reports whether it is an avalanche in some patterns, and not the loss of a whole cache.
+func (i *Incident) Surge() bool {
+	return i.Kind == Avalanche && (i.Cause == CauseInvalidation || i.Cause == CauseUnknown)
+}
+
+// LastingFixes returns its advice without the step to take at once.
+func (i *Incident) LastingFixes() []Advice {
+	if len(i.Advice) > 0 && i.Advice[0].Now {
+		return i.Advice[1:]
+	}
+	return i.Advice
+}
+
 // LogOnly reports whether the incident shows only in the database's log.
 func (i *Incident) LogOnly() bool {
 	return i.Key == "" && i.Pattern == "" && i.Query != "" && i.Kind != Avalanche
@@ -197,6 +210,8 @@ type Client struct {
 type Advice struct {
 	Fix string `json:"fix"`
 	Why string `json:"why"`
+	// Now is true for the step to take at once, which needs no change of code. It comes first, and the lasting fixes follow.
+	Now bool `json:"now,omitempty"`
 }
 
 // Timeline is the traffic around an incident: that of its pattern or, for an avalanche, of the whole

@@ -31,6 +31,41 @@ tests:
               description: '60 origin loads for the key `page:front` in the pattern `page:*`. First fix: single_flight.'
               runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droverstampede
 
+  - name: what is standing is only info, and a change on top of it fires
+    interval: 1m
+    input_series:
+      - series: 'drover_incidents_total{job="cache", instance="a", kind="hot_key"}'
+        values: 0x29 1x30
+      - series: 'drover_standing_incidents{job="cache", instance="a", kind="hot_key"}'
+        values: 0 2x58
+      - series: 'drover_standing_incidents{job="cache", instance="a", kind="penetration"}'
+        values: 0x59
+      - series: 'drover_standing_incident_per_second{job="cache", instance="a", kind="hot_key", pattern="page:*", key="page:front"}'
+        values: _ 5000x58
+      - series: 'drover_top_key_commands_per_second{job="cache", instance="a", pattern="page:*", key="page:front"}'
+        values: 5000x59
+      - series: 'drover_recent_incident_timestamp_seconds{job="cache", instance="a", kind="hot_key", pattern="page:*", min_severity="warning"}'
+        values: _x30 1800x29
+      - series: 'drover_recent_incident_origin_loads{job="cache", instance="a", kind="hot_key", pattern="page:*", min_severity="warning", key="page:front"}'
+        values: _x30 0x29
+    promql_expr_test:
+      - {eval_time: 9m, expr: 'count_over_time(ALERTS{alertstate="firing"}[60m])', exp_samples: []}
+      - {eval_time: 29m, expr: 'count_over_time(ALERTS{severity!="info"}[60m])', exp_samples: []}
+      - eval_time: 30m
+        expr: ALERTS{alertstate="firing", severity!="info"}
+        exp_samples:
+          - labels: 'ALERTS{alertname="DroverHotKey", severity="warning", job="cache", instance="a", kind="hot_key", pattern="page:*", alertstate="firing"}'
+            value: 1
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: DroverStanding
+        exp_alerts:
+          - exp_labels: {severity: "info", job: "cache", instance: "a", kind: "hot_key"}
+            exp_annotations:
+              summary: A hot key or a flow of absent ids is part of the ordinary day.
+              description: 'Standing conditions of the kind hot_key: 2. The page of a lists them.'
+              runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droverstanding
+
   - name: the first stampede fires at once as critical, and ends
     interval: 1m
     input_series:
@@ -201,7 +236,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: "warning", job: "cache", instance: "a", kind: "avalanche"}
             exp_annotations:
-              summary: The cache lost much of its content and is being refilled.
+              summary: Many cached keys were lost or made stale, and are being loaded again.
               description: '60 origin loads in the pattern `page:*`. First fix: prewarm.'
               runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droveravalanche
 
@@ -232,7 +267,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: "critical", job: "cache", instance: "a", kind: "avalanche"}
             exp_annotations:
-              summary: The cache lost much of its content and is being refilled.
+              summary: Many cached keys were lost or made stale, and are being loaded again.
               description: '900 origin loads in the pattern `page:*`. First fix: prewarm.'
               runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droveravalanche
 

@@ -101,8 +101,12 @@ func (o AnalyzeOptions) watch(ctx context.Context, p *pipeline, servers []collec
 	start := time.Now()
 	defer showProgress(o.Progress, func() string {
 		r := p.out.latest.Load()
+		var incidents uint64
+		for _, total := range r.Totals {
+			incidents += total.Incidents
+		}
 		return fmt.Sprintf("Watching, %s%s; commands: %d, incidents: %d. Ctrl-C reports now.",
-			time.Since(start).Truncate(time.Second), limit, r.Commands, len(r.Incidents))
+			time.Since(start).Truncate(time.Second), limit, r.Commands, incidents)
 	})()
 	if err := p.watch(ctx, append(servers, logs...)); err != nil {
 		return err

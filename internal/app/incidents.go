@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"log/slog"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -99,11 +100,16 @@ func (t *topicSink) send(i report.Incident) {
 }
 
 func logIncident(logger *slog.Logger, i *report.Incident) {
-	level, message := slog.LevelWarn, "incident opened"
-	if !i.Open() {
-		level, message = slog.LevelInfo, "incident closed"
+	level, message, grade := slog.LevelInfo, "incident closed", slog.String("severity", string(i.Severity))
+	switch {
+	case i.Standing && i.Open():
+		message, grade = "standing condition found", slog.Bool("standing", true)
+	case i.Standing:
+		message, grade = "standing condition over", slog.Bool("standing", true)
+	case i.Open():
+		level, message = slog.LevelWarn, "incident opened"
 	}
-	attrs := []slog.Attr{slog.String("id", i.ID), slog.String("kind", string(i.Kind)), slog.String("severity", string(i.Severity))}
+	attrs := []slog.Attr{slog.String("id", i.ID), slog.String("kind", string(i.Kind)), grade}
 	for _, attr := range []slog.Attr{
 		slog.String("cause", string(i.Cause)), slog.String("cache", i.Cache),
 		slog.String("node", i.Node), slog.String("key", i.Key), slog.String("pattern", i.Pattern),
@@ -112,6 +118,10 @@ func logIncident(logger *slog.Logger, i *report.Incident) {
 			attrs = append(attrs, attr)
 		}
 	}
-	attrs = append(attrs, slog.Uint64("origin_loads", i.OriginLoads), slog.String("story", render.Story(i)))
+	attrs = append(attrs, slog.Uint64("origin_loads", i.OriginLoads))
+	if i.OriginSeconds > 0 {
+		attrs = append(attrs, slog.Float64("origin_seconds", math.Round(1000*i.OriginSeconds)/1000))
+	}
+	attrs = append(attrs, slog.String("story", render.Story(i)))
 	logger.LogAttrs(context.Background(), level, message, attrs...)
 }

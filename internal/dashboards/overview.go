@@ -13,11 +13,12 @@ func overview() *boardBuilder {
 			verdict(), absorbedFigure(4), loadsFigure(4),
 			figure{
 				title: "Critical incidents", width: 4, unit: units.Short, empty: "No data", warnFrom: 1,
-				about: "Incidents that became critical in this time range.",
+				about: "Incidents that became critical in this time range, by the origin's time or by their number of loads.",
 				expr:  "round(sum(increase(drover_critical_incidents_total{TARGETS}[$__range])))",
 			},
 			nextDueFigure(4),
 			incidentList("Why: the latest incidents", 24),
+			standingList(),
 		}},
 		row{"What reaches the database", []panel{
 			trafficChart(8),
@@ -75,6 +76,14 @@ func verdict() panel {
 		title: "Is the database protected?", width: 8, unit: units.NoUnit, empty: "Unknown: no data",
 		about: "No, if an incident that loads the origin is open or began in the last five minutes. The table below says where and why.",
 		expr:  strings.Join(cases, "\nor "), words: words,
+	}
+}
+
+func standingList() panel {
+	return list{
+		title: "Standing", width: 24, empty: "Nothing is standing", labels: []string{"cache", "kind", "pattern", "key"},
+		about:   "Hot keys and flows of absent ids that are part of the ordinary day. The level is in commands for a hot key, otherwise in origin loads.",
+		columns: []column{{"Level", perSecond, "max by (cache, kind, pattern, key) (drover_standing_incident_per_second{SCOPE})"}},
 	}
 }
 

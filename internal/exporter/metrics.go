@@ -15,6 +15,7 @@ const (
 	maxPatterns      = 100 // 9 series each, and 5 more with a capture
 	maxTopKeys       = 20  // 2 series each, and as many by bandwidth
 	maxLastIncidents = 50  // 3 series each
+	maxStanding      = 10  // of each kind
 	maxForecasts     = 30  // 2 series each
 	maxSources       = 40  // 9 series each
 	maxShards        = 32  // 2 series each
@@ -35,6 +36,7 @@ type metrics struct {
 
 	incidents, critical, loads, open, blind              metric
 	lastInfo, lastLoads, lastStart                       metric
+	standing, standingRate                               metric
 	recentAt, recentLoads                                metric
 	dueIn, dueLoads                                      metric
 	keyRate, keyCommands                                 metric
@@ -57,7 +59,9 @@ func newMetrics(r func() *report.Report, age func() time.Duration) *metrics {
 	m.incidents = counter("incidents_total", "Incidents that have opened.", "kind")
 	m.critical = counter("critical_incidents_total", "Incidents that have become critical.", "kind")
 	m.loads = counter("incident_origin_loads_total", "Origin loads that were part of an incident.", "kind")
-	m.open = gauge("open_incidents", "Incidents that still last.", "kind")
+	m.open = gauge("open_incidents", "Incidents that still last, without those that are standing.", "kind")
+	m.standing = gauge("standing_incidents", "Conditions that are part of the ordinary day.", "kind")
+	m.standingRate = gauge("standing_incident_per_second", "The level of one: commands for a hot key, otherwise origin loads.", "kind", "pattern", "key", "node")
 	m.blind = gauge("blind", "1 if incidents of this kind may go unseen.", "kind")
 
 	m.lastInfo = gauge("last_incident_info", "The latest incident of a kind in a pattern; always 1.", "kind", "pattern", "key", "severity", "cause", "node", "query")
@@ -152,6 +156,7 @@ func (m *metrics) collectIncidents(s scrape, r *report.Report) {
 
 func (m *metrics) collectTraffic(s scrape, r *report.Report) {
 	m.collectOpen(s, r)
+	m.collectStanding(s, r)
 	m.collectBlind(s, r)
 	m.collectForecasts(s, r)
 	m.collectTopKeys(s, r.TopKeys)
@@ -180,11 +185,36 @@ func (m *metrics) collectOpen(s scrape, r *report.Report) {
 	for _, kind := range report.Kinds() {
 		open := 0
 		for n := range r.Incidents {
-			if i := &r.Incidents[n]; i.Kind == kind && i.Open() {
+			if i := &r.Incidents[n]; i.Kind == kind && i.Open() && !i.Standing {
 				open++
 			}
 		}
 		s.put(m.open, float64(open), string(kind))
+	}
+}
+
+// collectStanding exports the highest of each kind. No other metric of incidents holds them, as alerts read those.
+func (m *metrics) collectStanding(s scrape, r *report.Report) {
+	severalNodes := len(r.Nodes()) > 1
+	for _, kind := range []report.Kind{report.HotKey, report.Penetration} {
+		var all []*report.Incident
+		for n := range r.Incidents {
+			if i := &r.Incidents[n]; i.Kind == kind && i.Standing && i.Open() {
+				all = append(all, i)
+			}
+		}
+		s.put(m.standing, float64(len(all)), string(kind))
+		slices.SortStableFunc(all, func(a, b *report.Incident) int { return cmp.Compare(b.NormalRate, a.NormalRate) })
+		seen := labelSet{limit: s.share(maxStanding)}
+		for _, i := range all {
+			node := ""
+			if severalNodes {
+				node = i.Node
+			}
+			if seen.admit(node + "\n" + i.Pattern + "\n" + i.Key) {
+				s.put(m.standingRate, i.NormalRate, string(kind), i.Pattern, i.Key, node)
+			}
+		}
 	}
 }
 
@@ -205,7 +235,7 @@ func (m *metrics) collectLastIncidents(s scrape, r *report.Report) {
 			if severalNodes {
 				node = i.Node
 			}
-			if i.Kind == kind && !seen.full() && seen.admit(node+"\n"+i.Pattern) {
+			if i.Kind == kind && !i.Standing && !seen.full() && seen.admit(node+"\n"+i.Pattern) {
 				s.put(m.lastInfo, 1, string(kind), i.Pattern, i.Key, string(i.Severity), string(i.Cause), node, queryLabel(i.Query))
 				s.put(m.lastLoads, float64(i.OriginLoads), string(kind), i.Pattern, node)
 				s.put(m.lastStart, float64(i.Start.UnixMilli())/1000, string(kind), i.Pattern, node)

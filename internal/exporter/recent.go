@@ -32,12 +32,12 @@ func (m *metrics) collectRecent(s scrape, r *report.Report) {
 				seen.limit = maxRecentStampedes
 			}
 			for _, i := range latestFirst {
-				if i.Kind != kind || (least == report.Critical && i.Severity != least) || !seen.admit(i.Pattern) {
+				if i.Kind != kind || i.Standing || (least == report.Critical && i.Severity != least) || !seen.admit(i.Pattern) {
 					continue
 				}
 				fix := ""
-				if len(i.Advice) > 0 {
-					fix = i.Advice[0].Fix
+				if lasting := i.LastingFixes(); len(lasting) > 0 {
+					fix = lasting[0].Fix
 				}
 				s.put(m.recentAt, float64(lastActive(i).UnixMilli())/1000, string(kind), i.Pattern, string(least))
 				s.put(m.recentLoads, float64(i.OriginLoads), string(kind), i.Pattern, string(least), i.Key, queryLabel(i.Query), fix)

@@ -259,6 +259,6 @@ func TestWhatIsCleanIsNotCopied(t *testing.T) {
 	}
 	raw.Advice[0].Why = "\x1b"
 	if got := masker.Incident(raw); got.Advice[0].Why != `\x1b` || raw.Advice[0].Why != "\x1b" {
-		t.Errorf("got %q, and the original is %q", got.Advice, raw.Advice)
+		t.Errorf("got %+v, and the original is %+v", got.Advice, raw.Advice)
 	}
 }

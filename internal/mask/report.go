@@ -19,7 +19,7 @@ func (m *Masker) Incident(i report.Incident) report.Incident {
 		i.Slot = nil
 	}
 	i.Key, i.Pattern, i.Node = key, pattern, Printable(i.Node)
-	i.Trigger.Key, i.Trigger.Client = m.Key(i.Trigger.Key), Printable(i.Trigger.Client)
+	i.Trigger.Command, i.Trigger.Key, i.Trigger.Client = Printable(i.Trigger.Command), m.Key(i.Trigger.Key), Printable(i.Trigger.Client)
 	i.AlsoKeys, i.AlsoPatterns = shown(i.AlsoKeys, m.Key), shown(i.AlsoPatterns, m.Pattern)
 	i.Cache, i.Query = Printable(i.Cache), Printable(i.Query)
 	i.Clients = printable(i.Clients, func(c *report.Client) *string { return &c.Host })

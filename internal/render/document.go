@@ -58,6 +58,7 @@ const (
 	hanging   style = "hanging"
 	statement style = "statement"
 	remedy    style = "remedy"
+	aside     style = "aside" // belongs to the paragraph before
 )
 
 type line struct {
@@ -131,6 +132,7 @@ const (
 // lists returns all that follows the incidents.
 func lists(r *report.Report, c caches) []section {
 	var d document
+	d.standing(r, c)
 	d.due(r.Forecasts, c)
 	d.mitigation(&r.Mitigation)
 	d.blindSpots(withoutRepeats(r.BlindSpots, r.Sources))
@@ -158,7 +160,7 @@ func stories(r *report.Report, c caches) []section {
 		}
 		d.heading(title)
 		d.last().Lines = account(g, i, c.of(i.Cache).nameNodes)
-		d.fixes(i.Advice)
+		d.fixes(paragraph, i.Advice)
 	}
 	if len(groups) > maxStories {
 		d.heading("")
@@ -171,7 +173,7 @@ func stories(r *report.Report, c caches) []section {
 func account(g repeats, i *report.Incident, nameNodes bool) []line {
 	var d document
 	d.heading("")
-	d.say(events(i) + place(i, nameNodes) + databaseSide(i))
+	d.say(events(i) + place(i, nameNodes) + originSide(i))
 	if i.Query != "" {
 		d.add(statement, queryLine(i))
 	}
@@ -204,19 +206,32 @@ func account(g repeats, i *report.Incident, nameNodes bool) []line {
 	return d.last().Lines
 }
 
-// fixes explains the best fixes, and names the rest.
-func (d *document) fixes(advice []report.Advice) {
-	var others []string
-	for n, a := range advice {
-		if n < maxFixes {
-			d.say("Fix: " + fixName(a) + ". " + fixReason(a))
+// fixes says what to do now, explains the best lasting fixes, and names the rest.
+func (d *document) fixes(s style, advice []report.Advice) {
+	told, rest := splitAdvice(advice)
+	for _, a := range told {
+		if a.Now {
+			d.add(s, "Now: "+fixReason(a))
 		} else {
-			others = append(others, fixName(a))
+			d.add(s, "Fix: "+fixName(a)+". "+fixReason(a))
 		}
 	}
-	if len(others) > 0 {
-		d.say("Also: " + strings.Join(others, ", ") + "; " + jsonFlag + " says why.")
+	var others []string
+	for _, a := range rest {
+		others = append(others, fixName(a))
 	}
+	if len(others) > 0 {
+		d.add(s, "Also: "+strings.Join(others, ", ")+"; "+jsonFlag+" says why.")
+	}
+}
+
+func splitAdvice(advice []report.Advice) (told, rest []report.Advice) {
+	n := maxFixes
+	if len(advice) > 0 && advice[0].Now {
+		n++
+	}
+	n = min(n, len(advice))
+	return advice[:n], advice[n:]
 }
 
 func fixName(a report.Advice) string { return strings.ReplaceAll(a.Fix, "_", " ") }

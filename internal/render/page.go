@@ -85,10 +85,12 @@ type page struct {
 	MoreSources           string
 	Linked                *card
 	Now, Ended            []card
-	MoreIncidents         string
-	Lists                 []list
-	report                *report.Report
-	caches                caches
+	// Quiet is true if there is neither a card nor anything standing.
+	Quiet         bool
+	MoreIncidents string
+	Lists         []list
+	report        *report.Report
+	caches        caches
 }
 
 type tile struct {
@@ -107,6 +109,8 @@ type list struct {
 type entry struct {
 	*report.Incident
 	Anchor, Link, Story, Date string
+	// Grade is its severity, or says that it is standing.
+	Grade string
 }
 
 type card struct {
@@ -157,6 +161,9 @@ func (p *page) pointer(more string) string {
 }
 
 func fixTitle(a report.Advice) string {
+	if a.Now {
+		return "Now"
+	}
 	return sentenceStart(strings.ReplaceAll(fixName(a), "ttl", "TTL"))
 }
 
@@ -189,7 +196,9 @@ func (p *page) headline(sourceDown bool) {
 	}
 	switch {
 	case len(cards) > 0:
-		worst := slices.MinFunc(cards, func(a, b card) int { return worseFirst(a.Incident, b.Incident, a.OriginLoads, b.OriginLoads) })
+		worst := slices.MinFunc(cards, func(a, b card) int {
+			return worseFirst(a.Incident, b.Incident, originTime(a.Incident), originTime(b.Incident))
+		})
 		p.Mood, p.Headline = string(worst.Severity), sentenceStart(KindName(worst.Kind))
 		if p.Live != nil {
 			p.Headline += " in progress"
@@ -204,8 +213,11 @@ func (p *page) headline(sourceDown bool) {
 	case slices.ContainsFunc(p.report.Kafka.Forwarders, func(f report.Forwarder) bool { return !f.Up }):
 		p.Mood, p.Headline = string(report.Warning), "A forwarder is silent"
 	case len(p.Ended) > 0:
-		latest := slices.MinFunc(p.report.Incidents, func(a, b report.Incident) int { return p.caches.latestFirst(a.Cache, a.End, b.Cache, b.End) })
+		ended := only(p.report.Incidents, func(i report.Incident) bool { return !i.Standing })
+		latest := slices.MinFunc(ended, func(a, b report.Incident) int { return p.caches.latestFirst(a.Cache, a.End, b.Cache, b.End) })
 		p.Headline = "The last incident ended at " + clock(latest.End) + plain(inCache(latest.Cache))
+	case p.Live == nil && !p.Quiet:
+		p.Headline = standingCount(p.report)
 	default:
 		p.Headline = "No incidents seen"
 	}
@@ -214,7 +226,8 @@ func (p *page) headline(sourceDown bool) {
 func (p *page) incidents() {
 	if p.Live != nil && p.Live.Incident != "" {
 		if n := slices.IndexFunc(p.report.Incidents, func(i report.Incident) bool { return i.ID == p.Live.Incident }); n >= 0 {
-			linked := p.card(foldRepeats(p.report.Incidents[n : n+1])[0])
+			i := &p.report.Incidents[n]
+			linked := p.card(repeats{first: i, worst: i, latest: i, all: []*report.Incident{i}})
 			linked.Group = "linked"
 			p.Linked = &linked
 		}
@@ -236,6 +249,7 @@ func (p *page) incidents() {
 		p.Now = append(p.Now, p.card(g))
 	}
 	p.MoreIncidents = p.pointer(andMore(len(groups) - len(p.Now) - len(p.Ended)))
+	p.Quiet = len(groups)+len(standing(p.report)) == 0
 }
 
 func (g repeats) lasts() bool { return slices.ContainsFunc(g.all, (*report.Incident).Open) }
@@ -247,11 +261,11 @@ func (p *page) card(g repeats) card {
 	} else if i.Timeline == nil && g.latest.Timeline != nil && g.latest.Severity == i.Severity {
 		i = g.latest // the worst is too old to have a chart
 	}
-	best, own := min(len(i.Advice), maxFixes), p.caches.of(i.Cache)
+	own := p.caches.of(i.Cache)
 	c := card{
 		entry: p.entry(i), Group: g.first.ID, Lines: account(g, i, own.nameNodes), Chart: newChart(i, own.blind),
-		Fixes: i.Advice[:best], Other: i.Advice[best:],
 	}
+	c.Fixes, c.Other = splitAdvice(i.Advice)
 	others := only(g.all, func(other *report.Incident) bool { return other != i })
 	slices.Reverse(others)
 	for _, other := range others[:min(len(others), maxRepeats)] {
@@ -264,6 +278,9 @@ func (p *page) card(g repeats) card {
 // entry gives a live link a query, so that it also finds an incident that the page has no room for.
 func (p *page) entry(i *report.Incident) entry {
 	e := entry{Incident: i, Anchor: "i-" + i.ID, Link: "#i-" + i.ID, Story: events(i), Date: i.Start.UTC().Format(time.DateTime)}
+	if e.Grade = string(i.Severity); i.Standing {
+		e.Grade = "standing"
+	}
 	if p.Live != nil {
 		e.Link = "?incident=" + i.ID + e.Link
 	}

@@ -64,6 +64,26 @@ func TestEmptyPageSaysWhatIsWatched(t *testing.T) {
 	wantParts(t, livePage(t, r, Live{Age: time.Minute}), "<h1>A source cannot be watched", "connection refused", "has fallen behind")
 }
 
+func TestWhatIsStandingIsNoTrouble(t *testing.T) {
+	r := levelDay()
+	var file strings.Builder
+	if err := HTML(&file, r); err != nil {
+		t.Fatal(err)
+	}
+	wantParts(t, file.String(), "<h1>Standing: 1 hot key, 1 penetration", `id="standing"`, "<code>user:*</code>")
+	r.Rolling = true
+	live := livePage(t, r, Live{Incident: "hot"})
+	wantParts(t, live, "<h1>No incidents seen", `id="standing"`, `class="badge standing"`)
+	for _, unwanted := range []string{`warning"`, "Happening now", "Still going at the end", "Lately"} {
+		if strings.Contains(live+file.String(), unwanted) {
+			t.Errorf("a page has %q", unwanted)
+		}
+	}
+	if strings.Contains(live, "user:*") {
+		t.Error("the live page has a condition that is over")
+	}
+}
+
 func TestChart(t *testing.T) {
 	i := &report.Incident{Pattern: "p:*", Start: at(1), End: at(2), Timeline: &report.Timeline{
 		Start: at(0), StepSeconds: 1, Reads: []uint32{5, 5, 10, 5}, Misses: []uint32{0, 4, 0, 0}, Fills: []uint32{0, 0, 2, 0},

@@ -16,9 +16,11 @@ type repeats struct {
 	first, worst, latest *report.Incident
 	all                  []*report.Incident // oldest first
 	loads                uint64
+	// seconds is the sum of their originTime.
+	seconds float64
 }
 
-// foldRepeats groups incidents, which come oldest first, and puts the worst group first.
+// foldRepeats groups incidents, which come oldest first, and puts the worst group first. It leaves out what is standing.
 func foldRepeats(incidents []report.Incident) []repeats {
 	type subject struct {
 		kind                             report.Kind
@@ -31,6 +33,9 @@ func foldRepeats(incidents []report.Incident) []repeats {
 	index, byID := make(map[subject]int, len(incidents)), make(map[id]int, len(incidents))
 	for n := range incidents {
 		i := &incidents[n]
+		if i.Standing {
+			continue
+		}
 		s := subject{kind: i.Kind, db: i.DB, cache: i.Cache, node: i.Node, key: i.Key}
 		if i.Key == "" { // a key's pattern may change as it is learned
 			s.pattern = i.Pattern
@@ -39,7 +44,9 @@ func foldRepeats(incidents []report.Incident) []repeats {
 			s.query = i.Query
 		}
 		if i.Kind == report.Avalanche {
-			s.pattern, s.cause = "", i.Cause
+			if s.cause = i.Cause; !i.Surge() {
+				s.pattern = ""
+			}
 		}
 		place, seen := index[s]
 		if i.Repeat.Count > 0 && i.Cause == report.CauseSlotRollover {
@@ -55,12 +62,13 @@ func foldRepeats(incidents []report.Incident) []repeats {
 		g := &groups[place]
 		g.all = append(g.all, i)
 		g.loads += i.OriginLoads
+		g.seconds += originTime(i)
 		g.latest = i
-		if worseFirst(i, g.worst, i.OriginLoads, g.worst.OriginLoads) < 0 {
+		if worseFirst(i, g.worst, originTime(i), originTime(g.worst)) < 0 {
 			g.worst = i
 		}
 	}
-	slices.SortStableFunc(groups, func(a, b repeats) int { return worseFirst(a.worst, b.worst, a.loads, b.loads) })
+	slices.SortStableFunc(groups, func(a, b repeats) int { return worseFirst(a.worst, b.worst, a.seconds, b.seconds) })
 	return groups
 }
 
@@ -76,6 +84,8 @@ func rhythm(i *report.Incident) string {
 			because = ", the keys' TTL"
 		case r.Because == report.RepeatsWithTTL:
 			because = ", the key's TTL"
+		case i.Cause == report.CauseExpiry && i.TTLSeconds > 0 && r.EverySeconds > i.TTLSeconds && r.EverySeconds <= i.TTLSeconds+3*i.LoadSeconds:
+			because = ", the TTL plus the time of the loads"
 		}
 		sentences = append(sentences, "It repeats every "+units.Seconds(r.EverySeconds)+because+"; "+humanize.Ordinal(r.Count)+" time.")
 	} else if r.Count > 0 {
@@ -87,12 +97,18 @@ func rhythm(i *report.Incident) string {
 	return strings.Join(sentences, " ")
 }
 
-func worseFirst(a, b *report.Incident, aLoads, bLoads uint64) int {
+// originTime is what incidents are ranked by. Loads whose time is unknown count as quick lookups, so that all share one order.
+func originTime(i *report.Incident) float64 {
+	const lookupSeconds = 0.01
+	return cmp.Or(i.OriginSeconds, lookupSeconds*float64(i.OriginLoads))
+}
+
+func worseFirst(a, b *report.Incident, aSeconds, bSeconds float64) int {
 	if a.Severity != b.Severity {
 		if a.Severity == report.Critical {
 			return -1
 		}
 		return 1
 	}
-	return cmp.Or(cmp.Compare(bLoads, aLoads), cmp.Compare(b.PeakRate, a.PeakRate))
+	return cmp.Or(cmp.Compare(bSeconds, aSeconds), cmp.Compare(b.PeakRate, a.PeakRate))
 }

@@ -18,6 +18,7 @@ const (
 	maxPatterns  = 15
 	maxNotes     = 10
 	maxClients   = 3
+	maxNames     = 4
 	maxFixes     = 2
 	maxForecasts = 10
 
@@ -36,7 +37,11 @@ func Verdict(r *report.Report) string {
 			kinds = append(kinds, units.Number(total.Incidents)+" "+KindName(total.Kind))
 		}
 	}
-	switch {
+	switch level := standingCount(r); {
+	case all.Incidents == 0 && level != "" && len(r.BlindSpots) > 0:
+		return level + ". Nothing new was seen to begin, but see the blind spots."
+	case all.Incidents == 0 && level != "":
+		return level + ". Nothing new began."
 	case all.Incidents == 0 && r.Commands == 0 && r.Events == 0 && r.Statements == 0:
 		return "No traffic was seen, so there is nothing to judge."
 	case all.Incidents == 0 && len(r.BlindSpots) > 0:
@@ -51,7 +56,7 @@ func Verdict(r *report.Report) string {
 		verdict += ", " + units.Number(all.Critical) + " critical"
 	}
 	if all.OriginLoads > 0 {
-		estimated := slices.ContainsFunc(r.Incidents, func(i report.Incident) bool { return i.Estimated && i.OriginLoads > 0 })
+		estimated := slices.ContainsFunc(r.Incidents, func(i report.Incident) bool { return i.Estimated && i.OriginLoads > 0 && !i.Standing })
 		verdict += ", " + about(estimated) + units.Counted(all.OriginLoads, "origin load")
 	}
 	return verdict + " (" + strings.Join(kinds, ", ") + ")."

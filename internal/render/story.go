@@ -5,6 +5,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/drover/drover/report"
 	"github.com/drover/drover/report/units"
 )
@@ -12,12 +14,15 @@ import (
 // Story tells a masked incident in a sentence or two. Its key or pattern stands between backticks,
 // as do its cache and its query, and times are in UTC.
 func Story(i *report.Incident) string {
-	return plain(strings.TrimSpace(cacheLead(i.Cache) + events(i) + databaseSide(i) + " " + queryLine(i)))
+	return plain(strings.TrimSpace(cacheLead(i.Cache) + events(i) + originSide(i) + " " + queryLine(i)))
 }
 
 func events(i *report.Incident) string {
+	if i.Standing {
+		return standingStory(i)
+	}
 	if i.LogOnly() {
-		return logStory(i)
+		return logStory(i) + aboveNormal(i)
 	}
 	switch i.Kind {
 	case report.Stampede:
@@ -38,12 +43,16 @@ func events(i *report.Incident) string {
 func KindName(kind report.Kind) string { return strings.ReplaceAll(string(kind), "_", " ") }
 
 func stampedeStory(i *report.Incident) string {
-	happened := "was missing"
+	happened, trigger := "was missing", by(i.Trigger)
 	switch i.Cause {
 	case report.CauseExpiry:
 		happened = "expired"
 	case report.CauseInvalidation:
-		happened = "was deleted"
+		if happened = "was deleted"; i.Trigger.Key != "" && i.Trigger.Key != i.Key {
+			happened, trigger = "went stale", ", when "+quoted(i.Trigger.Key)+" was changed"+trigger
+		}
+	case report.CauseUnknown:
+		happened, trigger = "vanished", ", with no expiry, delete or eviction in sight"
 	case report.CauseEviction:
 		happened = "was evicted"
 	case report.CauseColdStart:
@@ -54,13 +63,18 @@ func stampedeStory(i *report.Incident) string {
 	outcome := "each loaded it from the origin, where one load would do"
 	if i.Unconfirmed {
 		outcome = "probably each went to the origin, though no fill was seen"
+	} else if i.Defence == report.Recheck {
+		outcome += ". Each looked again before it wrote, so only the first stored it"
 	}
 	span := lasted(i)
 	if i.LoadSeconds > 0 { // the misses end with the first fill, and the incident with the last
 		span = "in the " + units.Seconds(i.LoadSeconds) + " that a load took,"
 	}
-	story := fmt.Sprintf("%s %s at %s. %s%s missed it %s and %s.",
-		subject(i), happened, clock(i.Start), sentenceStart(about(i.Estimated)+units.Counted(i.OriginLoads, "request")), hosts(i), span, outcome)
+	story := fmt.Sprintf("%s %s at %s%s. %s%s missed it %s and %s.",
+		subject(i), happened, clock(i.Start), trigger, sentenceStart(about(i.Estimated)+units.Counted(i.OriginLoads, "request")), hosts(i), span, outcome)
+	if len(i.AlsoKeys) > 0 {
+		story += " The same loads also filled " + some(i.AlsoKeys) + "."
+	}
 	if i.TTLSeconds > 0 && i.Cause != report.CauseSlotRollover {
 		story += " The key's TTL is " + units.Seconds(i.TTLSeconds) + "."
 	}
@@ -77,51 +91,124 @@ func hotKeyStory(i *report.Incident) string {
 	} else if i.Writes > 0 {
 		traffic = append(traffic, units.Counted(i.Writes, "write"))
 	}
-	return fmt.Sprintf("%s became hot at %s. It took %s%s%s %s%s.",
-		subject(i), clock(i.Start), about(i.Estimated), strings.Join(traffic, " and "), hosts(i), lasted(i), peak(i))
+	return fmt.Sprintf("%s became hot at %s. It took %s%s%s %s%s.%s",
+		subject(i), clock(i.Start), about(i.Estimated), strings.Join(traffic, " and "), hosts(i), lasted(i), peak(i), aboveNormal(i))
 }
 
 func waveStory(i *report.Incident) string {
-	keys := sentenceStart(about(i.Estimated)+units.Counted(i.DistinctKeys, "key")) + " of " + pattern(i)
+	keys := sentenceStart(about(i.Estimated)+units.Counted(i.DistinctKeys, "key")) + " of " + patterns(i)
 	if i.Cause == report.CauseSlotRollover {
 		return fmt.Sprintf("%s missed together when their %s turned at %s. %s", keys, slot(i), clock(i.Start), cost(i))
 	}
-	story := fmt.Sprintf("%s expired together at %s. %s", keys, clock(i.Start), cost(i))
+	var unfilled string
+	if i.Unconfirmed {
+		unfilled = " and were not refilled, so each read of them probably goes to the origin"
+	}
+	story := fmt.Sprintf("%s expired together at %s%s. %s", keys, clock(i.Start), unfilled, cost(i))
 	switch {
 	case i.TTLSeconds > 0 && i.Defence == report.NarrowJitter:
 		story += " Their TTLs of about " + units.Seconds(i.TTLSeconds) + " differ by only " + units.Seconds(i.JitterSeconds) + "."
 	case i.TTLSeconds > 0:
 		story += " They share a TTL of " + units.Seconds(i.TTLSeconds) + "."
 	}
-	return story
+	return story + loadedOften(i)
 }
 
 func avalancheStory(i *report.Incident) string {
-	happened := "The cache lost its keys"
-	switch i.Cause {
-	case report.CauseFlush:
-		happened = "The cache" + database(i.DB) + " was flushed"
-	case report.CauseRestart:
-		happened = "The cache came back empty, as after a restart,"
-	case report.CauseFailover:
-		happened = "The cache failed over to a node that lacked its keys"
-	case report.CauseEviction:
-		happened = "The cache began to evict keys in bulk"
-	}
-	story := fmt.Sprintf("%s at %s. %s", happened, clock(i.Start), cost(i))
+	story := loss(i) + " " + cost(i)
 	if i.Unconfirmed {
-		story += " Misses piled up with few fills, so the origin may be down."
+		story += " Few of the misses were seen to be filled, so the loads are counted from misses."
 	} else if i.DistinctKeys > 0 {
 		story += " It reloaded " + about(i.Estimated) + units.Counted(i.DistinctKeys, "key") + "."
 	}
-	if i.Pattern != "" && i.Pattern != report.OverflowPattern {
+	if !i.Surge() && i.Pattern != "" && i.Pattern != report.OverflowPattern {
 		story += " " + quoted(i.Pattern) + " was hit hardest."
 	}
-	return story
+	return story + loadedOften(i)
+}
+
+// loss tells how an avalanche began.
+func loss(i *report.Incident) string {
+	at, t := " at "+clock(i.Start), i.Trigger
+	switch i.Cause {
+	case report.CauseFlush:
+		return "The cache" + database(i.DB) + " was flushed" + at + by(t) + "."
+	case report.CauseRestart:
+		return "The cache came back empty, as after a restart," + at + "."
+	case report.CauseFailover:
+		return "The cache failed over to a node that lacked its keys" + at + "."
+	case report.CauseEviction:
+		return "The cache began to evict keys in bulk" + at + "."
+	case report.CauseUnknown:
+		return "Loads of " + patterns(i) + " surged" + at + ", and no flush, delete, expiry or eviction was seen to explain it."
+	case report.CauseInvalidation:
+		keys := "Keys of " + patterns(i)
+		switch {
+		case t.Keys > 0 && t.Key != "":
+			return keys + " were deleted in bulk" + at + by(t) + ": " + units.Counted(t.Keys, "key") + ", such as " + quoted(t.Key) + "."
+		case t.Keys > 0:
+			return keys + " were deleted in bulk" + at + by(t) + ": " + units.Counted(t.Keys, "key") + "."
+		case t.Key != "":
+			return keys + " went stale" + at + ", when " + quoted(t.Key) + " was changed" + by(t) + "."
+		case t != report.Trigger{}: // its key may not be shown
+			return keys + " went stale" + at + ", when a version or a tag was changed" + by(t) + "."
+		}
+		return keys + " were invalidated together" + at + ", by a write that was not seen."
+	}
+	return "The cache lost its keys" + at + "."
+}
+
+// by names the command and the client of a trigger, as far as they were seen.
+func by(t report.Trigger) (words string) {
+	if t.Command != "" {
+		words = " by " + strings.ToUpper(t.Command)
+	}
+	if t.Client != "" {
+		words += " from " + t.Client
+	}
+	return words
+}
+
+// some lists the first few of some keys or patterns.
+func some(names []string) string {
+	var shown []string
+	for _, name := range names[:min(len(names), maxNames)] {
+		shown = append(shown, quoted(shortened(name)))
+	}
+	if len(names) > maxNames {
+		shown = append(shown, "others")
+	}
+	return english.WordSeries(shown, "and")
+}
+
+func loadedOften(i *report.Incident) string {
+	if len(i.AlsoKeys) == 0 {
+		return ""
+	}
+	return " Loaded many times over: " + some(i.AlsoKeys) + "."
 }
 
 func cost(i *report.Incident) string {
-	return fmt.Sprintf("That caused %s%s %s%s.", loads(i), hosts(i), lasted(i), peak(i))
+	return fmt.Sprintf("That caused %s%s %s%s.%s", loads(i), hosts(i), lasted(i), peak(i), aboveNormal(i))
+}
+
+func aboveNormal(i *report.Incident) string {
+	switch {
+	case i.NormalRate < 0.05: // it would read as zero
+		return ""
+	case i.Kind == report.HotKey:
+		return " Its normal is " + units.Rounded(i.NormalRate) + " commands a second."
+	}
+	return " Only loads above the normal " + units.Rounded(i.NormalRate) + " a second are counted."
+}
+
+// originSide says what an incident cost the origin: by its log, and by load times where the log has too little.
+func originSide(i *report.Incident) string {
+	logged := databaseSide(i)
+	if i.OriginSeconds <= 1.25*i.DatabaseSeconds {
+		return logged
+	}
+	return logged + " In all, the loads took about " + units.Seconds(i.OriginSeconds) + " of the origin's time."
 }
 
 func slot(i *report.Incident) string {
@@ -132,9 +219,15 @@ func slot(i *report.Incident) string {
 }
 
 func penetrationStory(i *report.Incident) string {
-	asked := fmt.Sprintf("%s of %s that do not exist were asked for", sentenceStart(about(i.Estimated)+units.Counted(i.DistinctKeys, "id")), pattern(i))
+	asked := fmt.Sprintf("%s of %s that do not exist were asked for", sentenceStart(about(i.Estimated)+units.Counted(i.DistinctKeys, "id")), patterns(i))
 	if i.Key != "" || i.DistinctKeys == 1 {
 		asked = subject(i) + " does not exist, and was asked for again and again"
+	}
+	if i.InIDOrder {
+		asked += " in order"
+	}
+	if i.FewClients {
+		asked += " by only a few of the clients"
 	}
 	return fmt.Sprintf("%s, starting at %s. %s", asked, clock(i.Start), cost(i))
 }
@@ -152,6 +245,13 @@ func subject(i *report.Incident) string {
 }
 
 func pattern(i *report.Incident) string { return quoted(i.Pattern) + database(i.DB) }
+
+func patterns(i *report.Incident) string {
+	if len(i.AlsoPatterns) == 0 {
+		return pattern(i)
+	}
+	return some(append([]string{i.Pattern}, i.AlsoPatterns...)) + database(i.DB)
+}
 
 func clock(t time.Time) string { return t.UTC().Format(time.TimeOnly) }
 

@@ -41,6 +41,8 @@ func (t *text) section(s section) {
 			t.WriteString("  " + words + "\n")
 		case remedy:
 			t.WriteString("    " + words + "\n")
+		case aside:
+			t.WriteString(Wrap("    ", "    ", words))
 		case hanging:
 			t.WriteString(Wrap("  ", "    ", words))
 		default:

@@ -12,6 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/drover/drover/report"
+	"github.com/drover/drover/report/advice"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden files")
@@ -79,6 +80,47 @@ func losses() *report.Report {
 	return r
 }
 
+// surges has what takes some patterns and not the cache, in an order that loads alone would not give.
+func surges() *report.Report {
+	r := &report.Report{Commands: 9000, Totals: []report.KindTotal{{Kind: report.Avalanche, Incidents: 5}}}
+	for n, i := range []report.Incident{
+		{Cause: report.CauseInvalidation, Trigger: report.Trigger{Command: "UNLINK", Key: "p0:7", Client: "10.0.0.9", Keys: 2500}, OriginSeconds: 0.2},
+		{Cause: report.CauseInvalidation, Trigger: report.Trigger{Command: "SET", Key: "posts:last_changed"}, AlsoPatterns: []string{"a:*", "b:*"}, AlsoKeys: []string{"a:1"}},
+		{Cause: report.CauseInvalidation},
+		{Cause: report.CauseUnknown, NormalRate: 35},
+		{Cause: report.CauseFlush, Trigger: report.Trigger{Command: "FLUSHDB", Client: "10.0.0.9"}},
+		{Kind: report.Stampede, Cause: report.CauseInvalidation, Key: "options", Trigger: report.Trigger{Command: "DEL", Key: "options", Client: "10.0.0.9"},
+			Defence: report.Recheck, OriginLoads: 24, OriginSeconds: 36, TTLSeconds: 365 * 86400},
+		{Kind: report.Stampede, Cause: report.CauseUnknown, Key: "menu", AlsoKeys: []string{"menu:stale"}},
+		{Kind: report.SynchronizedExpiry, Cause: report.CauseExpiry, Unconfirmed: true},
+		{Kind: report.Penetration, InIDOrder: true, FewClients: true, NormalRate: 40},
+	} {
+		if i.Kind == "" {
+			i.Kind = report.Avalanche
+		}
+		if i.OriginLoads == 0 {
+			i.OriginLoads = 1236
+		}
+		i.Severity, i.Pattern, i.Start, i.End, i.DistinctKeys = report.Warning, fmt.Sprintf("p%d:*", n), at(float64(n)), at(float64(n+5)), 1200
+		i.Advice = advice.For(&i)[:2]
+		r.Incidents = append(r.Incidents, i)
+	}
+	return r
+}
+
+func levelDay() *report.Report {
+	r := &report.Report{Commands: 9000, Incidents: []report.Incident{
+		{ID: "hot", Kind: report.HotKey, Key: "config", Pattern: "config", Start: at(0), Reads: 90000, NormalRate: 1500, PeakRate: 1600},
+		{Kind: report.Penetration, Pattern: "user:*", Start: at(0), End: at(60), OriginLoads: 2400, DistinctKeys: 2400, NormalRate: 40, Hosts: 6},
+	}}
+	for n := range r.Incidents {
+		i := &r.Incidents[n]
+		i.Severity, i.Standing = report.Warning, true
+		i.Advice = advice.For(i)
+	}
+	return r
+}
+
 func sampledCluster() *report.Report {
 	return &report.Report{
 		Commands: 4000000, Estimated: true, End: at(60),
@@ -108,7 +150,7 @@ func TestText(t *testing.T) {
 			Kind: report.Stampede, Severity: report.Warning, Pattern: fmt.Sprintf("p%d:*", n), Start: at(0), End: at(1), OriginLoads: uint64(10 + n),
 		})
 	}
-	for name, snapshot := range map[string]*report.Report{"bad-day": badDay(), "blind": blind, "losses": losses(), "many": many, "silent": {}, "cluster": sampledCluster(), "caches": consumer()} {
+	for name, snapshot := range map[string]*report.Report{"bad-day": badDay(), "blind": blind, "losses": losses(), "many": many, "surges": surges(), "standing": levelDay(), "silent": {}, "cluster": sampledCluster(), "caches": consumer()} {
 		var got bytes.Buffer
 		if err := Text(&got, snapshot); err != nil {
 			t.Fatal(err)

@@ -4,6 +4,7 @@ package advice
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/drover/drover/report"
 	"github.com/drover/drover/report/units"
@@ -11,21 +12,23 @@ import (
 
 // The names of the fixes. docs/fixes.md has a section for each.
 const (
-	fixSingleFlight   = "single_flight"
-	fixTokenLock      = "token_lock"
-	fixTTLJitter      = "ttl_jitter"
-	fixLogicalExpiry  = "logical_expiry"
-	fixPrewarm        = "prewarm"
-	fixLocalCache     = "local_cache"
-	fixCDN            = "cdn"
-	fixKeySharding    = "key_sharding"
-	fixReadModel      = "read_model"
-	fixNullCaching    = "null_caching"
-	fixBloomFilter    = "bloom_filter"
-	fixIDValidation   = "id_validation"
-	fixRateLimit      = "rate_limit"
-	fixCircuitBreaker = "circuit_breaker"
-	fixMoreMemory     = "more_memory"
+	fixSingleFlight       = "single_flight"
+	fixTokenLock          = "token_lock"
+	fixTTLJitter          = "ttl_jitter"
+	fixLogicalExpiry      = "logical_expiry"
+	fixPrewarm            = "prewarm"
+	fixLocalCache         = "local_cache"
+	fixCDN                = "cdn"
+	fixKeySharding        = "key_sharding"
+	fixReadModel          = "read_model"
+	fixNullCaching        = "null_caching"
+	fixBloomFilter        = "bloom_filter"
+	fixIDValidation       = "id_validation"
+	fixRateLimit          = "rate_limit"
+	fixCircuitBreaker     = "circuit_breaker"
+	fixMoreMemory         = "more_memory"
+	fixFillOnMiss         = "fill_on_miss"
+	fixNarrowInvalidation = "narrow_invalidation"
 )
 
 const (
@@ -37,10 +40,10 @@ const (
 
 func fix(name, why string) report.Advice { return report.Advice{Fix: name, Why: why} }
 
-// For returns the fixes that fit an incident's evidence, best first. Any figure may be unknown,
-// which is zero, and is then left out.
+// For returns the step to take at once, and then the lasting fixes that fit an incident's evidence, best
+// first. Any figure may be unknown, which is zero, and is then left out.
 func For(i *report.Incident) []report.Advice {
-	advice := []report.Advice{}
+	var advice []report.Advice
 	switch i.Kind {
 	case report.Stampede:
 		advice = adviseStampede(i)
@@ -53,7 +56,7 @@ func For(i *report.Incident) []report.Advice {
 	case report.Penetration:
 		advice = advisePenetration(i)
 	}
-	return advice[:min(len(advice), maxAdvice)]
+	return append([]report.Advice{firstStep(i)}, advice[:min(len(advice), maxAdvice)]...)
 }
 
 func adviseStampede(i *report.Incident) []report.Advice {
@@ -63,16 +66,15 @@ func adviseStampede(i *report.Incident) []report.Advice {
 	var advice []report.Advice
 	switch {
 	case i.Defence == report.ProcessLock || i.Defence == report.ShortLock:
-		advice = append(advice, tokenLock(i))
 	case i.Unconfirmed:
-		advice = append(advice, circuitBreaker(i), singleFlightLoad(i), tokenLock(i))
+		advice = append(advice, circuitBreaker(i))
 	case i.Cause == report.CauseSlotRollover:
-		advice = append(advice, prewarm(i), singleFlightLoad(i), tokenLock(i))
-	case i.Hosts > 1 && 2*uint64(i.Hosts) > i.OriginLoads: // each host has little to merge
-		advice = append(advice, tokenLock(i), singleFlightLoad(i))
-	default:
-		advice = append(advice, singleFlightLoad(i), tokenLock(i))
+		advice = append(advice, prewarm(i))
 	}
+	if i.Defence != report.ProcessLock && i.Defence != report.ShortLock && !ownProcesses(i) {
+		advice = append(advice, singleFlightLoad(i))
+	}
+	advice = append(advice, tokenLock(i))
 	switch {
 	case i.Cause == report.CauseExpiry || i.Cause == "":
 		advice = append(advice, logicalExpiry(i))
@@ -88,6 +90,12 @@ func adviseStampede(i *report.Incident) []report.Advice {
 		advice = append(advice, circuitBreaker(i))
 	}
 	return advice
+}
+
+// ownProcesses reports whether nearly each load had a connection or a host to itself, as with PHP-FPM. A lock
+// inside a process then has nothing to merge.
+func ownProcesses(i *report.Incident) bool {
+	return i.Connections > 1 && 4*uint64(i.Connections) >= 3*i.OriginLoads || i.Hosts > 1 && 2*uint64(i.Hosts) > i.OriginLoads
 }
 
 // adviseUnseenCache is for a stampede that only the database saw. Its cache may be inside the
@@ -111,13 +119,21 @@ func adviseWave(i *report.Incident) []report.Advice {
 	switch {
 	case i.Cause == report.CauseSlotRollover:
 		advice = append(advice, prewarm(i))
+	case i.Unconfirmed:
+		return []report.Advice{
+			fix(fixFillOnMiss, "Let a reader that misses store what it loaded"+
+				known(i.DistinctKeys, ", so that each of the %s keys is loaded once and not on every read", units.Number(i.DistinctKeys))+"."),
+			fix(fixPrewarm, "Have the job rewrite the keys well within their TTL"+known(i.TTLSeconds, " of %s", units.Seconds(i.TTLSeconds))+
+				", and alert when it has not run."),
+			limitLoads(i), circuitBreaker(i),
+		}
 	case i.SlotSeconds > 0:
 		advice = append(advice, prewarm(i), logicalExpiry(i))
 	default:
 		advice = append(advice, ttlJitter(i), logicalExpiry(i))
 	}
 	if loadsOverlap(i) {
-		advice = append(advice, singleFlightLoad(i))
+		advice = append(advice, tokenLock(i))
 	}
 	if i.LoadSeconds >= slowLoadSeconds {
 		advice = append(advice, readModel(i))
@@ -127,19 +143,27 @@ func adviseWave(i *report.Incident) []report.Advice {
 
 func adviseAvalanche(i *report.Incident) []report.Advice {
 	advice := []report.Advice{prewarm(i), limitLoads(i), circuitBreaker(i)}
-	if i.Cause == report.CauseEviction {
+	switch i.Cause {
+	case report.CauseEviction:
 		advice[0] = moreMemory()
+	case report.CauseInvalidation:
+		advice[0] = narrowInvalidation(i)
+	case report.CauseUnknown:
+		advice[0], advice[1] = advice[1], advice[0]
 	}
 	if i.Unconfirmed {
 		advice[0], advice[2] = advice[2], advice[0]
 	} else if loadsOverlap(i) {
-		advice = append(advice, singleFlightLoad(i))
+		advice = slices.Insert(advice, 1, tokenLock(i))
+	}
+	if i.Surge() { // Redis is there, and a copy would be as stale as its keys
+		return advice
 	}
 	return append(advice, fix(fixLocalCache,
 		"Keep the busiest keys in each process too, for about 5 s, so that they reach the origin at most that often while Redis is empty."+servesStale))
 }
 
-// loadsOverlap reports whether many keys were loaded more than once.
+// loadsOverlap reports whether many keys were loaded more than once. Whether by one process is not known, so the lock must be in Redis.
 func loadsOverlap(i *report.Incident) bool {
 	return i.DistinctKeys > 0 && 2*i.OriginLoads >= 3*i.DistinctKeys
 }
@@ -164,7 +188,7 @@ func adviseHotKey(i *report.Incident) []report.Advice {
 		}
 	}
 	return []report.Advice{
-		fix(fixLocalCache, "Keep it in each process for 1 s, in front of Redis"+
+		fix(fixLocalCache, "Keep it in each process (in PHP, in APCu) for 1 s, in front of Redis"+
 			known(i.PeakRate, ": %s reads a second become one for each process", units.Rounded(i.PeakRate))+"."+servesStale),
 		fix(fixKeySharding, fmt.Sprintf("Keep %.0f copies%s: read one at random, and write to all.", shards, each)+spread),
 		fix(fixCDN, "If the response is the same for every user, let a CDN keep it for 5 s (Cache-Control: s-maxage=5)."+servesStale),
@@ -180,6 +204,13 @@ func advisePenetration(i *report.Incident) []report.Advice {
 	markers := "The ids seldom repeat, so null markers would not help. "
 	if i.Defence == report.UnusedMarkers {
 		markers = "The null markers fall short: the ids never repeat, so the markers only take up memory. "
+	}
+	if i.InIDOrder {
+		validate.Why = "The ids are walked in order. " + validate.Why + " Random public ids leave nothing to walk."
+		return []report.Advice{validate, limitClients(i), bloomFilter(i, markers)}
+	}
+	if i.FewClients {
+		return []report.Advice{limitClients(i), bloomFilter(i, markers), validate}
 	}
 	return []report.Advice{bloomFilter(i, markers), validate, limitClients(i)}
 }

@@ -22,6 +22,21 @@ func TestAdviceFitsTheEvidence(t *testing.T) {
 			"token_lock logical_expiry circuit_breaker", "only inside each process: there were still 12 loads, from 12 hosts"},
 		"short lock": {report.Incident{Kind: report.Stampede, Cause: report.CauseEviction, Defence: report.ShortLock, LockSeconds: 0.1, LoadSeconds: 0.9},
 			"token_lock more_memory circuit_breaker", "expires after 100 ms, before the load ends (900 ms)"},
+		"a process for each load": {report.Incident{Kind: report.Stampede, Cause: report.CauseExpiry, OriginLoads: 24, Connections: 23, Hosts: 1},
+			"token_lock logical_expiry circuit_breaker", "its own connection"},
+		"a host for each load": {report.Incident{Kind: report.Stampede, Cause: report.CauseUnknown, OriginLoads: 24, Hosts: 20},
+			"token_lock prewarm circuit_breaker", "lock in Redis"},
+		"looks again": {report.Incident{Kind: report.Stampede, Cause: report.CauseInvalidation, Defence: report.Recheck, OriginLoads: 80, Connections: 4},
+			"single_flight token_lock prewarm circuit_breaker", "saves writes, not loads"},
+		"never refilled": {report.Incident{Kind: report.SynchronizedExpiry, Unconfirmed: true, DistinctKeys: 800, OriginLoads: 9000},
+			"fill_on_miss prewarm rate_limit circuit_breaker", "each of the 800 keys"},
+		"mass delete": {report.Incident{Kind: report.Avalanche, Cause: report.CauseInvalidation, Trigger: report.Trigger{Keys: 2500}},
+			"narrow_invalidation rate_limit circuit_breaker", "a few at a time"},
+		"bump": {report.Incident{Kind: report.Avalanche, Cause: report.CauseInvalidation, Trigger: report.Trigger{Key: "v"}, DistinctKeys: 900, OriginLoads: 2000},
+			"narrow_invalidation token_lock rate_limit circuit_breaker", "One write makes 900 keys stale"},
+		"surge":    {report.Incident{Kind: report.Avalanche, Cause: report.CauseUnknown}, "rate_limit prewarm circuit_breaker", "Cap origin loads"},
+		"id order": {report.Incident{Kind: report.Penetration, InIDOrder: true}, "id_validation rate_limit bloom_filter", "in order"},
+		"few scan": {report.Incident{Kind: report.Penetration, FewClients: true}, "rate_limit bloom_filter id_validation", "each caller"},
 		"in the log alone": {report.Incident{Kind: report.Stampede, Query: "SELECT a FROM b", OriginLoads: 60, LoadSeconds: 2},
 			"single_flight logical_expiry token_lock read_model circuit_breaker", "get(key, loader) in Caffeine"},
 		"no answer": {report.Incident{Kind: report.Stampede, Cause: report.CauseExpiry, Unconfirmed: true},
@@ -31,7 +46,7 @@ func TestAdviceFitsTheEvidence(t *testing.T) {
 		"wave": {report.Incident{Kind: report.SynchronizedExpiry, TTLSeconds: 300, DistinctKeys: 12000, OriginLoads: 12000, PeakRate: 4000},
 			"ttl_jitter logical_expiry rate_limit circuit_breaker", "TTL 300 s + 0 to 60 s of jitter spreads 12,000 reloads to about 200 a second"},
 		"short TTL": {report.Incident{Kind: report.SynchronizedExpiry, TTLSeconds: 5, DistinctKeys: 1000, OriginLoads: 2000, PeakRate: 500},
-			"ttl_jitter logical_expiry single_flight rate_limit circuit_breaker", "0 to 5 s"},
+			"ttl_jitter logical_expiry token_lock rate_limit circuit_breaker", "0 to 5 s"},
 		"narrow jitter": {report.Incident{Kind: report.SynchronizedExpiry, TTLSeconds: 3601, JitterSeconds: 5, Defence: report.NarrowJitter},
 			"ttl_jitter logical_expiry rate_limit circuit_breaker", "of 5 s is too narrow. TTL 3,601 s + 0 to 721 s"},
 		"slot wave": {report.Incident{Kind: report.SynchronizedExpiry, Cause: report.CauseSlotRollover, SlotSeconds: 60, DistinctKeys: 900},
@@ -48,7 +63,7 @@ func TestAdviceFitsTheEvidence(t *testing.T) {
 			"null_caching id_validation bloom_filter rate_limit", "900 loads become 1 in that time. Never cache a failure"},
 		"ignored markers": {report.Incident{Kind: report.Penetration, Defence: report.IgnoredMarkers}, "null_caching id_validation bloom_filter rate_limit", "taken for a miss"},
 	} {
-		advice := For(&c.incident)
+		advice := For(&c.incident)[1:]
 		var fixes []string
 		for _, a := range advice {
 			fixes = append(fixes, a.Fix)
@@ -59,20 +74,39 @@ func TestAdviceFitsTheEvidence(t *testing.T) {
 	}
 }
 
+func TestTheFirstStepFitsTheCause(t *testing.T) {
+	for want, i := range map[string]report.Incident{
+		"EXPIRE <key> 7200":   {Kind: report.Stampede, Cause: report.CauseExpiry, TTLSeconds: 3600, Misses: 40},
+		"look on 10.0.0.9":    {Kind: report.Stampede, Cause: report.CauseInvalidation, Trigger: report.Trigger{Client: "10.0.0.9"}},
+		"what removes":        {Kind: report.Stampede, Cause: report.CauseUnknown},
+		"Run the job":         {Kind: report.SynchronizedExpiry, Unconfirmed: true},
+		"again after 300 s":   {Kind: report.SynchronizedExpiry, TTLSeconds: 300},
+		"-flushall":           {Kind: report.Avalanche, Cause: report.CauseFlush},
+		"CONFIG SET":          {Kind: report.Avalanche, Cause: report.CauseEviction},
+		"the few clients":     {Kind: report.Penetration, FewClients: true},
+		"Nothing, if this is": {Kind: report.HotKey, Standing: true},
+	} {
+		if got := For(&i)[0].Why; !strings.Contains(got, want) {
+			t.Errorf("%q lacks %q", got, want)
+		}
+	}
+}
+
 func TestAdviceKeepsItsRulesWhateverTheEvidence(t *testing.T) {
 	manual, err := os.ReadFile("../../docs/fixes.md")
 	if err != nil {
 		t.Fatal(err)
 	}
 	for _, kind := range report.Kinds() {
-		for _, cause := range []report.Cause{"", report.CauseExpiry, report.CauseInvalidation, report.CauseEviction, report.CauseColdStart, report.CauseSlotRollover, report.CauseFlush, report.CauseRestart, report.CauseFailover} {
-			for _, defence := range []report.Defence{"", report.ProcessLock, report.ShortLock, report.NarrowJitter, report.UnusedMarkers, report.IgnoredMarkers} {
+		for _, cause := range []report.Cause{"", report.CauseExpiry, report.CauseInvalidation, report.CauseEviction, report.CauseColdStart, report.CauseSlotRollover, report.CauseFlush, report.CauseRestart, report.CauseFailover, report.CauseUnknown} {
+			for _, defence := range []report.Defence{"", report.ProcessLock, report.ShortLock, report.Recheck, report.NarrowJitter, report.UnusedMarkers, report.IgnoredMarkers} {
 				for bits := range 1 << 8 {
 					bit := func(n int) uint64 { return uint64(bits >> n & 1) }
 					checkAdvice(t, string(manual), &report.Incident{
 						Kind: kind, Cause: cause, Defence: defence, Query: "secret", Pattern: strings.Repeat("secret:*", int(bit(7))), Key: strings.Repeat("secret:1", int(bit(0))),
 						Unconfirmed: bit(1) == 1, SlotSeconds: float64(60 * bit(2)), TTLSeconds: float64(300 * bit(3)), LoadSeconds: float64(2 * bit(3)),
 						OriginLoads: 900 * bit(4), Writes: 900 * bit(4), DistinctKeys: 300 * bit(5), PeakRate: float64(500 * bit(6)), Hosts: int(bit(6)),
+						Connections: int(900 * bit(5)), Trigger: report.Trigger{Key: strings.Repeat("secret", int(bit(2)))},
 					})
 				}
 			}
@@ -83,7 +117,7 @@ func TestAdviceKeepsItsRulesWhateverTheEvidence(t *testing.T) {
 func checkAdvice(t *testing.T, manual string, i *report.Incident) {
 	t.Helper()
 	advice := For(i)
-	if len(advice) < 3 || len(advice) > 5 {
+	if len(advice) < 4 || len(advice) > 6 {
 		t.Fatalf("%+v: %d fixes", i, len(advice))
 	}
 	banned := []string{"secret", "%!", "NaN", "Inf", "  ", " 0 ms", " 0 s", " 0 loads", " 0 keys", " 0 hosts"}
@@ -95,11 +129,13 @@ func checkAdvice(t *testing.T, manual string, i *report.Incident) {
 		switch {
 		case slices.ContainsFunc(banned, func(s string) bool { return strings.Contains(a.Fix+a.Why, s) }):
 			t.Fatalf("%+v: %+v holds one of %q", i, a, banned)
+		case a.Now != (n == 0):
+			t.Fatalf("%+v: %+v is in place %d", i, a, n)
 		case stale && !strings.Contains(a.Why, "not for prices, stock or permissions"):
 			t.Fatalf("%+v does not warn of stale data", a)
 		case slices.ContainsFunc(advice[:n], func(b report.Advice) bool { return b.Fix == a.Fix }):
 			t.Fatalf("%+v: %s twice", i, a.Fix)
-		case !strings.Contains(manual, "## `"+a.Fix+"`"):
+		case !strings.Contains(manual, "## `"+a.Fix+"`") && (!a.Now || !strings.Contains(manual, "| `"+a.Fix+"`")):
 			t.Fatalf("docs/fixes.md lacks %s", a.Fix)
 		}
 	}

@@ -14,34 +14,55 @@ import (
 // wholeSeconds writes a span that is to be put in code. It rounds up, as each such span is a minimum.
 func wholeSeconds(s float64) string { return units.Number(uint64(max(math.Ceil(s), 1))) + " s" }
 
+// recheckFallsShort goes before the first lock that is advised to those who only look again.
+const recheckFallsShort = "Looking again after the load saves writes, not loads. "
+
 func singleFlightLoad(i *report.Incident) report.Advice {
-	gain := known(i.OriginLoads, " %s loads become one for each process", units.Number(i.OriginLoads))
-	switch {
-	case gain == "":
-	case i.Kind != report.Stampede:
-		gain += " and key."
-	default:
-		gain += known(i.Hosts, ", on %s", units.Counted(uint64(i.Hosts), "host")) + "."
+	why := "Let one request load a key while the others wait for it, and check the cache again after taking the lock."
+	if i.Defence == report.Recheck {
+		why = recheckFallsShort + why
 	}
-	return fix(fixSingleFlight, "Let one request load a key while the others wait for it, and check the cache again after taking the lock."+gain)
+	if i.OriginLoads > 0 {
+		why += " " + units.Number(i.OriginLoads) + " loads become one for each process" + known(i.Hosts, ", on %s", units.Counted(uint64(i.Hosts), "host")) + "."
+	}
+	return fix(fixSingleFlight, why)
 }
 
 func tokenLock(i *report.Incident) report.Advice {
-	var why string
-	switch i.Defence {
-	case report.ProcessLock:
-		why = "The lock works only inside each process" + known(i.OriginLoads, ": there were still %s loads", units.Number(i.OriginLoads)) +
-			known(i.Hosts, ", from %s", units.Counted(uint64(i.Hosts), "host")) + ". "
-	case report.ShortLock:
-		why = "The lock expires" + known(i.LockSeconds, " after %s,", units.Seconds(i.LockSeconds)) + " before the load ends" +
-			known(i.LoadSeconds, " (%s)", units.Seconds(i.LoadSeconds)) + ". "
-	}
 	lasting := "three times the slowest load"
 	if took := max(i.LoadSeconds, i.LockSeconds); took > 0 {
 		lasting = wholeSeconds(3 * took)
 	}
-	return fix(fixTokenLock, why+"Hold all processes to one load with a lock in Redis: SET NX with a random token and a TTL of "+lasting+
+	var why string
+	switch {
+	case i.Defence == report.ShortLock:
+		return fix(fixTokenLock, "The lock expires"+known(i.LockSeconds, " after %s,", units.Seconds(i.LockSeconds))+" before the load ends"+
+			known(i.LoadSeconds, " (%s)", units.Seconds(i.LoadSeconds))+". Raise its TTL to "+lasting+", and release it only if its token is still yours.")
+	case i.Defence == report.ProcessLock:
+		why = "The lock works only inside each process" + known(i.OriginLoads, ": there were still %s loads", units.Number(i.OriginLoads)) +
+			known(i.Hosts, ", from %s", units.Counted(uint64(i.Hosts), "host")) + ". "
+	case i.Kind != report.Stampede:
+		why = "Many keys were loaded more than once. "
+	case ownProcesses(i) && i.Defence == report.Recheck:
+		why = recheckFallsShort
+	case ownProcesses(i):
+		why = "Nearly each load had its own connection, as where a process serves one request at a time. "
+	}
+	return fix(fixTokenLock, why+"Hold all processes to one load of a key with a lock in Redis: SET NX with a random token and a TTL of "+lasting+
 		". Check the cache again after taking it, and release it only if the token is still yours.")
+}
+
+func narrowInvalidation(i *report.Incident) report.Advice {
+	keys := cmp.Or(known(i.DistinctKeys, "%s keys", units.Number(i.DistinctKeys)), "many keys")
+	switch {
+	case i.Trigger.Keys > 0:
+		return fix(fixNarrowInvalidation, "Delete only the keys whose data changed, or write the new values over them. If all must go, delete them a few at a time"+
+			known(i.PeakRate, ", so that the loads stay well under %s a second", units.Rounded(i.PeakRate))+".")
+	case i.Trigger != report.Trigger{}:
+		return fix(fixNarrowInvalidation, "One write makes "+keys+" stale. Keep a version or a tag for each item or small group, "+
+			"and let a bulk change write it once, at its end.")
+	}
+	return fix(fixNarrowInvalidation, "Invalidate only the entries whose data changed, not "+keys+" at once, and let a bulk change do so once, at its end.")
 }
 
 func ttlJitter(i *report.Incident) report.Advice {
@@ -85,6 +106,8 @@ func prewarm(i *report.Incident) report.Advice {
 	case i.Kind == report.Avalanche && i.Cause == report.CauseFailover:
 		why = "Promote only a replica that has finished its sync, and keep a primary with no persistence from coming back empty before it is replaced. " +
 			"If an empty node must take over, load the " + keys + " in use from one job first."
+	case i.Surge():
+		why = "If a deploy renames these keys or changes their format, load the new ones from one job before it takes traffic."
 	case i.Kind == report.Avalanche:
 		why = "Load the " + keys + " in use from one job before the server takes traffic, or keep them across a restart with a replica or persistence."
 	case i.Cause == report.CauseSlotRollover || i.Kind == report.SynchronizedExpiry:
@@ -92,6 +115,8 @@ func prewarm(i *report.Incident) report.Advice {
 	case i.Cause == report.CauseInvalidation:
 		why = "When the data changes, write the new value over the old one instead of deleting it, so that readers never miss" +
 			known(i.ReadRate, " at %s reads a second", units.Rounded(i.ReadRate)) + "."
+	case i.Cause == report.CauseUnknown:
+		why = "If something deletes the key when its data changes, have it write the new value instead, so that readers never miss."
 	default:
 		why = "Load the key once before traffic arrives, as a step of the deploy" + known(i.OriginLoads, ": one load in place of %s", units.Number(i.OriginLoads)) + "."
 	}
@@ -123,8 +148,8 @@ func moreMemory() report.Advice {
 
 func circuitBreaker(i *report.Incident) report.Advice {
 	var why string
-	if i.Unconfirmed {
-		why = "The origin does not seem to answer. "
+	if i.Unconfirmed && i.Kind != report.SynchronizedExpiry {
+		why = "Few loads were seen to end in a fill, so they may be failing. "
 	}
 	return fix(fixCircuitBreaker, why+"Time loads out after "+wholeSeconds(max(3*i.LoadSeconds, 2))+
 		", and stop calling the origin when half the loads in a 10 s time window fail. After 5 s let 3 trial loads through, "+

@@ -40,6 +40,7 @@ func Percent(share float64) string {
 
 // Seconds writes a span in the unit that people would say it in.
 func Seconds(s float64) string {
+	const year = 365 * 86400
 	switch {
 	case s < 0.9995:
 		return Rounded(s*1000) + " ms"
@@ -49,7 +50,11 @@ func Seconds(s float64) string {
 		return Rounded(s/60) + " min"
 	case s < 2*86400:
 		return Rounded(s/3600) + " h"
-	default:
+	case s < 364.5*86400:
 		return Rounded(s/86400) + " days"
+	case s < 1.05*year:
+		return "1 year"
+	default:
+		return Rounded(s/year) + " years"
 	}
 }

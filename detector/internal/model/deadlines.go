@@ -2,7 +2,6 @@ package model
 
 import (
 	"cmp"
-	"math"
 	"slices"
 	"time"
 )
@@ -18,15 +17,15 @@ const (
 
 // Deadline is when a key expires.
 type Deadline struct {
-	hash      uint64
-	At        Time
-	ttlMillis uint32
+	hash uint64
+	At   Time
+	ttl  packedTTL
 	// Weight is the number of keys that this one stands for.
 	Weight uint32
 }
 
 // TTL returns the one that the key was written with.
-func (e Deadline) TTL() time.Duration { return time.Duration(e.ttlMillis) * time.Millisecond }
+func (e Deadline) TTL() time.Duration { return e.ttl.duration() }
 
 // WrittenAt returns when that was.
 func (e Deadline) WrittenAt() Time { return e.At.Add(-e.TTL()) }
@@ -53,8 +52,7 @@ func (s *Deadlines) set(hash uint64, at Time, ttl time.Duration, now Time) {
 	if hash&s.mask != 0 {
 		return
 	}
-	millis := uint32(min(max(ttl.Milliseconds(), 1), math.MaxUint32))
-	fresh := Deadline{hash: hash, At: at, ttlMillis: millis, Weight: uint32(s.mask + 1)}
+	fresh := Deadline{hash: hash, At: at, ttl: max(packTTL(ttl), 1), Weight: uint32(s.mask + 1)}
 	i, found := s.find(hash)
 	if found {
 		s.keepIfLapsed(s.byKey[i], now)

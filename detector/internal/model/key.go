@@ -62,8 +62,8 @@ type Key struct {
 	writtenAt    Time
 	// deadline is when the key expires, or expired; zero if unknown.
 	deadline Time
-	// ttlMillis is the TTL that came with the latest write.
-	ttlMillis uint32
+	// ttl is the one that came with the latest write.
+	ttl packedTTL
 	// readers holds the connections counted in waiting.
 	readers Connections
 	// waiting counts the reads since the key was last written or went missing. Each of them may
@@ -111,7 +111,7 @@ func (k *Key) WrittenAt() Time { return k.writtenAt }
 func (k *Key) Deadline() Time { return k.deadline }
 
 // TTL returns the one that came with its latest write.
-func (k *Key) TTL() time.Duration { return time.Duration(k.ttlMillis) * time.Millisecond }
+func (k *Key) TTL() time.Duration { return k.ttl.duration() }
 
 // HoldsData reports whether nothing shows that its value is a marker, a flag or a lock.
 func (k *Key) HoldsData() bool { return !k.has(holdsNull | holdsFlag) }
@@ -128,9 +128,7 @@ func (k *Key) lapsed(now Time) bool { return k.deadline != 0 && now >= k.deadlin
 // mayNotExist reports whether nothing shows that the origin has the key's id, or that a marker covers it.
 func (k *Key) mayNotExist() bool { return !k.has(wasCached | markerUsed) }
 
-func (k *Key) setTTL(ttl time.Duration) {
-	k.ttlMillis = uint32(min(ttl.Milliseconds(), math.MaxUint32))
-}
+func (k *Key) setTTL(ttl time.Duration) { k.ttl = packTTL(ttl) }
 
 // markWritten records that the key is there, and that nobody waits for it.
 func (k *Key) markWritten(now Time) {

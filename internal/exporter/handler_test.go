@@ -41,7 +41,7 @@ func crowded() *report.Report {
 		r.Incidents = append(r.Incidents, report.Incident{
 			Kind: report.Kinds()[n%len(report.Kinds())], Key: name, Pattern: fmt.Sprint("p", n/40), OriginLoads: uint64(n), Start: time.Unix(1, 0),
 			Severity: report.Critical,
-		})
+		}, report.Incident{Kind: report.Kinds()[n%len(report.Kinds())], Standing: true, Key: name, NormalRate: float64(n)})
 	}
 	r.Mitigation = report.MitigationReport{
 		Mode: "on", ReloadFailed: true, Totals: []report.MitigationTotal{{Action: report.Spread, Result: report.Done, Count: 70}},

@@ -17,7 +17,7 @@ const (
 // logStory tells an incident that only the database saw.
 func logStory(i *report.Incident) string {
 	if i.Kind == report.Penetration {
-		return fmt.Sprintf("The database was asked for %s that do not exist, starting at %s. That took %s %s%s%s.",
+		return fmt.Sprintf("The database was asked for %s that do not exist, starting at %s. It ran %s %s%s%s.",
 			about(i.Estimated)+units.Counted(i.DistinctKeys, "id"), clock(i.Start),
 			about(i.Estimated)+units.Counted(i.OriginLoads, "lookup"), lasted(i), peak(i), spent(i))
 	}

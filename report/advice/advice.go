@@ -188,8 +188,8 @@ func adviseHotKey(i *report.Incident) []report.Advice {
 		}
 	}
 	return []report.Advice{
-		fix(fixLocalCache, "Keep it in each process (in PHP, in APCu) for 1 s, in front of Redis"+
-			known(i.PeakRate, ": %s reads a second become one for each process", units.Rounded(i.PeakRate))+"."+servesStale),
+		fix(fixLocalCache, "Keep it in each process for 1 s, in front of Redis"+
+			known(i.PeakRate, ": %s reads a second become one for each process", units.Rounded(i.PeakRate))+". In PHP, use APCu."+servesStale),
 		fix(fixKeySharding, fmt.Sprintf("Keep %.0f copies%s: read one at random, and write to all.", shards, each)+spread),
 		fix(fixCDN, "If the response is the same for every user, let a CDN keep it for 5 s (Cache-Control: s-maxage=5)."+servesStale),
 	}

@@ -93,9 +93,12 @@ const (
 	ClassData Class = iota
 	ClassNull       // a marker for "this does not exist"
 	ClassFlag       // a bare yes or no, such as 1 or true
-	// ClassCommon is small data that, but for its numbers, has lately been stored under many other keys.
+	// ClassCommon is small data that, but for the times in it, has lately been stored under many other keys.
 	ClassCommon
 )
+
+// MaxCommonSize is that of the largest value of ClassCommon. It holds an empty collection in any library's envelope.
+const MaxCommonSize = 160
 
 // Flags qualify an event.
 type Flags uint16

@@ -66,6 +66,12 @@ func (t Traffic) Minus(u Traffic) Traffic {
 	}
 }
 
+// WithoutLoads returns t as it is where there is no origin.
+func (t Traffic) WithoutLoads() Traffic {
+	t.Fills, t.OriginLoads = 0, 0
+	return t
+}
+
 // Below reports whether t must have started afresh since it was u.
 func (t Traffic) Below(u Traffic) bool {
 	return t.Reads < u.Reads || t.Misses < u.Misses || t.Writes < u.Writes || t.Fills < u.Fills || t.OriginLoads < u.OriginLoads

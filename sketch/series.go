@@ -40,6 +40,14 @@ func (s *Series[T]) Add(t T, n uint64) {
 	*bucket = uint32(min(uint64(*bucket)+n, math.MaxUint32))
 }
 
+// Take takes back up to n of what was counted at time t.
+func (s *Series[T]) Take(t T, n uint64) {
+	if at := bucketOf(t); s.buckets != nil && at <= s.latest && at > s.latest-seriesBuckets {
+		bucket := &s.buckets[at%seriesBuckets]
+		*bucket -= uint32(min(uint64(*bucket), n))
+	}
+}
+
 // Sum returns the count from the bucket that holds from, up to but not including the one that
 // holds to.
 func (s *Series[T]) Sum(from, to T) uint64 {

@@ -20,11 +20,13 @@ const (
 type Classifier struct {
 	markers []string
 	longest int
+	// shapes is shared with the copies of c.
+	shapes *shapes
 }
 
 // NewClassifier returns a classifier that also takes the given values for null markers.
 func NewClassifier(nullMarkers []string) Classifier {
-	c := Classifier{markers: slices.Clone(nullMarkers), longest: maxEnvelope}
+	c := Classifier{markers: slices.Clone(nullMarkers), longest: maxEnvelope, shapes: new(shapes)}
 	for _, m := range nullMarkers {
 		c.longest = max(c.longest, len(m))
 	}
@@ -42,7 +44,7 @@ func (c *Classifier) NeedsWhole(head []byte, size int) bool {
 			return true
 		}
 	}
-	return head[0] != '{' && head[0] != '[' || isJSONEnvelope(head)
+	return size <= collector.MaxCommonSize || head[0] != '{' && head[0] != '[' || isJSONEnvelope(head)
 }
 
 // Classify returns the class of a value. One that is cut short is data.

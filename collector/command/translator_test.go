@@ -47,7 +47,7 @@ func describe(b *collector.Batch) string {
 				s += " " + name
 			}
 		}
-		events = append(events, s+[]string{"", " null", " flag"}[e.Class])
+		events = append(events, s+[]string{"", " null", " flag", " common"}[e.Class])
 	}
 	return strings.Join(events, ", ")
 }

@@ -21,7 +21,15 @@ func (t *Translator) write(key, value Arg, o options) {
 	}
 	e := t.add(collector.OpSet, key)
 	e.TTL, e.Size, e.Class = o.ttl, clampSize(value.Size), t.Classify(value)
-	e.Flags |= o.flags
+	if e.Flags |= o.flags; e.Class == collector.ClassData {
+		t.markCommon(e, key, value)
+	}
+}
+
+func (t *Translator) markCommon(e *collector.Event, key, value Arg) {
+	if t.shapes.isCommon(e, key.Text, value) {
+		e.Class = collector.ClassCommon
+	}
 }
 
 func (t *Translator) set() {
@@ -116,7 +124,9 @@ func (t *Translator) addParts(part, value, step int) {
 		parts += t.args[i-value+part].Hash(0)
 	}
 	e := t.add(collector.OpAdd, t.args[0])
-	e.Part, e.Size = uint16(parts), clampSize(size)
+	if e.Part, e.Size = uint16(parts), clampSize(size); value == len(t.args)-1 {
+		t.markCommon(e, t.args[0], t.args[value])
+	}
 }
 
 func (t *Translator) fields() { t.addParts(1, 2, 2) }

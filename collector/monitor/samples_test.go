@@ -168,7 +168,9 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		t.Run(name, func(t *testing.T) { same(t, want, read(t, data)) })
 	}
 
-	want.Events, want.Commands = slices.Concat(want.Events, want.Events), 2*want.Commands
+	twice := read(t, clean+clean) // in which more values are common
+	same(t, 2*len(want.Events), len(twice.Events))
+	want.Events, want.Commands = slices.Concat(want.Events, twice.Events[len(want.Events):]), 2*want.Commands
 	cut := strings.TrimSuffix(clean, "\n")
 	for _, data := range []string{clean + clean, cut + clean, cut + clean[3:], clean + "\ufeff$ redis-cli monitor\n" + clean} {
 		same(t, want, read(t, data))

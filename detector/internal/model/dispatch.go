@@ -121,6 +121,11 @@ func (m *Model) onRead(k *Key, p *Pattern, e *collector.Event, seen seenAs) {
 }
 
 func (m *Model) onStore(k *Key, p *Pattern, e *collector.Event, seen seenAs) {
+	m.noteWriter(k, p, e)
+	if class := m.classOfStore(k, p, e); class != e.Class { // the batch may yet be saved
+		m.reclassed = *e
+		e, m.reclassed.Class = &m.reclassed, class
+	}
 	switch {
 	case seen == noTraffic:
 		m.storeOwn(k, p, e)
@@ -159,6 +164,7 @@ func (m *Model) onExpire(k *Key, p *Pattern, e *collector.Event, seen seenAs) {
 }
 
 func (m *Model) onDelete(k *Key, p *Pattern, e *collector.Event, seen seenAs) {
+	m.noteDrain(k, p, e)
 	switch {
 	case seen == noTraffic:
 		m.vanish(k, p, Deleted)

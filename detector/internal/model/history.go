@@ -99,7 +99,7 @@ func (m *Model) record(p *Pattern, end Time) {
 	p.recorded, p.lastActive = p.total, end
 	p.History.add(at, &fresh)
 	p.usage.addReads(fresh.Reads, fresh.Misses)
-	if !p.isMarker && !p.OtherUse() {
+	if p.MayBeCache() {
 		m.History.add(at, &fresh)
 	}
 }

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/drover/drover/collector"
@@ -34,6 +35,9 @@ type load struct {
 
 // book counts origin loads. The totals and histories of patterns and of the cache get theirs only from here.
 func (m *Model) book(p *Pattern, l load) {
+	if p.OtherUse() {
+		return
+	}
 	h, n, fills := &m.History, l.count, report.Traffic{Fills: l.count, OriginLoads: l.count}
 	switch l.evidence {
 	case byNoFill:
@@ -95,7 +99,7 @@ func (m *Model) presumeFill(k *Key, p *Pattern, e *collector.Event) {
 
 // reportedLoad handles an application's word that it has loaded a key, which leaves nothing to infer.
 func (m *Model) reportedLoad(k *Key, p *Pattern, e *collector.Event) {
-	p.usage.proven = true
+	p.usage.proven, p.usage.stated = true, cmp.Or(p.usage.stated, UseCache)
 	if e.Outcome == collector.Miss {
 		m.countAbsent(&Lookup{Pattern: p, Hash: k.hash, At: m.Now, Host: m.hostOf(e), Weight: e.Weight, key: k})
 		return

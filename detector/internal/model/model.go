@@ -37,10 +37,13 @@ type Model struct {
 	sampling sampling
 	log      logLink
 	hosts    hostNames
+	clients  clientIndex
 
 	// batch is the one being observed; it holds the events' keys and clients.
 	batch *collector.Batch
 	sight sight
+	// reclassed is a copy of one of its events, with the class that its value has in its pattern.
+	reclassed collector.Event
 
 	commands, unparsed, events uint64
 	dropped                    report.Dropped
@@ -145,7 +148,9 @@ func (m *Model) ReviewLoads() {
 func (m *Model) ReviewPatterns(at Time, review func(*Pattern) (busy bool)) {
 	m.History.commands.add(at, uint64(m.Sources.commandRate()))
 	m.patterns.active = slices.DeleteFunc(m.patterns.active, func(p *Pattern) bool {
+		p.reviewUse()
 		m.record(p, at)
+		m.reviewNullValues(p, at)
 		if m.Sampling() {
 			m.sampleSurge(p, at)
 		}

@@ -40,6 +40,7 @@ type Pattern struct {
 
 	window    sketch.Rolling[patternWindow]
 	usage     usage
+	nulls     *nullStudy
 	loadTimes loadTimes
 	sample    fillSample
 	optional  optionalFields
@@ -131,6 +132,9 @@ func (m *Model) reportPatterns() []report.PatternStats {
 				Pattern: p.Name, Traffic: p.total.Minus(w.before), Total: p.total,
 				DistinctKeys: p.ReportedKeys(), TTL: w.ttls.summed(), Estimated: m.Estimated(),
 			})
+			if s := &stats[len(stats)-1]; m.Config.Window == 0 && p.OtherUse() { // with a window they are counters, which must not fall
+				s.Traffic, s.Total = s.WithoutLoads(), s.Total.WithoutLoads()
+			}
 		}
 	}
 	slices.SortFunc(stats, report.ByTraffic)

@@ -192,6 +192,9 @@ func (m *Model) classify(k *Key, e *collector.Event) *Pattern {
 		}
 	}
 	k.pattern, p.DB, p.Node, p.usage.hitsUnseen = p.ID.place(), e.DB, m.batch.Node, m.sight.hidesHits
+	if k.seenAt == 0 {
+		m.noteAsker(p, e)
+	}
 	windows := p.window.All()
 	for i := range windows {
 		windows[i].distinct.Add(e.Hash)

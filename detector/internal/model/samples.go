@@ -140,6 +140,9 @@ func (m *Model) missSample(k *Key, p *Pattern, e *collector.Event) {
 		m.tracked.at(k).Wait.MissesInWindows++
 	}
 	if k.mayNotExist() && (k.waiting <= fewReaders || m.Now.Sub(k.waitingSince) > p.FillTimeout()) {
+		if k.waiting <= 1 {
+			m.noteAsker(p, e)
+		}
 		p.sample.misses += 1 - p.sample.tooYoung
 		m.SampledMiss.Send(SampledMiss{p, m.hostOf(e)})
 	}

@@ -28,6 +28,10 @@ type usage struct {
 	// followed a miss of the same id in another pattern.
 	tinyWrites, markings uint64
 	markerName           bool
+	writers              writers
+	// foreign is true while the writers show that there is no origin, and presumed while the name says so. named is the name that did.
+	foreign, presumed bool
+	named             string
 	// stated is what the user says the keys are for.
 	stated Use
 
@@ -100,8 +104,20 @@ func (u *usage) otherUse() bool {
 	}
 	counters := u.updates > outweighs*u.dataFills && readsPerOtherWrite*u.updates > u.reads
 	locks := u.lockWrites > 2*u.dataFills && u.lockWrites >= many && readsPerOtherWrite*u.lockWrites > u.reads
-	return counters || locks || u.readModifyWrite()
+	return counters || locks || u.foreign || u.presumed || u.readModifyWrite()
 }
+
+// reviewUse weighs the evidence that is too slow to weigh for each event.
+func (p *Pattern) reviewUse() {
+	u := &p.usage
+	if u.named != p.Name {
+		u.named, u.presumed = p.Name, namedOriginless(p.Name)
+	}
+	u.foreign, u.presumed = u.writers.showNoOrigin(p), u.presumed && !u.writers.showCache(p)
+}
+
+// WrittenByOthers reports whether the keys are seen to be written by others than those who miss them, or for other reasons.
+func (p *Pattern) WrittenByOthers() bool { return p.usage.foreign && p.usage.stated == UseLearned }
 
 // sliding reports whether reads renew the TTL, as with sessions.
 func (u *usage) sliding() bool { return u.slides >= fewest && outweighs*u.slides > u.reads }
@@ -110,7 +126,7 @@ func (u *usage) sliding() bool { return u.slides >= fewest && outweighs*u.slides
 // rate limiters built on GET and SET.
 func (p *Pattern) ReadModifyWrite() bool { return p.usage.readModifyWrite() }
 
-// OtherUse reports whether the keys are counters, queues, locks or the like.
+// OtherUse reports whether the keys have no origin: they are counters, queues, locks, results, tags or the like.
 func (p *Pattern) OtherUse() bool { return p.usage.otherUse() }
 
 // IsMarker reports whether the keys are null markers for the keys of another pattern.

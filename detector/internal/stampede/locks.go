@@ -32,7 +32,7 @@ func failingLock(r *model.Run) report.Defence {
 // noteFailingLock tells of a lock that falls short by too little to make an incident.
 func (j *Judge) noteFailingLock(t *model.TrackedKey) {
 	r, p := t.Run, j.Model.PatternOf(t)
-	if r.Sample.Used || !r.Sure() && !r.RefreshedByFew(p) {
+	if r.Sample.Used || p.OtherUse() || !r.Sure() && !r.RefreshedByFew(p) {
 		return
 	}
 	note := report.Note{Key: t.Name, Pattern: p.Name}

@@ -73,7 +73,8 @@ func (j *Judge) reviewWait(t *model.TrackedKey) {
 func (j *Judge) isUnanswered(t *model.TrackedKey) bool {
 	m, w := j.Model, t.Wait
 	p, waited := m.PatternOf(t), m.Now.Sub(t.Key.WaitingSince())
-	if w.Over || w.Lock.Seen || int(t.Key.Waiting()) < unansweredFactor*p.Thresholds.StampedeLoads || waited <= p.FillTimeout() {
+	if w.Over || w.Lock.Seen || int(t.Key.Waiting()) < unansweredFactor*p.Thresholds.StampedeLoads || waited <= p.FillTimeout() ||
+		m.MayBeState(t.Key, p, &w.Clients) {
 		return false
 	}
 	if m.Sources.Of(t.Node).Sampled && w.MissesInWindows < leastMissesInWindows {
@@ -117,6 +118,8 @@ func (j *Judge) reviewRun(t *model.TrackedKey) {
 func (j *Judge) isStampede(r *model.Run, p *model.Pattern) bool {
 	enough := p.Thresholds.StampedeLoads
 	switch s := &r.Sample; {
+	case p.WrittenByOthers():
+		return false
 	case r.Sure() && r.Loads >= uint64(enough):
 		return true
 	case s.Used:

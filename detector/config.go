@@ -12,6 +12,8 @@ type Config struct {
 	Thresholds Thresholds
 	// Patterns are tried in order, before any learned pattern.
 	Patterns []NamedPattern
+	// MutedQueries are parts of the queries that raise no incident and are not ranked.
+	MutedQueries []string
 	// Window is the least span that top keys and pattern statistics cover; they cover up to
 	// twice that. Zero means the whole input.
 	Window time.Duration

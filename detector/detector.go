@@ -40,7 +40,7 @@ func New(config Config) *Detector {
 		Thresholds: config.Thresholds, Patterns: config.Patterns, Window: config.Window, Keyspace: config.Keyspace, Keyspaces: config.Keyspaces,
 	}, (*ticks)(d))
 	d.incidents = incident.NewLog(d.model, config.Cache, config.OnIncident)
-	d.sql = sqlmatch.New(d.model, d.incidents, d.logsOf(config.Siblings))
+	d.sql = sqlmatch.New(d.model, d.incidents, config.MutedQueries, d.logsOf(config.Siblings))
 
 	base := judge.Base{Model: d.model, Incidents: d.incidents}
 	avalanches := avalanche.New(base)

@@ -65,7 +65,7 @@ func JoinCaches(reports map[string]*Report) *Report {
 	slices.SortStableFunc(j.Forecasts, func(a, b Forecast) int { return cmp.Compare(dueIn(&a), dueIn(&b)) })
 	slices.SortStableFunc(j.TopKeys, byCommands)
 	slices.SortStableFunc(j.TopBandwidth, byBytes)
-	slices.SortStableFunc(j.Queries, byExecutions)
+	slices.SortStableFunc(j.Queries, ByCost)
 	slices.SortFunc(j.Patterns, ByTraffic)
 	return j
 }

@@ -34,7 +34,7 @@ func Merge(reports ...*Report) *Report {
 			}
 		}
 	}
-	slices.SortStableFunc(m.Queries, byExecutions)
+	slices.SortStableFunc(m.Queries, ByCost)
 	slices.SortStableFunc(m.Incidents, ByStart)
 	slices.SortStableFunc(m.Forecasts, ByDueTime)
 	slices.SortFunc(m.Patterns, ByTraffic)
@@ -112,7 +112,6 @@ func earlier(a, b time.Time) time.Time {
 	return a
 }
 
-func byExecutions(a, b Query) int   { return cmp.Compare(b.Count, a.Count) }
 func byCommands(a, b TopKey) int    { return cmp.Compare(b.Count, a.Count) }
 func byBytes(a, b BandwidthKey) int { return cmp.Compare(b.Bytes, a.Bytes) }
 

@@ -80,7 +80,7 @@ type Forecast struct {
 }
 
 // Query is a statement's fingerprint, and the pattern that it loads. Its counts are since the start.
-// Queries are listed most frequent first.
+// Queries are listed in the order of ByCost.
 type Query struct {
 	Cache   string `json:"cache,omitempty"`
 	Query   string `json:"query"`
@@ -89,6 +89,26 @@ type Query struct {
 	// Seconds is the time spent, and NoRows the reads that found nothing, as far as the log says.
 	Seconds float64 `json:"seconds,omitempty"`
 	NoRows  uint64  `json:"no_rows,omitempty"`
+	// Housekeeping is true for BEGIN, COMMIT, SET and the like, and Muted for a query that the user has muted.
+	Housekeeping bool `json:"housekeeping,omitempty"`
+	Muted        bool `json:"muted,omitempty"`
+}
+
+// Ranked reports whether it belongs in a list of the queries that cost most.
+func (q *Query) Ranked() bool { return !q.Housekeeping && !q.Muted }
+
+// ByCost orders queries by their time or, where the log has none, by their count. The overflow follows, and then those that are not ranked.
+func ByCost(a, b Query) int {
+	tier := func(q *Query) int {
+		switch {
+		case !q.Ranked():
+			return 1
+		case q.Query == OverflowQuery:
+			return 0
+		}
+		return -1
+	}
+	return cmp.Or(cmp.Compare(tier(&a), tier(&b)), cmp.Compare(b.Seconds, a.Seconds), cmp.Compare(b.Count, a.Count))
 }
 
 // Add adds the counts of another query.

@@ -109,7 +109,7 @@ func (s Settings) masker(file *config.Config) *mask.Masker {
 }
 
 func detectorConfig(file *config.Config) detector.Config {
-	return detector.Config{Thresholds: file.Thresholds, Patterns: file.Patterns}
+	return detector.Config{Thresholds: file.Thresholds, Patterns: file.Patterns, MutedQueries: file.MutedQueries}
 }
 
 // beside runs support for as long as work does, and then waits for it to stop. If support ends first,

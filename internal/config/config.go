@@ -24,6 +24,7 @@ import (
 const (
 	maxFileSize = 1 << 20
 	maxPatterns = 256
+	maxMuted    = 256
 )
 
 // placeholder matches {id}, and a glob's escapes so that \{ stays a brace.
@@ -35,7 +36,9 @@ type Config struct {
 	// Patterns and NullMarkers include the markers that the rules write.
 	Patterns    []detector.NamedPattern
 	NullMarkers []string
-	Mitigation  mitigate.Config
+	// MutedQueries are folded as the log's statements are.
+	MutedQueries []string
+	Mitigation   mitigate.Config
 }
 
 // Load reads the file at path. With no path it returns the defaults.
@@ -108,6 +111,7 @@ func (c *Config) read(root value) error {
 			c.NullMarkers = append(c.NullMarkers, "")
 			return text(&c.NullMarkers[len(c.NullMarkers)-1])(v)
 		})}, field{"keys", list(c.readMarkerKey)})},
+		field{"muted_queries", list(c.readMutedQuery)},
 		field{"mitigation", c.readMitigation},
 	)
 }
@@ -140,6 +144,14 @@ func (c *Config) readPattern(v value) error {
 	}
 	c.Patterns = append(c.Patterns, p)
 	return nil
+}
+
+func (c *Config) readMutedQuery(v value) error {
+	if len(c.MutedQueries) == maxMuted {
+		return v.errorf("more than %d muted queries; a part that several share mutes them all", maxMuted)
+	}
+	c.MutedQueries = append(c.MutedQueries, "")
+	return query(&c.MutedQueries[len(c.MutedQueries)-1])(v)
 }
 
 func (c *Config) readMarkerKey(v value) error {

@@ -32,6 +32,7 @@ thresholds:
 null_markers:
   keys: ["product:null:{id}", '\{shop}:none:*']
   values: [null, 0, "", NONE, !!binary gAROLg==]
+muted_queries: ["FROM jobs WHERE state = 'new'"]
 `
 	top := detector.Thresholds{HotKeyRate: 2500, HotKeyFor: 5 * time.Second, StampedeLoads: 10, WaveKeys: 50, ScanRate: 7.5, ScanFor: 30 * time.Second, AvalancheKeys: 99, PopularRate: 5, CriticalSeconds: 30, CriticalLoads: 500}
 	products, carts := top, top
@@ -44,7 +45,8 @@ null_markers:
 			{Match: "product:*", Name: "products", Use: detector.UseCache, Thresholds: products},
 			{Match: "cart:*", Name: "cart:*", Use: detector.UseOther, Thresholds: carts},
 		},
-		NullMarkers: []string{"null", "0", "", "NONE", "\x80\x04N."},
+		NullMarkers:  []string{"null", "0", "", "NONE", "\x80\x04N."},
+		MutedQueries: []string{"FROM jobs WHERE state = ?"},
 	}
 	for _, saved := range []string{file, "\ufeff" + strings.ReplaceAll(file, "\n", "\r\n"), "---" + file + "---\n"} {
 		got, err := Parse("drover.yml", []byte(saved))
@@ -89,7 +91,7 @@ func TestEmptyFilesGiveTheDefaults(t *testing.T) {
 
 func TestMistakes(t *testing.T) {
 	for file, want := range map[string]string{
-		"\ntreshold: 1":                                `f:2: unknown field "treshold" in the file; the valid fields are thresholds, patterns, null_markers, mitigation`,
+		"\ntreshold: 1":                                `f:2: unknown field "treshold" in the file; the valid fields are thresholds, patterns, null_markers, muted_queries, mitigation`,
 		"thresholds:\n  hot_key:\n    rat: 1":          `f:3: unknown field "rat" in thresholds.hot_key; the valid fields are rate, for`,
 		"patterns:\n- match: a\n  glob: b":             `f:3: unknown field "glob" in patterns[0]; the valid fields are match, name, use, keys, query, thresholds`,
 		"null_markers: {<<: {value: a}}":               `f:1: unknown field "value" merged into null_markers; the valid fields are values, keys`,
@@ -98,7 +100,7 @@ func TestMistakes(t *testing.T) {
 		"null_markers: {keys: ['a:null:']}":            `f:1: null_markers.keys[0] must be the shape of the markers' keys, with fixed text and an id, such as "product:null:{id}"`,
 		"null_markers: {keys: ['n:{id}', 'n:*']}":      `f:1: "n:*" is already listed under patterns or null_markers.keys; keep one`,
 		"patterns:\npatterns:":                         `f:2: "patterns" appears twice in the file; keep one`,
-		"hello":                                        `f:1: the file must be a mapping with the fields thresholds, patterns, null_markers, mitigation`,
+		"hello":                                        `f:1: the file must be a mapping with the fields thresholds, patterns, null_markers, muted_queries, mitigation`,
 		"thresholds: {stampede: 5}":                    `f:1: thresholds.stampede must be a mapping with the fields loads`,
 		"thresholds: {stampede: {loads: 1}}":           `f:1: thresholds.stampede.loads must be a whole number from 2 to 1000000000`,
 		"thresholds: {critical_loads: 2.5}":            `f:1: thresholds.critical_loads must be a whole number from 1 to 1000000000`,

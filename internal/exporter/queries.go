@@ -13,7 +13,7 @@ import (
 
 const maxQueryLabel = 200
 
-// collectQueries exports the queries that load a pattern, then the most frequent. The overflow is left
+// collectQueries exports the queries that load a pattern, then those that cost most. The overflow is left
 // out: it falls when a query rises into the list, and a counter must not.
 func (m *metrics) collectQueries(s scrape, r *report.Report) {
 	s.put(m.statements, float64(r.Statements))
@@ -23,7 +23,7 @@ func (m *metrics) collectQueries(s scrape, r *report.Report) {
 	for _, q := range slices.SortedStableFunc(slices.Values(r.Queries), func(a, b report.Query) int {
 		return cmp.Compare(oneIf(a.Pattern == ""), oneIf(b.Pattern == ""))
 	}) {
-		if q.Query == report.OverflowQuery || !seen.admit(q.Query) {
+		if q.Query == report.OverflowQuery || !q.Ranked() || !seen.admit(q.Query) {
 			continue
 		}
 		label := queryLabel(q.Query)

@@ -3,6 +3,7 @@ package render
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/drover/drover/report"
 	"github.com/drover/drover/report/units"
@@ -76,6 +77,7 @@ func (d *document) queries(queries []report.Query, log report.LogStatus) {
 	if log.Partial {
 		title += ", from a partial log"
 	}
+	queries = slices.DeleteFunc(slices.Clone(queries), func(q report.Query) bool { return !q.Ranked() })
 	cacheOf := func(q report.Query) string { return q.Cache }
 	fairTable(d, title, "executions\ttime\tno rows\tquery", queries, maxQueries, cacheOf, func(q report.Query) string {
 		// A log may hold neither figure, and a zero would pass for one.

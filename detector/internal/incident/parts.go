@@ -35,6 +35,9 @@ type parts struct {
 	endAt eventtime.Time
 }
 
+// Lead returns the incident that it is a part of, or nil.
+func (in *Incident) Lead() *Incident { return in.parts.lead }
+
 // MayBePartOf says that a stampede is none of its own if its pattern has an incident of the given kind. With
 // wait, that may be yet to come.
 func (l *Log) MayBePartOf(in *Incident, kind report.Kind, wait bool) {

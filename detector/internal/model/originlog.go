@@ -24,9 +24,12 @@ type OriginLog interface {
 type MissedKey struct {
 	Hash    uint64
 	Pattern *Pattern
-	// IDs are the hashes that the log would have for the ids in the key. They are valid only during the call.
-	IDs []uint64
-	At  Time
+	// IDs are the hashes that the log would have for the ids in Name. Both are valid only during the call.
+	Name []byte
+	IDs  []uint64
+	At   Time
+	// FilledBy is the connection that has just stored data or a marker. It is zero for a miss.
+	FilledBy uint32
 	// New is false for the fill of a miss that has been told of, and Filled is true if the key now holds data.
 	New, Filled bool
 }
@@ -77,8 +80,12 @@ func (m *Model) tellLog(k *Key, p *Pattern, e *collector.Event, at Time) {
 	if k.tracked != 0 && len(m.tracked.at(k).IDs) == 0 {
 		m.tracked.at(k).IDs = slices.Clone(ids)
 	}
+	var filledBy uint32
+	if !e.Op.IsRead() {
+		filledBy = max(e.Conn, 1)
+	}
 	l.NoteMiss(MissedKey{
-		Hash: k.hash, Pattern: p, IDs: ids, At: at,
+		Hash: k.hash, Pattern: p, Name: m.batch.Key(e), IDs: ids, At: at, FilledBy: filledBy,
 		New: e.Op.IsRead() || k.presence != Missed, Filled: !e.Op.IsRead() && e.Class != collector.ClassNull,
 	})
 }

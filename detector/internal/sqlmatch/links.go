@@ -162,11 +162,6 @@ func (l *Log) applyStatedLinks(q *query) {
 	}
 }
 
-var layoutRemover = strings.NewReplacer(" ", "", `"`, "", "`", "")
-
-// bareSQL leaves out what varies between ways of writing one query: case, spaces and quotes around names.
-func bareSQL(text string) string { return layoutRemover.Replace(strings.ToLower(text)) }
-
 // missOf returns the miss, and its pattern, that shares an id with s and came at the right time.
 func (l *Log) missOf(s *statement) (*missedID, *model.Pattern) {
 	at := s.at.Add(-l.skew.offset)

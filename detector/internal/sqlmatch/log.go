@@ -91,8 +91,11 @@ type Log struct {
 }
 
 // New returns a Log that has seen no statement. keyspaces returns those of all the cache's keyspaces, this one among them.
-func New(m *model.Model, incidents *incident.Log, keyspaces func() []*Log) *Log {
+func New(m *model.Model, incidents *incident.Log, muted []string, keyspaces func() []*Log) *Log {
 	l := &Log{model: m, incidents: incidents, keyspaces: keyspaces, links: model.AttachToPatterns[link](m)}
+	for _, part := range muted {
+		l.queries.muted = append(l.queries.muted, bareSQL(part))
+	}
 	incidents.Opening.Listen(l.beginAttribution)
 	incidents.Ending.Listen(l.endAttribution)
 	return l
@@ -198,7 +201,7 @@ func (l *Log) judgeStatement(s *statement) {
 	for _, a := range l.attributions {
 		a.consider(s, q, missed, l.skew)
 	}
-	if !l.echoed && !again {
+	if !l.echoed && !again && !q.muted {
 		s.ofCache = s.ofCache || l.siblingExplains(s, q)
 		l.watchRuns(s, q)
 		l.watchEmptyLookups(s, q)

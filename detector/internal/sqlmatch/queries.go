@@ -2,7 +2,9 @@ package sqlmatch
 
 import (
 	"cmp"
+	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/drover/drover/collector"
@@ -14,8 +16,9 @@ import (
 const (
 	maxQueries = 1024
 	// maxQueryBytes bounds their texts, as generated SQL can take kilobytes for each.
-	maxQueryBytes   = 3 << 19
-	reportedQueries = 200
+	maxQueryBytes = 3 << 19
+	// A report lists the costlyQueries that took most time, and the frequentQueries of the rest.
+	costlyQueries, frequentQueries = 50, 200
 	// Once an eighth as many statements as the table holds have been turned away, a quarter of it is dropped.
 	turnedAwayShare, droppedShare = 8, 4
 )
@@ -23,9 +26,10 @@ const (
 // query is what is known of one shape of statement.
 type query struct {
 	*collector.Query
-	id                 model.Handle[query]
-	executions, noRows uint64
-	spent              time.Duration
+	id                  model.Handle[query]
+	muted, housekeeping bool
+	executions, noRows  uint64
+	spent               time.Duration
 	// recent counts its executions by the log's clock, and judged counts all that were.
 	recent  eventtime.Series
 	judged  uint64
@@ -51,6 +55,8 @@ type queryTable struct {
 	model.Table[query]
 	byHash   map[uint64]*query
 	overflow *query
+	// muted holds parts of queries, as bareSQL gives them.
+	muted []string
 	// scanned lists those whose lookups have lately found nothing.
 	scanned []*query
 	// turnedAway counts the statements that have gone to overflow since room was last made.
@@ -78,16 +84,20 @@ func (t *queryTable) of(shape *collector.Query) *query {
 }
 
 func (t *queryTable) add(shape *collector.Query) *query {
-	q := &query{Query: shape}
+	q := &query{Query: shape, housekeeping: isHousekeeping(shape)}
+	if len(t.muted) > 0 && shape.Hash != 0 {
+		text := bareSQL(shape.Text)
+		q.muted = slices.ContainsFunc(t.muted, func(part string) bool { return strings.Contains(text, part) })
+	}
 	q.id = t.Put(q)
 	return q
 }
 
-// makeRoom drops the quarter of the queries that have been run least, and load no pattern.
+// makeRoom drops the quarter of the queries that have been run least, apart from the costly ones and those that load a pattern.
 func (t *queryTable) makeRoom() {
 	t.turnedAway = 0
-	unlinked := slices.DeleteFunc(t.sorted(), func(q *query) bool { return q.loads != nil })
-	for _, q := range unlinked[max(len(unlinked)-len(t.byHash)/droppedShare, 0):] {
+	_, rest := t.split(len(t.byHash) / droppedShare)
+	for _, q := range rest[max(len(rest)-len(t.byHash)/droppedShare, 0):] {
 		t.overflow.executions += q.executions
 		t.overflow.noRows += q.noRows
 		t.overflow.spent += q.spent
@@ -97,37 +107,47 @@ func (t *queryTable) makeRoom() {
 	}
 }
 
-func (t *queryTable) sorted() []*query {
-	all := make([]*query, 0, len(t.byHash))
-	for _, q := range t.byHash {
-		all = append(all, q)
-	}
-	slices.SortFunc(all, func(a, b *query) int {
+// split parts the n queries that took most time, and those that load a pattern, from the rest, which it gives most frequent first.
+func (t *queryTable) split(n int) (notable, rest []*query) {
+	all := slices.SortedFunc(maps.Values(t.byHash), func(a, b *query) int {
+		if a.spent != b.spent {
+			return cmp.Compare(b.spent, a.spent)
+		}
 		return cmp.Or(cmp.Compare(b.executions, a.executions), cmp.Compare(a.Text, b.Text))
 	})
-	return all
+	for _, q := range all {
+		if q.loads != nil || n > 0 && q.spent > 0 && !q.muted && !q.housekeeping {
+			notable, n = append(notable, q), n-1
+		} else {
+			rest = append(rest, q)
+		}
+	}
+	slices.SortStableFunc(rest, func(a, b *query) int { return cmp.Compare(b.executions, a.executions) })
+	return notable, rest
 }
 
 func (t *queryTable) listed() []report.Query {
-	out, rest := []report.Query{}, report.Query{Query: report.OverflowQuery}
+	out, other := []report.Query{}, report.Query{Query: report.OverflowQuery}
 	if t.overflow != nil {
-		rest = t.overflow.summed()
+		other = t.overflow.summed()
 	}
-	for i, q := range t.sorted() {
-		if i < reportedQueries || q.loads != nil {
+	notable, rest := t.split(costlyQueries)
+	for i, q := range append(notable, rest...) {
+		if i < len(notable)+frequentQueries {
 			out = append(out, q.summed())
 		} else {
-			rest.Add(q.summed())
+			other.Add(q.summed())
 		}
 	}
-	if rest.Count > 0 {
-		out = append(out, rest)
+	if other.Count > 0 {
+		out = append(out, other)
 	}
+	slices.SortStableFunc(out, report.ByCost)
 	return out
 }
 
 func (q *query) summed() report.Query {
-	out := report.Query{Query: q.Text, Count: q.executions, Seconds: q.spent.Seconds(), NoRows: q.noRows}
+	out := report.Query{Query: q.Text, Count: q.executions, Seconds: q.spent.Seconds(), NoRows: q.noRows, Muted: q.muted, Housekeeping: q.housekeeping}
 	if q.loads != nil {
 		out.Pattern = q.loads.Name
 	}

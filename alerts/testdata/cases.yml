@@ -50,6 +50,11 @@ tests:
         values: _x30 0x29
     promql_expr_test:
       - {eval_time: 9m, expr: 'count_over_time(ALERTS{alertstate="firing"}[60m])', exp_samples: []}
+      - eval_time: 29m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - labels: 'ALERTS{alertname="DroverStanding", severity="info", job="cache", instance="a", kind="hot_key", alertstate="firing"}'
+            value: 1
       - {eval_time: 29m, expr: 'count_over_time(ALERTS{severity!="info"}[60m])', exp_samples: []}
       - eval_time: 30m
         expr: ALERTS{alertstate="firing", severity!="info"}

@@ -83,8 +83,9 @@ func (s *segment) variables(at place, yield func(start, end int) bool) {
 // to is zero if there are none. A random token may hold a word by chance, but hardly between such ids.
 func innerWords(text []byte) (from, to int) {
 	afterID, letters := false, 0
-	for start, end := 0, 0; start < len(text); start = end + 1 {
-		for end = start; end < len(text) && byteTraits[text[end]]&joiner == 0; {
+	for end := 0; end < len(text); end++ {
+		start := end
+		for end < len(text) && byteTraits[text[end]]&joiner == 0 {
 			end++
 		}
 		piece := text[start:end]

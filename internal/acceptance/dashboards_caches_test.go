@@ -13,12 +13,8 @@ import (
 	"github.com/drover/drover/report"
 )
 
-// aboutKafka matches a query that begins with a metric that only drovers with Kafka have, and
-// aboutCapture does so for drovers with a capture.
-var (
-	aboutKafka   = regexp.MustCompile(`^[^{]*drover_(kafka|forward)`)
-	aboutCapture = regexp.MustCompile(`^[^{]*drover_(capture|top_bandwidth|pattern_(field_misses|refused_writes|errors|\w+_bytes))_`)
-)
+// needsFleet matches a query that begins with a metric that comes only with Kafka, a capture, or something standing.
+var needsFleet = regexp.MustCompile(`^[^{]*drover_(kafka|forward|forwarder|standing|capture|top_bandwidth|pattern_(field_misses|refused_writes|errors|\w+_bytes))_`)
 
 // serveFleet serves the metrics of a consumer with two caches, one of them troubled, and of a forwarder.
 func serveFleet(t *testing.T, troubled string) (targets []string) {
@@ -31,7 +27,8 @@ func serveFleet(t *testing.T, troubled string) (targets []string) {
 		}
 	}
 	stampede := report.Incident{Kind: report.Stampede, Pattern: "p:*", Start: time.Now(), End: time.Now()}
-	r := report.JoinCaches(map[string]*report.Report{troubled: cache(1, stampede), "calm": cache(2)})
+	standing := report.Incident{Kind: report.Penetration, Standing: true, Pattern: "p:*", Start: time.Now(), NormalRate: 40}
+	r := report.JoinCaches(map[string]*report.Report{troubled: cache(1, stampede), "calm": cache(2, standing)})
 	r.Kafka = report.KafkaReport{
 		Topics:     []report.Topic{{Name: "ev", Role: report.EventsTopic, Up: true, Skipped: map[string]uint64{"corrupt": 1}}},
 		Forwarders: []report.Forwarder{{Name: "h1", Cache: troubled, Up: true}},
@@ -63,7 +60,7 @@ func TestDashboardsTellCachesApart(t *testing.T) {
 	})
 	queries := overview.queries()
 	for name, query := range queries {
-		if aboutKafka.MatchString(query) || aboutCapture.MatchString(query) {
+		if needsFleet.MatchString(query) {
 			testenv.Eventually(t, patience, "data for "+name, func() bool { return len(prometheus.Query(t, chosen.fill(query))) > 0 })
 		}
 	}

@@ -82,8 +82,8 @@ func TestEveryDashboardQueryReturnsData(t *testing.T) {
 				pending[name[1]] = name[1]
 			}
 		}
-		// These drovers use no Kafka and no capture. TestDashboardsTellCachesApart has such.
-		maps.DeleteFunc(pending, func(_, query string) bool { return aboutKafka.MatchString(query) || aboutCapture.MatchString(query) })
+		// These drovers use no Kafka and no capture, and see nothing standing. TestDashboardsTellCachesApart has such.
+		maps.DeleteFunc(pending, func(_, query string) bool { return needsFleet.MatchString(query) })
 		t.Cleanup(func() {
 			for _, name := range slices.Sorted(maps.Keys(pending)) {
 				t.Errorf("%s: no data for %s: %s", c.Title, name, c.fill(pending[name]))

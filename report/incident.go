@@ -136,6 +136,11 @@ func (i *Incident) Surge() bool {
 	return i.Kind == Avalanche && (i.Cause == CauseInvalidation || i.Cause == CauseUnknown)
 }
 
+// ExpiresInValue reports whether a key's stampedes come well within its TTL, as when the application keeps an expiry in the value.
+func (i *Incident) ExpiresInValue() bool {
+	return i.Kind == Stampede && i.Cause == CauseExpiry && i.Misses == 0 && i.Repeat.GapSeconds > 0 && 2*i.Repeat.GapSeconds < i.TTLSeconds
+}
+
 // LastingFixes returns its advice without the step to take at once.
 func (i *Incident) LastingFixes() []Advice {
 	if len(i.Advice) > 0 && i.Advice[0].Now {

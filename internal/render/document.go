@@ -195,13 +195,17 @@ func account(g repeats, i *report.Incident, nameNodes bool) []line {
 		d.say(s)
 	}
 	var clients []string
+	var theirs uint64
 	for _, c := range i.Clients[:min(len(i.Clients), maxClients)] {
 		clients = append(clients, c.Host+" ("+units.Number(c.Loads)+")")
+		theirs += c.Loads
 	}
 	if len(clients) == 1 && i.Hosts == 1 {
 		d.say("All came from " + i.Clients[0].Host + ".")
-	} else if len(clients) > 0 {
+	} else if len(clients) > 0 && (2*theirs > i.OriginLoads || len(clients) == i.Hosts) {
 		d.say("Most came from " + strings.Join(clients, ", ") + ".")
+	} else if len(clients) > 0 && i.Clients[0].Loads > 1 {
+		d.say("The busiest were " + strings.Join(clients, ", ") + ".")
 	}
 	return d.last().Lines
 }

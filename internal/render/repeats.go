@@ -84,6 +84,8 @@ func rhythm(i *report.Incident) string {
 			because = ", the keys' TTL"
 		case r.Because == report.RepeatsWithTTL:
 			because = ", the key's TTL"
+		case i.ExpiresInValue():
+			because = ", well within the TTL, so the value probably holds an expiry of its own"
 		case i.Cause == report.CauseExpiry && i.TTLSeconds > 0 && r.EverySeconds > i.TTLSeconds && r.EverySeconds <= i.TTLSeconds+3*i.LoadSeconds:
 			because = ", the TTL plus the time of the loads"
 		}

@@ -74,6 +74,13 @@ func TestAdviceFitsTheEvidence(t *testing.T) {
 	}
 }
 
+func TestAnExpiryInTheValueIsNotAdvisedAgain(t *testing.T) {
+	i := report.Incident{Kind: report.Stampede, Cause: report.CauseExpiry, TTLSeconds: 3600, Repeat: report.Repeat{GapSeconds: 22}}
+	if got := For(&i); strings.Contains(got[0].Why, "EXPIRE") || !strings.Contains(got[3].Why, "seems to hold its own expiry") {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestTheFirstStepFitsTheCause(t *testing.T) {
 	for want, i := range map[string]report.Incident{
 		"EXPIRE <key> 7200":   {Kind: report.Stampede, Cause: report.CauseExpiry, TTLSeconds: 3600, Misses: 40},

@@ -46,7 +46,7 @@ func tokenLock(i *report.Incident) report.Advice {
 	case ownProcesses(i) && i.Defence == report.Recheck:
 		why = recheckFallsShort
 	case ownProcesses(i):
-		why = "Nearly each load had its own connection, as where a process serves one request at a time. "
+		why = "Nearly each load had its own connection or host, as where a process serves one request at a time. "
 	}
 	return fix(fixTokenLock, why+"Hold all processes to one load of a key with a lock in Redis: SET NX with a random token and a TTL of "+lasting+
 		". Check the cache again after taking it, and release it only if the token is still yours.")
@@ -87,6 +87,13 @@ func ttlJitter(i *report.Incident) report.Advice {
 }
 
 func logicalExpiry(i *report.Incident) report.Advice {
+	const holderAlone = "let only the holder of a lock refresh it, while the others get the old value."
+	switch {
+	case i.ExpiresInValue():
+		return fix(fixLogicalExpiry, "The value seems to hold its own expiry, but all who find it stale load. Instead, "+holderAlone+servesStale)
+	case i.Kind == report.Stampede && i.Misses == 0: // the key may have been there all along
+		return fix(fixLogicalExpiry, "If the value holds no expiry of its own, give it one that is shorter than the TTL. Once that has passed, "+holderAlone+servesStale)
+	}
 	return fix(fixLogicalExpiry, "Keep the expiry"+known(i.TTLSeconds, " of %s", units.Seconds(i.TTLSeconds))+
 		" inside the value, and give the key twice that TTL. Once it has passed, one background task refreshes it while readers get the old value"+
 		known(i.LoadSeconds, ", for about %s", units.Seconds(i.LoadSeconds))+"."+servesStale)

@@ -27,7 +27,9 @@ const (
 	// From crowdedFills on, one fill in sparseFills is held, for all.
 	crowdedFills, sparseFills = 96, 25 * time.Millisecond
 
-	// Sizes are told apart in classes of sizeStep bytes. A marker may span three, as its times and ids vary in length.
+	// Sizes are told apart in classes of sizeStep bytes. A marker may span three, as its ids vary in length, or five from
+	// leastTimed bytes on, as its times do.
+	leastTimed  = 32
 	sizeStep    = 4
 	sizeClasses = collector.MaxCommonSize/sizeStep + 2
 	// Values below leastRecord are counters, flags and enums. Common ones are too, up to leastCommonRecord.
@@ -42,7 +44,10 @@ type valueCounts struct {
 
 func sizeClass(size uint32) int { return int(min(size/sizeStep, sizeClasses-1)) }
 
-func nearClass(a, b int) bool { return a-b <= 1 && b-a <= 1 }
+// nearClass reports whether a value of one class may be the same marker as one of another.
+func nearClass(class, marker int) bool {
+	return max(class-marker, marker-class) <= 1+min(marker*sizeStep/leastTimed, 1)
+}
 
 func (c *valueCounts) add(other *valueCounts) {
 	for i := range sizeClasses {

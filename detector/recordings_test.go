@@ -2,6 +2,7 @@ package detector_test
 
 import (
 	"encoding/json"
+	"io"
 	"math"
 	"os"
 	"path/filepath"
@@ -14,7 +15,8 @@ import (
 )
 
 type truth struct {
-	RunStart float64 `json:"run_start"`
+	RunStart float64  `json:"run_start"`
+	NoLoads  []string `json:"no_loads"`
 	Expect   []struct {
 		Kind        report.Kind
 		Cause       report.Cause
@@ -23,6 +25,9 @@ type truth struct {
 		Loads       float64 `json:"origin_loads"`
 	}
 }
+
+// unknownNames leaves only behaviour to judge by. Each name keeps its length, which a notification states.
+var unknownNames = strings.NewReplacer("conj:", "tags:", "celery-", "radish-", "ChronologyProtector", "ReplicaPositionNote")
 
 func TestRecordingsOfRealLibraries(t *testing.T) {
 	paths, err := filepath.Glob("../testdata/recordings/*/[ms]*.gz")
@@ -41,8 +46,18 @@ func TestRecordingsOfRealLibraries(t *testing.T) {
 				t.Fatal(err)
 			}
 			defer file.Close()
+			stream, err := io.ReadAll(file)
+			if err != nil {
+				t.Fatal(err)
+			}
 
-			got := slices.DeleteFunc(replay(t, file, newTimeline().config).Incidents, func(in report.Incident) bool {
+			r := replay(t, strings.NewReader(unknownNames.Replace(string(stream))), newTimeline().config)
+			for _, name := range want.NoLoads {
+				if loads := loadsOf(t, r, unknownNames.Replace(name)); loads > 0 {
+					t.Errorf("%s has no origin, but %d loads", name, loads)
+				}
+			}
+			got := slices.DeleteFunc(r.Incidents, func(in report.Incident) bool {
 				return float64(in.End.UnixMilli())/1000 < want.RunStart
 			})
 			if len(got) != len(want.Expect) {

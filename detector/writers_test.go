@@ -9,16 +9,16 @@ import (
 	"github.com/drover/drover/report"
 )
 
-func loadsOf(t *testing.T, r *report.Report, prefix string) (loads uint64) {
+func loadsOf(t *testing.T, r *report.Report, name string) (loads uint64) {
 	t.Helper()
 	found := false
 	for _, p := range r.Patterns {
-		if strings.HasPrefix(p.Pattern, prefix) {
+		if strings.Contains(p.Pattern, name) {
 			found, loads = true, loads+max(p.OriginLoads, p.Total.OriginLoads)
 		}
 	}
 	if !found {
-		t.Fatalf("no pattern begins with %q: %+v", prefix, r.Patterns)
+		t.Fatalf("no pattern holds %q: %+v", name, r.Patterns)
 	}
 	return loads
 }
@@ -100,6 +100,25 @@ func TestKeysWithNoOrigin(t *testing.T) {
 				}
 			})
 		})
+	}
+}
+
+func TestAFlushOfWhatReadersStoreUnasked(t *testing.T) {
+	for _, refills := range []bool{false, true} {
+		l := newTimeline()
+		every(0, 10*second, 400, func(at time.Duration, i int) { l.send(at, i, "GET", fmt.Sprint("visitor:", i*7919%3001)) })
+		every(0, 20*second, 3, func(at time.Duration, i int) { l.set(at, i, fmt.Sprint("visitor:", 9000+i), time.Hour) })
+		l.send(10*second, 0, "FLUSHDB")
+		every(10*second+milli, 20*second, 400, func(at time.Duration, i int) {
+			if l.miss(at, i, fmt.Sprint("visitor:", i*7919%6007)); refills {
+				l.set(at+30*milli, i, fmt.Sprint("visitor:", i*7919%6007), time.Hour)
+			}
+		})
+		if r := l.play(t, true); refills {
+			only(t, r, report.Avalanche)
+		} else if quiet(t, r); len(r.Notes) != 1 || !strings.Contains(r.Notes[0].Text, "flush") {
+			t.Errorf("got the notes %+v", r.Notes)
+		}
 	}
 }
 

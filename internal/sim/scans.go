@@ -64,16 +64,6 @@ func markedScan(w *world) {
 	c.scan(w.number(45, 300))
 }
 
-// learnedScan stores an empty list for each absent id, which only the traffic shows to be a marker.
-func learnedScan(w *world) {
-	c := w.cache()
-	c.useMarkers(markerAtKey)
-	c.markerClass = collector.ClassCommon
-	c.shop()
-	w.play(w.between(10*second, 20*second))
-	c.scan(w.number(45, 300))
-}
-
 func oneAbsentID(w *world) {
 	c := w.cache()
 	c.shopAWhile()

@@ -118,6 +118,10 @@ func (r Result) String() string {
 // Run plays the scenario of a seed to the detector, in each view. Even seeds are healthy.
 func Run(seed uint64, views ...View) Result {
 	f, w := simulate(seed)
+	return f.grade(w, seed, views)
+}
+
+func (f family) grade(w *world, seed uint64, views []View) Result {
 	result := Result{
 		Seed: seed, Family: f.name, Healthy: healthy(seed), Parameters: strings.Join(w.params, " "), Events: len(w.wire), Score: Score{},
 	}
@@ -137,6 +141,11 @@ func simulate(seed uint64) (family, *world) {
 		families = healthyFamilies()
 	}
 	f := families[seed/2%uint64(len(families))]
+	return f, f.simulate(seed)
+}
+
+// simulate draws scenarios until one has a clear truth.
+func (f family) simulate(seed uint64) *world {
 	const draws = 50
 	for draw := range uint64(draws) {
 		w := newWorld(seed, draw)
@@ -149,7 +158,7 @@ func simulate(seed uint64) (family, *world) {
 		w.findHotKeys()
 		if !w.marginal && healthy(seed) == (len(w.episodes) == 0) {
 			w.busyRate = w.number(15_000, 300_000)
-			return f, w
+			return w
 		}
 	}
 	panic(fmt.Sprintf("sim: %s has no clear truth in %d draws of seed %d", f.name, draws, seed))

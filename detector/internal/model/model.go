@@ -148,7 +148,7 @@ func (m *Model) ReviewLoads() {
 func (m *Model) ReviewPatterns(at Time, review func(*Pattern) (busy bool)) {
 	m.History.commands.add(at, uint64(m.Sources.commandRate()))
 	m.patterns.active = slices.DeleteFunc(m.patterns.active, func(p *Pattern) bool {
-		p.reviewUse()
+		m.reviewUse(p)
 		m.record(p, at)
 		m.reviewNullValues(p, at)
 		if m.Sampling() {

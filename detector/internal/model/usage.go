@@ -108,12 +108,12 @@ func (u *usage) otherUse() bool {
 }
 
 // reviewUse weighs the evidence that is too slow to weigh for each event.
-func (p *Pattern) reviewUse() {
+func (m *Model) reviewUse(p *Pattern) {
 	u := &p.usage
 	if u.named != p.Name {
 		u.named, u.presumed = p.Name, namedOriginless(p.Name)
 	}
-	u.foreign, u.presumed = u.writers.showNoOrigin(p), u.presumed && !u.writers.showCache(p)
+	u.foreign, u.presumed = u.writers.showNoOrigin(p, len(m.patterns.flushes) > 0), u.presumed && !u.writers.showCache(p)
 }
 
 // WrittenByOthers reports whether the keys are seen to be written by others than those who miss them, or for other reasons.

@@ -35,6 +35,8 @@ type writers struct {
 	// listings added to a set or a hash along with the value of another pattern's key. askedListings did so after a miss, which
 	// a cache does too, unless the miss was of a set that was being emptied: drains counts those.
 	listings, askedListings, drains uint32
+	// creations are new keys that the pattern's own readers have stored unasked, as at a login. creator stored the last new key.
+	creations, creator uint32
 	// reads is the pattern's total when stores was last halved.
 	reads uint64
 }
@@ -49,13 +51,15 @@ func (w *writers) count(p *Pattern) {
 }
 
 // showNoOrigin reports whether the writes are no fills.
-func (w *writers) showNoOrigin(p *Pattern) bool {
+func (w *writers) showNoOrigin(p *Pattern, flushed bool) bool {
 	delivered := w.deliveries >= many && deliveryShare*w.deliveries >= w.answers
 	// The origin of a cache that is known may only have been down.
 	belated := !p.usage.proven && w.afterthoughts >= fewest && 2*w.afterthoughts >= w.answers
 	listings := w.listings + min(w.askedListings, w.drains)
 	listed := listings >= fewest && 2*listings >= w.stores && p.total.Reads-w.reads <= readsPerListing*uint64(w.stores)
-	return delivered || belated || listed
+	// A cache that is written through looks like sessions, until a flush makes it fill its misses.
+	created := flushed && w.creations >= several && w.fills < fewest && !p.usage.proven
+	return delivered || belated || listed || created
 }
 
 // showCache reports whether the writes are clearly fills that pay off.
@@ -88,7 +92,7 @@ func (m *Model) hostID(e *collector.Event) uint32 { return uint32(xxh3.HashStrin
 
 // noteAsker is for the first read of a new key.
 func (m *Model) noteAsker(p *Pattern, e *collector.Event) {
-	if e.Conn == 0 || e.Outcome == collector.Hit || !e.Op.IsRead() {
+	if e.Flags&collector.Notified != 0 || !e.Op.IsRead() {
 		return
 	}
 	if slot, tag := m.clients.asker(p, e.Conn); *slot != tag {
@@ -100,7 +104,7 @@ func (m *Model) noteAsker(p *Pattern, e *collector.Event) {
 
 // noteWriter runs before a store changes its key.
 func (m *Model) noteWriter(k *Key, p *Pattern, e *collector.Event) {
-	if e.Conn == 0 || e.Flags&collector.Own != 0 {
+	if e.Flags&(collector.Notified|collector.Own) != 0 {
 		return
 	}
 	w, waited := &p.usage.writers, m.Now.Sub(k.waitingSince)
@@ -113,12 +117,18 @@ func (m *Model) noteWriter(k *Key, p *Pattern, e *collector.Event) {
 			w.afterthoughts++
 		}
 	}
+	conn, tag := m.clients.asker(p, e.Conn)
+	if k.seenAt == 0 { // a job that preloads keeps to a connection that does not read
+		if (*conn == tag || e.Conn != w.creator) && !m.isStranger(p, e) {
+			w.creations = min(w.creations+1, several)
+		}
+		w.creator = e.Conn
+	}
 	if run != nil || !asked {
 		return
 	}
-	conn, tag := m.clients.asker(p, e.Conn)
 	if k.waiting == 1 && waited < together && k.readers.has(e.Conn) {
-		if *conn = 0; waited >= instant { // it may only have looked before it wrote
+		if *conn = 0; waited >= instant || !k.isNew() { // it may only have looked before it wrote
 			w.answers, w.fills = w.answers+1, w.fills+1
 		}
 		return

@@ -95,7 +95,7 @@ func (m *Model) noteAsker(p *Pattern, e *collector.Event) {
 	if e.Flags&collector.Notified != 0 || !e.Op.IsRead() {
 		return
 	}
-	if slot, tag := m.clients.asker(p, e.Conn); *slot != tag {
+	if slot, tag := m.clients.asker(p, e.Conn); *slot != tag || e.Outcome == collector.Miss {
 		*slot = tag
 		slot, tag = m.clients.asker(p, m.hostID(e))
 		*slot = tag

@@ -117,6 +117,9 @@ func (m *Model) noteWriter(k *Key, p *Pattern, e *collector.Event) {
 			w.afterthoughts++
 		}
 	}
+	if e.Conn == 0 { // a script whose call was not seen
+		return
+	}
 	conn, tag := m.clients.asker(p, e.Conn)
 	if k.seenAt == 0 { // a job that preloads keeps to a connection that does not read
 		if (*conn == tag || e.Conn != w.creator) && !m.isStranger(p, e) {

@@ -25,7 +25,7 @@ func TestAStampedeOnAHashThatIsOneObject(t *testing.T) {
 			})
 			every(5201*milli, 8*second, 300, func(at time.Duration, i int) { p.add(at, i, "page:home", fieldHit(1+i%c.fields)) })
 			r := p.play()
-			if in := only(t, r, report.Stampede); in.OriginLoads != 60 || in.Cause != report.CauseExpiry || in.OneField {
+			if in := only(t, r, report.Stampede); in.OriginLoads != 60 || in.Cause != report.CauseUnknown || in.OneField {
 				t.Errorf("got %+v", in)
 			}
 			if got := r.Patterns[0]; got.Misses != 60 || got.FieldMisses != 60 || got.Fills != 60 {

@@ -200,5 +200,7 @@ func TestKeysThatScriptsDeleteAreNeitherEvictedNorExpired(t *testing.T) {
 		p.add(at+5*milli, i, key(i), setRow)
 	})
 	every(7100*milli, 12*second, 400, func(at time.Duration, i int) { p.add(at, i, key(i), getHit) })
-	quiet(t, p.play())
+	if in := only(t, p.play(), report.Avalanche); in.Cause != report.CauseInvalidation || in.OriginLoads != 400 {
+		t.Errorf("got %+v", in)
+	}
 }

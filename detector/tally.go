@@ -14,7 +14,7 @@ type Tally struct {
 
 // Observe takes in a batch. It keeps no reference to it.
 func (t *Tally) Observe(batch *collector.Batch) {
-	t.sources.Update(batch)
+	t.sources.Update(batch, 0)
 	t.counts.Commands += batch.Commands
 	t.counts.Unparsed += batch.Unparsed
 	t.counts.Events += uint64(len(batch.Events))

@@ -45,3 +45,8 @@ func WithoutMarker(pattern string) string {
 
 // IsLockOrMarkerID reports whether an id, such as 42.lock, shows by itself that its key holds no data.
 func IsLockOrMarkerID(id string) bool { return lockOrMarker.MatchString(id) }
+
+var versionWord = regexp.MustCompile(`(?i)(^|[^a-z])(ver|gen|ns|rev|tags?)([^a-z]|$)|cachetag|version|generation|namespace|epoch|salt|changed|modified|invalidat|delete_?all|flush|purge|checksum|timestamp`)
+
+// SaysVersion reports whether a key is named as a version, a tag or a time that other keys depend on.
+func SaysVersion(key string) bool { return versionWord.MatchString(key) }

@@ -51,6 +51,10 @@ type cache struct {
 	fill        fillStyle
 	parts       int  // commands in a fill by hash
 	hung        bool // the origin never answers
+	// recheck, if it is a read, comes after each load; only if that misses is the value stored.
+	recheck *collector.Op
+	// unfilled is true if readers store nothing, and ordinary while the absent ids asked for are those of every day.
+	unfilled, ordinary bool
 
 	guard         guard
 	lockTTL, poll time.Duration
@@ -208,6 +212,7 @@ func (c *cache) load(r request, done func()) {
 		conn := c.w.again(r.host, r.conn)
 		marker := command{op: collector.OpSet, class: c.markerClass, size: 1, ttl: max(c.ttl/4, time.Minute)}
 		switch {
+		case c.unfilled, c.recheck != nil && c.w.do(conn, r.key, command{op: *c.recheck}):
 		case !absent:
 			c.store(conn, r.key)
 		case c.markers == markerAtKey:
@@ -227,7 +232,7 @@ func (c *cache) query(h *host, absent bool, answered func(), keys ...*entry) {
 	for _, e := range keys {
 		l := load{key: e, host: h, start: w.now, end: w.now.Add(took), absent: absent, cause: e.cause}
 		l.refused, l.marked = c.fill == bySetNX, absent && c.markers != noMarkers
-		if c.hung {
+		if l.rechecked, l.ordinary = c.recheck != nil, c.ordinary; c.hung {
 			l.end = 0
 		}
 		c.loads = append(c.loads, l)

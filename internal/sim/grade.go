@@ -70,8 +70,14 @@ func (g grader) incidents(r *report.Report) {
 			continue
 		}
 		in, verdict := &r.Incidents[i], "false alarm"
+		if g.isFair(in, r) {
+			continue
+		}
 		if slices.ContainsFunc(g.world.episodes, func(ep *episode) bool { return ep.matches(in) }) {
 			verdict = "second incident for one episode"
+		}
+		if in.Standing {
+			verdict = "false alarm, though standing"
 		}
 		tally := g.result.Score.of(g.view, in.Kind)
 		tally.Reported++
@@ -81,10 +87,24 @@ func (g grader) incidents(r *report.Report) {
 	}
 }
 
+// isFair reports whether an incident with no episode is true all the same: a standing condition that the scenario has, or a surge
+// of unknown cause where the view cannot show the real one.
+func (g grader) isFair(in *report.Incident, r *report.Report) bool {
+	if in.Standing {
+		return slices.Contains(g.world.standing, in.Kind)
+	}
+	return in.Kind == report.Avalanche && in.Cause == report.CauseUnknown && slices.ContainsFunc(g.world.episodes, func(ep *episode) bool {
+		return ep.overlaps(in) && g.view.hides(ep, declaresBlind(r, ep.kind))
+	})
+}
+
+func (ep *episode) overlaps(in *report.Incident) bool {
+	return collector.TimeOf(in.Start) <= ep.end && (in.Open() || collector.TimeOf(in.End) >= ep.start.Add(-second))
+}
+
 func (ep *episode) matches(in *report.Incident) bool {
-	overlaps := collector.TimeOf(in.Start) <= ep.end && (in.Open() || collector.TimeOf(in.End) >= ep.start.Add(-second))
 	switch {
-	case in.Kind != ep.kind || !overlaps:
+	case in.Kind != ep.kind || in.Standing || !ep.overlaps(in):
 		return false
 	case ep.key != "" && (in.Key != "" || ep.noun == ""):
 		return in.Key == ep.key
@@ -106,19 +126,26 @@ func (g grader) flaws(ep *episode, in *report.Incident) (flaws []string) {
 	if late := collector.TimeOf(in.DetectedAt).Sub(ep.seenBy); late > 0 {
 		add("seen %v too late", late.Round(ms))
 	}
-	if ep.cause != "" && in.Cause != ep.cause && (g.view.seesRemovals() || !ep.obscure) {
+	// Windows seldom hold the one write that sets off a surge.
+	unseenWrite := in.Cause == report.CauseUnknown && (g.view == Sampled || g.view == Notifications)
+	if ep.cause != "" && in.Cause != ep.cause && (g.view.seesRemovals() || !ep.obscure) && !unseenWrite {
 		add("cause %q, not %q", in.Cause, ep.cause)
 	}
 	if ep.key != "" && in.Key == "" {
 		add("names no key")
 	}
-	if ep.kind == report.Stampede {
-		if math.Abs(float64(in.OriginLoads)-float64(ep.loads)) > g.view.tolerance()*float64(ep.loads) {
-			add("%d loads, not %d", in.OriginLoads, ep.loads)
-		}
-		if in.Unconfirmed != ep.unfilled {
-			add("unconfirmed is %t", in.Unconfirmed)
-		}
+	tolerance := g.view.tolerance()
+	if ep.kind != report.Stampede {
+		tolerance = max(tolerance, 0.2) // its tail is lost among the ordinary loads
+	}
+	if (ep.kind == report.Stampede || ep.counted) && math.Abs(float64(in.OriginLoads)-float64(ep.loads)) > tolerance*float64(ep.loads) {
+		add("%d loads, not %d", in.OriginLoads, ep.loads)
+	}
+	if ep.kind == report.Stampede && in.Unconfirmed != ep.unfilled {
+		add("unconfirmed is %t", in.Unconfirmed)
+	}
+	if ep.trigger != "" && (g.view == Stream || g.view == Monitor) && !strings.Contains(in.Trigger.Key, ep.trigger) {
+		add("the trigger is %q, not %q", in.Trigger.Key, ep.trigger)
 	}
 	if len(ep.clients) > 0 && g.view != Notifications && (len(in.Clients) == 0 || !slices.Contains(ep.clients, in.Clients[0].Host)) {
 		add("names the clients %v, not %v", in.Clients, ep.clients)

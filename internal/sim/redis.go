@@ -33,6 +33,9 @@ type entry struct {
 	lastUsed collector.Time
 	swept    bool // active expiry will look at it
 
+	// alwaysHot is true if its heat is standing, or its script has made the episode.
+	alwaysHot bool
+
 	written bool         // a write was seen on the wire
 	cause   report.Cause // why it is missing
 	gap     *gap         // the loads since it went missing

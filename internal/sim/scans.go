@@ -23,13 +23,18 @@ func (c *cache) probe(rate float64, id func() int) *episode {
 	if w.chance(0.6) {
 		hosts = w.fleet(w.count(1, 3), hosts[0].pooling)
 	}
+	return c.probeFrom(hosts, rate, id)
+}
+
+func (c *cache) probeFrom(hosts []*host, rate float64, id func() int) *episode {
+	w := c.w
 	lasts := w.between(9*second, 16*second)
 	w.note("absent=%.0f/s from=%d", rate, len(hosts))
 	since := w.now
 	w.stream(source{rate, func() { c.readFrom(pick(w, hosts...), id()) }}, since.Add(lasts))
 	w.play(lasts + w.between(0, 4*second))
 	least := int(detector.DefaultThresholds().ScanRate * lasts.Seconds())
-	return c.witness(report.Penetration, since, least, func(l load) bool { return l.absent })
+	return c.witness(report.Penetration, since, least, func(l load) bool { return l.absent && !l.ordinary })
 }
 
 // scan asks for ids that never repeat.
@@ -126,10 +131,10 @@ func coveredIDs(m markers) func(*world) {
 // bystander adds a healthy cache whose keys outlive the scenario.
 func bystander(w *world) {
 	c, keys := w.cache(), w.count(200, 600)
-	c.ttl, c.jitter = 48*time.Hour, 12*time.Hour
+	c.ttl, c.jitter = 60*24*time.Hour, 12*time.Hour
 	for id := 1; id <= keys; id++ {
 		if w.chance(0.9) {
-			w.preload(c.entry(id), collector.ClassData, c.size, w.between(24*time.Hour, c.ttl))
+			w.preload(c.entry(id), collector.ClassData, c.size, w.between(c.ttl/2, c.ttl))
 		}
 	}
 	w.note("beside=%s", c.name(1))

@@ -87,6 +87,19 @@ func stampedeFilled(style fillStyle) func(*world) {
 	}
 }
 
+// recheckStampede has each loader look again, so that only the first writes.
+func recheckStampede(w *world) {
+	h := w.usualHerd()
+	h.hosts, h.fill, h.recheck = w.fleet(w.count(1, 12), held), bySet, new(pick(w, collector.OpRead, collector.OpProbe))
+	h.ttl = w.lifetime(time.Minute)
+	w.note("exists=%t", *h.recheck == collector.OpProbe)
+	h.preload(1, h.ttl*3/4, h.ttl)
+	h.gather()
+	w.play(h.lead)
+	invalidate(w, h.key)
+	h.ride()
+}
+
 func otherConnectionStampede(w *world) {
 	h := w.usualHerd()
 	h.hosts = w.fleet(w.count(1, 8), pooled)
@@ -171,7 +184,9 @@ func bestSellers(w *world) {
 	h := w.usualHerd()
 	h.hosts, h.fill = w.fleet(6, h.hosts[0].pooling), bySet
 	h.rate, h.latency, h.spread = 8000, 380*ms, 0.02
+	h.ttl = max(h.ttl, 20*second)
 	h.prime(1)
+	w.play(6 * second) // so that the key is not hot from the start
 	h.gather()
 	due := h.key.deadline
 	w.approach(due, 3*second)
@@ -242,7 +257,8 @@ func hotKey(w *world) {
 	h := w.usualHerd()
 	h.ttl, h.rate = w.lifetime(time.Minute), w.number(1500, 4000)
 	h.preload(1, h.ttl/2, h.ttl)
-	w.play(w.between(0, 4*second))
+	h.read(1)
+	w.play(w.between(4*second, 8*second))
 	h.gather()
 	w.play(w.between(5500*ms, 7*second))
 }
@@ -251,7 +267,8 @@ func writeHotKey(w *world) {
 	key, hosts, rate := w.key(w.shape().name(1)), w.fleet(w.count(1, 12), pooled), w.number(1500, 4000)
 	write := command{op: pick(w, collector.OpUpdate, collector.OpSet, collector.OpAdd), size: 8}
 	w.note("key=%s rate=%.0f op=%d", key.name, rate, write.op)
-	w.play(w.between(0, 4*second))
+	w.get(w.loner(), key)
+	w.play(w.between(4*second, 8*second))
 	w.traffic(rate, func() {
 		if write.op == collector.OpAdd {
 			write.part = uint16(w.Uint32())

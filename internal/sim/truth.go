@@ -23,6 +23,8 @@ type truth struct {
 	gaps     []*gap
 	episodes []*episode
 	outlooks []outlook
+	// standing lists the kinds that are part of the scenario's ordinary day.
+	standing []report.Kind
 	// marginal is set when something came so near a threshold that either verdict would be fair.
 	marginal bool
 }
@@ -36,6 +38,8 @@ type load struct {
 	cause      report.Cause
 	// refused is true if it is stored by SET NX, and marked if it leaves a null marker.
 	refused, marked bool
+	// rechecked is true if it looks again before it writes, and ordinary if it is part of a standing flow.
+	rechecked, ordinary bool
 }
 
 // gap is one absence of a key, with the loads that it caused.
@@ -43,6 +47,8 @@ type gap struct {
 	loads []load
 	// obscure is true if commands alone do not show why the key went.
 	obscure bool
+	// part is true if another episode has its loads.
+	part bool
 }
 
 // episode is an incident that must be reported.
@@ -59,7 +65,12 @@ type episode struct {
 	unfilled   bool
 	// needsCommands is true if notifications cannot show it: they have no hit, value or refused write.
 	needsCommands bool
-	clients       []string // the hosts of a scan
+	// needsAllCommands is true if only the order of one connection's commands shows it.
+	needsAllCommands bool
+	clients          []string // the hosts of a scan
+	// counted is true if its loads are graded, as a stampede's always are. trigger is a part of the key that set it off.
+	counted bool
+	trigger string
 }
 
 // outlook is a moment at which the forecasts are graded.
@@ -96,17 +107,19 @@ func (t *truth) clears(n, threshold int) bool {
 // findStampedes makes an episode of every gap with many loads, whether the script meant it or not.
 func (t *truth) findStampedes() {
 	for _, g := range t.gaps {
-		if !t.clears(len(g.loads), detector.DefaultThresholds().StampedeLoads) {
+		if g.part || !t.clears(len(g.loads), detector.DefaultThresholds().StampedeLoads) {
 			continue
 		}
 		ep := span(report.Stampede, g.loads)
 		ep.key, ep.cause, ep.obscure = string(g.loads[0].key.name), g.loads[0].cause, g.obscure
-		ep.needsCommands = g.loads[0].refused
+		ep.needsCommands, ep.needsAllCommands = g.loads[0].refused, g.loads[0].rechecked
 		firstFill := slices.MinFunc(g.loads, func(a, b load) int { return cmp.Compare(a.end, b.end) }).end
 		if ep.unfilled = firstFill == 0; ep.unfilled {
 			firstFill = ep.start.Add(hungAfter)
 		}
-		ep.seenBy = firstFill.Add(stampedeDelay)
+		if ep.seenBy = firstFill.Add(stampedeDelay); ep.needsAllCommands {
+			ep.seenBy = ep.seenBy.Add(firstFill.Sub(ep.start))
+		}
 		t.episodes = append(t.episodes, ep)
 	}
 }
@@ -121,7 +134,7 @@ func (w *world) findHotKeys() {
 				start, end := run[0], run[len(run)-1]
 				lasted := end.Sub(start)
 				switch {
-				case lasted < limits.HotKeyFor*3/4:
+				case lasted < limits.HotKeyFor*3/4, e.alwaysHot:
 				case lasted < limits.HotKeyFor*3/2 || float64(len(run)) < 1.3*limits.HotKeyRate*lasted.Seconds():
 					w.marginal = true
 				default:

@@ -59,6 +59,9 @@ func (v View) tolerance() float64 {
 
 // hides reports whether an episode leaves no trace in the view, or may pass unseen by the report's own word.
 func (v View) hides(ep *episode, declaredBlind bool) bool {
+	if ep.needsAllCommands && v != Stream && v != Capture {
+		return true
+	}
 	switch v {
 	case Monitor:
 		return declaredBlind || ep.unfilled || ep.kind == report.SynchronizedExpiry && ep.obscure

@@ -124,9 +124,9 @@ func (w *world) between(lo, hi time.Duration) time.Duration {
 	return lo + time.Duration(w.Int64N(int64(hi-lo)+1))
 }
 
-// lifetime draws a TTL of whole seconds, from least to six hours.
+// lifetime draws a TTL of whole seconds, from least to three days.
 func (w *world) lifetime(least time.Duration) time.Duration {
-	return w.scale(least, 6*time.Hour).Round(second)
+	return w.scale(least, 72*time.Hour).Round(second)
 }
 
 func pick[T any](w *world, options ...T) T { return options[w.IntN(len(options))] }

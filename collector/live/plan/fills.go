@@ -15,6 +15,8 @@ const (
 	shortestFills = 50 * time.Millisecond
 	// enoughFills in windows show a stampede, whatever the budget leaves unseen.
 	enoughFills = 12
+	// With a fill for every fewLoadsShare reads, most readers are being held back.
+	fewLoadsShare = 3
 	// overtaking is how far the notifications and a window may be out of step.
 	overtaking = 50 * time.Millisecond
 )
@@ -40,7 +42,9 @@ type burst struct {
 	filledAt, lastFill time.Time
 	// fills counts those in windows, and weighed what they stand for. part tells a fill from more of its value.
 	fills, weighed uint32
-	part           uint16
+	// hits counts the reads in windows since it was filled.
+	hits uint32
+	part uint16
 
 	// seenTo is when the last window closed, and share is of the time that windows are to cover.
 	seenTo time.Time
@@ -105,6 +109,10 @@ func (b *burst) nextStep(now time.Time, means means) time.Time {
 	if b.fills < enoughFills {
 		b.share = max(b.share, 2*enoughFills/float64(b.misses))
 	}
+	// A fill that windows have caught is hardly the only one. If a lock in each process lets few through, they come now or never.
+	if b.fills > 0 && b.fills < enoughFills && b.hits > fewLoadsShare*b.fills {
+		b.share = 1
+	}
 	if b.share >= 1 || b.seenTo.Before(b.last) {
 		return now
 	}
@@ -125,6 +133,9 @@ func (b *burst) see(e *collector.Event, into time.Duration, now time.Time) (weig
 	isWrite := e.Op.Stores()
 	if b.filledAt.IsZero() && (isWrite || e.Outcome == collector.Hit && now.After(b.fillsBegin())) {
 		b.filledAt = now
+	}
+	if e.Outcome == collector.Hit && !b.filledAt.IsZero() {
+		b.hits++
 	}
 	if !isWrite || b.fills > 0 && e.Op == collector.OpAdd && e.Part != b.part {
 		return 0

@@ -19,8 +19,10 @@ const (
 	step = eventtime.Step
 	// onset is how long after the loss its reloads may take to add up to an avalanche.
 	onset = 15 * time.Second
-	// An avalanche ends after longest at the latest: by then its loads are the new usual.
-	longest = 10 * time.Minute
+	// Under a quarter of the peak is a trickle, and it is not the loss's if under a quarter of it is of lost keys.
+	trickleShare = 4
+	// The nodes of a cluster are flushed or restarted within sameLoss of each other.
+	sameLoss = 3 * time.Second
 	// Sampled reads run a second behind, so it takes sampledDelay to tell a storm from more traffic.
 	sampledDelay = 3 * time.Second
 	// Fills must reach surgeFactor times their usual rate and share of the reads, as a full cache always reloads some keys.
@@ -28,9 +30,6 @@ const (
 	// An origin that is down leaves only misses. They are weaker evidence than fills, so it takes unansweredFor, missFactor times the usual
 	// misses, and missesPerKey times the threshold more.
 	unansweredFor, missFactor, missesPerKey = 3 * time.Second, 4, 10
-	// It is over after calmFor below calmFactor times the usual loads plus calmMargin, which chance does not pass. Rare keys are reloaded for
-	// minutes, so a fiftieth of the peak is calm too.
-	calmFor, calmFactor, calmMargin, peakShare = 2 * time.Second, 1.5, 5, 50
 )
 
 // Judge finds avalanches.
@@ -39,6 +38,7 @@ type Judge struct {
 	state
 	// lastEnd is when the last loss of the cache was over.
 	lastEnd eventtime.Time
+	surges  model.PerPattern[surge]
 }
 
 // state follows a loss of the cache in bulk, until its reloads have died down.
@@ -49,14 +49,16 @@ type state struct {
 	usual    struct{ reads, misses, fills, firstFills float64 }
 
 	incident *incident.Incident
-	calm     time.Duration
-	peak     float64
+	ebb      ebb
 }
 
 // New returns a judge.
 func New(base judge.Base) *Judge {
-	j := &Judge{Base: base}
+	j := &Judge{Base: base, surges: model.AttachToPatterns[surge](base.Model)}
 	base.Model.CacheLost.Listen(func(loss model.BulkLoss) {
+		if j.incident != nil && j.ebb.hasHalved() && loss.At.Sub(j.loss.At) >= sameLoss {
+			j.end(loss.At, loss.At)
+		}
 		if j.incident == nil {
 			j.expectReloads(loss)
 		}
@@ -68,7 +70,15 @@ func New(base judge.Base) *Judge {
 func (j *Judge) Busy() bool { return j.loss.At != 0 }
 
 // ForgetTimes drops the end of the last loss. The last tick has cleared the rest.
-func (j *Judge) ForgetTimes() { j.lastEnd = 0 }
+func (j *Judge) ForgetTimes() {
+	j.lastEnd = 0
+	j.surges.Reset(j.Model)
+}
+
+// unexplained is the cache's fills that a loss in bulk may have caused.
+func (j *Judge) unexplained() eventtime.Counts {
+	return eventtime.Less(&j.Model.History.Fills, &j.Model.History.Explained)
+}
 
 func (j *Judge) expectReloads(loss model.BulkLoss) {
 	h, before := &j.Model.History, loss.At
@@ -77,7 +87,7 @@ func (j *Judge) expectReloads(loss model.BulkLoss) {
 		before = min(before, h.EventsLostAt) // nothing was seen while the node was down
 	}
 	j.usual.reads, j.usual.misses = j.Model.CalmRate(&h.Reads, before), j.Model.CalmRate(&h.Misses, before)
-	j.usual.fills, j.usual.firstFills = j.Model.CalmRate(&h.Fills, before), j.Model.CalmRate(&h.FirstFills, before)
+	j.usual.fills, j.usual.firstFills = j.Model.CalmRate(j.unexplained(), before), j.Model.CalmRate(&h.FirstFills, before)
 }
 
 // Review opens, follows and ends an avalanche.
@@ -109,7 +119,7 @@ func (j *Judge) lookForReloads(at eventtime.Time) {
 		in := j.Incidents.OfPattern(report.Avalanche, j.hardestHit(since, at), since)
 		in.Cause, in.Node, in.Unconfirmed, in.ReadRate, in.Chart = j.loss.Cause, j.loss.Node, !confirmed, j.usual.reads, incident.ChartOf(&h.History)
 		if j.incident = in; in.Cause == report.CauseFlush {
-			in.DB = j.loss.DB
+			in.DB, in.Trigger = j.loss.DB, j.loss.Trigger
 		}
 		j.count(at)
 		if j.Incidents.Open(in); evicted {
@@ -151,7 +161,7 @@ func (j *Judge) count(at eventtime.Time) {
 	in, h := j.incident, &j.Model.History
 	j.Incidents.CountSteps(in, eventtime.Floor(j.loss.At, step), at, func(from, to eventtime.Time) uint64 {
 		// Keys that were last seen long ago are not known to have been lost.
-		beyond := func(s *model.Series, usual float64) uint64 {
+		beyond := func(s eventtime.Counts, usual float64) uint64 {
 			return uint64(math.Round(max(float64(s.Sum(from, to))-usual*step.Seconds(), 0)))
 		}
 		misses := beyond(&h.Misses, j.usual.misses)
@@ -159,28 +169,38 @@ func (j *Judge) count(at eventtime.Time) {
 		if in.Misses += misses; in.Unconfirmed {
 			return misses
 		}
-		return max(h.ReloadFills.Sum(from, to), beyond(&h.Fills, j.usual.fills))
+		return max(h.ReloadFills.Sum(from, to), beyond(j.unexplained(), j.usual.fills))
 	})
 }
 
 func (j *Judge) follow(at eventtime.Time) {
 	in, h := j.incident, &j.Model.History
 	j.count(at)
-	loads, usual := &h.Fills, j.usual.fills
+	loads, usual := j.unexplained(), j.usual.fills
 	if in.Unconfirmed {
 		loads, usual = &h.Misses, j.usual.misses
 	}
 	lately := float64(eventtime.LastSecond(loads, at))
-	j.peak = max(j.peak, lately)
-	if j.calm += step; lately > max(calmFactor*usual+calmMargin, j.peak/peakShare) {
-		j.calm = 0
+	if j.isRefilled(lately, at) {
+		lately = 0
 	}
-	if j.calm >= calmFor || at.Sub(j.loss.At) >= longest || j.Model.Ending {
-		end := at.Add(-j.calm)
-		if !in.Unconfirmed {
-			end = min(end, h.LastFill)
-		}
-		j.Incidents.End(in, end)
-		j.state, j.lastEnd = state{}, at
+	if j.ebb.follow(lately, usual) || at.Sub(j.loss.At) >= longest || j.Model.Ending {
+		j.end(at.Add(-j.ebb.calm), at)
 	}
+}
+
+// isRefilled reports whether the loads that still come are a trickle of other keys than those known to have been lost.
+func (j *Judge) isRefilled(lately float64, at eventtime.Time) bool {
+	h, keys := &j.Model.History, j.Model.Config.Thresholds.AvalancheKeys
+	return h.Reloads.Sum(j.loss.At, at) >= uint64(keys) && lately < min(j.ebb.peak/trickleShare, surgeFactor*float64(keys)) &&
+		trickleShare*float64(eventtime.LastSecond(&h.ReloadFills, at)) <= lately
+}
+
+// end ends the incident as of a time, and looks for no loss before another.
+func (j *Judge) end(end, at eventtime.Time) {
+	if !j.incident.Unconfirmed {
+		end = min(end, j.Model.History.LastFill)
+	}
+	j.Incidents.End(j.incident, end)
+	j.state, j.lastEnd = state{}, at
 }

@@ -33,3 +33,32 @@ func Rate(counts Counts, from, to Time, least time.Duration) float64 {
 
 // LastSecond returns the count of the second before t.
 func LastSecond(counts Counts, t Time) uint64 { return counts.Sum(t.Add(-time.Second), t) }
+
+// Rise returns the start of the span up to a time in which the count is furthest above a rate. Without one, it returns to.
+func Rise(counts Counts, from, to Time, rate float64) (start Time) {
+	start = to
+	var sum, most float64
+	for t := to.Add(-Step); t >= Floor(from, Step); t = t.Add(-Step) {
+		if sum += float64(counts.Sum(t, t.Add(Step))) - rate*Step.Seconds(); sum > most {
+			start, most = t, sum
+		}
+	}
+	return start
+}
+
+// Less returns the counts of all that are not among some.
+func Less(all, some Counts) Counts { return less{all, some} }
+
+type less struct{ all, some Counts }
+
+func (l less) Sum(from, to Time) uint64 {
+	all := l.all.Sum(from, to)
+	return all - min(l.some.Sum(from, to), all)
+}
+
+// Both returns the sum of two counts.
+func Both(a, b Counts) Counts { return both{a, b} }
+
+type both struct{ a, b Counts }
+
+func (c both) Sum(from, to Time) uint64 { return c.a.Sum(from, to) + c.b.Sum(from, to) }

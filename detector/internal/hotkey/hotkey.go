@@ -9,6 +9,7 @@ import (
 	"github.com/drover/drover/detector/internal/incident"
 	"github.com/drover/drover/detector/internal/judge"
 	"github.com/drover/drover/detector/internal/model"
+	"github.com/drover/drover/detector/internal/normal"
 	"github.com/drover/drover/report"
 )
 
@@ -16,12 +17,14 @@ import (
 var Kind = judge.Kind{Name: report.HotKey, Needs: judge.Hits | judge.AllReaders | judge.CacheItself}
 
 const (
-	// A hot key cools once it has stayed below this share of the threshold for coolingTime, so that
-	// a rate near the threshold is one incident.
-	stillHot    = 0.8
-	coolingTime = 3 * time.Second
+	// A hot key cools once it has stayed below stillHot of its bar for coolingTime. While it is above stillWarm of it, that
+	// takes as long as for a standing one, so that a rate near the threshold is one incident.
+	stillHot, stillWarm = 0.8, 0.5
+	coolingTime         = 3 * time.Second
 	// A sampled key must be hot by cautionSigmas standard deviations before it is called so.
 	cautionSigmas = 2
+	// Its estimate takes sampledYouth seconds to reach its rate.
+	sampledYouth = 3
 	// From one script in commandsPerScript, the incident says that its writes may be reads, since the fixes differ.
 	commandsPerScript = 4
 	// nearlyWhole keeps the end of a run inside its last second, so that it is not taken for a whole one.
@@ -31,7 +34,15 @@ const (
 // Judge finds hot keys.
 type Judge struct {
 	judge.Base
-	runs model.PerKey[run]
+	keys model.PerKey[state]
+	days history
+}
+
+// state is that of one key.
+type state struct {
+	usual usual
+	// fresh is its heat above the normal, and standing that which is normal.
+	fresh, standing run
 }
 
 // New returns a judge.
@@ -39,9 +50,9 @@ func New(base judge.Base) *Judge { return &Judge{Base: base} }
 
 // run is a run of seconds in which a key was hot.
 type run struct {
-	start, lastHot eventtime.Time
-	reads, writes  uint64
-	peak           uint64
+	start, lastHot, lastWarm eventtime.Time
+	reads, writes            uint64
+	peak                     uint64
 	// scriptsBefore is the key's count of scripts when the run began.
 	scriptsBefore uint64
 	seconds       int
@@ -50,63 +61,116 @@ type run struct {
 
 // ReviewKey judges the second of a key's traffic that ends at the given time.
 func (j *Judge) ReviewKey(t *model.TrackedKey, at eventtime.Time) (busy bool) {
-	r := j.runs.Of(t)
-	rate := rateOf(t, r.incident == nil)
-	if r.start == 0 && rate < j.Model.LeastTrackedRate() {
-		r.scriptsBefore = t.Scripts
-		return false
+	s, threshold := j.keys.Of(t), j.Model.LastPatternOf(t).Thresholds.HotKeyRate
+	young := t.Seconds <= 1 || t.Estimate.Samples > 0 && t.Seconds <= sampledYouth
+	if young {
+		s.usual.begin(j.Model, t)
 	}
-	thresholds := j.Model.LastPatternOf(t).Thresholds
-	bar := thresholds.HotKeyRate
+	if s.standing.incident != nil {
+		j.followStanding(s, t, threshold, at)
+	}
+	j.followFresh(s, t, threshold, at)
+	if s.fresh.incident == nil && !young {
+		s.usual.learn(float64(rateOf(t, 0)), threshold, s.standing.incident != nil)
+	}
+	return s.fresh.incident != nil || s.standing.incident != nil
+}
+
+func (j *Judge) followFresh(s *state, t *model.TrackedKey, bar float64, at eventtime.Time) {
+	r, rate, floor := &s.fresh, rateOf(t, -cautionSigmas), 0.0
+	if s.standing.incident != nil {
+		bar, floor = max(bar, s.usual.ceiling()), s.usual.Rate()
+	}
 	if r.incident != nil {
-		bar *= stillHot
+		if rate = rateOf(t, 0); float64(rate) >= floor+stillWarm*(bar-floor) {
+			r.lastWarm = at
+		}
+		bar = floor + stillHot*(bar-floor)
 	}
-	switch {
-	case float64(rate) >= bar:
-		j.addHotSecond(r, t, rate, at)
-	case r.incident == nil:
+	if float64(rate) < bar && r.incident == nil {
 		*r = run{scriptsBefore: t.Scripts}
-		return false
-	case at.Sub(r.lastHot) <= time.Second && eventtime.IsWhole(r.lastHot, time.Second):
+		return
+	}
+	j.addSecond(r, t, rate, float64(rate) >= bar, at)
+	switch in := r.incident; {
+	case in == nil:
+		if time.Duration(r.seconds)*time.Second >= j.Model.LastPatternOf(t).Thresholds.HotKeyFor {
+			j.open(s, t, float64(rate), at)
+		}
+	case at.Sub(r.lastWarm) >= coolingTime || at.Sub(r.lastHot) >= normal.Linger || j.Model.Ending:
+		j.end(r, t)
+	case at.Sub(in.Began) >= normal.Settled:
+		s.usual.Level = normal.Since(max(t.MeanReads, t.WriteRate), time.Minute)
+		j.end(r, t)
+	}
+}
+
+func (j *Judge) open(s *state, t *model.TrackedKey, rate float64, at eventtime.Time) {
+	r, in := &s.fresh, j.Incidents.OfKey(report.HotKey, t, s.fresh.start)
+	if known := j.days.rate(j.Model, t, at); rate > s.usual.ceiling() && rate <= known*(1+levelShare) {
+		s.usual.Level = normal.Since(rate, 0) // it is as hot at this time of every day
+		if s.standing.incident != nil {
+			*r = run{scriptsBefore: t.Scripts}
+			return
+		}
+	}
+	if in.Standing = s.standing.incident == nil && rate <= s.usual.ceiling(); in.Standing {
+		s.standing, *r, r = *r, run{scriptsBefore: t.Scripts}, &s.standing
+	}
+	if s.standing.incident != nil || in.Standing {
+		in.NormalRate = s.usual.Rate()
+	}
+	r.incident, r.lastWarm, in.TTLSeconds = in, at, t.Key.TTL().Seconds()
+	r.describe(t)
+	if j.Incidents.Open(in); j.Model.Ending {
+		j.end(r, t)
+	}
+}
+
+func (j *Judge) followStanding(s *state, t *model.TrackedKey, threshold float64, at eventtime.Time) {
+	r, rate := &s.standing, rateOf(t, 0)
+	if s.fresh.start == 0 {
+		j.addSecond(r, t, rate, float64(rate) >= stillHot*threshold, at)
+	} else {
+		r.lastHot = at
+	}
+	r.incident.NormalRate = s.usual.Rate()
+	j.days.note(j.Model, t, at, s.usual.Rate())
+	if at.Sub(r.lastHot) >= normal.Linger || j.Model.Ending {
+		j.end(r, t)
+	}
+}
+
+func (j *Judge) end(r *run, t *model.TrackedKey) {
+	j.Incidents.End(r.incident, min(r.lastHot, t.Key.SeenAt()))
+	*r = run{scriptsBefore: t.Scripts}
+}
+
+func (j *Judge) addSecond(r *run, t *model.TrackedKey, rate uint64, hot bool, at eventtime.Time) {
+	if hot {
+		j.addHotSecond(r, t, rate, at)
+	} else if at.Sub(r.lastHot) <= time.Second && eventtime.IsWhole(r.lastHot, time.Second) {
 		share := min(float64(rate)/float64(r.peak), nearlyWhole)
 		r.lastHot = r.lastHot.Add(time.Duration(share*float64(time.Second)) + 1)
 	}
-	r.reads += t.Reads
-	r.writes += t.Writes
-
-	opening := r.incident == nil && time.Duration(r.seconds)*time.Second >= thresholds.HotKeyFor
-	if opening {
-		r.incident = j.Incidents.OfKey(report.HotKey, t, r.start)
+	r.reads, r.writes = r.reads+t.Reads, r.writes+t.Writes
+	if r.incident != nil && at.Sub(r.lastHot) < time.Second {
+		r.describe(t)
 	}
-	in := r.incident
-	if in == nil {
-		return false
-	}
-	if at.Sub(r.lastHot) < time.Second {
-		in.Reads, in.Writes, in.PeakRate = r.reads, r.writes, float64(r.peak)
-		in.Scripted = commandsPerScript*(t.Scripts-r.scriptsBefore) > r.reads+r.writes
-	}
-	if opening {
-		in.TTLSeconds = t.Key.TTL().Seconds()
-		j.Incidents.Open(in)
-	}
-	if at.Sub(r.lastHot) >= coolingTime || j.Model.Ending {
-		j.Incidents.End(in, min(r.lastHot, t.Key.SeenAt()))
-		*r = run{scriptsBefore: t.Scripts}
-	}
-	return r.incident != nil
 }
 
-// rateOf returns a key's reads or writes a second: if cautious, a rate that a sampled key is very likely to exceed.
-func rateOf(t *model.TrackedKey, cautious bool) uint64 {
-	switch e := &t.Estimate; {
-	case e.Samples == 0:
-		return max(t.Reads, t.Writes)
-	case cautious:
-		return uint64(e.Rate() * max(1-cautionSigmas/math.Sqrt(e.Samples), 0))
-	default:
-		return uint64(e.Rate())
+func (r *run) describe(t *model.TrackedKey) {
+	in := r.incident
+	in.Reads, in.Writes, in.PeakRate = r.reads, r.writes, float64(r.peak)
+	in.Scripted = commandsPerScript*(t.Scripts-r.scriptsBefore) > r.reads+r.writes
+}
+
+// rateOf returns a key's reads or writes a second: if it is sampled, so many standard deviations above the estimate.
+func rateOf(t *model.TrackedKey, sigmas float64) uint64 {
+	if e := &t.Estimate; e.Samples > 0 {
+		return uint64(e.Rate() * max(1+sigmas/math.Sqrt(e.Samples), 0))
 	}
+	return max(t.Reads, t.Writes)
 }
 
 func (j *Judge) addHotSecond(r *run, t *model.TrackedKey, rate uint64, at eventtime.Time) {

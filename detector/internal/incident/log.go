@@ -214,7 +214,7 @@ func (l *Log) AddTo(r *report.Report) {
 		r.Incidents = append(r.Incidents, advised(in.snapshot()))
 	}
 	slices.SortStableFunc(r.Incidents, report.ByStart)
-	linkForecasts(r.Incidents, r.Forecasts)
+	r.Forecasts = linkForecasts(r.Incidents, r.Forecasts, l.model.Now.UTC())
 	r.Notes, r.Dropped.Incidents = append([]report.Note{}, l.notes...), l.dropped
 	for _, kind := range report.Kinds() {
 		r.Totals = append(r.Totals, *l.total(kind))

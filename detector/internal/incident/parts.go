@@ -62,19 +62,14 @@ func (in *Incident) takesIn(part *Incident) bool {
 	beganTogether := part.Began.Sub(in.Began).Abs() <= together
 	switch {
 	case in.Kind == part.parts.within:
-		inPattern := in.Pattern == part.Pattern || slices.Contains(in.AlsoPatterns, part.Pattern)
-		return inPattern && (in.isSurge() && beganTogether || in.Kind == report.SynchronizedExpiry && in.Unconfirmed)
+		inPattern := in.Subject == part.Subject || slices.Contains(in.AlsoPatterns, part.Pattern)
+		return inPattern && (in.Surge() && beganTogether || in.Kind == report.SynchronizedExpiry && in.Unconfirmed)
 	case in.Kind != part.Kind:
 		return false
 	case in.Kind == report.Penetration:
 		return beganTogether && in.Key == "" && part.Key == "" && in.Tally.Resembles(part.Tally)
 	}
-	return in.isSurge() && part.isSurge() && (beganTogether || in.Trigger.Key != "" && in.Trigger == part.Trigger)
-}
-
-// isSurge reports whether it is an avalanche in some patterns, and not the loss of a whole cache.
-func (in *Incident) isSurge() bool {
-	return in.Kind == report.Avalanche && (in.Cause == report.CauseInvalidation || in.Cause == report.CauseUnknown)
+	return in.Surge() && part.Surge() && (beganTogether || in.Trigger.Key != "" && in.Trigger.Key == part.Trigger.Key)
 }
 
 // Join opens an incident as a part of another, or of that one's lead.

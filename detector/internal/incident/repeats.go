@@ -2,6 +2,7 @@ package incident
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"github.com/drover/drover/report"
@@ -55,15 +56,18 @@ func (l *Log) linkRepeat(in *Incident) {
 		}
 		gap := in.Start.Sub(before.Start).Seconds()
 		repeat := report.Repeat{Count: max(before.Repeat.Count, 1) + 1, PreviousID: before.ID}
-		// The TTL starts again with the last fill, not with the first miss.
-		slack := before.End.Sub(before.Start).Seconds() + max(sameTime.Seconds(), in.TTLSeconds/ttlSlackShare)
+		// The TTL starts again with the last fill, not with the first miss, so slow loads add to the period.
+		slack := max(sameTime.Seconds(), in.TTLSeconds/ttlSlackShare)
+		withTTL := in.Cause == report.CauseExpiry && in.TTLSeconds > 0 && math.Abs(gap-in.TTLSeconds) <= slack+before.End.Sub(before.Start).Seconds()
 		switch {
 		case in.Cause == report.CauseSlotRollover && in.SlotSeconds > 0:
 			repeat.EverySeconds, repeat.Because = in.SlotSeconds, report.RepeatsWithSlot
-		case in.Cause == report.CauseExpiry && in.TTLSeconds > 0 && math.Abs(gap-in.TTLSeconds) <= slack:
+		case withTTL && math.Abs(gap-in.TTLSeconds) <= max(slack, in.TTLSeconds/gapSlackShare):
 			repeat.EverySeconds, repeat.Because = in.TTLSeconds, report.RepeatsWithTTL
 		case math.Abs(gap-before.Repeat.GapSeconds) <= gap/gapSlackShare:
 			repeat.EverySeconds = (gap + before.Repeat.GapSeconds) / 2
+		case withTTL:
+			repeat.EverySeconds = gap
 		}
 		repeat.GapSeconds = gap
 		in.Repeat = repeat
@@ -72,16 +76,35 @@ func (l *Log) linkRepeat(in *Incident) {
 }
 
 // linkForecasts gives the latest incident of each subject the time when it is due again.
-func linkForecasts(incidents []report.Incident, forecasts []report.Forecast) {
-	for _, f := range forecasts {
+func linkForecasts(incidents []report.Incident, forecasts []report.Forecast, now time.Time) []report.Forecast {
+	forecasts = slices.DeleteFunc(forecasts, func(f report.Forecast) bool {
 		for i := len(incidents) - 1; i >= 0; i-- {
-			if in := &incidents[i]; sameSubject(in, f.Kind, f.Cause, f.DB, f.Key, f.Pattern) {
-				// A TTL says nothing of when the key will next be deleted or evicted.
-				if in.NextDueAt.IsZero() && in.Cause != report.CauseInvalidation && in.Cause != report.CauseEviction {
-					in.NextDueAt = f.DueAt
-				}
-				break
+			in := &incidents[i]
+			if !sameSubject(in, f.Kind, f.Cause, f.DB, f.Key, f.Pattern) {
+				continue
 			}
+			// A TTL says nothing of when the key will next be deleted or evicted.
+			if in.NextDueAt.IsZero() && in.Cause != report.CauseInvalidation && in.Cause != report.CauseEviction && !in.ExpiresInValue() {
+				in.NextDueAt = f.DueAt
+			}
+			return in.ExpiresInValue() // it is written again long before its TTL ends
 		}
+		return false
+	})
+	// What has kept a steady period with no deadline in sight is due after one more.
+	for i := range incidents {
+		in := &incidents[i]
+		due := in.Start.Add(time.Duration(in.Repeat.EverySeconds * float64(time.Second)))
+		regular := in.Kind == report.Stampede && in.Repeat.Count > 2 && in.Repeat.EverySeconds > 0 && in.Repeat.Because == "" && in.Key != ""
+		if !regular || !in.NextDueAt.IsZero() || !due.After(now) || in.Cause != report.CauseExpiry {
+			continue
+		}
+		in.NextDueAt = due
+		forecasts = append(forecasts, report.Forecast{
+			Kind: in.Kind, Cause: in.Cause, Node: in.Node, DB: in.DB, Key: in.Key, Pattern: in.Pattern, DueAt: due,
+			ExpectedLoads: in.OriginLoads, ReadRate: in.ReadRate, LoadSeconds: in.LoadSeconds,
+		})
 	}
+	slices.SortStableFunc(forecasts, report.ByDueTime)
+	return forecasts
 }

@@ -3,6 +3,7 @@ package model
 import (
 	"bytes"
 	"cmp"
+	"math/bits"
 	"slices"
 
 	"github.com/zeebo/xxh3"
@@ -108,4 +109,22 @@ func (t *Clients) Scale(clients []report.Client, loads uint64) {
 	for i := range clients {
 		clients[i].Loads = clients[i].Loads * loads / max(samples, 1)
 	}
+}
+
+// ConnectionCount counts connections, up to a few hundred.
+type ConnectionCount [8]uint64
+
+func (c *ConnectionCount) add(conn uint32) {
+	const spare = 23 // leaves the nine top bits of an id
+	if bit := conn >> spare; conn != 0 {
+		c[bit/wordBits] |= 1 << (bit % wordBits)
+	}
+}
+
+// AtLeast returns a number of connections that it holds for sure.
+func (c *ConnectionCount) AtLeast() (n int) {
+	for _, word := range c {
+		n += bits.OnesCount64(word)
+	}
+	return n
 }

@@ -39,12 +39,15 @@ func (m *Model) observe(e *collector.Event) {
 			m.onRead(k, p, e, seen)
 		}
 	case collector.OpSet, collector.OpAdd:
+		m.onChange(k, e, seen)
 		m.onStore(k, p, e, seen)
 	case collector.OpUpdate:
+		m.onChange(k, e, seen)
 		m.onUpdate(k, p, e, seen)
 	case collector.OpExpire:
 		m.onExpire(k, p, e, seen)
 	case collector.OpDelete:
+		m.onChange(k, e, seen)
 		m.onDelete(k, p, e, seen)
 	case collector.OpExpired, collector.OpEvicted:
 		m.serverRemoved(k, p, e)
@@ -67,7 +70,7 @@ func (m *Model) observe(e *collector.Event) {
 		return
 	}
 	if k.tracked != 0 {
-		m.tracked.at(k).count(e)
+		m.tracked.at(k).count(e, m.Now)
 		return
 	}
 	m.ranking.commands.count(e.Hash, e.Weight, e.DB, m.batch.Key(e))
@@ -117,6 +120,13 @@ func (m *Model) onRead(k *Key, p *Pattern, e *collector.Event, seen seenAs) {
 		m.readField(k, p, e)
 	default:
 		m.read(k, p, e)
+	}
+}
+
+// onChange runs before any write that may change a key's value.
+func (m *Model) onChange(k *Key, e *collector.Event, seen seenAs) {
+	if k.waiting > 0 && seen != noTraffic && !changedNothing(e) {
+		m.noteBump(k, e)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/drover/drover/collector"
 	"github.com/drover/drover/detector/internal/eventtime"
 	"github.com/drover/drover/report"
 )
@@ -51,6 +52,8 @@ type CacheHistory struct {
 	// Reloads counts the keys that were lost in one of these ways or by a flush, and filled again.
 	// ReloadFills counts all their fills.
 	Reloads, ReloadFills Series
+	// Explained counts the fills that no loss in bulk has caused: of markers, and of keys that were due.
+	Explained Series
 	// OtherWrites counts the size of the writes that are not fills, in SizeUnit.
 	OtherWrites Series
 	// commands holds the nodes' own rates, once a step, and writeCalls their own counts, by when they were told.
@@ -58,6 +61,9 @@ type CacheHistory struct {
 	// Refillers holds the connections that have lately refilled a key that should still have been there.
 	Refillers          Connections
 	LastLoss, LastFill Time
+	// readSince is when the cache began to be read, and newHits counts the keys that were first seen in a hit.
+	readSince Time
+	newHits   Series
 	// LastLossOn is the node on which a key was last lost.
 	LastLossOn string
 	// EventsLostAt is when events were last lost. A fill may have been among them.
@@ -76,6 +82,46 @@ type Reloads struct {
 	// NewTTLs are those that they were given, in seconds, and Sizes those of the values of all first fills.
 	NewTTLs, Sizes Spread
 	Last           Time
+	// Missed counts the cached keys that have missed since they expired, Misses all their misses, and Unanswered
+	// those that came when a fill was overdue.
+	Missed, Misses, Unanswered Series
+	LastUnanswered             Time
+}
+
+// Losses is the last minute of a pattern's loads that no expiry, eviction or flush is known to have caused.
+type Losses struct {
+	// Keys counts the first fills, but for those of keys that are loaded over and over, and Loads all. Of the first, Deleted counts those of keys that were deleted, and Vanished
+	// those that may have expired.
+	Keys, Loads, Deleted, Vanished Series
+	// Stale counts the keys that a reader found and stored again, and Rewrites all writes to keys that were there.
+	Stale, Rewrites Series
+	// Rewriters holds the connections of those readers since they last paused.
+	Rewriters       Connections
+	Last, lastStale Time
+	// Deletes counts the keys that were deleted, whether or not they were there.
+	Deletes Series
+	Purge   Purge
+}
+
+func (s *Losses) add(l load, now Time) {
+	if s.Loads.add(now, l.count); !l.first || l.again {
+		return
+	}
+	s.Keys.add(now, l.count)
+	if s.Last = now; l.loss == Deleted {
+		s.Deleted.add(now, l.count)
+	} else if l.loss == Vanished {
+		s.Vanished.add(now, l.count)
+	}
+}
+
+func (s *Losses) addStale(e *collector.Event, now Time) {
+	if now.Sub(s.lastStale) > time.Second {
+		s.Rewriters = 0
+	}
+	s.Stale.add(now, uint64(e.Weight))
+	s.Rewriters.add(e.Conn)
+	s.Last, s.lastStale = now, now
 }
 
 func (r *Reloads) add(l load, now Time) {
@@ -108,13 +154,13 @@ func (m *Model) record(p *Pattern, end Time) {
 const UsualSpan = 40 * time.Second
 
 // usualRate is the one meaning of usual: the mean over some span before a time, as far as that was watched.
-func usualRate(s *Series, before, watchedSince Time, span, least time.Duration) float64 {
+func usualRate(s eventtime.Counts, before, watchedSince Time, span, least time.Duration) float64 {
 	return eventtime.Rate(s, max(before.Add(-span), watchedSince), before, least)
 }
 
 // UsualRate returns the mean rate of one of the pattern's series before the given time. It is not known until the pattern
 // has been watched for a second.
-func (p *Pattern) UsualRate(s *Series, before Time) (rate float64, known bool) {
+func (p *Pattern) UsualRate(s eventtime.Counts, before Time) (rate float64, known bool) {
 	if before.Sub(p.firstSeen) < time.Second {
 		return 0, false
 	}
@@ -122,13 +168,13 @@ func (p *Pattern) UsualRate(s *Series, before Time) (rate float64, known bool) {
 }
 
 // UsualRate returns the mean rate of one of the cache's series before the given time.
-func (m *Model) UsualRate(s *Series, before Time) float64 {
+func (m *Model) UsualRate(s eventtime.Counts, before Time) float64 {
 	return usualRate(s, before, m.Since, UsualSpan, step)
 }
 
 // CalmRate returns the lower of a cache's usual rate and that of the last seconds before the given time, so that the tail
 // of an earlier surge does not count as usual.
-func (m *Model) CalmRate(s *Series, before Time) float64 {
+func (m *Model) CalmRate(s eventtime.Counts, before Time) float64 {
 	const lately = 2 * time.Second
 	return min(usualRate(s, before, m.Since, lately, step), m.UsualRate(s, before))
 }

@@ -30,10 +30,13 @@ const (
 	Evicted
 	Flushed
 	RolledOver // its name holds a time slot that has just begun
+	Vanished   // nothing says why, and its deadline is not known; most likely it has expired
 )
 
+func (l Loss) expired() bool { return l == Expired || l == Vanished }
+
 // due reports whether the key went missing because its time was up.
-func (l Loss) due() bool { return l == Expired || l == RolledOver }
+func (l Loss) due() bool { return l.expired() || l == RolledOver }
 
 // inBulk reports whether the key went missing in a way that can take the whole cache.
 func (l Loss) inBulk() bool { return l == Evicted || l == Flushed }
@@ -100,6 +103,9 @@ func (k *Key) Waiting() uint32 { return k.waiting }
 
 // WaitingSince returns the time of the first of those.
 func (k *Key) WaitingSince() Time { return k.waitingSince }
+
+// Readers returns a number of connections that those reads surely came from.
+func (k *Key) Readers() int { return k.readers.AtLeast() }
 
 // SeenAt returns the time of its latest event.
 func (k *Key) SeenAt() Time { return k.seenAt }

@@ -29,6 +29,8 @@ type load struct {
 	loss Loss
 	// first is true for the first load of one absence, and undated if the key's deadline was not known.
 	first, undated bool
+	// marker is true if it has stored a null marker, and again if the key was loaded only a moment before.
+	marker, again bool
 	// ttl is that of the new value, if it is known.
 	ttl time.Duration
 }
@@ -61,6 +63,11 @@ func (m *Model) book(p *Pattern, l load) {
 		p.History.FirstFills.add(m.Now, n)
 		h.FirstFills.add(m.Now, n)
 	}
+	if l.marker || l.loss == Expired || l.loss == RolledOver {
+		h.Explained.add(m.Now, n)
+	} else if !l.loss.inBulk() {
+		p.Losses.add(l, m.Now)
+	}
 	switch {
 	case l.loss.due():
 		p.Reloads.add(l, m.Now)
@@ -72,17 +79,21 @@ func (m *Model) book(p *Pattern, l load) {
 }
 
 // loadOf returns the load that an event of a missing key is evidence of.
-func loadOf(k *Key, e *collector.Event, by evidence, first bool) load {
-	return load{count: uint64(e.Weight), evidence: by, loss: k.loss, first: first, undated: k.deadline == 0, ttl: e.TTL}
+func (m *Model) loadOf(k *Key, e *collector.Event, by evidence, first bool) load {
+	const moment = 3 * time.Second
+	return load{
+		count: uint64(e.Weight), evidence: by, loss: k.loss, first: first, undated: k.deadline == 0, ttl: e.TTL,
+		again: m.Now.Sub(k.writtenAt) < moment && (k.loadTime != 0 || by == byMiss),
+	}
 }
 
 // countFill books the load behind a fill. first says that the fill ends the key's absence.
 func (m *Model) countFill(k *Key, p *Pattern, e *collector.Event, first bool) {
 	if e.Class != collector.ClassNull {
-		m.book(p, loadOf(k, e, byFill, first))
+		m.book(p, m.loadOf(k, e, byFill, first))
 		return
 	}
-	m.book(p, load{count: uint64(e.Weight), evidence: byFill})
+	m.book(p, load{count: uint64(e.Weight), evidence: byFill, marker: true})
 	m.holdNullFill(k, p, e)
 }
 
@@ -94,7 +105,7 @@ func (m *Model) presumeFill(k *Key, p *Pattern, e *collector.Event) {
 	if k.loss.due() {
 		k.deadline = 0 // the deadlines of a sample of writes cannot show a cohort
 	}
-	m.book(p, loadOf(k, e, byMiss, true))
+	m.book(p, m.loadOf(k, e, byMiss, true))
 }
 
 // reportedLoad handles an application's word that it has loaded a key, which leaves nothing to infer.
@@ -127,4 +138,9 @@ func (m *Model) ConfirmAbsentLoads(p *Pattern, n uint64) {
 	if !p.IsCache() {
 		m.book(p, load{count: n, evidence: byNoFill})
 	}
+}
+
+// ConfirmUnansweredLoads says that some misses of cached keys, which no fill follows, have reached the origin.
+func (m *Model) ConfirmUnansweredLoads(p *Pattern, n uint64) {
+	m.book(p, load{count: n, evidence: byNoFill})
 }

@@ -2,7 +2,6 @@ package model
 
 import (
 	"bytes"
-	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -15,12 +14,14 @@ const (
 	// A lock's token is short, and is stored sooner after a miss than an origin could answer.
 	maxTokenSize = 64
 	maxLockDelay = 10 * time.Millisecond
+	// A lock is seldom taken for more than longestLock.
+	longestLock = 2 * time.Minute
 	// maxLockChecks bounds the work that one lock can cause.
 	maxLockChecks = 32
 )
 
 // takesLock reports whether a write takes a lock rather than stores a value.
-func (m *Model) takesLock(k *Key, e *collector.Event) bool {
+func (m *Model) takesLock(k *Key, p *Pattern, e *collector.Event) bool {
 	// A notification does not say whether a script was at work, but that is how queues make the hash of a job.
 	maybeScripted := e.Flags&collector.Scripted != 0 || isNotifiedPart(e)
 	if maybeScripted && k.presence != Present && k.waiting > 0 && m.Now.Sub(k.waitingSince) < time.Millisecond {
@@ -42,7 +43,14 @@ func (m *Model) takesLock(k *Key, e *collector.Event) bool {
 	case k.presence == Present || k.waiting == 0:
 		return true
 	}
-	return m.Now.Sub(k.waitingSince) < maxLockDelay
+	// A quick origin answers as soon as a lock is taken. But its values stay, and are mostly read.
+	stays := e.TTL == 0 || e.TTL > longestLock
+	return m.Now.Sub(k.waitingSince) < maxLockDelay && (!stays || !p.mostlyRead())
+}
+
+func (p *Pattern) mostlyRead() bool {
+	found := p.total.Reads - min(p.total.Misses, p.total.Reads)
+	return found >= allHitReads && found >= readsPerSave*p.total.Writes || p.IsCache()
 }
 
 func (s *trackedKeys) latelyWanted() []*TrackedKey {
@@ -51,11 +59,23 @@ func (s *trackedKeys) latelyWanted() []*TrackedKey {
 
 // namesALock reports whether a key is named as the lock of one that is missing now. A notification
 // has nothing else to tell it by.
-func (m *Model) namesALock(name []byte) bool {
-	return slices.ContainsFunc(m.tracked.latelyWanted(), func(t *TrackedKey) bool {
-		before, after, found := bytes.Cut(name, []byte(t.Name))
-		return found && keyshape.SaysLock(string(before)+string(after))
-	})
+func (m *Model) namesALock(name []byte) bool { return m.lockedBy(name) != nil }
+
+func (m *Model) lockedBy(name []byte) *TrackedKey {
+	for _, t := range m.tracked.latelyWanted() {
+		if before, after, found := bytes.Cut(name, []byte(t.Name)); found && keyshape.SaysLock(string(before)+string(after)) {
+			return t
+		}
+	}
+	return nil
+}
+
+// noteLapsedLock counts the expiries of a missing key's lock. Each lets one more reader load it, which windows would seldom show.
+func (m *Model) noteLapsedLock(name []byte) {
+	if t := m.lockedBy(name); t != nil && t.Wait != nil {
+		lock := &t.Wait.Lock
+		lock.Seen, lock.Lapses = true, lock.Lapses+1
+	}
 }
 
 // noteLock credits a lock to the keys that are missing now and that it points to: by holding the
@@ -71,6 +91,7 @@ func (m *Model) noteLock(p *Pattern, e *collector.Event) {
 		switch k := t.Key; {
 		case t.Wait == nil:
 		case bytes.Contains(name, []byte(t.Name)) || id == t.Wait.id && namesNothingElse(p.Name, t.Name):
+			lock.Lapses = t.Wait.Lock.Lapses
 			t.Wait.Lock = lock
 			return
 		case k.waiting <= fewReaders && k.readers.has(e.Conn) && m.Now.Sub(k.waitingSince) < maxLockDelay && namesNothingElse(p.Name, t.Name):

@@ -15,6 +15,8 @@ type BulkLoss struct {
 	At    Time
 	Node  string
 	DB    uint32
+	// Trigger is the command of a flush.
+	Trigger report.Trigger
 }
 
 // expireIfUnseen takes a key for expired if its deadline has passed, and nothing since has shown it to be there.
@@ -36,13 +38,15 @@ func (m *Model) unseenLoss(k *Key) Loss {
 		return NeverSeen // this may be another recording, and of another cache
 	case early:
 		return Evicted
+	case k.deadline == 0:
+		return Vanished
 	}
 	return Expired
 }
 
 // vanish records that a key is absent from now on.
 func (m *Model) vanish(k *Key, p *Pattern, how Loss) {
-	if k.presence == Unknown && k.waiting > 0 && how != Flushed {
+	if k.presence == Unknown && k.waiting > 0 && how != Flushed || how == Expired && k.has(wasLoaded) {
 		k.marks |= wasCached
 	}
 	if k.deadline != 0 && (how != Expired || k.deadline > m.Now) {
@@ -64,6 +68,9 @@ func (m *Model) serverRemoved(k *Key, p *Pattern, e *collector.Event) {
 	if e.Op == collector.OpEvicted {
 		how = Evicted
 		m.countLoss(&m.History.Evictions, e)
+	}
+	if how == Expired && m.sight.Sampled {
+		m.noteLapsedLock(m.batch.Key(e))
 	}
 	if k.presence == Missed && k.waiting > 0 && m.sight.Sampled && !k.has(holdsNull) {
 		p.usage.answered++ // it must have been filled since it missed
@@ -88,11 +95,12 @@ const earlyShare, shortEarlyShare = 100, 10
 
 func (m *Model) remove(k *Key, p *Pattern, e *collector.Event) {
 	p.total.Writes += uint64(e.Weight)
+	m.noteDelete(k, p, e)
 	// Such a library deletes a key that it finds too old, and then loads it.
 	readFirst, ttl := k.readers.has(e.Conn) || k.Absent(), k.TTL()
 	tooOld := ttl > 0 && m.Now.Sub(k.writtenAt) > ttl-max(ttl/earlyShare, min(ttl/shortEarlyShare, sameWrite))
 	switch {
-	case k.Absent() && (!tooOld || k.loss != Expired):
+	case k.Absent() && (!tooOld || !k.loss.expired()):
 		return
 	case !tooOld || !readFirst:
 		m.vanish(k, p, Deleted)
@@ -127,7 +135,7 @@ func (m *Model) loseCache(e *collector.Event) {
 	if inUse {
 		// A source that learns of the loss late says when it was.
 		at := max(min(cmp.Or(e.Time, m.Now), m.Now), m.Now.Add(-eventtime.MaxDisorder))
-		m.CacheLost.Send(BulkLoss{Cause: cause, At: at, Node: m.batch.Node, DB: e.DB})
+		m.CacheLost.Send(BulkLoss{Cause: cause, At: at, Node: m.batch.Node, DB: e.DB, Trigger: m.triggerOf(e, "").Trigger})
 	}
 }
 

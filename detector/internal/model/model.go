@@ -35,6 +35,8 @@ type Model struct {
 	markers  markerIndex
 	gaps     gapHistory
 	sampling sampling
+	hits     hitSampler
+	triggers triggers
 	log      logLink
 	hosts    hostNames
 	clients  clientIndex
@@ -80,7 +82,7 @@ func (m *Model) Observe(batch *collector.Batch) {
 		before := cmp.Or(m.Sources.Of(batch.Node).WriteCalls, now.WriteCalls)
 		m.History.writeCalls.add(m.Now, *now.WriteCalls-min(*before, *now.WriteCalls))
 	}
-	state, interrupted := m.Sources.Update(batch)
+	state, interrupted := m.Sources.Update(batch, m.Now)
 	m.sight = sight{SourceState: state, replies: state.Capture, hidesHits: hidesHits(state), inOrder: !state.Live && len(m.Sources.all) <= 1}
 	if state.Capture {
 		m.noteGaps(batch)
@@ -104,6 +106,7 @@ func (m *Model) Observe(batch *collector.Batch) {
 		}
 		m.observe(e)
 	}
+	m.glimpseHits(batch.Events)
 	m.batch = nil
 }
 
@@ -160,12 +163,14 @@ func (m *Model) ReviewPatterns(at Time, review func(*Pattern) (busy bool)) {
 		p.active = review(p)
 		return !p.active
 	})
+	m.noteReading(at)
 }
 
 // Tidy makes room for new patterns, and starts a new window when that is due.
 func (m *Model) Tidy(at Time) {
 	if m.Every(time.Second, at) {
 		m.patterns.makeRoom()
+		m.hits.pace(m.events)
 	}
 	if m.Rotate(at, m.Config.Window) {
 		m.rankTracked()
@@ -187,6 +192,6 @@ func (m *Model) ForgetTimes() {
 	m.keys.reset()
 	m.markers, m.fields, m.gaps = markerIndex{}, fieldTable{}, gapHistory{}
 	m.History = CacheHistory{BulkLosses: m.History.BulkLosses}
-	m.sampling.at, m.sampling.requests = 0, nil
+	m.sampling.at, m.sampling.requests, m.triggers = 0, nil, triggers{}
 	m.patterns.forgetTimes()
 }

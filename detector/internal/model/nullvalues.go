@@ -255,8 +255,10 @@ func (m *Model) markHeld(p *Pattern) {
 			p.sample.fills, p.sample.nulls = max(p.sample.fills-1, 0), p.sample.nulls+1
 			continue
 		}
-		p.History.FirstFills.counts.Take(f.At, uint64(f.Weight))
-		m.History.FirstFills.counts.Take(f.At, uint64(f.Weight))
+		for _, fills := range []*Series{&p.History.FirstFills, &m.History.FirstFills, &p.Losses.Keys, &p.Losses.Loads} {
+			fills.counts.Take(f.At, uint64(f.Weight))
+		}
+		m.History.Explained.add(f.At, uint64(f.Weight))
 		m.countAbsent(&f.Lookup)
 	}
 }

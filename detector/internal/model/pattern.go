@@ -32,9 +32,12 @@ type Pattern struct {
 	firstSeen, lastActive Time
 	// countedAt is when its distinct keys were last counted for an incident.
 	countedAt Time
+	// followedUntil is how long its clients are followed.
+	followedUntil Time
 
 	History   PatternHistory
 	Reloads   Reloads
+	Losses    Losses
 	Deadlines Deadlines
 	Slots     Slots
 
@@ -77,6 +80,11 @@ func (p *Pattern) CountKeys(now Time, maxAge time.Duration) uint64 {
 		p.countedAt = now
 	}
 	return distinct.LastCount()
+}
+
+// NeverExpires reports whether its keys are filled, and given no TTL.
+func (p *Pattern) NeverExpires() bool {
+	return p.total.Fills >= fewest && p.window.Window().ttls.n == 0 && !p.usage.hitsUnseen
 }
 
 func (p *Pattern) noteTTL(ttl time.Duration) {

@@ -193,7 +193,9 @@ func (m *Model) classify(k *Key, e *collector.Event) *Pattern {
 	}
 	k.pattern, p.DB, p.Node, p.usage.hitsUnseen = p.ID.place(), e.DB, m.batch.Node, m.sight.hidesHits
 	if k.seenAt == 0 {
-		m.noteAsker(p, e)
+		if m.noteAsker(p, e); e.Op.IsRead() && e.Outcome != collector.Miss {
+			m.History.newHits.add(m.Now, 1)
+		}
 	}
 	windows := p.window.All()
 	for i := range windows {
@@ -276,7 +278,7 @@ func (s *patternSet) flush(f flush) {
 func (s *patternSet) forgetTimes() {
 	s.flushes, s.roomMadeAt = nil, 0
 	for p := range s.each {
-		p.validFrom, p.firstSeen, p.lastActive, p.recorded = *s.now, 0, *s.now, p.total
+		p.validFrom, p.firstSeen, p.lastActive, p.recorded, p.Losses = *s.now, 0, *s.now, p.total, Losses{}
 		p.History, p.Reloads, p.Deadlines, p.Slots, p.sample = PatternHistory{}, Reloads{}, Deadlines{}, Slots{}, fillSample{}
 	}
 }

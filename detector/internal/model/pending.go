@@ -21,7 +21,9 @@ type Lookup struct {
 	// whole is the hash of the key, if the lookup was of a field that is an entry of its own.
 	whole uint64
 	// Literal is its id as the database's log would hash it.
-	Literal  uint64
+	Literal uint64
+	// Number is that in its key, if there is one and the pattern's clients are followed.
+	Number   uint64
 	Pattern  *Pattern
 	At       Time
 	Host     string
@@ -32,6 +34,9 @@ type Lookup struct {
 	// sampled is true when its fill would most likely go unseen.
 	sampled bool
 }
+
+// Sampled reports whether it is from a sampled server, so that it only stands for some that found nothing.
+func (l *Lookup) Sampled() bool { return l.sampled }
 
 // NameOf returns the key of a lookup, if that is busy enough to have its name kept.
 func (m *Model) NameOf(l *Lookup) (name string, known bool) {
@@ -77,7 +82,7 @@ func (m *Model) holdMiss(k *Key, p *Pattern, e *collector.Event) {
 }
 
 func (m *Model) holdNullFill(k *Key, p *Pattern, e *collector.Event) {
-	renewal := k.has(holdsNull) && k.Absent() && (k.has(markerUsed) || e.Outcome == collector.Unknown && k.loss == Expired && k.heat > 1)
+	renewal := k.has(holdsNull) && k.Absent() && (k.has(markerUsed) || e.Outcome == collector.Unknown && k.loss.expired() && k.heat > 1)
 	if !renewal && !p.usage.marksOthers() && p != m.patterns.overflow {
 		m.hold(k, p, e, true)
 	}
@@ -94,6 +99,8 @@ func (m *Model) hold(k *Key, p *Pattern, e *collector.Event, nullFill bool) {
 	}
 	if k.hash != e.Hash {
 		l.whole = e.Hash
+	} else if !l.sampled && (p.followedUntil >= m.Now || m.Now.Sub(p.firstSeen) < followFor) {
+		l.Number = numberIn(m.batch.Key(e))
 	}
 	if u := &p.usage; !nullFill && (u.proven || u.allHit || u.hitsUnseen || m.log.OriginLog != nil) {
 		l.id = keyshape.ID(m.batch.Key(e))

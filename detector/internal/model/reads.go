@@ -81,7 +81,7 @@ func (m *Model) miss(k *Key, p *Pattern, e *collector.Event) bool {
 		}
 		return false
 	}
-	if sampled && k.missing() && k.has(wasCached) && m.Now.Sub(k.seenAt) > max(time.Second, p.FillTimeout()) {
+	if sampled && k.missing() && k.has(wasCached) && m.Now.Sub(k.seenAt) > max(time.Second, p.FillTimeout()) && !m.lapsedUnfilled(k, p) {
 		k.waiting, k.loss = 0, Deleted // it was filled and removed again, both unseen
 	}
 	if k.presence == Unknown && !sampled && (m.sight.Live || m.sight.replies) {
@@ -104,10 +104,19 @@ func (m *Model) miss(k *Key, p *Pattern, e *collector.Event) bool {
 	if sampled && k.waiting == 0 {
 		m.presumeFill(k, p, e)
 	}
+	if sampled && k.mayNotExist() && !p.isMarker {
+		m.glimpse(NotifiedMiss, p, e)
+	}
 	if !p.isMarker {
 		m.tellLog(k, p, e, m.Now)
 	}
 	m.holdMiss(k, p, e)
+	if k.loss.expired() && k.has(wasCached) && k.HoldsData() {
+		m.countLapsedMiss(k, p, e)
+	}
+	if k.tracked != 0 && !sampled && e.Conn != 0 {
+		m.tracked.at(k).noteMisser(e, m.hostOf(e), m.Now)
+	}
 	if k.waiting == repeatedMisses-1 && m.Now.Sub(k.waitingSince) <= repeatedWithin {
 		m.track(k, e, forHeat) // so that mitigation has its name
 	}
@@ -115,4 +124,21 @@ func (m *Model) miss(k *Key, p *Pattern, e *collector.Event) bool {
 		m.joinWait(k, p, e)
 	}
 	return true
+}
+
+// countLapsedMiss counts the miss of a key that was cached, and has expired.
+func (m *Model) countLapsedMiss(k *Key, p *Pattern, e *collector.Event) {
+	r, n := &p.Reloads, uint64(e.Weight)
+	if r.Misses.add(m.Now, n); k.waiting == 0 {
+		r.Missed.add(m.Now, n)
+	} else if m.Now.Sub(k.waitingSince) > p.FillTimeout() {
+		r.Unanswered.add(m.Now, n)
+		r.LastUnanswered = m.Now
+	}
+}
+
+// lapsedUnfilled reports whether a key has expired with many others, of which windows have lately shown no fill.
+func (m *Model) lapsedUnfilled(k *Key, p *Pattern) bool {
+	return k.loss == Expired && m.Now.Sub(p.sample.lastFill) > NoAnswer &&
+		2*p.Reloads.Misses.Sum(m.Now.Add(-NoAnswer), m.Now) >= uint64(p.Thresholds.WaveKeys)
 }

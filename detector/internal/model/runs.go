@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -56,6 +57,8 @@ type Wait struct {
 type Lock struct {
 	Seen bool
 	TTL  time.Duration
+	// Lapses counts the times that it expired meanwhile, on a sampled server.
+	Lapses uint64
 }
 
 // Proof is what shows that a run's writes are fills.
@@ -80,9 +83,13 @@ type Run struct {
 	Sample RunSample
 	// Overrun is true when there were more writes than reads to explain them.
 	Overrun bool
-	// WritesByNonReaders counts those from connections that had not read the key, and Writers holds all that wrote.
+	// WritesByNonReaders counts those from connections that had not read the key.
 	WritesByNonReaders uint64
-	Writers            Connections
+	// Connections holds all that loaded, and FirstConn and LastConn are those of the first write and the latest.
+	Connections         ConnectionCount
+	FirstConn, LastConn uint32
+	// Rechecked is true if its loaders looked again before they wrote, so that most left no fill.
+	Rechecked bool
 	// LaterReads counts the reads since the first write, and ExpectedReads those that the key would get in one load time.
 	LaterReads    uint64
 	ExpectedReads float64
@@ -94,6 +101,7 @@ type Run struct {
 	Over bool
 
 	confirmed bool
+	missers   *missers
 	// gap is the pause in the writes that ends the run.
 	gap  time.Duration
 	part uint16
@@ -120,6 +128,12 @@ func (r *Run) RefreshedByFew(p *Pattern) bool {
 		r.Waited() >= calmFactor*r.Span() && !p.OftenRewritten()
 }
 
+func (r *Run) noteWriter(e *collector.Event, host string, loads uint64) {
+	r.Clients.Add(host, loads)
+	r.Connections.add(e.Conn)
+	r.FirstConn, r.LastConn = cmp.Or(r.FirstConn, e.Conn), e.Conn
+}
+
 func (r *Run) hasPaused(now Time) bool {
 	gap := r.gap
 	if !r.Sure() && r.Loads < sparseLoads {
@@ -137,7 +151,7 @@ func (m *Model) runOf(k *Key) *Run {
 
 // joinWait counts a miss toward the key's Wait.
 func (m *Model) joinWait(k *Key, p *Pattern, e *collector.Event) {
-	knownCached := k.has(wasLoaded) || k.has(wasCached) && !k.has(holdsFlag) && (k.loss == Expired || p.IsCache())
+	knownCached := k.has(wasLoaded) || k.has(wasCached) && !k.has(holdsFlag) && (k.loss.expired() || p.IsCache())
 	if !knownCached || p.OtherUse() || p.usage.sliding() && !p.IsCache() {
 		return
 	}
@@ -184,14 +198,14 @@ func (m *Model) beginSeenRun(k *Key, p *Pattern, e *collector.Event) {
 		ExpectedReads: t.MeanReads * waited.Seconds(), byParts: isNotifiedPart(e),
 	}
 	if r.Lock.TTL, r.Lock.Seen = m.lockOn(k, p, e); k.presence == Missed {
-		r.Misses = uint64(k.waiting)
+		r.Misses, r.missers = uint64(k.waiting), t.missers
 	}
-	if sure {
+	r.noteWriter(e, m.hostOf(e), uint64(e.Weight))
+	if t.missers = nil; sure {
 		r.Proof, r.gap = ByAbsence, min(max(leastSureGap, waited*sureGapHalves/2), MaxLoadTime)
 		if k.presence != Missed {
 			r.gap = min(r.gap, NoAnswer)
 		}
-		r.Clients.Add(m.hostOf(e), uint64(e.Weight))
 	} else {
 		r.gap = min(max(doubtGapReads*waited/time.Duration(k.waiting), leastDoubtGap), longestDoubtGap)
 		r.Unfilled += extraFills
@@ -227,7 +241,7 @@ func (m *Model) continuesRun(k *Key, p *Pattern, e *collector.Event) bool {
 	// A write that comes later than any load takes answers none of the misses before the first.
 	tooLate := !r.confirmed && !missedAgain && m.Now.Sub(r.First) > MaxLoadTime
 	// Losing the key again in mid-stampede prolongs the stampede. Any other time, it starts anew.
-	anew := missedAgain && !r.unstored && (!r.confirmed || r.Unfilled == 0 || k.loss == Expired && k.deadline <= m.Now)
+	anew := missedAgain && !r.unstored && (!r.confirmed || r.Unfilled == 0 || k.loss.expired() && k.deadline <= m.Now)
 	switch {
 	case tooLate || anew || r.hasPaused(m.Now):
 		m.endRun(t)
@@ -245,10 +259,10 @@ func (m *Model) continuesRun(k *Key, p *Pattern, e *collector.Event) bool {
 		r.LaterReads, k.waiting = r.LaterReads+uint64(k.waiting), 0
 	}
 	r.Unfilled, r.Loads, r.Last = r.Unfilled-min(weight, r.Unfilled), r.Loads+weight, m.Now
-	r.Clients.Add(m.hostOf(e), weight)
+	r.noteWriter(e, m.hostOf(e), weight)
 	if r.Sure() {
 		m.countFill(k, p, e, false)
-	} else if r.Writers.add(e.Conn); !r.Before.readers.has(e.Conn) {
+	} else if !r.Before.readers.has(e.Conn) {
 		r.WritesByNonReaders += weight
 	}
 	m.RunGrew.Send(t)
@@ -277,7 +291,7 @@ func (m *Model) ConfirmRun(t *TrackedKey) (start Time) {
 	r, p := t.Run, m.PatternOf(t)
 	start = r.Before.waitingSince
 	switch {
-	case r.Sample.Fills > 0:
+	case r.Sample.Fills > 0 || r.Lock.Lapses > 0:
 		m.bookSampledRun(r, p)
 	case !r.Sure():
 		m.book(p, load{count: r.Loads - 1, evidence: byRun})
@@ -287,7 +301,7 @@ func (m *Model) ConfirmRun(t *TrackedKey) (start Time) {
 		r.Before.loss = NeverSeen
 		if r.Before.waiting >= uint32(readsPerLoad*r.Loads) && (r.Before.presence == Present || !p.Slots.BeganAt(t.Name, start)) {
 			// The fills are spread as the misses were, which is over one load time.
-			r.Before.loss, start = Expired, max(start, r.First.Add(-r.Span()))
+			r.Before.loss, start = Vanished, max(start, r.First.Add(-r.Span()))
 		}
 	}
 	start = max(start, r.First.Add(-MaxLoadTime))
@@ -314,7 +328,7 @@ func (m *Model) endRun(t *TrackedKey) {
 	if !r.confirmed && r.showsSingleFlight(p) {
 		t.Key.marks |= singleFlight
 	}
-	if r.Proof == ByShape && !r.Before.Absent() && r.Before.loss == Expired && r.Span() > r.LoadTime {
+	if r.Proof == ByShape && !r.Before.Absent() && r.Before.loss.expired() && r.Span() > r.LoadTime {
 		t.setLoadTime(r.Span()) // it was confirmed before its end
 	}
 	m.RunEnded.Send(t)
@@ -331,6 +345,9 @@ func (r *Run) showsSingleFlight(p *Pattern) bool {
 // reviewRuns ends the runs that have died down, and looks at the keys that no fill comes for.
 func (m *Model) reviewRuns() {
 	m.tracked.wanted = slices.DeleteFunc(m.tracked.wanted, func(t *TrackedKey) bool {
+		if t.Run != nil {
+			m.reviewRechecks(t)
+		}
 		if t.Run != nil && t.Run.Sample.bounded {
 			m.growSampledRun(t, m.PatternOf(t))
 		}

@@ -51,7 +51,12 @@ func (m *Model) SampledLoads(r *Run) float64 {
 	if r.KeptPace() && !s.Guessed {
 		return loads
 	}
-	return min(max(float64(s.weighed)-leastSigmas*math.Sqrt(s.variance), float64(s.Fills)), loads)
+	// The normal approximation is too cautious for a few fills of great weight, and Poisson's for many of little.
+	n := float64(max(s.Fills, 1))
+	const ninth, third = 1.0 / 9, 1.0 / 3 // Wilson and Hilferty's
+	root := 1 - ninth/n - third*leastSigmas/math.Sqrt(n)
+	least := max(float64(s.weighed)-leastSigmas*math.Sqrt(s.variance), float64(s.weighed)*root*root*root, n, float64(r.Lock.Lapses))
+	return min(least, loads)
 }
 
 // KeptPace reports whether the windows had a run's fills at about the pace of the key's reads.
@@ -69,6 +74,9 @@ func (m *Model) estimateLoads(r *Run) uint64 {
 	oneForOne := meanWeight > 1 && reads <= evenPace*fills && stillReadShare*reads*meanWeight >= float64(r.Misses)
 	if r.Over && !s.Guessed && (byChance || oneForOne || meanWeight >= sparseWeight && r.KeptPace()) {
 		loads = r.Misses
+	}
+	if r.Lock.Lapses > 0 {
+		loads = min(max(r.Lock.Lapses+1, uint64(s.Fills)), r.Misses)
 	}
 	if s.bounded {
 		loads = min(loads, max(m.History.writeCalls.Sum(r.Before.waitingSince, m.Now.Add(step)), uint64(s.Fills)))
@@ -125,6 +133,7 @@ func (m *Model) readSample(k *Key, p *Pattern, e *collector.Event) {
 		m.firstHit(k, p, e)
 		if missed := m.missedBeside(m.batch.Key(e), p); missed != nil {
 			missed.sample.fills++
+			m.glimpse(WindowFill, missed, e)
 		}
 	}
 	if r := m.runOf(k); r != nil && (r.Sample.Guessed || m.Now.Sub(r.First) < r.Waited()) {
@@ -144,7 +153,7 @@ func (m *Model) missSample(k *Key, p *Pattern, e *collector.Event) {
 			m.noteAsker(p, e)
 		}
 		p.sample.misses += 1 - p.sample.tooYoung
-		m.SampledMiss.Send(SampledMiss{p, m.hostOf(e)})
+		m.glimpse(WindowMiss, p, e)
 	}
 }
 
@@ -165,7 +174,7 @@ func (m *Model) writeSample(k *Key, p *Pattern, e *collector.Event) {
 		}
 	}
 	switch {
-	case m.takesLock(k, e), m.sampling.checkedByScript:
+	case m.takesLock(k, p, e), m.sampling.checkedByScript:
 		p.usage.lockWrites += uint64(e.Weight)
 		m.noteLock(p, e)
 	case k.missing() && m.Now.Sub(k.seenAt) < max(p.FillTimeout(), p.fillGap()):
@@ -195,6 +204,7 @@ func (m *Model) fillSample(k *Key, p *Pattern, e *collector.Event) {
 	}
 	if k.mayNotExist() {
 		p.sample.fills++
+		m.glimpse(WindowFill, p, e)
 	}
 	if k.loss.due() && e.TTL > 0 {
 		p.Reloads.NewTTLs.add(e.TTL.Seconds())
@@ -211,7 +221,7 @@ func (m *Model) sawFilled(k *Key, p *Pattern, e *collector.Event) {
 		p.usage.answered++
 	}
 	fresh := m.Now.Sub(k.seenAt) < max(time.Second, k.seenAt.Sub(k.waitingSince))
-	if int(k.waiting) >= p.Thresholds.StampedeLoads && fresh && !p.OtherUse() {
+	if int(k.waiting) >= p.Thresholds.StampedeLoads && fresh && (!p.OtherUse() || k.wantedByMany(p)) {
 		if t := m.track(k, e, forRun); t != nil {
 			if t.Run != nil {
 				m.endRun(t)
@@ -220,6 +230,9 @@ func (m *Model) sawFilled(k *Key, p *Pattern, e *collector.Event) {
 				Misses: uint64(k.waiting), Sample: RunSample{Used: true, Guessed: k.presence == Gone},
 				gap: min(max(time.Second, m.Now.Sub(k.waitingSince)), MaxLoadTime),
 			})
+			if t.Run.Lock.Lapses > 0 {
+				m.RunGrew.Send(t)
+			}
 		}
 	}
 	k.writtenAt = m.Now
@@ -244,6 +257,6 @@ func (m *Model) addSampleToRun(k *Key, p *Pattern, e *collector.Event) {
 	if r.Last, s.bounded = m.Now, m.sight.WriteCalls != nil; s.bounded {
 		r.gap = max(r.gap, countDelay)
 	}
-	r.Clients.Add(m.hostOf(e), 1)
+	r.noteWriter(e, m.hostOf(e), 1)
 	m.growSampledRun(m.tracked.at(k), p)
 }

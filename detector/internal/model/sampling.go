@@ -20,7 +20,7 @@ const (
 
 	// A window is paid from the budget, so it takes surgeFactor times the usual misses over surgeSpan, and comes once in requestEvery at
 	// most.
-	surgeFactor, surgeSpan, requestEvery = 3, 2 * step, 2 * time.Second
+	surgeFactor, surgeSpan, requestEvery = 2, 2 * step, time.Second
 	// Misses that have grown by less than chanceGrowth may be level. With more than mostYoung of them too young, a window shows nothing.
 	chanceGrowth, mostYoung = 1.5, 0.5
 	// Windows are tested four times a second, so the misses without a fill must be excessSigmas standard deviations for chance not to pass.
@@ -82,7 +82,10 @@ type fillSample struct {
 func (p *Pattern) LastSampledFill() Time { return p.sample.lastFill }
 
 func (s *fillSample) age(now Time) {
-	const memory = 6 * time.Second
+	memory := 6 * time.Second
+	if s.misses+s.fills < 2*wantedSamples { // so few must be gathered for longer
+		memory *= 2
+	}
 	if elapsed := now.Sub(s.at); elapsed >= step {
 		keep := math.Exp(-elapsed.Seconds() / memory.Seconds())
 		s.misses, s.fills, s.nulls, s.at = s.misses*keep, s.fills*keep, s.nulls*keep, now
@@ -114,7 +117,7 @@ func (m *Model) sampleSurge(p *Pattern, at Time) {
 	usual, _ := p.UsualRate(&h.Misses, then.Add(-time.Second))
 	// The source opens windows on the misses of a single key by itself.
 	manyKeys := rate(&h.FirstFills, at) >= misses/2
-	if s.age(at); misses >= surgeFactor*usual && manyKeys && s.misses+s.fills < wantedSamples {
+	if s.age(at); misses >= surgeFactor*usual && manyKeys && s.misses+s.fills < 2*wantedSamples {
 		s.requestedAt = at
 		m.RequestSample(p.Node, at, misses)
 	}
@@ -135,4 +138,10 @@ func (m *Model) resolveSampled(l *Lookup) (done bool) {
 		m.countAbsent(l)
 	}
 	return true
+}
+
+// FillsFollow reports whether the latest windows have shown most of a pattern's misses to be filled.
+func (p *Pattern) FillsFollow() bool {
+	const most = 0.7
+	return p.sample.fills >= EnoughSampledFills && p.sample.fills >= most*p.sample.misses
 }

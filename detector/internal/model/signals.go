@@ -23,8 +23,8 @@ type Signals struct {
 	KeyRated Signal[KeySecond]
 	// FoundAbsent is sent for a lookup that has turned out to be for an id that does not exist.
 	FoundAbsent Signal[*Lookup]
-	// SampledMiss is sent for a miss in a window that may be such a lookup.
-	SampledMiss Signal[SampledMiss]
+	// Glimpsed is sent for what tells the clients of such lookups from the rest.
+	Glimpsed Signal[Glimpse]
 	// CacheLost is sent for a flush, a restart or a failover that emptied a cache in use.
 	CacheLost Signal[BulkLoss]
 }
@@ -33,10 +33,4 @@ type Signals struct {
 type KeySecond struct {
 	Key *TrackedKey
 	At  Time
-}
-
-// SampledMiss is a miss whose client is known.
-type SampledMiss struct {
-	Pattern *Pattern
-	Host    string
 }

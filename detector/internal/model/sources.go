@@ -14,6 +14,8 @@ type source struct {
 	name     string
 	state    collector.SourceState
 	commands uint64
+	// since is when it last began to show what it does.
+	since Time
 }
 
 // Sources holds what each source has said of itself.
@@ -24,9 +26,9 @@ type Sources struct {
 	unlisted source
 }
 
-// Update takes in a batch's news of its source, and returns its state. It reports whether that has just stopped showing
+// Update takes in a batch's news of its source at the given time, and returns its state. It reports whether that has just stopped showing
 // every fill.
-func (l *Sources) Update(batch *collector.Batch) (state *collector.SourceState, interrupted bool) {
+func (l *Sources) Update(batch *collector.Batch, at Time) (state *collector.SourceState, interrupted bool) {
 	s := l.byName[batch.Node]
 	if s == nil {
 		if batch.State == nil || len(l.all) == maxSources {
@@ -41,6 +43,9 @@ func (l *Sources) Update(batch *collector.Batch) (state *collector.SourceState, 
 	s.commands += batch.Commands
 	if now := batch.State; now != nil {
 		interrupted = s.state.Up && (!now.Up || now.Sampled && !s.state.Sampled || s.state.Commands && !now.Commands)
+		if now.Live && now.Up && (!s.state.Up || now.Commands && !s.state.Commands || now.Misses && !s.state.Misses) {
+			s.since = at
+		}
 		if s.state = *now; now.Gone {
 			delete(l.byName, s.name)
 			l.all = slices.DeleteFunc(l.all, func(other *source) bool { return other == s })
@@ -67,6 +72,8 @@ func (l *Sources) Any(holds func(*collector.SourceState) bool) bool {
 func (l *Sources) Of(node string) *collector.SourceState {
 	return &cmp.Or(l.byName[node], &l.unlisted).state
 }
+
+func (l *Sources) since(node string) Time { return cmp.Or(l.byName[node], &l.unlisted).since }
 
 // OnlyLogs reports whether no source shows Redis's side.
 func (l *Sources) OnlyLogs() bool {

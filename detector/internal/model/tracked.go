@@ -35,6 +35,8 @@ type TrackedKey struct {
 	Name string
 	Node string
 	DB   uint32
+	// Since is when it began to be tracked.
+	Since Time
 	// Field is true if the state is that of one field of the key.
 	Field bool
 	// IDs are those that a query for it may hold, and Slot is its hash slot if it is in a cluster.
@@ -53,6 +55,7 @@ type TrackedKey struct {
 	Wait     *Wait
 	Run      *Run
 
+	missers             *missers
 	probedAt, retimedAt Time
 	place               uint16
 	// serial tells it from the keys that had its place before.
@@ -82,7 +85,10 @@ func (m *Model) EstimatedRate(t *TrackedKey) float64 {
 	return min(t.Estimate.Rate(), cmp.Or(m.Sources.Of(t.Node).CommandRate, math.MaxFloat64))
 }
 
-func (t *TrackedKey) count(e *collector.Event) {
+func (t *TrackedKey) count(e *collector.Event, now Time) {
+	if t.Run != nil && t.Run.missers != nil && e.Outcome == collector.Hit {
+		t.Run.noteLook(e, now)
+	}
 	t.unranked += e.Weight
 	if e.Flags&collector.Sampled != 0 {
 		t.samples++
@@ -146,9 +152,6 @@ func (s *trackedKeys) watch(t *TrackedKey) {
 	}
 }
 
-// LeastTrackedRate returns a rate below which no key can be hot.
-func (m *Model) LeastTrackedRate() uint64 { return uint64(m.tracked.lowestBar) }
-
 // TrackedKeys yields those that are whole keys, and no fields.
 func (m *Model) TrackedKeys(yield func(*TrackedKey) bool) {
 	for _, t := range m.tracked.all[1:] {
@@ -178,7 +181,8 @@ func (m *Model) track(k *Key, e *collector.Event, limit int) *TrackedKey {
 	}
 	s.live, s.serial = s.live+1, s.serial+1
 	t := s.at(k)
-	*t = TrackedKey{Key: k, Name: string(m.batch.Key(e)), Node: m.batch.Node, DB: e.DB, Field: k.hash != e.Hash, place: k.tracked, serial: s.serial}
+	*t = TrackedKey{Key: k, Name: string(m.batch.Key(e)), Node: m.batch.Node, DB: e.DB, Since: m.Now, Field: k.hash != e.Hash}
+	t.place, t.serial = k.tracked, s.serial
 	if m.log.OriginLog != nil {
 		t.IDs = m.literalIDs(nil, e)
 	}

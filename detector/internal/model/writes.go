@@ -26,19 +26,23 @@ func (m *Model) write(k *Key, p *Pattern, e *collector.Event) {
 	refused := unstored || e.Flags&collector.IfAbsent != 0 && k.presence == Present && e.Outcome != collector.Miss ||
 		e.Flags&collector.IfPresent != 0 && e.Op == collector.OpSet && k.Absent() && e.Outcome != collector.Hit
 
-	isLock := m.takesLock(k, e)
+	isLock, fills := m.takesLock(k, p, e), p.total.Fills
+	isWhole := e.Op != collector.OpAdd || !m.continuesValue(k, e)
 	switch {
 	case isLock:
 		p.usage.lockWrites++
 		m.noteLock(p, e)
 		k.unfilled = 0
 	case m.continuesRun(k, p, e):
-	case e.Op == collector.OpAdd && m.continuesValue(k, e):
+	case !isWhole:
 	case k.unfilled > 0 && !k.missing() && m.Now.Sub(k.writtenAt) < p.fillGap():
 		k.unfilled -= uint8(min(e.Weight, uint32(k.unfilled)))
 		m.countFill(k, p, e, false)
 	default:
 		m.firstWrite(k, p, e)
+	}
+	if k.presence == Present && p.total.Fills == fills && isWhole && !isLock {
+		p.Losses.Rewrites.add(m.Now, uint64(e.Weight))
 	}
 	if e.Class != collector.ClassData || p.usage.tinyWrites > 0 || e.Size <= maxMarkerSize {
 		m.noteTinyWrite(p, e)
@@ -81,10 +85,13 @@ func (m *Model) firstWrite(k *Key, p *Pattern, e *collector.Event) {
 		if !wasRead || !m.presumeEvicted(k, p, e) {
 			p.usage.rewrites++
 		}
+		if wasRead && m.Now.Sub(k.writtenAt) > time.Second {
+			p.Losses.addStale(e, m.Now)
+		}
 		if k.tracked != 0 && k.deadline != 0 && m.Now.Sub(k.writtenAt) > k.TTL()/refreshShare {
 			m.tracked.at(k).Refreshes++
 		}
-	case p.ReadModifyWrite():
+	case p.ReadModifyWrite() && !k.wantedByMany(p):
 		return
 	case k.Absent() || wasRead || m.Now.Sub(k.seenAt) < otherConnectionWait && !p.OftenRewritten():
 		m.firstFill(k, p, e)
@@ -100,7 +107,7 @@ func (m *Model) firstFill(k *Key, p *Pattern, e *collector.Event) {
 	if k.Absent() {
 		k.unfilled, missedAt = uint8(min(k.waiting-min(e.Weight, k.waiting), math.MaxUint8)), k.waitingSince
 	} else if k.has(wasCached) || k.waiting > 1 && waited > p.FillTimeout() && k.loss != RolledOver {
-		k.loss = Expired // with no word of the miss, all that is known is that earlier reads led to no fill
+		k.loss = Vanished // with no word of the miss, all that is known is that earlier reads led to no fill
 	}
 	if k.tracked != 0 {
 		if t := m.tracked.at(k); k.loss == Deleted {
@@ -204,4 +211,10 @@ func (m *Model) setDeadline(k *Key, p *Pattern, ttl time.Duration) {
 	if !k.has(holdsNull) && !m.sight.Sampled {
 		p.Deadlines.set(k.hash, k.deadline, ttl, m.Now)
 	}
+}
+
+// wantedByMany reports whether a key that held data has been seen to miss for many readers in a row. No counter or session does
+// that, so it is a cache entry whatever the other keys of its pattern are.
+func (k *Key) wantedByMany(p *Pattern) bool {
+	return k.presence == Missed && k.has(wasLoaded) && int(k.waiting) >= p.Thresholds.StampedeLoads && p.usage.stated != UseOther
 }

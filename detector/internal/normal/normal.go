@@ -37,6 +37,9 @@ func Since(rate float64, span time.Duration) Level {
 // Known reports whether a second has been learned.
 func (l *Level) Known() bool { return l.seconds > 0 }
 
+// Age returns the span that it rests on.
+func (l *Level) Age() time.Duration { return time.Duration(l.seconds * float64(time.Second)) }
+
 // Rate returns the mean.
 func (l *Level) Rate() float64 { return l.mean }
 
@@ -56,7 +59,8 @@ func (l *Level) Learn(rate float64, standing bool) {
 
 // Margin returns how far above the mean the rate over a span may be and still be level. A rise by the given share always may.
 func (l *Level) Margin(share float64, span time.Duration) float64 {
-	return max(share*l.mean, noiseSigmas*math.Sqrt(l.noise), countSigmas*math.Sqrt(l.mean/span.Seconds()))
+	chance := l.mean/span.Seconds() + l.mean/max(l.seconds, 1) // the mean has its own
+	return max(share*l.mean, noiseSigmas*math.Sqrt(l.noise), countSigmas*math.Sqrt(chance))
 }
 
 const (

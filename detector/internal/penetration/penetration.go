@@ -9,7 +9,6 @@ import (
 	"github.com/drover/drover/detector/internal/judge"
 	"github.com/drover/drover/detector/internal/model"
 	"github.com/drover/drover/report"
-	"github.com/drover/drover/sketch"
 )
 
 // Kind names this judge's incidents, and the evidence that it needs.
@@ -20,13 +19,8 @@ const (
 	// A run that is no incident after patientSpans times the threshold's span starts afresh, so that a later one does not inherit its clients
 	// and ids.
 	patientSpans = 4
-	// An incident begins where its lookups reach a third of their mean, so that stray ones before it do not date it.
-	onsetShare = 3
-	// Ids are taken never to repeat if nine in ten lookups are of a new one, as their count is only an estimate.
-	newIDs, ofLookups = 9, 10
-	// An origin that stalls leaves misses unfilled too. It shows as fills below a twentieth of their rate, while the misses stay within
-	// levelFactor of theirs; a scan adds misses.
-	stoppedShare, levelFactor = 20, 1.5
+	// A walk is counted exactly and a host may be sampled, so the walk's count is taken if it is two thirds of the hosts'.
+	walkShare = 2.0 / 3
 )
 
 // Judge finds penetrations.
@@ -35,31 +29,25 @@ type Judge struct {
 	patterns model.PerPattern[state]
 }
 
-// state describes a pattern's current run of lookups that found nothing.
+// state is that of one pattern.
 type state struct {
-	since, last        eventtime.Time
-	lookups, nullFills uint64
-	distinct           sketch.Distinct
-	// clients is nil between runs.
-	clients *model.Clients
-	// repeated is the last key that was busy enough to have its name kept.
-	repeated string
+	flow    flow
+	clients clients
+	walks   walks
+	// fresh holds the latest lookups, and standing all since its flow was found to be so.
+	fresh, standing run
+	scan            scan
 	// stalled is true while the lookups are put down to an origin that does not answer.
-	stalled  bool
-	incident *incident.Incident
-	// quietFrom is when the rate last fell low, and lastEnd is when the last incident ended.
-	quietFrom, lastEnd eventtime.Time
+	stalled bool
+	// lastEnd is when the last incident ended, and closedAt when the suspects' last second did.
+	lastEnd, closedAt eventtime.Time
 }
 
 // New returns a judge.
 func New(base judge.Base) *Judge {
 	j := &Judge{Base: base, patterns: model.AttachToPatterns[state](base.Model)}
 	base.Model.FoundAbsent.Listen(j.count)
-	base.Model.SampledMiss.Listen(func(miss model.SampledMiss) {
-		if s := j.patterns.Of(miss.Pattern); s.clients != nil {
-			s.clients.Add(miss.Host, 1)
-		}
-	})
+	base.Model.Glimpsed.Listen(j.glimpse)
 	return j
 }
 
@@ -67,152 +55,96 @@ func New(base judge.Base) *Judge {
 func (j *Judge) ForgetTimes() { j.patterns.Reset(j.Model) }
 
 func (j *Judge) count(l *model.Lookup) {
-	s, weight := j.patterns.Of(l.Pattern), uint64(l.Weight)
-	if s.clients == nil {
-		s.clients, s.since = &model.Clients{}, l.At
+	m, s, weight := j.Model, j.patterns.Of(l.Pattern), float64(l.Weight)
+	if s.flow.learnedTo == 0 {
+		s.flow.begin(m, l.Pattern, l.At)
 	}
-	s.last, s.lookups = max(s.last, l.At), s.lookups+1
-	s.distinct.Add(l.Hash)
-	s.clients.Add(l.Host, weight)
-	if name, known := j.Model.NameOf(l); known {
-		s.repeated = name
+	if s.fresh.add(m, l); s.standing.incident != nil {
+		s.standing.add(m, l)
 	}
-	if l.NullFill {
-		s.nullFills++
-	} else if s.incident != nil {
-		j.Model.ConfirmAbsentLoads(l.Pattern, weight)
+	if !l.Sampled() {
+		m.FollowClients(l.Pattern)
+		s.clients.lookUp(l.Host, l.At, weight)
+		s.walks.lookUp(l.Number, l.At, weight, true)
 	}
-	if s.incident != nil {
-		j.Incidents.AddLoads(s.incident, l.At, weight)
+	if in := s.fresh.incident; in != nil && l.At >= eventtime.Floor(in.Began, step) {
+		if s.scan.lookups += weight; !s.scan.bySuspects {
+			j.countUpTo(s, l.Pattern, s.scan.excess(l.At), l.At)
+		}
 	}
 }
 
-// ReviewPattern opens, follows and ends a pattern's penetration.
+func (j *Judge) glimpse(g model.Glimpse) {
+	s := j.patterns.Of(g.Pattern)
+	s.clients.glimpse(&g, j.Model.Now)
+	s.walks.glimpse(&g, j.Model.Now)
+	if g.What != model.WindowMiss {
+		return
+	}
+	j.Model.FollowClients(g.Pattern)
+	for _, r := range []*run{&s.fresh, &s.standing} {
+		if r.clients != nil {
+			r.clients.Add(g.Host, 1)
+		}
+	}
+}
+
+// ReviewPattern opens, follows and ends a pattern's penetrations.
 func (j *Judge) ReviewPattern(p *model.Pattern, at eventtime.Time) (busy bool) {
-	m, s, thresholds := j.Model, j.patterns.Of(p), p.Thresholds
-	if s.clients == nil {
+	m, s := j.Model, j.patterns.Of(p)
+	if s.flow.learnedTo == 0 && len(s.clients.hosts) == 0 {
 		return false
 	}
 	// Misses before this time have all been settled.
 	settled := at.Add(-(p.FillTimeout() + step - 1).Truncate(step))
-	if m.Ending {
-		settled = min(at, s.last.Add(step))
+	if m.Ending && s.fresh.last != 0 {
+		settled = min(at, eventtime.Floor(s.fresh.last, step).Add(step))
 	}
-	if s.incident == nil {
+	wholeSecond := at.Sub(s.closedAt) >= time.Second || m.Ending
+	if wholeSecond {
+		s.closedAt = at
+		s.clients.closeSecond(p, settled)
+		s.walks.closeSecond(p, settled)
+	}
+	if s.fresh.incident == nil {
 		j.look(s, p, settled)
 	}
-	low := float64(p.History.Absent.Sum(settled.Add(-time.Second), at)) < thresholds.ScanRate/2
-	if !low {
-		s.quietFrom = settled
+	if wholeSecond && s.flow.learnedTo != 0 {
+		j.followStanding(s, p, settled)
 	}
-	if in := s.incident; in != nil {
-		if m.Every(time.Second, at) {
-			s.describe()
-		}
-		if settled.Sub(s.quietFrom) < thresholds.ScanFor && !m.Ending {
-			return true
-		}
-		s.describe()
-		j.Incidents.End(in, min(s.last, s.quietFrom.Add(step)))
-		s.incident, s.lastEnd = nil, settled
-	} else if !low && (settled.Sub(s.since) < patientSpans*thresholds.ScanFor || !eventtime.IsWhole(at, time.Second)) {
-		return true
+	if s.fresh.incident != nil {
+		j.follow(s, p, settled, wholeSecond)
+	} else if wholeSecond && s.fresh.clients != nil {
+		s.forgetOrdinary(p, settled, at)
 	}
-	s.distinct.Reset()
-	s.stalled = s.stalled && !low
-	s.clients, s.lookups, s.nullFills, s.repeated = nil, 0, 0, ""
-	return false
+	return s.fresh.clients != nil || s.standing.incident != nil
 }
 
-func (j *Judge) look(s *state, p *model.Pattern, settled eventtime.Time) {
-	m, absent, rate, span := j.Model, &p.History.Absent, p.Thresholds.ScanRate, p.Thresholds.ScanFor
-	from := settled.Add(-span)
-	loads := absent.Sum(from, settled)
-	if from < s.lastEnd || float64(loads) < rate*span.Seconds() {
-		return
+// forgetOrdinary starts the fresh run anew, unless it may be the start of an incident or of a standing flow.
+func (s *state) forgetOrdinary(p *model.Pattern, settled, at eventtime.Time) {
+	from := settled.Add(-time.Second)
+	usual, lately := s.flow.levelIn(p, from, settled), float64(p.History.Absent.Sum(from, at))
+	s.stalled = s.stalled && lately >= p.Thresholds.ScanRate/2
+	if lately < usual.rate+usual.margin/2 && s.suspects().rate == 0 || settled.Sub(s.fresh.since) >= patientSpans*p.Thresholds.ScanFor {
+		s.fresh.reset()
 	}
-	// The lookups must fill the span: one burst is not enough.
-	for t := from; t < settled; t = t.Add(time.Second) {
-		if to := min(t.Add(time.Second), settled); float64(absent.Sum(t, to)) < rate*to.Sub(t).Seconds()/2 {
-			return
-		}
+}
+
+// suspects returns the better of the two sorts, which often describe one scan.
+func (s *state) suspects() *evidence {
+	if s.walks.sure.rate >= walkShare*s.clients.sure.rate {
+		return &s.walks.sure
 	}
-	mean := uint64(float64(loads) * step.Seconds() / span.Seconds())
-	floor := max(mean/onsetShare, 1)
-	start := absent.Onset(from, settled, floor)
-	if start > from || absent.Sum(settled.Add(-step), settled) == 0 && !m.Ending {
-		return
-	}
-	marked := 2*p.History.Marked.Sum(from, settled) >= loads
-	if !marked && !j.reachesOrigin(s, p, from, settled) {
-		return
-	}
-	// The verdict may have had to wait for evidence that the pattern is a cache.
-	for earliest := max(s.lastEnd, settled.Add(-model.UsualSpan)); start > earliest; start = start.Add(-step) {
-		if absent.Sum(start.Add(-step), start) < floor || absent.Sum(start.Add(-2*step), start) < mean {
-			break
-		}
-	}
-	if s.since.Sub(start) < step {
-		start = max(start, s.since)
-	}
+	return &s.clients.sure
+}
+
+func isMarked(p *model.Pattern, from, to eventtime.Time) bool {
+	return 2*p.History.Marked.Sum(from, to) >= max(p.History.Absent.Sum(from, to), 1)
+}
+
+func (j *Judge) prepare(p *model.Pattern, start eventtime.Time, marked bool) *incident.Incident {
+	m := j.Model
 	in := j.Incidents.OfPattern(report.Penetration, m.MarkedBy(p), start)
-	in.PatternKeys -= min(in.PatternKeys, s.distinct.Count())
-	in.Unconfirmed, in.Tally = !marked && !p.IsCache() && !m.LogProvesLoads(p), s.clients
-	if j.Incidents.CountSteps(in, eventtime.Floor(start, step), s.last+1, absent.Sum); !marked {
-		m.ConfirmAbsentLoads(p, in.OriginLoads)
-	}
-	s.incident = in
-	s.describe()
-	j.Incidents.Open(in)
-}
-
-// reachesOrigin reports whether the misses that went unfilled between from and to were loads of absent ids.
-func (j *Judge) reachesOrigin(s *state, p *model.Pattern, from, to eventtime.Time) bool {
-	if p.IsCache() {
-		return !p.Polled() && !j.originHasStalled(s, p, from, to)
-	}
-	// A flag that was never set is asked for over and over too.
-	if j.Model.LogProvesLoads(p) && p.MayBeCache() || p.SeemsCache() && (p.Preloaded() || s.distinct.Count() >= uint64(p.Thresholds.ScanRate)) {
-		return true
-	}
-	if !p.IsMarker() && !p.OtherUse() {
-		j.Incidents.Note(report.Note{Pattern: p.Name, Text: "Misses here are never filled. That is normal for flags and denylists; " +
-			"if this is a cache, it is being asked for ids that do not exist."})
-	}
-	return false
-}
-
-// originHasStalled reports whether fills have stopped, and the misses go on much as they were.
-func (j *Judge) originHasStalled(s *state, p *model.Pattern, from, to eventtime.Time) bool {
-	h, seconds := &p.History, to.Sub(from).Seconds()
-	fillsBefore, missesBefore := float64(eventtime.LastSecond(&h.FirstFills, from)), float64(eventtime.LastSecond(&h.Misses, from))
-	misses := float64(h.Misses.Sum(from, to)) / seconds
-	stopped := float64(h.FirstFills.Sum(from.Add(time.Second), to)) < fillsBefore*seconds/stoppedShare
-	if stopped && 2*fillsBefore > misses && misses < levelFactor*missesBefore && levelFactor*misses > missesBefore {
-		s.stalled = true
-	}
-	if s.stalled = s.stalled && h.FirstFills.Sum(to.Add(-time.Second), j.Model.Now) == 0; s.stalled {
-		j.Incidents.Note(report.Note{Pattern: p.Name, Text: "Fills have stopped while misses go on as before: the origin may be down or very slow."})
-	}
-	return s.stalled
-}
-
-// describe brings the open incident up to date with the run.
-func (s *state) describe() {
-	in, distinct := s.incident, s.distinct.Count()
-	// In a sample of ids that never repeat, each stands for as many as it weighs.
-	if ofLookups*distinct >= newIDs*s.lookups {
-		distinct = in.OriginLoads
-	}
-	in.DistinctKeys, in.Key = min(distinct, in.OriginLoads), ""
-	if in.Defence = ""; 2*s.nullFills >= s.lookups {
-		in.Defence = report.UnusedMarkers
-		if 2*in.DistinctKeys < in.OriginLoads {
-			in.Defence = report.IgnoredMarkers
-		}
-	}
-	if distinct == 1 {
-		in.Key = s.repeated
-	}
+	in.Unconfirmed = !marked && !p.IsCache() && !m.LogProvesLoads(p)
+	return in
 }

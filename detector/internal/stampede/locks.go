@@ -15,7 +15,9 @@ const mostProcesses = 9
 func failingLock(r *model.Run) report.Defence {
 	hosts := uint64(r.Clients.Hosts())
 	switch {
-	case r.Lock.Seen && r.Lock.TTL > 0 && r.Lock.TTL < r.Waited():
+	case r.Rechecked:
+		return report.Recheck
+	case r.Lock.Lapses > 0, r.Lock.Seen && r.Lock.TTL > 0 && r.Lock.TTL < r.Waited():
 		return report.ShortLock
 	case r.Lock.Seen || r.Loads <= 1 || r.Sample.Used:
 		return ""
@@ -32,7 +34,7 @@ func failingLock(r *model.Run) report.Defence {
 // noteFailingLock tells of a lock that falls short by too little to make an incident.
 func (j *Judge) noteFailingLock(t *model.TrackedKey) {
 	r, p := t.Run, j.Model.PatternOf(t)
-	if r.Sample.Used || p.OtherUse() || !r.Sure() && !r.RefreshedByFew(p) {
+	if r.Sample.Used || r.Rechecked || p.OtherUse() || !r.Sure() && !r.RefreshedByFew(p) {
 		return
 	}
 	note := report.Note{Key: t.Name, Pattern: p.Name}

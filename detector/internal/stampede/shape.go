@@ -26,7 +26,12 @@ func looksLikeStampede(r *model.Run, p *model.Pattern) bool {
 	if r.Overrun || r.Loads < uint64(p.Thresholds.StampedeLoads) || p.ReadModifyWrite() {
 		return false
 	}
-	if 2*r.WritesByNonReaders > r.Loads && r.Writers.AtLeast() < leastWriters {
+	writers, keptPace := r.Connections.AtLeast(), float64(r.LaterReads) <= readsPerFill*loads || r.Lock.Seen
+	if 2*r.WritesByNonReaders > r.Loads && writers < leastWriters {
+		return false
+	}
+	// One connection is a job, unless it is also the one that reads, and the key may have missed.
+	if writers == 1 && (k.Presence() == model.Present || k.Readers() > 1) {
 		return false
 	}
 	// A key that was long read and never written, and then written by its readers, all at once.
@@ -35,10 +40,11 @@ func looksLikeStampede(r *model.Run, p *model.Pattern) bool {
 		return loads <= reads/max(r.Waited(), time.Millisecond).Seconds()*max(paceFactor*span.Seconds(), leastPace.Seconds())
 	}
 	// A key whose fills came as fast as its reads, and then stopped while the reads went on.
-	keptPace := float64(r.LaterReads) <= readsPerFill*loads || r.Lock.Seen
 	if k.Presence() == model.Gone {
 		usual := (loads + float64(r.LaterReads)) * p.WriteShare()
-		return keptPace && r.First.Sub(k.WrittenAt()) >= calmFactor*span && loads >= usual+usualSigmas*math.Sqrt(usual)+usualMargin
+		// Its fills mirror the reads since it went, however short its TTL is.
+		mirrored := r.Over && span <= time.Duration(paceFactor*float64(r.Waited())) && paceFactor*loads >= reads
+		return keptPace && (mirrored || r.First.Sub(k.WrittenAt()) >= calmFactor*span) && loads >= usual+usualSigmas*math.Sqrt(usual)+usualMargin
 	}
 	return k.Presence() == model.Unknown && keptPace && !p.OftenRewritten()
 }

@@ -19,6 +19,8 @@ const (
 	unansweredFactor = 3
 	// On a sampled server the key may be filled and deleted unseen, so windows must show some of the misses.
 	leastMissesInWindows = 3
+	// Where most readers wait, fewSampledFills in windows may be all that the budget shows of the rest.
+	fewSampledFills = 4
 	// Fills keep pace with a key's readers if there is one for each readsPerFill of their later reads.
 	readsPerFill = 3
 )
@@ -27,6 +29,8 @@ const (
 type Judge struct {
 	judge.Base
 	keys model.PerKey[state]
+	// latest is the last stampede that a run has opened.
+	latest twin
 }
 
 // state holds the incidents of a key's Wait and of its Run.
@@ -54,7 +58,7 @@ func (j *Judge) reviewWait(t *model.TrackedKey) {
 		in := j.Incidents.OfKey(report.Stampede, t, k.WaitingSince())
 		in.Cause, in.Unconfirmed, in.Tally, in.TTLSeconds = causeOf(k, in.Subject, t.Name, in.Began), true, &t.Wait.Clients, k.TTL().Seconds()
 		j.countMisses(in, uint64(k.Waiting()))
-		j.Incidents.Open(in)
+		j.openWait(in, t)
 		m.ConfirmWait(t)
 		s.wait = in
 	}
@@ -122,10 +126,14 @@ func (j *Judge) isStampede(r *model.Run, p *model.Pattern) bool {
 		return false
 	case r.Sure() && r.Loads >= uint64(enough):
 		return true
+	case s.Used && r.Lock.Lapses >= uint64(enough):
+		return true
 	case s.Used:
 		// Where the misses are only guessed, the key may have been filled unseen long before.
-		return s.Fills >= min(model.EnoughSampledFills, enough) && j.Model.SampledLoads(r) >= float64(enough) &&
-			(!s.Guessed || r.KeptPace())
+		if s.Guessed || r.KeptPace() {
+			return s.Fills >= min(model.EnoughSampledFills, enough) && j.Model.SampledLoads(r) >= float64(enough) && r.KeptPace()
+		}
+		return s.Fills >= min(fewSampledFills, enough) && j.Model.SampledLoads(r) >= float64(enough)
 	default:
 		return !r.Sure() && (r.Over || j.Model.Now.Sub(r.First) >= model.LongestDoubt) && looksLikeStampede(r, p)
 	}
@@ -144,7 +152,14 @@ func (j *Judge) open(t *model.TrackedKey) *incident.Incident {
 		in.ReadRate = float64(r.Before.Waiting()) / max(r.Waited(), time.Millisecond).Seconds()
 	}
 	j.Incidents.AddLoads(in, r.Last, r.Loads)
-	j.Incidents.Open(in)
+	in.Connections = r.Connections.AtLeast()
+	if r.Before.Presence() == model.Missed && r.Before.Loss() == model.Vanished && in.TTLSeconds == 0 && j.Model.PatternOf(t).NeverExpires() {
+		in.Cause = report.CauseUnknown
+	}
+	if r.Rechecked {
+		in.Defence, defence = report.Recheck, report.Recheck
+	}
+	j.openRun(in, t)
 	in.Defence = defence
 	return in
 }
@@ -164,7 +179,7 @@ func (j *Judge) endRun(t *model.TrackedKey) {
 	if in.Defence == report.ShortLock {
 		in.LockSeconds = r.Lock.TTL.Seconds()
 	}
-	in.Unconfirmed = in.Unconfirmed && 2*r.Loads < r.Misses
+	in.Unconfirmed, in.Connections = in.Unconfirmed && 2*r.Loads < r.Misses, r.Connections.AtLeast()
 	j.Incidents.End(in, r.Last)
 }
 
@@ -172,7 +187,7 @@ func causeOf(k *model.Key, p *model.Pattern, name string, start eventtime.Time) 
 	switch loss := k.Loss(); {
 	case k.WrittenAt() == 0 && loss != model.Deleted && p.Slots.BeganAt(name, start):
 		return report.CauseSlotRollover
-	case k.Presence() == model.Present || loss == model.Expired:
+	case k.Presence() == model.Present || loss == model.Expired || loss == model.Vanished:
 		return report.CauseExpiry
 	case loss == model.Deleted:
 		return report.CauseInvalidation

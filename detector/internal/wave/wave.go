@@ -56,6 +56,8 @@ type state struct {
 	incident                 *incident.Incident
 	usualReloads, usualFills float64
 	peak                     uint64
+	// unanswered is true once no fills have come for the keys, so that their misses are the measure.
+	unanswered bool
 }
 
 // New returns a judge. It leaves the reloads of which evicted says so to others.
@@ -72,7 +74,13 @@ func (j *Judge) ReviewPattern(p *model.Pattern, at eventtime.Time) (busy bool) {
 	if w.incident == nil && recent && (at >= w.nextCheck || j.Model.Ending) && p != j.Model.Overflow() {
 		j.look(w, p, at)
 	}
-	if w.incident != nil {
+	if !w.unanswered && at.Sub(p.Reloads.LastUnanswered) < time.Second && p != j.Model.Overflow() {
+		j.lookForUnanswered(w, p, at)
+	}
+	switch {
+	case w.unanswered:
+		j.followUnanswered(w, p, at)
+	case w.incident != nil:
 		j.follow(w, p, at)
 	}
 	return w.incident != nil || recent && p.Reloads.Keys.Sum(at.Add(-onset), at) >= uint64(p.Thresholds.WaveKeys)

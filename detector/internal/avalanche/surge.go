@@ -1,0 +1,235 @@
+package avalanche
+
+import (
+	"math"
+	"time"
+
+	"github.com/drover/drover/detector/internal/eventtime"
+	"github.com/drover/drover/detector/internal/incident"
+	"github.com/drover/drover/detector/internal/model"
+	"github.com/drover/drover/report"
+)
+
+// A pattern can be lost by itself: its keys are deleted, a version in their names is bumped, or a tag makes their values stale. Its loads
+// then surge, with or without a write in sight that explains it.
+
+const (
+	// With nothing to explain it, a surge takes unknownFactor times the usual loads and share of the reads, as many keys as a wave, a
+	// pattern that has been watched for unknownAfter, and unknownDelay for another explanation to turn up.
+	unknownFactor, unknownAfter, unknownDelay = 4, 5 * time.Second, 2 * time.Second
+	// A bump is weaker evidence than deletes, so its loads must reach bumpFactor times the usual.
+	bumpFactor = 3
+	// They begin within bumpDelay and a load time of it or, if the key's name does not say what it is, within half of that. Each
+	// read of the key leads to mostLoadsEach at most.
+	bumpDelay, mostLoadsEach = 2500 * time.Millisecond, 16
+	// The usual rate is never taken to be below priorKeys over the time watched, as none seen does not mean none.
+	priorKeys = 2
+	// Expired keys that are a quarter of the surge make it a wave's.
+	waveShare = 4
+	// Stale values are stored again by leastRewriters connections or more. One is a job.
+	leastRewriters = 2
+	// A surge is first looked for from roughLead ago.
+	roughLead = 2 * time.Second
+)
+
+// surge is the state of one pattern.
+type surge struct {
+	lastEnd  eventtime.Time
+	incident *incident.Incident
+	rise     rise
+	ebb      ebb
+	// owed is the part of the usual loads that earlier steps fell short of.
+	owed float64
+}
+
+// rise is some of a pattern's loads since they went up.
+type rise struct {
+	keys, loads eventtime.Counts
+	start       eventtime.Time
+	// began is false if they have been up for as long as was looked back.
+	began bool
+	// count is of the keys since the start. calm and usual are the lower and the higher view of their rate before it.
+	count, calm, usual float64
+}
+
+func (j *Judge) riseOf(p *model.Pattern, keys, loads eventtime.Counts, from, at eventtime.Time) rise {
+	r := rise{keys: keys, loads: loads}
+	rough, _ := p.UsualRate(keys, at.Add(-roughLead))
+	recent := eventtime.Rate(keys, at.Add(-roughLead), at, step)
+	r.start = eventtime.Rise(keys, from, at, max(calmFactor*min(rough, recent/surgeFactor), recent/onsetShare))
+	before := r.start.Add(-step)
+	r.began = r.start > from
+	long, _ := p.UsualRate(keys, before)
+	short := eventtime.Rate(keys, max(before.Add(-roughLead), p.WatchedSince()), before, time.Second)
+	prior := priorKeys / min(max(before.Sub(p.WatchedSince()), time.Second), model.UsualSpan).Seconds()
+	r.count, r.calm, r.usual = float64(keys.Sum(r.start, at)), min(long, short), max(long, short, prior)
+	return r
+}
+
+// reaches reports whether a rise has so many keys beyond factor times a usual rate, and factor times its usual share of the reads.
+func (j *Judge) reaches(p *model.Pattern, r *rise, usual, factor float64, keys int, at eventtime.Time) bool {
+	seconds := at.Sub(r.start).Seconds()
+	if !r.began || r.count < factor*usual*seconds+float64(keys) {
+		return false
+	}
+	if p.HitsUnseen() {
+		return j.Model.OutgrowsTraffic(r.count/seconds, factor*usual, r.start, at)
+	}
+	// Keys that were not being found before are only warming.
+	usualReads, _ := p.UsualRate(&p.History.Reads, r.start.Add(-p.LoadTime()))
+	return usualReads >= max(surgeFactor*usual, 1) && r.count*usualReads >= factor*usual*float64(p.History.Reads.Sum(r.start, at))
+}
+
+// ReviewPattern opens, follows and ends a pattern's surge.
+func (j *Judge) ReviewPattern(p *model.Pattern, at eventtime.Time) (busy bool) {
+	s := j.surges.Of(p)
+	if s.incident != nil {
+		j.followSurge(s, p, at)
+	}
+	if s.incident == nil && at.Sub(p.Losses.Last) <= unknownDelay && p.MayBeCache() && p != j.Model.Overflow() {
+		j.lookForSurge(s, p, at)
+		return s.incident != nil || p.Losses.Keys.Sum(at.Add(-onset), at) >= uint64(p.Thresholds.WaveKeys)
+	}
+	return s.incident != nil
+}
+
+func (j *Judge) lookForSurge(s *surge, p *model.Pattern, at eventtime.Time) {
+	m, l, needed := j.Model, &p.Losses, j.Model.Config.Thresholds.AvalancheKeys
+	from := max(at.Add(-onset), s.lastEnd, p.WatchedSince().Add(time.Second+step), j.lastEnd.Add(-calmFor), m.ResumedAt.Add(time.Second))
+	if j.Busy() {
+		from = max(from, j.loss.At.Add(sameLoss))
+	}
+	if l.Keys.Sum(from, at)+l.Stale.Sum(from, at) < uint64(needed) {
+		return
+	}
+	all := j.riseOf(p, &l.Keys, &l.Loads, from, at)
+	// On a sampled server every first miss is taken for a load, those of absent ids too.
+	filled := !m.Sampling() || p.FillsFollow() && at.Sub(all.start) >= sampledDelay
+	deleted := float64(l.Deleted.Sum(all.start, at))
+	if trigger, purged := j.purge(p, &all, at); (purged && filled || 2*deleted >= all.count-all.calm*at.Sub(all.start).Seconds()) &&
+		j.reaches(p, &all, all.calm, surgeFactor, needed, at) {
+		j.openSurge(s, p, all, report.CauseInvalidation, trigger, at)
+		return
+	}
+	if bump, found := j.bump(p, &all, at); found && filled && j.reaches(p, &all, all.usual, bumpFactor, needed, at) {
+		j.openSurge(s, p, all, report.CauseInvalidation, bump, at)
+		return
+	}
+	if l.Rewriters.AtLeast() >= leastRewriters {
+		stale := j.riseOf(p, &l.Stale, eventtime.Both(&l.Rewrites, &l.Loads), from, at)
+		if bump, found := j.bump(p, &stale, at); found && j.reaches(p, &stale, stale.usual, bumpFactor, needed, at) {
+			j.openSurge(s, p, stale, report.CauseInvalidation, bump, at)
+			return
+		}
+	}
+	if !p.NeverExpires() { // the keys that vanished may have expired
+		all = j.riseOf(p, eventtime.Less(&l.Keys, &l.Vanished), &l.Loads, from, at)
+	}
+	if filled && j.isUnexplained(p, &all, at) && j.reaches(p, &all, all.usual, unknownFactor, p.Thresholds.WaveKeys, at) {
+		j.openSurge(s, p, all, report.CauseUnknown, model.Trigger{}, at)
+	}
+}
+
+// isUnexplained reports whether a rise is no other incident's.
+func (j *Judge) isUnexplained(p *model.Pattern, r *rise, at eventtime.Time) bool {
+	if j.Busy() || r.start.Sub(p.WatchedSince()) < unknownAfter || at.Sub(r.start) < unknownDelay && !j.Model.Ending {
+		return false
+	}
+	usual, _ := p.UsualRate(&p.Reloads.Keys, r.start)
+	expired := float64(p.Reloads.Keys.Sum(r.start, at)) - usual*at.Sub(r.start).Seconds()
+	return (p.IsCache() || p.SeemsCache()) && (waveShare*expired < r.count || p.NeverExpires())
+}
+
+// purge returns the deletes that came just before a rise, if they can account for it.
+func (j *Judge) purge(p *model.Pattern, r *rise, at eventtime.Time) (trigger model.Trigger, found bool) {
+	l := &p.Losses
+	from := max(min(l.Purge.At, r.start).Add(-time.Second), r.start.Add(-onset))
+	usual, _ := p.UsualRate(&l.Deletes, from)
+	deletes, ordinary := float64(l.Deletes.Sum(from, at)), usual*at.Sub(from).Seconds()
+	if l.Purge.At < from || deletes < surgeFactor*ordinary || 2*(deletes-ordinary) < r.count-r.calm*at.Sub(r.start).Seconds() {
+		return trigger, false
+	}
+	trigger = l.Purge.Trigger
+	trigger.Keys = uint64(deletes - ordinary)
+	return trigger, true
+}
+
+// bump returns the write to a version or a tag that best explains a rise.
+func (j *Judge) bump(p *model.Pattern, r *rise, at eventtime.Time) (trigger model.Trigger, found bool) {
+	loadRate, best := r.count/max(at.Sub(r.start), time.Second).Seconds(), 0.0
+	for _, b := range j.Model.Bumps() {
+		delay, weight := bumpDelay, float64(mostLoadsEach)
+		if !b.Named {
+			delay, weight = delay/2, 1
+		}
+		lead := r.start.Sub(b.At)
+		if lead < -2*step || lead > delay+p.SlowLoadTime() || mostLoadsEach*b.ReadRate < loadRate {
+			continue
+		}
+		if weight *= b.ReadRate * float64(1+sharedStart(b.Key, p.Name)) / (1 + lead.Abs().Seconds()); weight > best {
+			trigger, best = b.Trigger, weight
+		}
+	}
+	return trigger, best > 0
+}
+
+// sharedStart returns how many bytes two names begin alike with.
+func sharedStart(a, b string) (n int) {
+	for n < min(len(a), len(b)) && a[n] == b[n] {
+		n++
+	}
+	return n
+}
+
+func (j *Judge) openSurge(s *surge, p *model.Pattern, r rise, cause report.Cause, trigger model.Trigger, at eventtime.Time) {
+	if j.incident != nil && trigger.At != 0 {
+		j.end(r.start, at)
+	} else if j.Busy() && trigger.At == 0 {
+		return // the loads may be those of the loss that is being followed
+	}
+	start := r.start.Add(-p.LoadTime())
+	if trigger.At != 0 && r.start.Sub(trigger.At) <= bumpDelay+p.SlowLoadTime() {
+		start = min(trigger.At, r.start.Add(step))
+	}
+	in := j.Incidents.OfPattern(report.Avalanche, p, start)
+	in.Cause, in.Trigger = cause, trigger.Trigger
+	*s = surge{incident: in, rise: r}
+	s.rise.usual, _ = p.UsualRate(r.loads, r.start)
+	s.rise.usual = min(s.rise.usual, eventtime.Rate(r.loads, r.start.Add(-step-roughLead), r.start.Add(-step), step))
+	j.countSurge(s, p, at)
+	if j.Incidents.Open(in); j.Model.Ending {
+		j.followSurge(s, p, at)
+	}
+}
+
+func (j *Judge) countSurge(s *surge, p *model.Pattern, at eventtime.Time) {
+	in, r := s.incident, &s.rise
+	j.Incidents.CountSteps(in, r.start.Add(-step), at, func(from, to eventtime.Time) uint64 {
+		in.Misses += p.History.Misses.Sum(from, to)
+		s.owed += r.usual*step.Seconds() - float64(r.loads.Sum(from, to))
+		loads := math.Floor(max(-s.owed, 0))
+		s.owed += loads
+		in.DistinctKeys += min(r.keys.Sum(from, to), uint64(loads))
+		return uint64(loads)
+	})
+	in.LoadSeconds = p.LoadTime().Seconds()
+}
+
+func (j *Judge) followSurge(s *surge, p *model.Pattern, at eventtime.Time) {
+	in := s.incident
+	over := s.ebb.follow(float64(eventtime.LastSecond(s.rise.loads, at)), s.rise.usual)
+	lost := j.Busy() && j.loss.At > in.Began
+	if again := s.ebb.risesAgain(float64(j.Model.Config.Thresholds.AvalancheKeys)); again || lost {
+		j.Incidents.End(in, at.Add(-step))
+		*s = surge{lastEnd: at.Add(-roughLead)}
+		return
+	}
+	if j.countSurge(s, p, at); in.Trigger.Keys > 0 && at.Sub(in.Began) < onset {
+		trigger, _ := j.purge(p, &s.rise, at)
+		in.Trigger.Keys = max(in.Trigger.Keys, trigger.Keys)
+	}
+	if over || at.Sub(in.Began) >= longest || j.Model.Ending {
+		j.Incidents.End(in, min(at.Add(-s.ebb.calm), p.Losses.Last))
+		*s = surge{lastEnd: at}
+	}
+}

@@ -1,0 +1,98 @@
+package hotkey
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/drover/drover/detector/internal/eventtime"
+	"github.com/drover/drover/detector/internal/model"
+	"github.com/drover/drover/detector/internal/normal"
+)
+
+const (
+	// A key's rate is level up to half as much again as its normal.
+	levelShare = 0.5
+	// A rise to near the threshold is kept from the normal for doubtSeconds, as samples may take that long to show it to be hot.
+	doubtSeconds = 30
+	// maxRemembered is the number of standing keys whose hours are kept while they are not tracked.
+	maxRemembered = 512
+)
+
+// usual is a key's normal rate.
+type usual struct {
+	normal.Level
+	fromStart bool
+	// doubted counts the seconds in a row that have been kept from it.
+	doubted int
+}
+
+// begin is for the first seconds in which a key is tracked, of which one is only a part.
+func (u *usual) begin(m *model.Model, t *model.TrackedKey) {
+	rate := float64(rateOf(t, cautionSigmas))
+	if u.fromStart = u.fromStart || m.FromTheStart(t.Node, t.Since); u.fromStart {
+		u.Level = normal.Since(max(rate, u.Rate()), 0)
+	} else {
+		u.Level = normal.Since(0, t.Since.Sub(m.Since))
+	}
+}
+
+func (u *usual) ceiling() float64 { return u.Rate() + u.Margin(levelShare, time.Second) }
+
+func (u *usual) learn(rate, threshold float64, standing bool) {
+	switch warm := rate >= stillWarm*threshold; {
+	case warm && rate > u.ceiling() && u.doubted < doubtSeconds:
+		u.doubted++
+		return
+	case standing && !warm: // its pauses say nothing of how hot it is in between
+		return
+	case rate <= u.ceiling():
+		u.doubted = 0
+	}
+	u.Learn(rate, standing)
+}
+
+// history holds the hours in which keys have been standing.
+type history struct{ byKey map[uint64]*remembered }
+
+type remembered struct {
+	normal.Days
+	at eventtime.Time
+}
+
+// identity is a key's hash or, where the name changes with a time slot, its pattern's.
+func identity(m *model.Model, t *model.TrackedKey) uint64 {
+	if p := m.LastPatternOf(t); p.Slots.Known() {
+		return xxh3.HashString(p.Name)
+	}
+	return t.Key.Hash()
+}
+
+func (h *history) rate(m *model.Model, t *model.TrackedKey, at eventtime.Time) float64 {
+	if r := h.byKey[identity(m, t)]; r != nil {
+		return r.Rate(at)
+	}
+	return 0
+}
+
+func (h *history) note(m *model.Model, t *model.TrackedKey, at eventtime.Time, rate float64) {
+	id := identity(m, t)
+	r := h.byKey[id]
+	if r == nil {
+		if h.byKey == nil {
+			h.byKey = map[uint64]*remembered{}
+		}
+		if len(h.byKey) == maxRemembered {
+			delete(h.byKey, slices.MinFunc(slices.Collect(maps.Keys(h.byKey)), func(a, b uint64) int {
+				return cmp.Or(cmp.Compare(h.byKey[a].at, h.byKey[b].at), cmp.Compare(a, b))
+			}))
+		}
+		r = new(remembered)
+		h.byKey[id] = r
+	}
+	r.at = at
+	r.Note(at, rate)
+}

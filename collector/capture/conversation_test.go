@@ -27,6 +27,7 @@ func TestPairingWithARealServer(t *testing.T) {
 			"read h miss; add h; read h hit 2B; read h miss field; read h hit 2B field; read h miss field; read h hit 3B"},
 		{"facts", encode("SET a x; EXISTS a; EXISTS b; EXISTS a b; TTL a; TTL b; TYPE b; LRANGE l 0 -1; LRANGE l 5 6; HSCAN h 0"),
 			"set a; probe a hit; probe b miss; probe a; probe b; inspect a hit; inspect b miss; inspect b miss; read l miss; read l; read h 1B"},
+		{"a common value", encode("SET list1 []; SET list2 []; SET list3 []; SET list4 []"), "set list1; set list2; set list3; set list4 common"},
 		{"errors", encode("SET a x; HGET a f; AUTH hunter2; NOSUCH a; GET b"), "set a; read a failed; read b miss"},
 		{"transaction", encode("MULTI; SET a x; MGET a b; SELECT 2; GET a; EXEC; GET c"),
 			"set a; read a hit 1B; read b miss; read a miss db2; read c miss db2"},

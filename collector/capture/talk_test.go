@@ -90,7 +90,8 @@ func (h *heard) sink(b *collector.Batch) *collector.Batch {
 			{e.DB != 0, fmt.Sprint("db", e.DB)}, {e.Op.IsRead() && e.Size > 0, fmt.Sprint(e.Size, "B")},
 			{e.Flags&collector.Refused != 0, "refused"}, {e.Flags&collector.Failed != 0, "failed"},
 			{e.Flags&collector.PartMissing != 0, "field"}, {e.Flags&collector.Scripted != 0, "script"},
-			{e.Class == collector.ClassNull, "null"}, {e.Hash != collector.HashKey(e.DB, b.Key(e)), "WRONG HASH"},
+			{e.Class == collector.ClassNull, "null"}, {e.Class == collector.ClassCommon && strings.HasPrefix(string(b.Key(e)), "list"), "common"},
+			{e.Hash != collector.HashKey(e.DB, b.Key(e)), "WRONG HASH"},
 		} {
 			if mark.holds {
 				text += " " + mark.text

@@ -193,7 +193,7 @@ func TestKeysThatScriptsDeleteAreNeitherEvictedNorExpired(t *testing.T) {
 	var p packets
 	key := func(i int) string { return fmt.Sprint("price:", i%400) }
 	every(0, second, 400, func(at time.Duration, i int) { p.add(at, i, key(i), setRow) })
-	every(second, 6*second, 400, func(at time.Duration, i int) { p.add(at, i, key(i), getHit) })
+	every(second, 6*second, 2000, func(at time.Duration, i int) { p.add(at, i, key(i), getHit) })
 	every(6*second, 7*second, 400, func(at time.Duration, i int) {
 		p.add(6*second, 0, key(i), script)
 		p.add(at+milli, i, key(i), getMiss)

@@ -83,7 +83,7 @@ func (m *Model) loadOf(k *Key, e *collector.Event, by evidence, first bool) load
 	const moment = 3 * time.Second
 	return load{
 		count: uint64(e.Weight), evidence: by, loss: k.loss, first: first, undated: k.deadline == 0, ttl: e.TTL,
-		again: m.Now.Sub(k.writtenAt) < moment && (k.loadTime != 0 || by == byMiss),
+		again: m.Now.Sub(k.writtenAt) < moment && (k.has(wasLoaded|holdsFlag) || by == byMiss),
 	}
 }
 

@@ -37,7 +37,7 @@ func (m *Model) script(k *Key, p *Pattern, e *collector.Event) {
 	}
 	p.usage.updates += uint64(e.Weight)
 	m.setDeadline(k, p, 0)
-	k.presence, k.waiting = Unknown, 0
+	k.presence, k.waiting, k.marks = Unknown, 0, k.marks&^wasLoaded
 }
 
 // leaveUnstored records what a write that was refused, or failed, has shown of its key.

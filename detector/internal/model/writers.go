@@ -142,7 +142,8 @@ func (m *Model) noteWriter(k *Key, p *Pattern, e *collector.Event) {
 		w.deliveries++
 	case waited < NoAnswer:
 		w.fills++
-	case isNew && k.waiting > fewReaders:
+	case isNew && k.waiting > fewReaders && (k.Absent() || m.Now.Sub(p.Losses.Last) > sameWrite):
+		// Where misses are not seen, many such writes at once are the reloads of keys from before the watch.
 		w.afterthoughts++
 	}
 }

@@ -92,7 +92,7 @@ type ticks Detector
 // Tick does the work for the step that ends at the given time.
 func (d *ticks) Tick(at eventtime.Time) {
 	m := d.model
-	d.sql.Review()
+	d.sql.Review(at)
 	m.ReviewLoads()
 	m.ReviewPatterns(at, func(p *model.Pattern) (busy bool) {
 		d.sql.ReviewPattern(p, at)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"testing"
 	"testing/iotest"
 	"time"
@@ -27,10 +28,15 @@ type logged struct {
 	conn      int
 	query, id string
 	rows      int32
+	took      time.Duration
 }
 
 func (l *timeline) query(at time.Duration, conn int, query, id string, rows int32) {
-	l.log = append(l.log, logged{at, conn, query, id, rows})
+	l.slowQuery(at, conn, query, id, rows, 10*milli)
+}
+
+func (l *timeline) slowQuery(at time.Duration, conn int, query, id string, rows int32, took time.Duration) {
+	l.log = append(l.log, logged{at, conn, query, id, rows, took})
 }
 
 // playWithLog hands over the statements between the batches of Redis traffic, as they fall due.
@@ -51,7 +57,10 @@ func (l *timeline) playWithLog(t *testing.T, stream io.Reader) *report.Report {
 			}
 			s := b.AddStatement([]uint64{id})
 			s.Query = &collector.Query{Text: rest[0].query, Hash: collector.HashLiteral([]byte(rest[0].query)), Kind: collector.QueryLookup}
-			s.Time, s.Args, s.Rows, s.Duration, s.WholeSeconds = collector.TimeOf(at), id, rest[0].rows, 10*milli, l.wholeSeconds
+			if !strings.Contains(rest[0].query, " FROM ") {
+				s.Query.Kind = collector.QueryOther
+			}
+			s.Time, s.Args, s.Rows, s.Duration, s.WholeSeconds = collector.TimeOf(at), id, rest[0].rows, rest[0].took, l.wholeSeconds
 			if s.Conn = collector.ConnID(fmt.Append(nil, rest[0].conn)); l.heavyEvery != 0 && len(rest)%l.heavyEvery == 0 {
 				s.Weight = 2
 			}
@@ -201,12 +210,28 @@ func TestALogAlone(t *testing.T) {
 	near(t, "start", in.Start, 10*second, 0)
 }
 
-func TestASteadyShareOfEmptyLookupsIsNoScanButARiseIs(t *testing.T) {
-	l := newTimeline()
-	every(0, 30*second, 1000, func(at time.Duration, i int) { l.query(at, i%20, productQuery, fmt.Sprint(i), int32(min(i%30, 1))) })
-	quiet(t, l.play(t, true))
-	every(15*second, 22*second, 200, func(at time.Duration, i int) { l.query(at, 1, productQuery, fmt.Sprint(900000+i), 0) })
-	near(t, "start", only(t, l.play(t, true), report.Penetration).Start, 15*second, second)
+func TestASteadyShareOfEmptyLookupsIsStandingAndARiseIsCountedAboveIt(t *testing.T) {
+	t.Parallel()
+	for _, wholeSeconds := range []bool{false, true} {
+		l := newTimeline()
+		l.wholeSeconds = wholeSeconds
+		lookup := func(at time.Duration, i int) { l.query(at, i%20, productQuery, fmt.Sprint(at), int32(min(i%10, 1))) }
+		every(700*milli, 40*second, 600, lookup)
+		every(8*second, 13*second, 1200, lookup) // the traffic trebles
+		r := l.play(t, true)
+		if in := only(t, r, report.Penetration); !in.Standing || slices.ContainsFunc(r.Totals, func(k report.KindTotal) bool { return k.Incidents > 0 }) {
+			t.Errorf("got %+v, and the totals %+v", in, r.Totals)
+		}
+		every(25*second, 32*second, 200, func(at time.Duration, i int) { l.query(at, 1, productQuery, fmt.Sprint(900000+i), 0) })
+		r = l.play(t, true)
+		r.Incidents = slices.DeleteFunc(r.Incidents, func(in report.Incident) bool { return in.Standing })
+		in := only(t, r, report.Penetration)
+		near(t, "start", in.Start, 25*second, second)
+		near(t, "end", in.End, 32*second, 1500*milli)
+		if in.OriginLoads < 1150 || in.OriginLoads > 1500 || in.DatabaseLoads != in.OriginLoads {
+			t.Errorf("got %d loads, %d in the database, want about 1400", in.OriginLoads, in.DatabaseLoads)
+		}
+	}
 }
 
 func TestAWaveIsNotTakenForAClockThatIsOffByTheTTL(t *testing.T) {

@@ -11,6 +11,8 @@ import (
 type OriginLog interface {
 	// NoteMiss takes in the ids of a key that has missed.
 	NoteMiss(MissedKey)
+	// Literal picks, from the ids of a key, the one that its query is likeliest to hold.
+	Literal(p *Pattern, ids []uint64) uint64
 	// Awaits reports whether a lookup with no fill should wait for the log, and Clears whether it is known not to have been a load.
 	Awaits(*Lookup) bool
 	Clears(*Lookup) bool

@@ -105,10 +105,8 @@ func (m *Model) hold(k *Key, p *Pattern, e *collector.Event, nullFill bool) {
 	if u := &p.usage; !nullFill && (u.proven || u.allHit || u.hitsUnseen || m.log.OriginLog != nil) {
 		l.id = keyshape.ID(m.batch.Key(e))
 		m.markers.misses.note(sighting{id: l.id, at: m.Now, pattern: p.ID})
-		if l.Literal = l.id; m.log.idSpace != 0 {
-			var ids [keyshape.MaxIDs]uint64
-			m.literalIDs(ids[:0], e)
-			l.Literal = ids[0]
+		if m.log.OriginLog != nil {
+			l.Literal = m.log.Literal(p, m.literalIDs(m.log.ids[:0], e))
 		}
 	}
 	k.marks |= missPending

@@ -8,28 +8,45 @@ import (
 
 const (
 	idSlots = 1 << 16
-	// idWays is the number of places that an id may have. With one, ids that met by chance would lose
-	// statements, and counts would depend on how literals were hashed.
-	idWays = 4
+	// An id has several places. With one, ids that met by chance would lose statements, and counts would depend on how literals
+	// were hashed. Misses have more, as the keys of several patterns may hold the same id.
+	readWays, missWays = 4, 8
+	maxKeptLiterals    = 1 << 18
 )
 
 // idIndex remembers the ids in the keys that missed, and those in the statements that read.
 type idIndex struct {
-	misses *[idSlots]missedID
+	misses *[idSlots / missWays]missBucket
 	reads  *[idSlots]readID
+	// literals is a ring of those of the latest statements.
+	literals      *[maxKeptLiterals]uint64
+	literalsAdded uint64
 }
 
+// missBucket is a small ring. Its ids lie together, so that a search that finds nothing reads little memory.
+type missBucket struct {
+	ids     [missWays]uint64
+	oldest  int
+	entries [missWays]missedID
+}
+
+// missedID is one id in one absence of a key.
 type missedID struct {
-	id            uint64
 	first, last   Time
-	pattern       model.Handle[model.Pattern]
 	key           uint64
-	misses, votes uint32
 	votedOn       Time
-	// answeredBy is the last query that was matched with it.
-	answeredBy model.Handle[query]
-	// filled is true once the key has been filled with data.
-	filled bool
+	pattern       model.Handle[model.Pattern]
+	misses, votes uint32
+	// answeredBy is a Bloom filter of the queries that were matched with it.
+	answeredBy uint32
+	// tookMicros is the time from the miss to its fill.
+	tookMicros uint32
+	// place is the id's position among those of the key.
+	place uint8
+	// literal is true if it is the one that the pattern's query is known to hold.
+	literal bool
+	// filled is true once the key has been filled with data, and logged once that has been counted as a fill that the log has.
+	filled, logged bool
 	// explained is true once a statement has come by the time that the known skew gives for it.
 	explained bool
 }
@@ -43,23 +60,46 @@ type readID struct {
 	foundRows    bool
 }
 
-// miss returns what is known of id. Failing that, it returns the place to give it, which holds another id.
-func (ix *idIndex) miss(id uint64) *missedID {
-	ways := ix.misses[id%idSlots&^(idWays-1):][:idWays]
-	oldest := &ways[0]
-	for i := range ways {
-		if m := &ways[i]; m.id == id {
-			return m
-		} else if m.last < oldest.last {
-			oldest = m
-		}
+// addMiss returns an entry for id, in place of the oldest near it.
+func (ix *idIndex) addMiss(id uint64) *missedID {
+	if ix.misses == nil {
+		ix.misses = new([idSlots / missWays]missBucket)
 	}
-	return oldest
+	b := &ix.misses[id%uint64(len(ix.misses))]
+	i := b.oldest
+	b.ids[i], b.oldest = id, (i+1)%missWays
+	return &b.entries[i]
 }
 
-// read is to reads what miss is to misses.
+// eachMiss visits the entries of id, oldest first.
+func (ix *idIndex) eachMiss(id uint64, visit func(*missedID)) {
+	if ix.misses == nil || id == 0 {
+		return
+	}
+	b := &ix.misses[id%uint64(len(ix.misses))]
+	for n := range missWays {
+		if i := (b.oldest + n) % missWays; b.ids[i] == id {
+			visit(&b.entries[i])
+		}
+	}
+}
+
+// latestMiss returns the newest entry of id, or nil. A key other than zero narrows the search.
+func (ix *idIndex) latestMiss(id, key uint64) (latest *missedID) {
+	ix.eachMiss(id, func(m *missedID) {
+		if key == 0 || m.key == key {
+			latest = m
+		}
+	})
+	return latest
+}
+
+// read returns what is known of id. Failing that, it returns the place to give it, which holds another id.
 func (ix *idIndex) read(id uint64) *readID {
-	ways := ix.reads[id%idSlots&^(idWays-1):][:idWays]
+	if ix.reads == nil {
+		ix.reads = new([idSlots]readID)
+	}
+	ways := ix.reads[id%idSlots&^(readWays-1):][:readWays]
 	oldest := &ways[0]
 	for i := range ways {
 		if r := &ways[i]; r.id == id {
@@ -71,16 +111,7 @@ func (ix *idIndex) read(id uint64) *readID {
 	return oldest
 }
 
-// knownMiss and knownRead return nil for an id that is not there.
-func (ix *idIndex) knownMiss(id uint64) *missedID {
-	if ix.misses != nil && id != 0 {
-		if m := ix.miss(id); m.id == id {
-			return m
-		}
-	}
-	return nil
-}
-
+// knownRead returns nil for an id that is not there.
 func (ix *idIndex) knownRead(id uint64) *readID {
 	if ix.reads != nil && id != 0 {
 		if r := ix.read(id); r.id == id {
@@ -88,4 +119,23 @@ func (ix *idIndex) knownRead(id uint64) *readID {
 		}
 	}
 	return nil
+}
+
+func (ix *idIndex) keepLiterals(s *statement, literals []uint64) {
+	if ix.literals == nil {
+		ix.literals = new([maxKeptLiterals]uint64)
+	}
+	if room := maxKeptLiterals - ix.literalsAdded%maxKeptLiterals; room < uint64(len(literals)) {
+		ix.literalsAdded += room
+	}
+	s.firstLiteral = ix.literalsAdded
+	ix.literalsAdded += uint64(copy(ix.literals[s.firstLiteral%maxKeptLiterals:], literals))
+}
+
+// literalsOf returns none once they have been overwritten.
+func (ix *idIndex) literalsOf(s *statement) []uint64 {
+	if ix.literals == nil || ix.literalsAdded-s.firstLiteral > maxKeptLiterals {
+		return nil
+	}
+	return ix.literals[s.firstLiteral%maxKeptLiterals:][:s.literals]
 }

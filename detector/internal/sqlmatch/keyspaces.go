@@ -11,23 +11,34 @@ import (
 // log alone. It must leave out the statements that any of them can account for.
 
 // siblingExplains reports whether a statement is the load of a key in another keyspace.
-func (l *Log) siblingExplains(s *statement, q *query) bool {
+func (l *Log) siblingExplains(s *statement, q *query, literals []uint64) bool {
 	return slices.ContainsFunc(l.keyspaces(), func(other *Log) bool {
 		if other == l {
 			return false
 		}
-		missed, _ := other.missOf(s)
 		theirs := other.queries.byHash[q.Hash]
-		return missed != nil || theirs != nil && theirs.loads != nil
+		return len(other.matchesOf(s, literals)) > 0 || theirs != nil && theirs.loads != nil
 	})
 }
 
-// isAttributed reports whether an incident in the cache accounts for a query's statements at the given time.
-func (l *Log) isAttributed(q *query, at Time) bool {
+// siblingsShare returns the part of a query's executions that answer misses in the other keyspaces.
+func (l *Log) siblingsShare(q *query) (share float64) {
+	for _, other := range l.keyspaces() {
+		if theirs := other.queries.byHash[q.Hash]; other != l && theirs != nil {
+			share += theirs.suitors.share
+		}
+	}
+	return share
+}
+
+// isAttributed reports whether an incident in the cache accounts for a query's statements at the given time: one that
+// names the query, or one of that time that alsoBy accepts.
+func (l *Log) isAttributed(q *query, at Time, alsoBy func(*attribution) bool) bool {
 	return slices.ContainsFunc(l.keyspaces(), func(l *Log) bool {
 		return slices.ContainsFunc(l.attributions, func(a *attribution) bool {
 			in, at := a.incident, at.Add(-l.skew.offset)
-			return a.query != nil && a.query.Hash == q.Hash && at >= in.Began.Add(-sameIncident) && (in.Ended == 0 || at <= in.Ended.Add(sameIncident))
+			return at >= in.Began.Add(-sameIncident) && (in.Ended == 0 || at <= in.Ended.Add(sameIncident)) &&
+				(a.query != nil && a.query.Hash == q.Hash || alsoBy(a))
 		})
 	})
 }

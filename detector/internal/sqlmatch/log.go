@@ -18,8 +18,6 @@ type Time = eventtime.Time
 const (
 	step              = eventtime.Step
 	maxKeptStatements = 1 << 16
-	// keptLiterals is how many of a statement's literals stay with it once it has been indexed.
-	keptLiterals = 3
 	// logDelay is how long after its time a statement is judged, so that its miss has been seen.
 	logDelay = 1250 * time.Millisecond
 	// Weights are whole numbers, so in a log that is sampled lightly most are 1. It passes for whole only
@@ -38,14 +36,17 @@ type statement struct {
 	at           Time
 	query        model.Handle[query]
 	args         uint64
-	literals     [keptLiterals]uint64
+	firstLiteral uint64
 	duration     time.Duration
 	conn         uint32
 	weight       uint32
 	rows         int32
+	literals     uint8
 	wholeSeconds bool
 	// ofCache is true once it is known to be the load of a key that missed.
 	ofCache, judged bool
+	// tried and credited are true once it has counted against its query's links, and for them.
+	tried, credited bool
 }
 
 // slack is how much later than at it may have begun.
@@ -67,9 +68,9 @@ type Log struct {
 	// present is true once a source has said that it reads a log.
 	present bool
 	// alone is true when there is no Redis traffic beside it.
-	alone      bool
-	statements uint64
-	queries    queryTable
+	alone             bool
+	statements, reads uint64
+	queries           queryTable
 	// ring holds the latest statements. Those from judged on wait for Redis's time to catch up.
 	ring          []statement
 	judged, added uint64
@@ -78,12 +79,18 @@ type Log struct {
 	// lag is how late statements have lately come.
 	lag        time.Duration
 	countsRows bool
+	// wholeSeconds is true if the latest statement had no finer time.
+	wholeSeconds bool
 	// sampledFor is the number of statements for which it still counts as sampled.
 	sampledFor int
 	// echoed is true when another keyspace gives the verdicts that rest on the log alone.
 	echoed bool
 
-	ids          idIndex
+	ids     idIndex
+	matches []match
+	timing  timing
+	// linksChanged is true when there is evidence that reviewLinks has not seen.
+	linksChanged bool
 	links        model.PerPattern[link]
 	skew         logSkew
 	attributions []*attribution
@@ -121,6 +128,7 @@ func (l *Log) Observe(batch *collector.Batch) {
 			l.statements++
 			q.count(from)
 		}
+		l.wholeSeconds = from.WholeSeconds
 		l.countsRows = l.countsRows || from.Rows >= 0
 		if !l.isTimely(from.Time, batch.Statements[min(i+1, len(batch.Statements)-1)].Time) {
 			continue
@@ -158,7 +166,8 @@ func (l *Log) keepStatement(from *collector.Statement, q *query, literals []uint
 		at: from.Time, query: q.id, args: from.Args, duration: from.Duration, conn: from.Conn,
 		weight: from.Weight, rows: from.Rows, wholeSeconds: from.WholeSeconds,
 	}
-	copy(s.literals[:], literals)
+	s.literals = uint8(len(literals))
+	l.reads += uint64(s.weight)
 	if l.alone { // there is no miss to wait for
 		l.judgeStatement(&s)
 		return
@@ -193,20 +202,42 @@ func (l *Log) judgeStatement(s *statement) {
 	}
 	if s.judged = true; !again {
 		q.recent.Add(s.at, uint64(s.weight))
-		if q.judged++; q.judged == 1 {
+		if q.since == 0 {
+			q.since = s.at
 			l.applyStatedLinks(q)
 		}
 	}
-	missed := l.matchStatement(s, q)
+	literals := l.ids.literalsOf(s)
+	matches := l.matchesOf(s, literals)
 	for _, a := range l.attributions {
-		a.consider(s, q, missed, l.skew)
+		a.consider(s, q, literals, matches, l.skew)
 	}
+	s.ofCache = len(matches) > 0 || q.loads != nil
+	l.learnLinks(s, q, matches)
 	if !l.echoed && !again && !q.muted {
-		s.ofCache = s.ofCache || l.siblingExplains(s, q)
+		s.ofCache = s.ofCache || l.siblingExplains(s, q, literals)
 		l.watchRuns(s, q)
 		l.watchEmptyLookups(s, q)
 	}
 }
+
+// learnLinks weighs a statement from the time in which the cache was watched. It uses up the matches.
+func (l *Log) learnLinks(s *statement, q *query, matches []match) {
+	at, m := s.at.Add(-l.skew.offset), l.model
+	if watched := !l.alone && at >= m.Since.Add(-s.slack()) && at <= m.Now; s.credited || !watched && len(matches) == 0 {
+		return
+	}
+	if !s.tried {
+		q.tried++
+		l.countStrays(s, q, matches)
+		l.creditTiming(s, q, matches)
+	}
+	s.tried, s.credited, l.linksChanged = true, len(matches) > 0, true
+	l.creditIDs(s, q, matches)
+}
+
+// slack is that of the latest statement.
+func (l *Log) slack() time.Duration { return (&statement{wholeSeconds: l.wholeSeconds}).slack() }
 
 // logTime returns how far the log is likely to be complete, by its own clock.
 func (l *Log) logTime() Time {
@@ -214,11 +245,15 @@ func (l *Log) logTime() Time {
 }
 
 // Review is for every tick.
-func (l *Log) Review() {
+func (l *Log) Review(at Time) {
 	if !l.present {
 		return
 	}
 	l.judgeStatements()
+	if l.linksChanged && l.model.Every(reviewEvery, at) {
+		l.linksChanged = false
+		l.reviewLinks()
+	}
 	l.ReviewAttributions()
 	judgedTo := min(l.logTime(), l.model.Now.Add(l.skew.offset-logDelay))
 	l.reviewRuns(judgedTo)
@@ -227,15 +262,15 @@ func (l *Log) Review() {
 
 // Busy reports whether Review has work to do.
 func (l *Log) Busy() bool {
-	return l.judged != l.added || len(l.runs.surging) > 0 || len(l.queries.scanned) > 0
+	return l.judged != l.added || l.linksChanged || len(l.runs.surging) > 0 || len(l.queries.scanned) > 0
 }
 
 // ForgetTimes drops all that was measured against a clock that has been restarted.
 func (l *Log) ForgetTimes() {
 	l.judged, l.added, l.latest, l.lag = 0, 0, 0, 0
-	l.ids, l.skew, l.attributions, l.runs = idIndex{}, logSkew{}, nil, runTable{}
+	l.ids, l.timing, l.skew, l.attributions, l.runs = idIndex{}, timing{}, logSkew{}, nil, runTable{}
 	for _, q := range l.queries.byHash {
-		q.recent, q.empty, q.lastEmptyRun = eventtime.Series{}, emptyLookups{}, 0
+		q.recent, q.strays, q.empty, q.since = eventtime.Series{}, eventtime.Series{}, emptyLookups{}, 0
 	}
 	for p := range l.model.Patterns() {
 		l.links.Of(p).loggedFills = eventtime.Series{}

@@ -30,16 +30,19 @@ type query struct {
 	muted, housekeeping bool
 	executions, noRows  uint64
 	spent               time.Duration
-	// recent counts its executions by the log's clock, and judged counts all that were.
-	recent  eventtime.Series
-	judged  uint64
-	indexed uint64
+	// recent counts its executions by the log's clock, and strays those that answered no known miss.
+	recent, strays eventtime.Series
+	// spareLiterals is the fewest of its literals that have been no key's id.
+	spareLiterals uint8
+	// tried counts its executions while the cache was watched.
+	tried, indexed uint64
+	// since is when it was first judged.
+	since   Time
+	suitors suitors
 	skew    skewVote
 	// loads is the pattern that it loads, if that has been learned.
 	loads *model.Pattern
-	// lastEmptyRun is when its lookups last stopped finding nothing at some rate.
-	lastEmptyRun Time
-	empty        emptyLookups
+	empty emptyLookups
 }
 
 func (q *query) count(s *collector.Statement) {

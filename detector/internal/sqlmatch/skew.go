@@ -53,7 +53,11 @@ func (l *Log) voteSkew(m *missedID, r *readID) {
 	default:
 		v.lead--
 	}
-	if v.lead < min(max(q.indexed/leadShare, fewestVotes), enoughVotes) || (v.ahead-l.skew.offset).Abs() <= play {
+	need := min(max(q.indexed/leadShare, fewestVotes), enoughVotes)
+	if r.slack > 0 && v.ahead.Abs() <= play+r.slack { // whole seconds agree that well by chance
+		need = enoughVotes
+	}
+	if v.lead < need || (v.ahead-l.skew.offset).Abs() <= play {
 		return
 	}
 	if l.skew.offset, l.lag = v.ahead.Round(step/2), 0; v.ahead.Abs() <= play {

@@ -1,17 +1,21 @@
 package sqlmatch
 
 import (
+	"cmp"
+	"math"
 	"math/bits"
 	"slices"
 	"time"
 
+	"github.com/drover/drover/detector/internal/eventtime"
 	"github.com/drover/drover/detector/internal/model"
 	"github.com/drover/drover/report"
 )
 
 // A cache inside the application never shows in Redis. When one of its entries expires, the
 // database gets the same statement with the same arguments from many connections at once, and then
-// no more. Polling is told from that by going on.
+// no more. Polling is told from that by going on. A query that is run for each request is told by having run just before, or by
+// rising with the rest of the traffic.
 
 const (
 	runSlots  = 1 << 13
@@ -26,6 +30,12 @@ const (
 	surgeFactor = 8
 	// A pause of runGap ends a run that is no surge. An execution after strayGaps mean gaps is no part of a surge.
 	runGap, strayGaps = 500 * time.Millisecond, 20
+	// lateSpan is how far back a statement's own executions, and the traffic's usual rate, are taken from.
+	lateSpan = 10 * time.Second
+	// Traffic has risen at trafficRise times its usual rate.
+	trafficRise = 1.5
+	// Two counts of loads that are within a quarter of each other are of the same requests.
+	sameCount = 4
 	// A run of more than fewRepeats keeps its slot.
 	fewRepeats = 2
 	// These choose one of 64 bits for a connection.
@@ -38,6 +48,8 @@ type queryRun struct {
 	// since is when it was first seen, and outside counts its executions that were in no stampede.
 	since   Time
 	outside uint64
+	// lately is the same, but halves with every half of lateSpan.
+	lately float64
 	// The current run.
 	first, last    Time
 	count, ofCache uint64
@@ -59,11 +71,15 @@ type queryRun struct {
 type runTable struct {
 	slots   *[runSlots]queryRun
 	surging []*queryRun
+	// traffic counts the reads but for those in sudden runs, from since on.
+	traffic eventtime.Series
+	since   Time
 }
 
 func (l *Log) watchRuns(s *statement, q *query) {
 	t := &l.runs
-	if s.args == 0 || q.Hash == 0 {
+	if t.since = cmp.Or(t.since, s.at); s.args == 0 || q.Hash == 0 {
+		t.traffic.Add(s.at, uint64(s.weight))
 		return
 	}
 	if t.slots == nil {
@@ -75,7 +91,7 @@ func (l *Log) watchRuns(s *statement, q *query) {
 		if r.surging || s.at.Sub(r.last) < surgeOnset && r.count > fewRepeats {
 			return
 		}
-		*r = queryRun{hash: hash, since: s.at, bare: s.literals[0] == 0}
+		*r = queryRun{hash: hash, since: s.at, bare: s.literals == 0}
 	}
 	r.query = q.id // it may have left the table and come back
 	if r.surging && l.surgeIsOver(r, s.at) {
@@ -86,10 +102,14 @@ func (l *Log) watchRuns(s *statement, q *query) {
 	}
 	if !r.surging && (r.count == 0 || s.at.Sub(r.first) > surgeOnset || s.at.Sub(r.last) > runGap+s.slack()) {
 		r.outside += r.count
+		r.lately = (r.lately + float64(r.count)) * math.Exp2(-2*max(s.at.Sub(r.last), s.at.Sub(r.first)/2, 0).Seconds()/lateSpan.Seconds())
 		r.first, r.count, r.ofCache, r.conns, r.spent = s.at, 0, 0, 0, 0
 	}
 	weight := uint64(s.weight)
 	r.count, r.spent, r.conns = r.count+weight, r.spent+s.duration*time.Duration(weight), r.conns|1<<(s.conn*goldenRatio>>connectionShift)
+	if r.count <= fewRepeats*weight || r.lately > fewRepeats {
+		t.traffic.Add(s.at, weight)
+	}
 	if s.ofCache {
 		r.ofCache += weight
 	}
@@ -119,6 +139,20 @@ func (l *Log) reviewRuns(logTime Time) {
 	}
 }
 
+// followsTraffic reports whether a surge is that of a statement which no cache covers.
+func (l *Log) followsTraffic(r *queryRun, each time.Duration) bool {
+	t, count := &l.runs, float64(r.count)
+	if each > 0 && r.last.Sub(r.first) > surgeOnset+2*each+l.slack() || 2*r.lately >= count {
+		return true
+	}
+	rose := func(counts eventtime.Counts, since Time, ahead time.Duration) bool {
+		from, to := eventtime.Floor(r.first.Add(-ahead), step), eventtime.Floor(r.last.Add(max(step, l.slack())-ahead), step)
+		n, usual := float64(counts.Sum(from, to)), eventtime.Rate(counts, max(from.Add(-lateSpan), since), from, step)*to.Sub(from).Seconds()
+		return from.Sub(since) >= time.Second && n >= trafficRise*usual && n >= usual+count
+	}
+	return rose(&t.traffic, t.since, 0) || rose(&l.model.History.Reads, l.model.Since, l.skew.offset)
+}
+
 func (l *Log) endSurge(r *queryRun) {
 	l.runs.surging = slices.DeleteFunc(l.runs.surging, func(other *queryRun) bool { return other == r })
 	lasted := r.last.Sub(r.first)
@@ -129,7 +163,21 @@ func (l *Log) endSurge(r *queryRun) {
 		return
 	}
 	count, q := r.count, l.queries.Get(r.query)
-	if r.count = 0; q == nil || 2*r.ofCache >= count || l.isAttributed(q, r.first) {
+	// The loads of a stampede all begin before the first has ended.
+	each := r.spent / time.Duration(max(count, 1))
+	overlap := each >= quickStatement && lasted <= 2*each+l.slack()
+	if !overlap && l.followsTraffic(r, each) {
+		r.outside, r.lately, r.count = r.outside+count, r.lately+float64(count), 0
+		return
+	}
+	if r.count = 0; q == nil || 2*r.ofCache >= count || l.isAttributed(q, r.first, func(a *attribution) bool {
+		// A load may run several queries, and the cache's incident names only one.
+		in := a.incident
+		if in.Kind == report.Stampede {
+			return max(count, in.SeenLoads()) <= min(count, in.SeenLoads())+count/sameCount
+		}
+		return in.Kind == report.Avalanche || !overlap && in.Kind == report.SynchronizedExpiry
+	}) {
 		return
 	}
 	before := r.before

@@ -31,21 +31,6 @@ func (l *Log) AddTo(r *report.Report) {
 	}
 }
 
-func (l *Log) isPartial() bool {
-	for p := range l.model.Patterns() {
-		// Keys that hide their ids match no statement, though the log may be whole.
-		k := l.links.Of(p)
-		if hidesIDs := k.query != nil && len(k.candidates) == 0; k.judged && !k.whole && !hidesIDs && p.IsCache() {
-			return true
-		}
-	}
-	// A pattern of a few keys has too few fills to judge by, but its stampedes tell.
-	return l.sampled() || slices.ContainsFunc(l.attributions, func(a *attribution) bool {
-		in := a.incident
-		return in.Kind == report.Stampede && in.Ended != 0 && l.logHas(in.Ended.Add(logDelay+step)) && 2*in.DatabaseLoads < in.SeenLoads()
-	})
-}
-
 // Alone reports whether a log is read, and nothing of Redis.
 func (l *Log) Alone() bool { return l.present && l.model.Sources.OnlyLogs() }
 

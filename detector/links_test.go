@@ -260,3 +260,31 @@ func TestALogLosesNoScanThatReachedTheDatabase(t *testing.T) {
 		})
 	}
 }
+
+func TestTheLogAddsNoStandingLookupsToAScan(t *testing.T) {
+	t.Parallel()
+	l := newTimeline()
+	absent := func(at time.Duration, worker, id int) {
+		l.miss(at, worker, fmt.Sprint("hotel:", id))
+		l.slowQuery(at+milli, worker, hotelQuery, fmt.Sprint(id), 0, milli)
+	}
+	every(0, 30*second, 120, func(at time.Duration, i int) {
+		l.loggedLoad(at, i, fmt.Sprint("hotel:", i), hotelQuery, fmt.Sprint(i))
+		absent(at, i, 100000+i*7919%90000)
+	})
+	every(15*second, 21*second, 300, func(at time.Duration, i int) { absent(at, i, 500000+i*7919%90000) })
+	r := l.play(t, true)
+	r.Incidents = slices.DeleteFunc(r.Incidents, func(in report.Incident) bool { return in.Standing && in.Pattern != "" })
+	if in := only(t, r, report.Penetration); in.OriginLoads < 1650 || in.OriginLoads > 1950 || in.DatabaseLoads < 1650 || in.DatabaseLoads > 1950 {
+		t.Errorf("got %d loads, %d in the database, want 1800", in.OriginLoads, in.DatabaseLoads)
+	}
+}
+
+func TestAShortLogOfEmptyLookupsShowsThemAsStanding(t *testing.T) {
+	t.Parallel()
+	l := newTimeline()
+	every(0, 3500*milli, 70, func(at time.Duration, i int) { l.query(at, i, roomQuery, fmt.Sprint(i), 0) })
+	if in := only(t, l.play(t, true), report.Penetration); !in.Standing || in.OriginLoads != 245 {
+		t.Errorf("got %+v", in)
+	}
+}

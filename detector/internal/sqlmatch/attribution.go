@@ -39,6 +39,8 @@ type attribution struct {
 	query *query
 	// byID is true if ids show that, and alone if no other query comes near.
 	byID, alone bool
+	// amidOthers is true if the pattern has absent ids that are not the incident's, which ids do not tell from its own.
+	amidOthers bool
 	// settled is true once the log has had time to show all of the incident.
 	settled bool
 	bill    bill
@@ -88,6 +90,10 @@ func (l *Log) beginAttribution(in *incident.Incident) {
 		return
 	}
 	a := &attribution{incident: in}
+	if p := in.Subject; in.Kind == report.Penetration {
+		absent := eventtime.Rate(&p.History.Absent, max(in.Began.Add(-usualSpan), p.WatchedSince()), in.Began, time.Second)
+		a.amidOthers = in.Standing || absent >= p.Thresholds.ScanRate/ebbShare
+	}
 	l.attributions = append(l.attributions[max(len(l.attributions)+1-maxAttributions, 0):], a)
 	l.reconsider(a)
 	l.attribute(a)
@@ -280,6 +286,9 @@ func (l *Log) attribute(a *attribution) {
 	c := cost{sh.matched, sh.matchedSpent}
 	if !byID {
 		c = sh.extra(span)
+	}
+	if a.amidOthers && c.loads > in.SeenLoads() {
+		c = cost{in.SeenLoads(), time.Duration(float64(c.spent) * float64(in.SeenLoads()) / float64(c.loads))}
 	}
 	l.charge(in, &a.bill, c)
 	if a.query != sh.query {

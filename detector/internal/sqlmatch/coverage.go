@@ -68,7 +68,7 @@ func (l *Log) isPartial() bool {
 			if k.lacking && k.sole && k.numbered && l.answersFew(k) {
 				return true
 			}
-			covered = covered || k.query != nil && !(k.lacking && k.sole)
+			covered = covered || k.query != nil && (!k.lacking || !k.sole)
 			uncovered = uncovered || k.lacking && k.numbered && k.query == nil && !l.model.IDsUnmatchable()
 			fills += p.Fills()
 		}

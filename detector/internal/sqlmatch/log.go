@@ -269,6 +269,7 @@ func (l *Log) Busy() bool {
 func (l *Log) ForgetTimes() {
 	l.judged, l.added, l.latest, l.lag = 0, 0, 0, 0
 	l.ids, l.timing, l.skew, l.attributions, l.runs = idIndex{}, timing{}, logSkew{}, nil, runTable{}
+	l.queries.scanned = nil
 	for _, q := range l.queries.byHash {
 		q.recent, q.strays, q.empty, q.since = eventtime.Series{}, eventtime.Series{}, emptyLookups{}, 0
 	}

@@ -117,7 +117,11 @@ func (l *Log) learnLevel(q *query, to Time) {
 	if e.scan != nil {
 		e.level, start = normal.Since(eventtime.Rate(&e.counts, to.Add(-lateSpan), to, step), normal.Linger), to
 	}
-	for e.learnedTo = max(e.learnedTo, to.Add(-normal.Linger)); to.Sub(e.learnedTo) >= thresholds.ScanFor+time.Second; {
+	wait := thresholds.ScanFor
+	if l.model.Ending && !e.level.Known() && to.Sub(e.first) >= wait-time.Second { // a short log has nothing more to tell
+		wait = 0
+	}
+	for e.learnedTo = max(e.learnedTo, to.Add(-normal.Linger)); to.Sub(e.learnedTo) >= wait+time.Second; {
 		e.learnedTo = e.learnedTo.Add(time.Second)
 		empty := float64(eventtime.LastSecond(&e.counts, e.learnedTo))
 		e.level.Learn(empty, e.standing != nil)

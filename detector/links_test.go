@@ -3,6 +3,7 @@ package detector_test
 import (
 	"fmt"
 	"maps"
+	"math"
 	"math/rand/v2"
 	"net/url"
 	"slices"
@@ -273,10 +274,16 @@ func TestTheLogAddsNoStandingLookupsToAScan(t *testing.T) {
 		absent(at, i, 100000+i*7919%90000)
 	})
 	every(15*second, 21*second, 300, func(at time.Duration, i int) { absent(at, i, 500000+i*7919%90000) })
-	r := l.play(t, true)
-	r.Incidents = slices.DeleteFunc(r.Incidents, func(in report.Incident) bool { return in.Standing && in.Pattern != "" })
-	if in := only(t, r, report.Penetration); in.OriginLoads < 1650 || in.OriginLoads > 1950 || in.DatabaseLoads < 1650 || in.DatabaseLoads > 1950 {
-		t.Errorf("got %d loads, %d in the database, want 1800", in.OriginLoads, in.DatabaseLoads)
+	with := l.play(t, true).Incidents
+	l.log = nil
+	without := l.play(t, true).Incidents
+	if len(with) != 2 || len(without) != 2 {
+		t.Fatalf("got %+v with the log, and %+v without", with, without)
+	}
+	for i, in := range with {
+		if want := float64(without[i].OriginLoads); math.Abs(float64(in.OriginLoads)-want) > want/20 || math.Abs(float64(in.DatabaseLoads)-want) > want/10 {
+			t.Errorf("got %d loads, %d in the database, want %v", in.OriginLoads, in.DatabaseLoads, want)
+		}
 	}
 }
 

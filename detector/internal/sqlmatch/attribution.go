@@ -287,8 +287,8 @@ func (l *Log) attribute(a *attribution) {
 	if !byID {
 		c = sh.extra(span)
 	}
-	if a.amidOthers && c.loads > in.SeenLoads() {
-		c = cost{in.SeenLoads(), time.Duration(float64(c.spent) * float64(in.SeenLoads()) / float64(c.loads))}
+	if a.amidOthers && c.loads > in.OriginLoads {
+		c = cost{in.OriginLoads, time.Duration(float64(c.spent) * float64(in.OriginLoads) / float64(c.loads))}
 	}
 	l.charge(in, &a.bill, c)
 	if a.query != sh.query {

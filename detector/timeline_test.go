@@ -36,6 +36,8 @@ type timeline struct {
 	skewUntil time.Duration
 	// heavyEvery, if set, gives one statement in so many a weight of 2, as in a log that is sampled lightly.
 	heavyEvery int
+	// connections is the number that the clients share, if not 24.
+	connections int
 	// config is the default one unless the test changes it.
 	config detector.Config
 }
@@ -54,11 +56,18 @@ func notice(event, key string) string {
 	return fmt.Sprintf("*4\r\n$8\r\npmessage\r\n$16\r\n__keyevent@*__:*\r\n$%d\r\n%s\r\n$%d\r\n%s\r\n", len(channel), channel, len(key), key)
 }
 
-// send adds a command from one of six hosts.
+// stranger is a client on a host of its own.
+const stranger, strangersHost = -1, "10.0.0.66"
+
+// send adds a command from one of six hosts, or from the stranger.
 func (l *timeline) send(at time.Duration, client int, args ...string) {
 	t := epoch.Add(at)
 	var b strings.Builder
-	fmt.Fprintf(&b, "+%d.%06d [0 10.0.0.%d:%d]", t.Unix(), t.Nanosecond()/1000, 1+client%6, 40000+client%24)
+	address := fmt.Sprintf("10.0.0.%d:%d", 1+client%6, 40000+client%cmp.Or(l.connections, 24))
+	if client == stranger {
+		address = strangersHost + ":50000"
+	}
+	fmt.Fprintf(&b, "+%d.%06d [0 %s]", t.Unix(), t.Nanosecond()/1000, address)
 	for _, arg := range args {
 		fmt.Fprintf(&b, " %q", arg)
 	}

@@ -26,8 +26,6 @@ const (
 	priorKeys = 2
 	// Expired keys that are a quarter of the surge make it a wave's.
 	waveShare = 4
-	// Stale values are stored again by leastRewriters connections or more. One is a job.
-	leastRewriters = 2
 	// A surge is first looked for from roughLead ago.
 	roughLead = 2 * time.Second
 )
@@ -105,6 +103,9 @@ func (j *Judge) lookForSurge(s *surge, p *model.Pattern, at eventtime.Time) {
 	all := j.riseOf(p, &l.Keys, &l.Loads, from, at)
 	// On a sampled server every first miss is taken for a load, those of absent ids too.
 	filled := !m.Sampling() || p.FillsFollow() && at.Sub(all.start) >= sampledDelay
+	if !m.Sources.SeeMisses() && 2*float64(l.Vanished.Sum(all.start, at)) > all.count && l.RewrittenByJob() {
+		return
+	}
 	deleted := float64(l.Deleted.Sum(all.start, at))
 	if trigger, purged := j.purge(p, &all, at); (purged && filled || 2*deleted >= all.count-all.calm*at.Sub(all.start).Seconds()) &&
 		j.reaches(p, &all, all.calm, surgeFactor, needed, at) {
@@ -115,7 +116,7 @@ func (j *Judge) lookForSurge(s *surge, p *model.Pattern, at eventtime.Time) {
 		j.openSurge(s, p, all, report.CauseInvalidation, bump, at)
 		return
 	}
-	if l.Rewriters.AtLeast() >= leastRewriters {
+	if !l.RewrittenByJob() {
 		stale := j.riseOf(p, &l.Stale, eventtime.Both(&l.Rewrites, &l.Loads), from, at)
 		if bump, found := j.bump(p, &stale, at); found && j.reaches(p, &stale, stale.usual, bumpFactor, needed, at) {
 			j.openSurge(s, p, stale, report.CauseInvalidation, bump, at)
@@ -193,9 +194,12 @@ func (j *Judge) openSurge(s *surge, p *model.Pattern, r rise, cause report.Cause
 	}
 	in := j.Incidents.OfPattern(report.Avalanche, p, start)
 	in.Cause, in.Trigger = cause, trigger.Trigger
+	r.usual, _ = p.UsualRate(r.loads, r.start)
+	r.usual = min(r.usual, eventtime.Rate(r.loads, r.start.Add(-step-roughLead), r.start.Add(-step), step))
+	if s.lastEnd != 0 && r.start.Sub(s.lastEnd) < onset { // the tail of the last one is not usual
+		r.usual = min(r.usual, s.rise.usual)
+	}
 	*s = surge{incident: in, rise: r}
-	s.rise.usual, _ = p.UsualRate(r.loads, r.start)
-	s.rise.usual = min(s.rise.usual, eventtime.Rate(r.loads, r.start.Add(-step-roughLead), r.start.Add(-step), step))
 	j.countSurge(s, p, at)
 	if j.Incidents.Open(in); j.Model.Ending {
 		j.followSurge(s, p, at)
@@ -221,7 +225,7 @@ func (j *Judge) followSurge(s *surge, p *model.Pattern, at eventtime.Time) {
 	lost := j.Busy() && j.loss.At > in.Began
 	if again := s.ebb.risesAgain(float64(j.Model.Config.Thresholds.AvalancheKeys)); again || lost {
 		j.Incidents.End(in, at.Add(-step))
-		*s = surge{lastEnd: at.Add(-roughLead)}
+		s.incident, s.lastEnd = nil, at.Add(-roughLead)
 		return
 	}
 	if j.countSurge(s, p, at); in.Trigger.Keys > 0 && at.Sub(in.Began) < onset {
@@ -230,6 +234,6 @@ func (j *Judge) followSurge(s *surge, p *model.Pattern, at eventtime.Time) {
 	}
 	if over || at.Sub(in.Began) >= longest || j.Model.Ending {
 		j.Incidents.End(in, min(at.Add(-s.ebb.calm), p.Losses.Last))
-		*s = surge{lastEnd: at}
+		s.incident, s.lastEnd = nil, at
 	}
 }

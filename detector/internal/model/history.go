@@ -4,7 +4,6 @@ import (
 	"math"
 	"time"
 
-	"github.com/drover/drover/collector"
 	"github.com/drover/drover/detector/internal/eventtime"
 	"github.com/drover/drover/report"
 )
@@ -86,42 +85,6 @@ type Reloads struct {
 	// those that came when a fill was overdue.
 	Missed, Misses, Unanswered Series
 	LastUnanswered             Time
-}
-
-// Losses is the last minute of a pattern's loads that no expiry, eviction or flush is known to have caused.
-type Losses struct {
-	// Keys counts the first fills, but for those of keys that are loaded over and over, and Loads all. Of the first, Deleted counts those of keys that were deleted, and Vanished
-	// those that may have expired.
-	Keys, Loads, Deleted, Vanished Series
-	// Stale counts the keys that a reader found and stored again, and Rewrites all writes to keys that were there.
-	Stale, Rewrites Series
-	// Rewriters holds the connections of those readers since they last paused.
-	Rewriters       Connections
-	Last, lastStale Time
-	// Deletes counts the keys that were deleted, whether or not they were there.
-	Deletes Series
-	Purge   Purge
-}
-
-func (s *Losses) add(l load, now Time) {
-	if s.Loads.add(now, l.count); !l.first || l.again {
-		return
-	}
-	s.Keys.add(now, l.count)
-	if s.Last = now; l.loss == Deleted {
-		s.Deleted.add(now, l.count)
-	} else if l.loss == Vanished {
-		s.Vanished.add(now, l.count)
-	}
-}
-
-func (s *Losses) addStale(e *collector.Event, now Time) {
-	if now.Sub(s.lastStale) > time.Second {
-		s.Rewriters = 0
-	}
-	s.Stale.add(now, uint64(e.Weight))
-	s.Rewriters.add(e.Conn)
-	s.Last, s.lastStale = now, now
 }
 
 func (r *Reloads) add(l load, now Time) {

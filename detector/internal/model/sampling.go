@@ -82,7 +82,8 @@ type fillSample struct {
 func (p *Pattern) LastSampledFill() Time { return p.sample.lastFill }
 
 func (s *fillSample) age(now Time) {
-	memory := 6 * time.Second
+	const usualMemory = 6 * time.Second
+	memory := usualMemory
 	if s.misses+s.fills < 2*wantedSamples { // so few must be gathered for longer
 		memory *= 2
 	}

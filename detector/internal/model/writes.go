@@ -108,6 +108,7 @@ func (m *Model) firstFill(k *Key, p *Pattern, e *collector.Event) {
 		k.unfilled, missedAt = uint8(min(k.waiting-min(e.Weight, k.waiting), math.MaxUint8)), k.waitingSince
 	} else if k.has(wasCached) || k.waiting > 1 && waited > p.FillTimeout() && k.loss != RolledOver {
 		k.loss = Vanished // with no word of the miss, all that is known is that earlier reads led to no fill
+		p.Losses.noteRewriter(e.Conn)
 	}
 	if k.tracked != 0 {
 		if t := m.tracked.at(k); k.loss == Deleted {
@@ -118,7 +119,7 @@ func (m *Model) firstFill(k *Key, p *Pattern, e *collector.Event) {
 	}
 	m.tellLog(k, p, e, missedAt)
 	if e.Class != collector.ClassNull {
-		if (k.Absent() || k.waiting <= fewReaders) && waited <= MaxLoadTime {
+		if (k.Absent() || k.waiting == 1 || k.waiting <= fewReaders && waited <= p.FillTimeout()) && waited <= MaxLoadTime {
 			p.loadTimes.add(waited)
 			k.loadTime = coarsen(waited)
 		}

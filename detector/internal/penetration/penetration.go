@@ -59,7 +59,7 @@ func (j *Judge) count(l *model.Lookup) {
 	if s.flow.learnedTo == 0 {
 		s.flow.begin(m, l.Pattern, l.At)
 	}
-	if s.fresh.add(m, l); s.standing.incident != nil {
+	if s.fresh.add(m, l); s.standing.incident != nil && s.isCalm() {
 		s.standing.add(m, l)
 	}
 	if !l.Sampled() {
@@ -82,12 +82,16 @@ func (j *Judge) glimpse(g model.Glimpse) {
 		return
 	}
 	j.Model.FollowClients(g.Pattern)
-	for _, r := range []*run{&s.fresh, &s.standing} {
-		if r.clients != nil {
-			r.clients.Add(g.Host, 1)
-		}
+	if s.fresh.clients != nil {
+		s.fresh.clients.Add(g.Host, 1)
+	}
+	if s.standing.clients != nil && s.isCalm() {
+		s.standing.clients.Add(g.Host, 1)
 	}
 }
+
+// isCalm reports whether the lookups seem to be only the standing flow's.
+func (s *state) isCalm() bool { return s.fresh.incident == nil && s.suspects().rate == 0 }
 
 // ReviewPattern opens, follows and ends a pattern's penetrations.
 func (j *Judge) ReviewPattern(p *model.Pattern, at eventtime.Time) (busy bool) {

@@ -80,13 +80,13 @@ func (j *Judge) open(s *state, p *model.Pattern, risen bool) {
 	}
 	c.lookups, c.bySuspects = float64(absent.Sum(from, to.Add(step))), !risen
 	// Its loads so far are spread as the lookups were, or evenly if only its suspects have shown them.
-	loads, steps := s.takeSuspects(p, to), to.Sub(from)/step+1
-	for i := range steps {
-		share := float64(i+1) / float64(steps)
+	loads, end := s.takeSuspects(p, to), eventtime.Floor(to, step).Add(step)
+	for at := from; at < end; at = at.Add(step) {
+		share := at.Add(step).Sub(from).Seconds() / end.Sub(from).Seconds()
 		if !c.bySuspects && c.lookups > 0 {
-			share = float64(absent.Sum(from, from.Add((i+1)*step))) / c.lookups
+			share = float64(absent.Sum(from, at.Add(step))) / c.lookups
 		}
-		j.countUpTo(s, p, share*loads, from.Add(i*step))
+		j.countUpTo(s, p, share*loads, at)
 	}
 	r.describe()
 	j.Incidents.Open(in)

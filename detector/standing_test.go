@@ -1,0 +1,216 @@
+package detector_test
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/drover/drover/collector"
+	"github.com/drover/drover/detector"
+	"github.com/drover/drover/report"
+)
+
+// split returns a report's standing incidents, and the others.
+func split(r *report.Report) (standing, changes []report.Incident) {
+	for _, in := range r.Incidents {
+		if in.Standing {
+			standing = append(standing, in)
+		} else {
+			changes = append(changes, in)
+		}
+	}
+	return standing, changes
+}
+
+func about(t *testing.T, what string, got, want float64) {
+	t.Helper()
+	if math.Abs(got-want) > 0.15*want {
+		t.Errorf("%s: %.0f, want about %.0f", what, got, want)
+	}
+}
+
+// playRate reads one key at a rate that is given for each second, in events of great weight, so that days take little time.
+func playRate(seconds int, rate func(second int) float64) *report.Report {
+	d, key := detector.New(newTimeline().config), []byte("settings:site")
+	b := collector.NewBatch()
+	for s := range seconds {
+		b.Reset()
+		b.Node, b.State = "test", &collector.SourceState{Up: true, Commands: true, Misses: true}
+		for i := range 2 {
+			e := b.Add(key, []byte("10.0.0.1:1"))
+			e.Time, e.Hash = collector.TimeOf(epoch.Add(time.Duration(s)*second+time.Duration(i)*500*milli)), collector.HashKey(0, key)
+			e.Op, e.Outcome, e.Weight = collector.OpRead, collector.Hit, uint32(rate(s)/2)
+		}
+		d.Observe(b)
+	}
+	d.Finish()
+	return d.Report()
+}
+
+func steps(rates map[int]float64) func(int) float64 {
+	var rate float64
+	return func(second int) float64 {
+		if next, changes := rates[second]; changes {
+			rate = next
+		}
+		return rate
+	}
+}
+
+func TestWhenAHotKeyIsStanding(t *testing.T) {
+	const minute, hour, day = 60, 3600, 86400
+	noise := rand.New(rand.NewPCG(1, 2))
+	for name, c := range map[string]struct {
+		seconds           int
+		rate              func(int) float64
+		standing, changes int
+	}{
+		"from the start":             {minute, steps(map[int]float64{0: 2400}), 1, 0},
+		"a step up":                  {minute, steps(map[int]float64{0: 200, 20: 2400}), 0, 1},
+		"a step on top":              {minute, steps(map[int]float64{0: 1600, 20: 4000, 35: 1600}), 1, 1},
+		"a step that lasts an hour":  {hour + 5*minute, steps(map[int]float64{0: 200, 20: 2400}), 1, 1},
+		"a rise over four hours":     {4 * hour, func(s int) float64 { return 300 + float64(s)/4 }, 1, 0},
+		"a rise over a minute":       {3 * minute, func(s int) float64 { return 100 + 30*float64(max(min(s-minute, minute), 0)) }, 0, 1},
+		"always near the threshold":  {20 * minute, func(int) float64 { return 700 + 600*noise.Float64() }, 1, 0},
+		"a step to the threshold":    {20 * minute, func(s int) float64 { return 100 + float64(min(s/30, 1))*(600+600*noise.Float64()) }, 0, 1},
+		"half of each minute":        {20 * minute, func(s int) float64 { return 50 + 3000*float64(1-s/30%2) }, 1, 0},
+		"two hours of each day":      {2*day + 4*hour, func(s int) float64 { return 40 + 3000*float64(min(s%day/hour, 1)-min(s%day/(3*hour), 1)) }, 3, 1},
+		"a short attack on each day": {2*day + 2*hour, func(s int) float64 { return 40 + 3000*float64(min(s%day/hour, 1)-min(s%day/(hour+5*minute), 1)) }, 0, 3},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := playRate(c.seconds, c.rate)
+			standing, changes := split(r)
+			if len(standing) != c.standing || len(changes) != c.changes || r.Totals[0].Incidents != uint64(c.changes) {
+				t.Errorf("%d standing and %d other incidents, and %d in the totals: %+v", len(standing), len(changes), r.Totals[0].Incidents, r.Incidents)
+			}
+		})
+	}
+}
+
+func TestAKeyThatGetsHotterHasAStartOfItsOwn(t *testing.T) {
+	standing, changes := split(playRate(60, steps(map[int]float64{0: 1600, 20: 4000, 35: 1600})))
+	near(t, "the start", changes[0].Start, 20*second, 1100*milli)
+	near(t, "the end", changes[0].End, 35*second, 1100*milli)
+	about(t, "the normal under the incident", changes[0].NormalRate, 1600)
+	about(t, "the standing rate", standing[0].NormalRate, 1600)
+}
+
+// ordinaryDay is the catalogue, with lookups of absent ids from all its clients.
+func ordinaryDay(until time.Duration, absentRate float64) *timeline {
+	l, r := newTimeline(), rand.New(rand.NewPCG(3, 4))
+	l.catalogue(until)
+	every(second, until, 600, func(at time.Duration, _ int) { l.send(at, r.IntN(24), "GET", fmt.Sprint("product:", r.IntN(100))) })
+	l.absent(0, until, absentRate, func(int) (int, int) { return r.IntN(24), 1000 + r.IntN(1<<40) })
+	return l
+}
+
+func (l *timeline) absent(from, to time.Duration, rate float64, of func(i int) (client, id int)) {
+	every(from, to, rate, func(at time.Duration, i int) {
+		client, id := of(i)
+		l.miss(at, client, fmt.Sprint("product:", id))
+	})
+}
+
+func TestALevelFlowOfAbsentIDsIsStanding(t *testing.T) {
+	r := ordinaryDay(30*second, 300).play(t, true)
+	in := only(t, r, report.Penetration)
+	if !in.Standing || in.Severity != report.Warning || slices.ContainsFunc(r.Totals, func(k report.KindTotal) bool { return k.Incidents+k.OriginLoads > 0 }) {
+		t.Errorf("got %+v, and the totals %+v", in, r.Totals)
+	}
+	about(t, "its rate", in.NormalRate, 300)
+	about(t, "its loads", float64(in.OriginLoads), 9000)
+}
+
+func TestMoreTrafficBringsItsShareOfAbsentIDs(t *testing.T) {
+	l, r := ordinaryDay(30*second, 100), rand.New(rand.NewPCG(5, 6))
+	every(15*second, 30*second, 2400, func(at time.Duration, i int) { l.send(at, i, "GET", fmt.Sprint("product:", i%100)) })
+	l.absent(15*second, 30*second, 300, func(i int) (int, int) { return i, 1000 + r.IntN(1<<40) })
+	if in := only(t, l.play(t, true), report.Penetration); !in.Standing {
+		t.Errorf("got %+v", in)
+	}
+}
+
+func TestAScanOnTopOfAStandingFlow(t *testing.T) {
+	r := rand.New(rand.NewPCG(7, 8))
+	for name, c := range map[string]struct {
+		rate                  float64
+		of                    func(i int) (client, id int)
+		fewClients, inIDOrder bool
+	}{
+		"by its size":   {3000, func(i int) (int, int) { return i, 1000 + r.IntN(1<<40) }, false, false},
+		"by its client": {40, func(int) (int, int) { return stranger, 1000 + r.IntN(1<<40) }, true, false},
+		"walking up":    {40, func(i int) (int, int) { return i, 5_000_000 + 3*i }, false, true},
+		"walking down":  {40, func(i int) (int, int) { return i, 5_000_000 - i }, false, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			l := ordinaryDay(30*second, 2000)
+			l.absent(12*second, 22*second, c.rate, c.of)
+			standing, changes := split(l.play(t, true))
+			if len(standing) != 1 || len(changes) != 1 || changes[0].FewClients != c.fewClients || changes[0].InIDOrder != c.inIDOrder {
+				t.Fatalf("standing: %+v\nothers: %+v", standing, changes)
+			}
+			in := changes[0]
+			near(t, "the start", in.Start, 12*second, second)
+			near(t, "the end", in.End, 22*second, second)
+			about(t, "its loads", float64(in.OriginLoads), 10*c.rate)
+			about(t, "the standing rate", standing[0].NormalRate, 2000)
+			if c.fewClients && in.Clients[0].Host != strangersHost {
+				t.Errorf("its clients are %v", in.Clients)
+			}
+		})
+	}
+}
+
+func TestAScanFromTheStartIsNeverStanding(t *testing.T) {
+	r := rand.New(rand.NewPCG(9, 10))
+	for name, of := range map[string]func(int) (int, int){
+		"from one client": func(int) (int, int) { return stranger, 1000 + r.IntN(1<<40) },
+		"in id order":     func(i int) (int, int) { return i, 70_000 + i },
+	} {
+		l := newTimeline()
+		l.catalogue(20 * second)
+		l.absent(0, 20*second, 90, of)
+		if in := only(t, l.play(t, true), report.Penetration); in.Standing || in.OriginLoads < 1600 {
+			t.Errorf("%s: %+v", name, in)
+		}
+	}
+}
+
+func TestRandomIDsInASmallRangeAreNoWalk(t *testing.T) {
+	for _, ids := range []int{40, 400, 5000, 100_000} {
+		l, r := newTimeline(), rand.New(rand.NewPCG(11, 12))
+		l.catalogue(25 * second)
+		l.absent(0, 25*second, 800, func(i int) (int, int) { return i, 1000 + r.IntN(ids) })
+		if _, changes := split(l.play(t, true)); len(changes) > 0 {
+			t.Errorf("%d ids: %+v", ids, changes)
+		}
+	}
+}
+
+func TestANewFlowOfAbsentIDsIsStandingAfterAnHour(t *testing.T) {
+	l, r, until := newTimeline(), rand.New(rand.NewPCG(13, 14)), 63*time.Minute
+	l.catalogue(2 * second)
+	every(2*second, until, 12, func(at time.Duration, i int) { l.send(at, i, "GET", fmt.Sprint("product:", i%100)) })
+	l.absent(time.Minute, until, 30, func(i int) (int, int) { return i, 1000 + r.IntN(1<<40) })
+	standing, changes := split(l.play(t, true))
+	if len(standing) != 1 || len(changes) != 1 {
+		t.Fatalf("standing: %+v\nothers: %+v", standing, changes)
+	}
+	near(t, "the incident's end", changes[0].End, 61*time.Minute, 5*second)
+	near(t, "the standing flow's start", standing[0].Start, 61*time.Minute, 5*second)
+}
+
+func TestOneScanOverSeveralPatternsIsOneIncident(t *testing.T) {
+	l := newTimeline()
+	for _, name := range []string{"slug:", "redirect:", "page:"} {
+		every(0, second, 50, func(at time.Duration, i int) { l.load(at, i, fmt.Sprint(name, i), 5*milli, time.Hour) })
+		every(2*second, 25*second, 100, func(at time.Duration, i int) { l.send(at, i, "GET", fmt.Sprint(name, i%50)) })
+		every(10*second, 20*second, 40, func(at time.Duration, i int) { l.miss(at, stranger, fmt.Sprint(name, 1000+i*7919)) })
+	}
+	if in := only(t, l.play(t, true), report.Penetration); in.OriginLoads != 1200 || len(in.AlsoPatterns) != 2 {
+		t.Errorf("got %+v", in)
+	}
+}

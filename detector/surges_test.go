@@ -1,0 +1,285 @@
+package detector_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/drover/drover/report"
+)
+
+// shelf is a warm cache of 800 keys that is read at random, and reloads what it has lost.
+type shelf struct {
+	*timeline
+	random *rand.Rand
+	name   func(id int) string
+	// freshAt is when each key's latest load ends, and lostAt when all were last lost.
+	freshAt map[int]time.Duration
+	lostAt  time.Duration
+	// stale is true if a lost key stays in Redis. before, if set, is a key that is read before each.
+	stale  bool
+	before string
+	loads  int
+}
+
+func newShelf() *shelf {
+	s := &shelf{timeline: newTimeline(), random: rand.New(rand.NewPCG(1, 1)), freshAt: map[int]time.Duration{}}
+	s.name = func(id int) string { return fmt.Sprint("listing:", id) }
+	s.miss(0, 0, "other:1") // so that hits are known for such
+	return s
+}
+
+func (s *shelf) browse(from, to time.Duration) {
+	const took = 20 * milli
+	every(from, to, 400, func(at time.Duration, i int) {
+		id := s.random.IntN(800)
+		if s.before != "" {
+			s.send(at, i, "GET", s.before)
+		}
+		fresh := s.lostAt == 0 || s.freshAt[id] > s.lostAt && s.freshAt[id] <= at
+		if fresh || s.stale {
+			s.send(at, i, "GET", s.name(id))
+		} else {
+			s.miss(at, i, s.name(id))
+		}
+		if !fresh {
+			s.set(at+took, i, s.name(id), time.Hour)
+			if s.loads++; s.freshAt[id] <= s.lostAt {
+				s.freshAt[id] = at + took
+			}
+		}
+	})
+}
+
+func (s *shelf) unlinkAll(at time.Duration) {
+	for id := range 800 {
+		s.send(at+time.Duration(id)*time.Microsecond, stranger, "UNLINK", s.name(id))
+	}
+}
+
+func TestAnInvalidationIsOneAvalancheWithItsTrigger(t *testing.T) {
+	const lost = 12 * second
+	for name, c := range map[string]struct {
+		prepare, lose func(*shelf)
+		command, key  string
+	}{
+		"a mass delete": {func(*shelf) {}, func(s *shelf) { s.unlinkAll(lost) }, "UNLINK", "listing:"},
+		"a version in the names": {
+			func(s *shelf) {
+				s.before, s.name = "shop:build", func(id int) string { return fmt.Sprint("listing:41:", id) }
+			},
+			func(s *shelf) {
+				s.send(lost, stranger, "INCRBY", s.before, "1")
+				s.name = func(id int) string { return fmt.Sprint("listing:42:", id) }
+			}, "INCRBY", "shop:build",
+		},
+		"a time that makes values stale": {
+			func(s *shelf) { s.before, s.stale = "listings_modified_at", true },
+			func(s *shelf) { s.send(lost, stranger, "SET", s.before, "1778155219") }, "SET", "listings_modified_at",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newShelf()
+			c.prepare(s)
+			s.browse(0, lost)
+			c.lose(s)
+			s.lostAt = lost
+			s.browse(lost+5*milli, 30*second)
+			s.inBothViews(t, func(t *testing.T, r *report.Report) {
+				t.Helper()
+				in := only(t, r, report.Avalanche)
+				if g := in.Trigger; in.Cause != report.CauseInvalidation || g.Command != c.command || g.Client != strangersHost || g.Key[:len(c.key)] != c.key {
+					t.Errorf("cause %q, trigger %+v", in.Cause, g)
+				}
+				near(t, "the start", in.Start, lost, 300*milli)
+				about(t, "its loads", float64(in.OriginLoads), float64(s.loads))
+			})
+		})
+	}
+}
+
+func TestASurgeWithNoKnownCause(t *testing.T) {
+	s := newShelf()
+	s.browse(0, 12*second)
+	s.lostAt, s.name = 12*second, func(id int) string { return fmt.Sprint("listing:", 5000+id) }
+	s.browse(12*second, 30*second)
+	in := only(t, s.play(t, true), report.Avalanche)
+	if in.Cause != report.CauseUnknown || in.Trigger != (report.Trigger{}) {
+		t.Errorf("got %+v", in)
+	}
+	about(t, "its loads", float64(in.OriginLoads), float64(s.loads))
+}
+
+func TestAJobThatRewritesKeysIsNoSurge(t *testing.T) {
+	s := newShelf()
+	s.before = "catalog_version"
+	s.browse(0, 25*second)
+	s.send(12*second, stranger, "INCR", s.before)
+	every(12*second, 16*second, 200, func(at time.Duration, i int) {
+		s.send(at, stranger, "GET", s.name(i))
+		s.set(at+2*milli, stranger, s.name(i), time.Hour)
+	})
+	s.inBothViews(t, quiet)
+}
+
+func TestAnAvalancheDoesNotSwallowTheNext(t *testing.T) {
+	flush := func(s *shelf, at time.Duration) { s.send(at, stranger, "FLUSHDB") }
+	for name, c := range map[string]struct {
+		first, next func(*shelf, time.Duration)
+		want        []string
+	}{
+		"two flushes":          {flush, flush, []string{"FLUSHDB", "FLUSHDB"}},
+		"a flush and a delete": {flush, (*shelf).unlinkAll, []string{"FLUSHDB", "UNLINK"}},
+		"a delete and a flush": {(*shelf).unlinkAll, flush, []string{"UNLINK", "FLUSHDB"}},
+		"two deletes":          {(*shelf).unlinkAll, (*shelf).unlinkAll, []string{"UNLINK", "UNLINK"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newShelf()
+			s.browse(0, 12*second)
+			c.first(s, 12*second)
+			s.lostAt = 12 * second
+			s.browse(12*second+5*milli, 18*second)
+			first := s.loads
+			c.next(s, 18*second)
+			s.lostAt = 18 * second
+			s.browse(18*second+5*milli, 35*second)
+			r := s.play(t, true)
+			var got []string
+			for _, in := range r.Incidents {
+				got = append(got, in.Trigger.Command)
+			}
+			if !slices.Equal(got, c.want) {
+				t.Fatalf("got %+v", r.Incidents)
+			}
+			about(t, "the first one's loads", float64(r.Incidents[0].OriginLoads), float64(first))
+			about(t, "the second one's loads", float64(r.Incidents[1].OriginLoads), float64(s.loads-first))
+		})
+	}
+}
+
+func TestKeysThatLapseAndAreNeverRefilledAreOneIncident(t *testing.T) {
+	l, key := newTimeline(), func(i int) string { return fmt.Sprint("flags:team:", i*i%977%400) }
+	every(0, 400*milli, 1000, func(at time.Duration, i int) { l.set(at, stranger, fmt.Sprint("flags:team:", i), 10*second) })
+	l.miss(0, 0, "other:1")
+	every(second, 10*second, 1500, func(at time.Duration, i int) { l.send(at, i, "GET", key(i)) })
+	every(10400*milli, 30400*milli, 1500, func(at time.Duration, i int) { l.miss(at, i, key(i)) })
+	in := only(t, l.play(t, true), report.SynchronizedExpiry)
+	if !in.Unconfirmed || len(in.AlsoKeys) == 0 {
+		t.Errorf("got %+v", in)
+	}
+	about(t, "its loads", float64(in.OriginLoads), 30_000)
+}
+
+// deletedUnderLoad has 100 readers a second, each on a connection of its own, of a key that is deleted at 10 s and takes 600 ms to load.
+// then is called for each that misses, when its load would end.
+func deletedUnderLoad(then func(l *timeline, at time.Duration, client int, first bool)) *timeline {
+	l := newTimeline()
+	l.connections = 3000
+	l.miss(0, 0, "other:1")
+	l.send(10*second-milli, stranger, "DEL", "menu:main")
+	every(0, 15*second, 100, func(at time.Duration, i int) {
+		if at < 10*second || at > 10595*milli {
+			l.send(at+milli, i, "GET", "menu:main")
+			return
+		}
+		l.miss(at, i, "menu:main")
+		then(l, at+600*milli, i, at == 10*second)
+	})
+	return l
+}
+
+func TestAStampedeWhoseLoadersLookAgain(t *testing.T) {
+	for _, command := range []string{"EXISTS", "GET"} {
+		l := deletedUnderLoad(func(l *timeline, at time.Duration, client int, first bool) {
+			if l.send(at, client, command, "menu:main"); first {
+				l.lines[len(l.lines)-1].notice = notice("keymiss", "menu:main")
+				l.set(at+milli/2, client, "menu:main", time.Hour)
+			}
+		})
+		in := only(t, l.play(t, true), report.Stampede)
+		if want := (report.Trigger{Command: "DEL", Key: "menu:main", Client: strangersHost}); in.OriginLoads != 60 || in.Defence != report.Recheck || in.Trigger != want {
+			t.Errorf("with %s: %+v", command, in)
+		}
+	}
+}
+
+func TestWaitersThatReadWhenTheFillComesAreNoStampede(t *testing.T) {
+	quiet(t, deletedUnderLoad(func(l *timeline, at time.Duration, client int, first bool) {
+		if first {
+			l.set(at, client, "menu:main", time.Hour)
+		} else {
+			l.send(10605*milli+time.Duration(client%40)*milli, client, "GET", "menu:main")
+		}
+	}).play(t, true))
+}
+
+func TestOneLoadThatFillsTwoKeysIsOneStampede(t *testing.T) {
+	l := deletedUnderLoad(func(l *timeline, at time.Duration, client int, _ bool) {
+		l.miss(at-600*milli, client, "built:menu")
+		l.set(at, client, "menu:main", time.Hour)
+		l.set(at+milli/10, client, "built:menu", time.Hour)
+	})
+	if in := only(t, l.play(t, true), report.Stampede); in.OriginLoads != 60 || !slices.Equal(in.AlsoKeys, []string{"built:menu"}) {
+		t.Errorf("got %+v", in)
+	}
+}
+
+func TestShortQuickFillsWithSetNX(t *testing.T) {
+	l := newTimeline()
+	l.miss(0, 0, "other:1")
+	l.hits(0, 5*second, 900, "rate:eur")
+	l.send(5*second, stranger, "DEL", "rate:eur")
+	every(5*second+milli, 5*second+9*milli, 4000, func(at time.Duration, i int) {
+		l.miss(at, i, "rate:eur")
+		l.send(at+8*milli, i, "SET", "rate:eur", "1.0842", "NX")
+	})
+	if in := only(t, l.play(t, true), report.Stampede); in.OriginLoads != 32 {
+		t.Errorf("got %+v", in)
+	}
+}
+
+func TestAKeyThatOneConnectionRewritesHadNoStampede(t *testing.T) {
+	l := newTimeline()
+	l.hits(0, 40*second, 30, "import:cursor")
+	every(25*second, 28*second, 15, func(at time.Duration, _ int) { l.set(at, stranger, "import:cursor", time.Hour) })
+	l.inBothViews(t, quiet)
+}
+
+func TestSeverityFollowsTheOriginsTime(t *testing.T) {
+	for took, want := range map[time.Duration]report.Severity{200 * milli: report.Warning, 2 * second: report.Critical} {
+		l := newTimeline()
+		every(5*second, 5100*milli, 200, func(at time.Duration, i int) { l.load(at, i, "report:year", took, time.Hour) })
+		if in := only(t, l.play(t, true), report.Stampede); in.Severity != want || in.OriginSeconds != 20*took.Seconds() {
+			t.Errorf("20 loads of %v: %s, %v s", took, in.Severity, in.OriginSeconds)
+		}
+	}
+}
+
+func TestAPeriodIncludesSlowLoads(t *testing.T) {
+	l := newTimeline()
+	for round := range time.Duration(4) {
+		every(round*12*second, round*12*second+4*second, 5, func(at time.Duration, i int) { l.load(at, i, "greeting", 4*second, 4200*milli) })
+		l.hits(round*12*second+4100*milli, (round+1)*12*second-200*milli, 5, "greeting")
+	}
+	r := l.play(t, true)
+	if last := r.Incidents[len(r.Incidents)-1]; len(r.Incidents) != 4 || last.Repeat.EverySeconds != 12 || last.Repeat.Because != "" {
+		t.Errorf("%d incidents, the last with %+v", len(r.Incidents), last.Repeat)
+	}
+}
+
+func TestAnExpiryInsideTheValueIsForecastByItsOwnPeriod(t *testing.T) {
+	l := newTimeline()
+	l.set(0, 0, "page:swap", time.Hour)
+	l.hits(milli, 70*second, 200, "page:swap")
+	for _, at := range []time.Duration{20 * second, 40 * second, 60 * second} {
+		every(at, at+100*milli, 200, func(at time.Duration, i int) { l.set(at, i, "page:swap", time.Hour) })
+	}
+	r := l.play(t, true)
+	if len(r.Incidents) != 3 || len(r.Forecasts) != 1 {
+		t.Fatalf("got %+v and %+v", r.Incidents, r.Forecasts)
+	}
+	near(t, "the next", r.Incidents[2].NextDueAt, 80*second, second/2)
+	near(t, "the forecast", r.Forecasts[0].DueAt, 80*second, second/2)
+}

@@ -47,13 +47,13 @@ func (j *Judge) lookForStorm(at eventtime.Time) {
 }
 
 // TakesReloads reports whether reloads of the given size, of keys whose deadlines were not known, have another cause than
-// expiry. That may be a surge, or evictions that are not reported: enough was written just before to have pushed the keys out.
+// expiry. That may be a surge, a job, or evictions that are not reported: enough was written just before to have pushed the keys out.
 func (j *Judge) TakesReloads(p *model.Pattern, start, at eventtime.Time, bytes float64) bool {
 	s := j.surges.Of(p)
 	if s.incident == nil && p.MayBeCache() {
 		j.lookForSurge(s, p, at)
 	}
-	if s.incident != nil && s.incident.Cause == report.CauseInvalidation || p.NeverExpires() {
+	if s.incident != nil && s.incident.Cause == report.CauseInvalidation || p.NeverExpires() || j.isJob(p, start, at) {
 		return true
 	}
 	if j.presumed || j.Model.Sources.SeeEvictions() {

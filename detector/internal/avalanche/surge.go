@@ -103,7 +103,7 @@ func (j *Judge) lookForSurge(s *surge, p *model.Pattern, at eventtime.Time) {
 	all := j.riseOf(p, &l.Keys, &l.Loads, from, at)
 	// On a sampled server every first miss is taken for a load, those of absent ids too.
 	filled := !m.Sampling() || p.FillsFollow() && at.Sub(all.start) >= sampledDelay
-	if !m.Sources.SeeMisses() && 2*float64(l.Vanished.Sum(all.start, at)) > all.count && l.RewrittenByJob() {
+	if j.isJob(p, all.start, at) {
 		return
 	}
 	deleted := float64(l.Deleted.Sum(all.start, at))
@@ -129,6 +129,12 @@ func (j *Judge) lookForSurge(s *surge, p *model.Pattern, at eventtime.Time) {
 	if filled && j.isUnexplained(p, &all, at) && j.reaches(p, &all, all.usual, unknownFactor, p.Thresholds.WaveKeys, at) {
 		j.openSurge(s, p, all, report.CauseUnknown, model.Trigger{}, at)
 	}
+}
+
+// isJob reports whether what seem to be reloads, where misses are not seen, are one connection's rewrites of keys that it has read.
+func (j *Judge) isJob(p *model.Pattern, from, to eventtime.Time) bool {
+	l := &p.Losses
+	return !j.Model.Sources.SeeMisses() && 2*l.Vanished.Sum(from, to) > l.Keys.Sum(from, to) && l.RewrittenByJob()
 }
 
 // isUnexplained reports whether a rise is no other incident's.

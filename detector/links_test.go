@@ -295,3 +295,16 @@ func TestAShortLogOfEmptyLookupsShowsThemAsStanding(t *testing.T) {
 		t.Errorf("got %+v", in)
 	}
 }
+
+func TestTheStatementsOfOneLoadAreOneStampedeInALogAlone(t *testing.T) {
+	t.Parallel()
+	l := newTimeline()
+	every(0, 12*second, 5, func(at time.Duration, i int) { l.query(at, i, visitQuery, fmt.Sprint(i), 1) })
+	every(5*second, 5300*milli, 100, func(at time.Duration, i int) {
+		l.slowQuery(at, i, hotelQuery, "ritz", 1, milli)
+		l.slowQuery(at+2*milli, i, roomQuery, "ritz", 1, 1200*milli)
+	})
+	if in := only(t, l.play(t, true), report.Stampede); in.Query != roomQuery || in.OriginLoads != 30 || in.Severity != report.Critical {
+		t.Errorf("got %+v", in)
+	}
+}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/detector/internal/eventtime"
+	"github.com/drover/drover/detector/internal/incident"
 	"github.com/drover/drover/detector/internal/model"
 	"github.com/drover/drover/report"
 )
@@ -68,9 +69,16 @@ type queryRun struct {
 	steady bool
 }
 
+type reportedRun struct {
+	queryRun
+	incident *incident.Incident
+}
+
 type runTable struct {
 	slots   *[runSlots]queryRun
 	surging []*queryRun
+	// reported is the latest stampede.
+	reported reportedRun
 	// traffic counts the reads but for those in sudden runs, from since on.
 	traffic eventtime.Series
 	since   Time
@@ -193,7 +201,25 @@ func (l *Log) endSurge(r *queryRun) {
 			return
 		}
 	}
+	l.reportSurge(r, q, count)
+}
+
+func (l *Log) reportSurge(r *queryRun, q *query, count uint64) {
+	// The same requests may go on to run other statements. They are one stampede, named after the one that took most time.
+	if last := &l.runs.reported; last.incident != nil && last.hash != r.hash && last.conns == r.conns && last.count == count &&
+		r.first.Sub(last.last).Abs() <= sameIncident {
+		in := last.incident
+		if r.spent > last.spent {
+			in.Query, last.spent = q.Text, r.spent
+		}
+		in.DatabaseSeconds += r.spent.Seconds()
+		in.LoadSeconds, last.last = in.DatabaseSeconds/float64(count), r.last
+		l.incidents.Amend(in)
+		return
+	}
 	in := l.newIncident(report.Stampede, q, r.hash, r.first)
+	l.runs.reported = reportedRun{*r, in}
+	l.runs.reported.count = count
 	in.DistinctKeys, in.Connections = 1, bits.OnesCount64(r.conns)
 	in.DatabaseLoads, in.DatabaseSeconds, in.LoadSeconds = count, r.spent.Seconds(), r.spent.Seconds()/float64(count)
 	l.incidents.AddLoads(in, in.Began, count)

@@ -105,7 +105,8 @@ func (t *timing) place(s *statement, matches []match) (within *load, telling boo
 
 // creditTiming counts a statement toward its query's link with the pattern whose load it ran within.
 func (l *Log) creditTiming(s *statement, q *query, matches []match) {
-	if l.timing.added == 0 || s.wholeSeconds || l.skew.offset != 0 {
+	settledByIDs := q.loads != nil && q.suitors.share >= leastShare && q.suitors.second == 0
+	if settledByIDs || l.timing.added == 0 || s.wholeSeconds || l.skew.offset != 0 {
 		return
 	}
 	within, telling := l.timing.place(s, matches)

@@ -280,6 +280,7 @@ func TestTheLogAddsNoStandingLookupsToAScan(t *testing.T) {
 	if len(with) != 2 || len(without) != 2 {
 		t.Fatalf("got %+v with the log, and %+v without", with, without)
 	}
+	about(t, "the scan's loads", float64(with[1].OriginLoads), 1800)
 	for i, in := range with {
 		if want := float64(without[i].OriginLoads); math.Abs(float64(in.OriginLoads)-want) > want/20 || math.Abs(float64(in.DatabaseLoads)-want) > want/10 {
 			t.Errorf("got %d loads, %d in the database, want %v", in.OriginLoads, in.DatabaseLoads, want)

@@ -259,9 +259,9 @@ func TestSeverityFollowsTheOriginsTime(t *testing.T) {
 
 func TestAPeriodIncludesSlowLoads(t *testing.T) {
 	l := newTimeline()
-	for round := range time.Duration(4) {
-		every(round*12*second, round*12*second+4*second, 5, func(at time.Duration, i int) { l.load(at, i, "greeting", 4*second, 4200*milli) })
-		l.hits(round*12*second+4100*milli, (round+1)*12*second-200*milli, 5, "greeting")
+	for from := time.Duration(0); from < 48*second; from += 12 * second {
+		every(from, from+4*second, 5, func(at time.Duration, i int) { l.load(at, i, "greeting", 4*second, 4200*milli) })
+		l.hits(from+4100*milli, from+11800*milli, 5, "greeting")
 	}
 	r := l.play(t, true)
 	if last := r.Incidents[len(r.Incidents)-1]; len(r.Incidents) != 4 || last.Repeat.EverySeconds != 12 || last.Repeat.Because != "" {

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
@@ -110,6 +111,13 @@ func TestRunWaitsForRedisThenReportsAMaskedIncident(t *testing.T) {
 		return status == http.StatusOK
 	})
 	client := testenv.Client(t, server.Addr())
+	// A key that is hot from the start would be standing.
+	began := time.Now()
+	testenv.Eventually(t, 20*time.Second, "a quiet second", func() bool {
+		var r struct{ End time.Time }
+		_, body := fetch(t, url+"/api/v1/report")
+		return json.Unmarshal([]byte(body), &r) == nil && r.End.Sub(began) > time.Second
+	})
 	var metrics string
 	testenv.Eventually(t, 20*time.Second, "a hot key", func() bool {
 		for range 50 {

@@ -46,7 +46,7 @@ func healthyAnd(trouble ...shop.Workload) []shop.Workload {
 
 func hotKey(id string) shop.Workload {
 	return shop.OneKey{
-		Pace:   shop.Pace{Rate: 1600, For: scene},
+		Pace:   shop.Pace{Rate: 1600, After: 2 * time.Second, For: scene - 2*time.Second},
 		Family: shop.Family{Pattern: "banner:*", Origin: shop.Memory{}, TTL: time.Hour}, ID: id,
 	}
 }

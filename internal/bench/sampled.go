@@ -34,7 +34,7 @@ func stagedStampede(n int) shop.OneKey {
 }
 
 func benchSampled(ctx context.Context, ws *workspace) ([]target, error) {
-	pace := shop.Pace{Rate: 3000, After: 2 * time.Second, For: 10 * time.Second}
+	pace := shop.Pace{Rate: 3000, After: 4 * time.Second, For: 10 * time.Second}
 	hot := shop.OneKey{Pace: pace, Family: shop.Family{Pattern: "banner:*", Origin: shop.Memory{}, TTL: time.Hour}, ID: "sale"}
 	pace.Rate = 200
 	const articles = 1500
@@ -54,7 +54,7 @@ func benchSampled(ctx context.Context, ws *workspace) ([]target, error) {
 	}
 	find := func(kind report.Kind, subject string) (report.Incident, bool) {
 		i := slices.IndexFunc(incidents, func(i report.Incident) bool {
-			return i.Kind == kind && (i.Key == subject || i.Pattern == subject)
+			return i.Kind == kind && !i.Standing && (i.Key == subject || i.Pattern == subject)
 		})
 		if i < 0 {
 			return report.Incident{}, false

@@ -38,7 +38,7 @@ func (s *soak) allPlants() []plant {
 		kind: report.HotKey, pattern: banners.Pattern, least: 8000,
 		truth: func() uint64 { return ledger.Reads(banners.Pattern).Total },
 		play: func(int) shop.Workload {
-			return shop.OneKey{Pace: shop.Pace{Rate: 1500, For: scene}, Family: banners, ID: "sale"}
+			return shop.OneKey{Pace: shop.Pace{Rate: 1500, After: 2 * time.Second, For: scene}, Family: banners, ID: "sale"}
 		},
 	}, {
 		kind: report.Stampede, pattern: s.pages.Pattern, least: 15,

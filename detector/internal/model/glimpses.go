@@ -1,6 +1,7 @@
 package model
 
 import (
+	"math/rand/v2"
 	"time"
 
 	"github.com/drover/drover/collector"
@@ -41,6 +42,8 @@ const (
 type hitSampler struct {
 	until        Time
 	stride, next int
+	// random varies the stride, so that it keeps in step with no application's round of commands.
+	random rand.PCG
 	// events is the model's count when the stride was last set.
 	events uint64
 }
@@ -51,9 +54,9 @@ func (m *Model) FollowClients(p *Pattern) {
 	m.hits.until = p.followedUntil
 }
 
-// pace is for once a second. An odd stride keeps in step with no application's round of commands for long.
+// pace is for once a second.
 func (s *hitSampler) pace(events uint64) {
-	s.stride, s.events = max(int((events-s.events)/hitsEachSecond), leastStride)|1, events
+	s.stride, s.events = max(int((events-s.events)/hitsEachSecond), leastStride), events
 }
 
 func (m *Model) glimpseHits(events []collector.Event) {
@@ -62,7 +65,7 @@ func (m *Model) glimpseHits(events []collector.Event) {
 		return
 	}
 	stride := max(s.stride, leastStride)
-	for ; s.next < len(events); s.next += stride {
+	for ; s.next < len(events); s.next += 1 + int(s.random.Uint64()%uint64(2*stride-1)) {
 		e := &events[s.next]
 		if e.Outcome != collector.Hit || !e.Op.IsRead() || e.Weight == 0 {
 			continue

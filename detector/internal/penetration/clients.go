@@ -12,6 +12,8 @@ import (
 const (
 	// maxHosts is the number of a pattern's clients that are followed. Each second, the quietest make room for spareHosts more.
 	maxHosts, spareHosts = 96, 32
+	// About a third of them are still a few.
+	fewShare = 3
 	// memory is how much of a host's counts a second leaves.
 	memory = 0.9
 	// A host stands out with oddFactor times the absent ids that the others have for as many hits. Its hits are only
@@ -104,7 +106,7 @@ func (c *clients) closeSecond(p *model.Pattern, settled eventtime.Time) {
 		h.seen, h.fills, h.first = 0, 0, 0
 		h.absent, h.hits, h.hitWeight = memory*h.absent, memory*h.hits, memory*h.hitWeight
 	}
-	if c.sure, c.seen, c.missed = sure, 0, 0; 2*suspects > len(c.hosts) {
+	if c.sure, c.seen, c.missed = sure, 0, 0; fewShare*suspects > len(c.hosts)+1 {
 		c.sure = evidence{}
 	}
 	c.makeRoom()

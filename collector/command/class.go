@@ -44,7 +44,7 @@ func (c *Classifier) NeedsWhole(head []byte, size int) bool {
 			return true
 		}
 	}
-	return size <= collector.MaxCommonSize || head[0] != '{' && head[0] != '[' || isJSONEnvelope(head)
+	return c.shapes.looksAt(size) || head[0] != '{' && head[0] != '[' || isJSONEnvelope(head)
 }
 
 // Classify returns the class of a value. One that is cut short is data.

@@ -15,6 +15,8 @@ const (
 	// mostCredit is how many other values in a row it takes to push out a common one.
 	mostCredit = 16
 	shapeSlots = 1 << 10
+	// Once variedAfter values of a size have all differed, only one in lookEvery is looked at, until one repeats.
+	variedAfter, lookEvery = 64, 13
 	// A time has at least timeDigits digits, and a part of a key shorter than leastID turns up in a value by chance.
 	timeDigits, leastID = 9, 3
 	// A packed time lies in up to three chunks, so binary values are alike if no more than oddChunks differ.
@@ -22,7 +24,11 @@ const (
 )
 
 // shapes counts the keys under which small values have lately been stored. It holds only hashes, which go nowhere else.
-type shapes struct{ slots [shapeSlots]shape }
+type shapes struct {
+	slots [shapeSlots]shape
+	// unlike counts the values of about each size in a row that were like no other.
+	unlike [collector.MaxCommonSize/chunkLen + 1]uint8
+}
 
 type shape struct {
 	hash, lastKey uint64
@@ -32,9 +38,21 @@ type shape struct {
 	keys, credit uint8
 }
 
+// looksAt reports whether isCommon needs the whole of the next value of a size.
+func (t *shapes) looksAt(size int) bool {
+	return size <= collector.MaxCommonSize && t.unlike[size/chunkLen] <= variedAfter
+}
+
 // isCommon takes note of a value that e stores, and reports whether many other keys have been given its like.
 func (t *shapes) isCommon(e *collector.Event, key []byte, value Arg) bool {
-	if len(value.Text) != value.Size || value.Size > collector.MaxCommonSize {
+	if value.Size > collector.MaxCommonSize {
+		return false
+	}
+	looks, unlike := t.looksAt(value.Size), &t.unlike[value.Size/chunkLen]
+	if *unlike++; *unlike == variedAfter+lookEvery {
+		*unlike = variedAfter
+	}
+	if !looks || len(value.Text) != value.Size {
 		return false
 	}
 	var buf [collector.MaxCommonSize]byte
@@ -53,7 +71,7 @@ func (t *shapes) isCommon(e *collector.Event, key []byte, value Arg) bool {
 	switch stale := e.Time.Sub(s.lastAt).Abs() > commonFor; {
 	case !stale && s.hash == now.hash && (!binary || s.resembles(&now, len(fixed))):
 		if s.lastKey != e.Hash {
-			s.keys, s.credit = min(s.keys+1, commonKeys), min(s.credit+1, mostCredit)
+			s.keys, s.credit, *unlike = min(s.keys+1, commonKeys), min(s.credit+1, mostCredit), 0
 		}
 		s.lastKey, s.lastAt, s.chunks = e.Hash, e.Time, now.chunks
 		return s.keys == commonKeys

@@ -56,3 +56,22 @@ func TestCommonValues(t *testing.T) {
 		}
 	}
 }
+
+func TestACommonValueIsFoundAmongVariedOnesOfItsSize(t *testing.T) {
+	b, translator, common := collector.NewBatch(), command.NewTranslator(nil), 0
+	for i := range 500 {
+		value := fmt.Sprintf(`{"stock":%d}`, 1000+i)
+		if i >= 400 {
+			value = `{"stock":null}`
+		}
+		translator.Begin(command.Lookup([]byte("SET")))
+		translator.Push(command.Whole(fmt.Append(nil, "sku:", 70000+i)))
+		translator.Push(command.Whole([]byte(value)))
+		if translator.End(b); b.Events[i].Class == collector.ClassCommon {
+			common++
+		}
+	}
+	if common < 70 || common > 100 {
+		t.Errorf("%d values are common, of 100", common)
+	}
+}

@@ -23,11 +23,14 @@ func (m *Model) FromTheStart(node string, at Time) bool {
 	if at.Sub(max(m.Since, m.Sources.since(node))) <= slack {
 		return true
 	}
+	if h.readSince == 0 || at.Sub(h.readSince) > max(slack, startUp) || m.Sources.HideHits() {
+		return false
+	}
 	used := h.newHits.Sum(h.readSince, m.Now.Add(step))
 	if !m.Sampling() { // or else every miss has been taken for one
 		used += h.FirstFills.Sum(h.readSince, m.Now.Add(step))
 	}
-	return h.readSince != 0 && at.Sub(h.readSince) <= max(slack, startUp) && used >= manyKeys && !m.Sources.HideHits()
+	return used >= manyKeys
 }
 
 // noteReading finds when the cache began to be read in earnest.

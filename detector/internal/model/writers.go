@@ -122,8 +122,8 @@ func (m *Model) noteWriter(k *Key, p *Pattern, e *collector.Event) {
 	}
 	conn, tag := m.clients.asker(p, e.Conn)
 	if k.seenAt == 0 { // a job that preloads keeps to a connection that does not read
-		if (*conn == tag || e.Conn != w.creator) && !m.isStranger(p, e) {
-			w.creations = min(w.creations+1, several)
+		if w.creations < several && w.fills < fewest && (*conn == tag || e.Conn != w.creator) && !m.isStranger(p, e) {
+			w.creations++
 		}
 		w.creator = e.Conn
 	}

@@ -5,6 +5,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -72,6 +73,8 @@ func TestWhenAHotKeyIsStanding(t *testing.T) {
 		"a step up":                  {minute, steps(map[int]float64{0: 200, 20: 2400}), 0, 1},
 		"a step on top":              {minute, steps(map[int]float64{0: 1600, 20: 4000, 35: 1600}), 1, 1},
 		"a step that lasts an hour":  {hour + 5*minute, steps(map[int]float64{0: 200, 20: 2400}), 1, 1},
+		"two steps from near it":     {2 * minute, steps(map[int]float64{0: 700, 20: 2700, 30: 700, 50: 2700, 60: 700}), 0, 2},
+		"near it, around a pause":    {2 * minute, steps(map[int]float64{0: 900, 20: 0, 50: 1100}), 1, 0},
 		"a rise over four hours":     {4 * hour, func(s int) float64 { return 300 + float64(s)/4 }, 1, 0},
 		"a rise over a minute":       {3 * minute, func(s int) float64 { return 100 + 30*float64(max(min(s-minute, minute), 0)) }, 0, 1},
 		"always near the threshold":  {20 * minute, func(int) float64 { return 700 + 600*noise.Float64() }, 1, 0},
@@ -96,6 +99,19 @@ func TestAKeyThatGetsHotterHasAStartOfItsOwn(t *testing.T) {
 	near(t, "the end", changes[0].End, 35*second, 1100*milli)
 	about(t, "the normal under the incident", changes[0].NormalRate, 1600)
 	about(t, "the standing rate", standing[0].NormalRate, 1600)
+}
+
+func TestAStandingKeyMayRiseWithTheRestOfTheTraffic(t *testing.T) {
+	for others, want := range map[float64]int{200: 0, 1: 1} {
+		l := newTimeline()
+		l.catalogue(20 * second)
+		l.hits(0, 20*second, 1200, "settings:site")
+		l.hits(10*second, 16*second, 1200, "settings:site")
+		every(10*second, 16*second, others, func(at time.Duration, i int) { l.send(at, i, "GET", fmt.Sprint("product:", i%100)) })
+		if standing, changes := split(l.play(t, true)); len(standing) != 1 || len(changes) != want {
+			t.Errorf("with %.0f more reads of other keys, standing: %+v\nothers: %+v", others, standing, changes)
+		}
+	}
 }
 
 // ordinaryDay is the catalogue, with lookups of absent ids from all its clients.
@@ -176,6 +192,78 @@ func TestAScanFromTheStartIsNeverStanding(t *testing.T) {
 		if in := only(t, l.play(t, true), report.Penetration); in.Standing || in.OriginLoads < 1600 {
 			t.Errorf("%s: %+v", name, in)
 		}
+	}
+}
+
+func TestAScanIsCountedApartFromTheDayAroundIt(t *testing.T) {
+	type scan struct{ start, end, loads float64 }
+	r := rand.New(rand.NewPCG(15, 16))
+	from := func(hosts func() int) func(int) (int, int) {
+		return func(int) (int, int) { return hosts(), 1000 + r.IntN(1<<40) }
+	}
+	alone, all := from(func() int { return stranger }), from(func() int { return r.IntN(24) })
+	for name, c := range map[string]struct {
+		add  func(*timeline)
+		want []scan
+	}{
+		"from the first line":      {func(l *timeline) { l.absent(0, 20*second, 60, alone) }, []scan{{0, 20, 1200}}},
+		"through one of the hosts": {func(l *timeline) { l.absent(12*second, 22*second, 110, from(func() int { return 0 })) }, []scan{{12, 22, 1100}}},
+		"twice from one host": {func(l *timeline) {
+			l.absent(10*second, 18*second, 60, alone)
+			l.absent(23*second, 30*second, 200, alone)
+		}, []scan{{10, 18, 480}, {23, 30, 1400}}},
+		"slowing down": {func(l *timeline) {
+			l.absent(6*second, 12*second, 600, alone)
+			l.absent(12*second, 70*second, 25, alone)
+		}, []scan{{6, 70, 5050}}},
+		"as the traffic triples": {func(l *timeline) {
+			l.absent(10*second, 25*second, 400, all)
+			l.absent(20*second, 80*second, 120, all)
+			every(20*second, 80*second, 1600, func(at time.Duration, i int) { l.send(at, i, "GET", fmt.Sprint("product:", i%100)) })
+		}, []scan{{10, 25, 6000}}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			l := ordinaryDay(80*second, 60)
+			c.add(l)
+			standing, changes := split(l.play(t, true))
+			if len(standing) != 1 || len(changes) != len(c.want) {
+				t.Fatalf("standing: %+v\nothers: %+v", standing, changes)
+			}
+			for i, want := range c.want {
+				near(t, "the start", changes[i].Start, time.Duration(want.start)*second, second)
+				near(t, "the end", changes[i].End, time.Duration(want.end)*second, 1500*milli)
+				about(t, "its loads", float64(changes[i].OriginLoads), want.loads)
+			}
+		})
+	}
+}
+
+func TestAScannerIsToldFromHostsThatComeAndGo(t *testing.T) {
+	r := rand.New(rand.NewPCG(17, 18))
+	for name, hostAt := range map[string]func(time.Duration) int{
+		"a rolling deploy":  func(at time.Duration) int { return int(at/(4*second)) + r.IntN(5) },
+		"hundreds of hosts": func(time.Duration) int { return r.IntN(500) },
+		"of uneven load":    func(time.Duration) int { return int(400 * math.Pow(r.Float64(), 3)) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			l := newTimeline()
+			l.catalogue(second)
+			every(0, 36*second, 3000, func(at time.Duration, i int) {
+				if at > second && r.IntN(3) == 0 {
+					l.send(at, 0, "GET", fmt.Sprint("product:", i%100))
+				} else {
+					l.miss(at, 0, fmt.Sprint("product:", 1000+r.IntN(1<<40)))
+				}
+				host, last := hostAt(at), &l.lines[len(l.lines)-1]
+				last.reply = strings.Replace(last.reply, "10.0.0.1:", fmt.Sprintf("10.1.%d.%d:", host/256, host%256), 1)
+			})
+			l.absent(20*second, 35*second, 50, func(int) (int, int) { return stranger, 1000 + r.IntN(1<<40) })
+			_, changes := split(l.play(t, true))
+			if len(changes) != 1 || len(changes[0].Clients) != 1 || changes[0].Clients[0].Host != strangersHost {
+				t.Fatalf("got %+v", changes)
+			}
+			about(t, "its loads", float64(changes[0].OriginLoads), 750)
+		})
 	}
 }
 

@@ -25,14 +25,31 @@ func requireGoal(t *testing.T, scenarios int) {
 		if tally := score.Sum(kind, Notifications); tally.Episodes == 0 || min(tally.Precision(), tally.Recall()) < Goal {
 			t.Errorf("from notifications alone, %s is below %v: %+v", kind, Goal, *tally)
 		}
-		// Windows may miss a small incident, but must not invent one.
+		if tally := score.Sum(kind, Sampled); tally.Episodes == 0 || min(tally.Precision(), tally.Recall()) < Goal {
+			t.Errorf("on a busy server, %s is below %v: %+v", kind, Goal, *tally)
+		}
+		// Without notifications, windows may miss a small incident, but must not invent one.
 		if tally := score.Sum(kind, Sampled, Windows); tally.Precision() < Goal || tally.Recall() < 0.8 {
-			t.Errorf("on a busy server, %s has %+v", kind, *tally)
+			t.Errorf("with and without notifications, %s has %+v", kind, *tally)
 		}
 	}
 }
 
 func TestVerdicts(t *testing.T) { requireGoal(t, 100) }
+
+// With so few fills in windows, only the server's count of writes shows the slow scans. The origins under the fast ones are slower
+// than a fill is waited for at first.
+func TestScansOnABusyServer(t *testing.T) {
+	for name, seeds := range map[string][]uint64{"scan/slow-uuids": {513, 665}, "scan/fast": {1499, 2259}} {
+		for _, seed := range seeds {
+			f := troubledFamilies()[seedOf(t, name)/2]
+			result := f.grade(f.simulate(seed), seed, []View{Sampled})
+			if tally := result.Score.Sum(report.Penetration, Sampled); tally.Found != 1 || tally.False > 0 {
+				t.Error(result)
+			}
+		}
+	}
+}
 
 func TestNoEstimateExceedsTheServersCounts(t *testing.T) {
 	for seed := range uint64(2 * len(troubledFamilies())) {

@@ -17,8 +17,8 @@ import (
 var Kind = judge.Kind{Name: report.HotKey, Needs: judge.Hits | judge.AllReaders | judge.CacheItself}
 
 const (
-	// A hot key cools once it has stayed below stillHot of its bar for coolingTime. While it is above stillWarm of it, that
-	// takes as long as for a standing one, so that a rate near the threshold is one incident.
+	// A hot key cools once it has stayed below stillWarm of the way from its normal to its bar for coolingTime. Below stillHot of it,
+	// that takes as long as for a standing one, so that a rate near the threshold is one incident.
 	stillHot, stillWarm = 0.8, 0.5
 	coolingTime         = 3 * time.Second
 	// A sampled key must be hot by cautionSigmas standard deviations before it is called so.
@@ -36,6 +36,8 @@ type Judge struct {
 	judge.Base
 	keys model.PerKey[state]
 	days history
+	// tail is the last second's reads of all the keys that are far from hot.
+	tail float64
 }
 
 // state is that of one key.
@@ -59,6 +61,20 @@ type run struct {
 	incident      *incident.Incident
 }
 
+// Review measures the traffic that hot keys are held against.
+func (j *Judge) Review(at eventtime.Time) {
+	m := j.Model
+	if !m.Every(time.Second, at) {
+		return
+	}
+	j.tail = float64(eventtime.LastSecond(&m.History.Reads, at))
+	for t := range m.TrackedKeys {
+		if p := m.LastPatternOf(t); float64(t.Reads) >= stillWarm*p.Thresholds.HotKeyRate && p.MayBeCache() {
+			j.tail -= float64(t.Reads)
+		}
+	}
+}
+
 // ReviewKey judges the second of a key's traffic that ends at the given time.
 func (j *Judge) ReviewKey(t *model.TrackedKey, at eventtime.Time) (busy bool) {
 	s, threshold := j.keys.Of(t), j.Model.LastPatternOf(t).Thresholds.HotKeyRate
@@ -66,20 +82,23 @@ func (j *Judge) ReviewKey(t *model.TrackedKey, at eventtime.Time) (busy bool) {
 	if young {
 		s.usual.begin(j.Model, t)
 	}
-	if s.standing.incident != nil {
+	if s.usual.follow(j.tail, threshold); s.standing.incident != nil {
 		j.followStanding(s, t, threshold, at)
 	}
 	j.followFresh(s, t, threshold, at)
 	if s.fresh.incident == nil && !young {
-		s.usual.learn(float64(rateOf(t, 0)), threshold, s.standing.incident != nil)
+		s.usual.learn(float64(rateOf(t, 0)), j.tail, threshold, s.standing.incident != nil)
+	}
+	if !young && s.usual.isWarm(threshold) {
+		j.days.note(j.Model, t, at, s.usual.Rate())
 	}
 	return s.fresh.incident != nil || s.standing.incident != nil
 }
 
 func (j *Judge) followFresh(s *state, t *model.TrackedKey, bar float64, at eventtime.Time) {
 	r, rate, floor := &s.fresh, rateOf(t, -cautionSigmas), 0.0
-	if s.standing.incident != nil {
-		bar, floor = max(bar, s.usual.ceiling()), s.usual.Rate()
+	if s.standing.incident != nil || r.incident != nil {
+		bar, floor = max(bar, s.usual.ceiling()), s.usual.expected()
 	}
 	if r.incident != nil {
 		if rate = rateOf(t, 0); float64(rate) >= floor+stillWarm*(bar-floor) {
@@ -100,7 +119,7 @@ func (j *Judge) followFresh(s *state, t *model.TrackedKey, bar float64, at event
 	case at.Sub(r.lastWarm) >= coolingTime || at.Sub(r.lastHot) >= normal.Linger || j.Model.Ending:
 		j.end(r, t)
 	case at.Sub(in.Began) >= normal.Settled:
-		s.usual.Level = normal.Since(max(t.MeanReads, t.WriteRate), time.Minute)
+		s.usual.accept(max(t.MeanReads, t.WriteRate), time.Minute)
 		j.end(r, t)
 	}
 }
@@ -108,7 +127,7 @@ func (j *Judge) followFresh(s *state, t *model.TrackedKey, bar float64, at event
 func (j *Judge) open(s *state, t *model.TrackedKey, rate float64, at eventtime.Time) {
 	r, in := &s.fresh, j.Incidents.OfKey(report.HotKey, t, s.fresh.start)
 	if known := j.days.rate(j.Model, t, at); rate > s.usual.ceiling() && rate <= known*(1+levelShare) {
-		s.usual.Level = normal.Since(rate, 0) // it is as hot at this time of every day
+		s.usual.accept(rate, 0) // it is as hot at this time of every day
 		if s.standing.incident != nil {
 			*r = run{scriptsBefore: t.Scripts}
 			return
@@ -135,7 +154,6 @@ func (j *Judge) followStanding(s *state, t *model.TrackedKey, threshold float64,
 		r.lastHot = at
 	}
 	r.incident.NormalRate = s.usual.Rate()
-	j.days.note(j.Model, t, at, s.usual.Rate())
 	if at.Sub(r.lastHot) >= normal.Linger || j.Model.Ending {
 		j.end(r, t)
 	}

@@ -16,15 +16,20 @@ import (
 const (
 	// A key's rate is level up to half as much again as its normal.
 	levelShare = 0.5
+	// Fewer other reads a second than leastTail say nothing of how the traffic has grown.
+	leastTail = 50
 	// A rise to near the threshold is kept from the normal for doubtSeconds, as samples may take that long to show it to be hot.
 	doubtSeconds = 30
-	// maxRemembered is the number of standing keys whose hours are kept while they are not tracked.
+	// maxRemembered is the number of standing or nearly hot keys whose hours are kept while they are not tracked.
 	maxRemembered = 512
 )
 
 // usual is a key's normal rate.
 type usual struct {
 	normal.Level
+	// tail is the rest of the traffic in the same seconds, and growth the share by which that is now higher.
+	tail      normal.Level
+	growth    float64
 	fromStart bool
 	// doubted counts the seconds in a row that have been kept from it.
 	doubted int
@@ -40,9 +45,25 @@ func (u *usual) begin(m *model.Model, t *model.TrackedKey) {
 	}
 }
 
-func (u *usual) ceiling() float64 { return u.Rate() + u.Margin(levelShare, time.Second) }
+// accept makes a rate the normal, as if it had been so for a span.
+func (u *usual) accept(rate float64, span time.Duration) {
+	u.Level, u.tail, u.growth = normal.Since(rate, span), normal.Level{}, 0
+}
 
-func (u *usual) learn(rate, threshold float64, standing bool) {
+func (u *usual) isWarm(threshold float64) bool { return u.Rate() >= stillWarm*threshold }
+
+// follow lets a key that is hot, or nearly so, on an ordinary day rise in step with the rest of the traffic.
+func (u *usual) follow(tail, threshold float64) {
+	if u.growth = 0; u.isWarm(threshold) && u.tail.Rate() >= leastTail {
+		u.growth = max(tail/u.tail.Rate()-1, 0)
+	}
+}
+
+func (u *usual) expected() float64 { return (1 + u.growth) * u.Rate() }
+
+func (u *usual) ceiling() float64 { return u.expected() + u.Margin(levelShare, time.Second) }
+
+func (u *usual) learn(rate, tail, threshold float64, standing bool) {
 	switch warm := rate >= stillWarm*threshold; {
 	case warm && rate > u.ceiling() && u.doubted < doubtSeconds:
 		u.doubted++
@@ -53,9 +74,10 @@ func (u *usual) learn(rate, threshold float64, standing bool) {
 		u.doubted = 0
 	}
 	u.Learn(rate, standing)
+	u.tail.Learn(tail, standing)
 }
 
-// history holds the hours in which keys have been standing.
+// history holds the hours in which keys have been standing, or nearly so.
 type history struct{ byKey map[uint64]*remembered }
 
 type remembered struct {

@@ -93,7 +93,7 @@ func (l *Log) End(in *Incident, at eventtime.Time) {
 		in.parts.over = true
 		return
 	}
-	in.Ended = in.parts.endAt
+	in.Ended, in.parts.over = in.parts.endAt, false // a part that joins late must not end it again
 	in.End = in.Ended.UTC()
 	l.Ending.Send(in)
 	if l.leave(in); in.listed {

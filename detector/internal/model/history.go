@@ -40,6 +40,8 @@ type PatternHistory struct {
 	Absent, Marked Series
 	// excused counts the misses whose fills are taken to have been lost in a capture's gaps.
 	excused Series
+	// doubtful counts the misses that may be of absent ids, on the sampled nodes that count their writes.
+	doubtful Series
 }
 
 // CacheHistory is the last minute of all the patterns that may have an origin.

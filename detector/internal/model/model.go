@@ -156,6 +156,7 @@ func (m *Model) ReviewPatterns(at Time, review func(*Pattern) (busy bool)) {
 		m.reviewNullValues(p, at)
 		if m.Sampling() {
 			m.sampleSurge(p, at)
+			m.boundFills(p, at)
 		}
 		if !p.usage.allHit && eventtime.IsWhole(at, time.Second) {
 			p.usage.allHit = p.alwaysHits(at)

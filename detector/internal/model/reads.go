@@ -105,7 +105,7 @@ func (m *Model) miss(k *Key, p *Pattern, e *collector.Event) bool {
 		m.presumeFill(k, p, e)
 	}
 	if sampled && k.mayNotExist() && !p.isMarker {
-		m.glimpse(NotifiedMiss, p, e)
+		m.missNotified(k, p, e)
 	}
 	if !p.isMarker {
 		m.tellLog(k, p, e, m.Now)

@@ -132,7 +132,7 @@ func (m *Model) readSample(k *Key, p *Pattern, e *collector.Event) {
 		}
 		m.firstHit(k, p, e)
 		if missed := m.missedBeside(m.batch.Key(e), p); missed != nil {
-			missed.sample.fills++
+			missed.sample.fills, missed.sample.answeredByMarkers = missed.sample.fills+1, true
 			m.glimpse(WindowFill, missed, e)
 		}
 	}
@@ -142,13 +142,26 @@ func (m *Model) readSample(k *Key, p *Pattern, e *collector.Event) {
 	k.waiting, k.waitingSince, k.readers = 1, m.Now, only(e.Conn)
 }
 
+// needsOwnFill reports whether a miss may be of an id that does not exist, and is not one of many that wait for the same fill.
+func (m *Model) needsOwnFill(k *Key, p *Pattern) bool {
+	return k.mayNotExist() && (k.waiting <= fewReaders || m.Now.Sub(k.waitingSince) > p.FillTimeout())
+}
+
+// missNotified handles the notification of a miss, for an id that may not exist.
+func (m *Model) missNotified(k *Key, p *Pattern, e *collector.Event) {
+	if m.needsOwnFill(k, p) && m.sight.WriteCalls != nil {
+		p.History.doubtful.add(m.Now, uint64(e.Weight))
+	}
+	m.glimpse(NotifiedMiss, p, e)
+}
+
 // missSample handles a miss in a window. It has been counted from its notification.
 func (m *Model) missSample(k *Key, p *Pattern, e *collector.Event) {
 	m.endUnprovenRun(k)
 	if k.tracked != 0 && m.tracked.at(k).Wait != nil {
 		m.tracked.at(k).Wait.MissesInWindows++
 	}
-	if k.mayNotExist() && (k.waiting <= fewReaders || m.Now.Sub(k.waitingSince) > p.FillTimeout()) {
+	if m.needsOwnFill(k, p) {
 		if k.waiting <= 1 {
 			m.noteAsker(p, e)
 		}
@@ -177,7 +190,7 @@ func (m *Model) writeSample(k *Key, p *Pattern, e *collector.Event) {
 	case m.takesLock(k, p, e), m.sampling.checkedByScript:
 		p.usage.lockWrites += uint64(e.Weight)
 		m.noteLock(p, e)
-	case k.missing() && m.Now.Sub(k.seenAt) < max(p.FillTimeout(), p.fillGap()):
+	case k.missing() && m.Now.Sub(k.seenAt) < p.sampledFillTime():
 		m.endUnprovenRun(k)
 		m.fillSample(k, p, e)
 		m.sawFilled(k, p, e)
@@ -193,6 +206,15 @@ func (m *Model) writeSample(k *Key, p *Pattern, e *collector.Event) {
 	if e.Flags&collector.IfAbsent == 0 || k.presence != Present {
 		m.store(k, p, e)
 	}
+}
+
+// sampledFillTime is how long after a miss a write in a window is taken for its fill. A later one may follow a fill that went unseen,
+// but until a load has been timed the origin may just be slow.
+func (p *Pattern) sampledFillTime() time.Duration {
+	if p.loadTimes.n == 0 {
+		return maxSampleWait
+	}
+	return max(p.FillTimeout(), p.fillGap())
 }
 
 func (m *Model) fillSample(k *Key, p *Pattern, e *collector.Event) {

@@ -21,11 +21,14 @@ const (
 	// A window is paid from the budget, so it takes surgeFactor times the usual misses over surgeSpan, and comes once in requestEvery at
 	// most.
 	surgeFactor, surgeSpan, requestEvery = 2, 2 * step, time.Second
-	// Misses that have grown by less than chanceGrowth may be level. With more than mostYoung of them too young, a window shows nothing.
-	chanceGrowth, mostYoung = 1.5, 0.5
+	// Misses that have grown by less than chanceGrowth, or growthSigmas standard deviations, may be level. With more than mostYoung of them
+	// too young, a window shows nothing.
+	chanceGrowth, growthSigmas, mostYoung = 1.5, 2, 0.5
 	// Windows are tested four times a second, so the misses without a fill must be excessSigmas standard deviations for chance not to pass.
 	// They must also be leastExcess of all, as some fills always fail.
 	excessSigmas, leastExcess = 3.2, 0.3
+	// Where the nodes' own counts show too few writes, windows need only agree by agreedSigmas.
+	agreedSigmas = 0.5
 )
 
 // sampling is what is known of the nodes that are seen only in windows.
@@ -76,6 +79,10 @@ type fillSample struct {
 	carry                 float64
 	// tooYoung is the share of the current misses that is new since a load time ago.
 	tooYoung float64
+	// mostFills is the nodes' own rate of writes, while that falls short of the pattern's misses by enough for a scan. Otherwise it is zero.
+	mostFills float64
+	// answeredByMarkers is true once a miss has been answered by a hit of its marker, which takes no write.
+	answeredByMarkers bool
 }
 
 // LastSampledFill returns when a window last showed a fill in the pattern.
@@ -93,15 +100,34 @@ func (s *fillSample) age(now Time) {
 	}
 }
 
-// unfilledShare returns the share of misses that get no data, or 0 if chance could explain it.
+// unfilledShare returns the share of the misses around a time that get no data, or 0 if chance could explain it.
 // Where every miss is filled, a window holds as many fills as misses, but for those that are too young.
-func (s *fillSample) unfilledShare(now Time) float64 {
+func (p *Pattern) unfilledShare(at, now Time) float64 {
+	s := &p.sample
 	s.age(now)
 	excess := s.misses - s.fills
-	if excess < excessSigmas*math.Sqrt(s.misses+s.fills) || excess < leastExcess*s.misses || excess <= 0 {
-		return 0
+	switch sigmas := excess / math.Sqrt(max(s.misses+s.fills, 1)); {
+	case sigmas >= excessSigmas && excess >= leastExcess*s.misses:
+		return excess / s.misses
+	case sigmas >= agreedSigmas && s.mostFills > 0:
+		// Some of the writes are of other keys, so the share is at least this.
+		if least := 1 - s.mostFills/float64(eventtime.LastSecond(&p.History.doubtful, at.Add(2*step))); least >= leastExcess {
+			return max(least, excess/s.misses)
+		}
 	}
-	return excess / s.misses
+	return 0
+}
+
+// boundFills holds a pattern's misses against all the writes that the nodes have counted. A key that is given a TTL takes a
+// command of its own, so on a server with few writes that shows a scan which windows see too little of.
+func (m *Model) boundFills(p *Pattern, at Time) {
+	s, span, ripe := &p.sample, p.Thresholds.ScanFor, at.Add(-p.FillTimeout())
+	misses := eventtime.Rate(&p.History.doubtful, ripe.Add(-span), ripe, step)
+	writes := eventtime.Rate(&m.History.writeCalls, at.Add(-span), at, step)
+	takeWrites := !s.answeredByMarkers && p.window.Window().ttls.n > 0
+	if s.mostFills = 0; takeWrites && misses-writes >= max(p.Thresholds.ScanRate, leastExcess*misses) {
+		s.mostFills = writes
+	}
 }
 
 // sampleSurge asks for a window when a pattern's misses have surged for long enough to be filled, and few have been seen.
@@ -109,7 +135,7 @@ func (m *Model) sampleSurge(p *Pattern, at Time) {
 	s, h, then := &p.sample, &p.History, at.Add(-p.FillTimeout())
 	rate := func(of *Series, to Time) float64 { return eventtime.Rate(of, to.Add(-surgeSpan), to, step) }
 	misses, earlier := rate(&h.Misses, at), rate(&h.Misses, then)
-	if s.tooYoung = 0; misses > chanceGrowth*earlier {
+	if s.tooYoung = 0; misses > chanceGrowth*earlier && misses-earlier > growthSigmas*math.Sqrt((misses+earlier)/surgeSpan.Seconds()) {
 		s.tooYoung = 1 - earlier/misses
 	}
 	if misses < p.Thresholds.ScanRate || s.tooYoung > mostYoung || at.Sub(s.requestedAt) < requestEvery || !p.MayBeCache() {
@@ -127,7 +153,7 @@ func (m *Model) sampleSurge(p *Pattern, at Time) {
 // resolveSampled settles a miss by what the windows have shown of its pattern.
 func (m *Model) resolveSampled(l *Lookup) (done bool) {
 	sample := &l.Pattern.sample
-	share := sample.unfilledShare(m.Now)
+	share := l.Pattern.unfilledShare(l.At, m.Now)
 	if share == 0 {
 		return m.Now.Sub(l.At) >= maxSampleWait
 	}

@@ -37,6 +37,10 @@ func (m *Model) FromTheStart(node string, at Time) bool {
 func (m *Model) noteReading(at Time) {
 	h := &m.History
 	if h.readSince == 0 && float64(eventtime.LastSecond(&h.Reads, at)) >= m.Config.Thresholds.PopularRate {
-		h.readSince = h.Reads.Onset(at.Add(-time.Second), at, 1)
+		span := time.Second
+		if m.Sampling() { // modest traffic shows in few windows
+			span = UsualSpan
+		}
+		h.readSince = h.Reads.Onset(at.Add(-span), at, 1)
 	}
 }

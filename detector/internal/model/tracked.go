@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/drover/drover/collector"
 )
@@ -72,9 +73,9 @@ type Estimate struct {
 // Rate returns the reads or the writes a second, whichever are more.
 func (e *Estimate) Rate() float64 { return e.count / e.Seconds }
 
-func (e *Estimate) add(count uint64, samples uint32) {
+func (e *Estimate) add(count uint64, samples uint32, span time.Duration) {
 	if samples > 0 || e.Samples > 0 && count == 0 {
-		*e = Estimate{sampleMemory*e.count + float64(count), sampleMemory*e.Samples + float64(samples), sampleMemory*e.Seconds + 1}
+		*e = Estimate{sampleMemory*e.count + float64(count), sampleMemory*e.Samples + float64(samples), sampleMemory*e.Seconds + span.Seconds()}
 	} else {
 		*e = Estimate{}
 	}
@@ -212,7 +213,7 @@ func (m *Model) ReviewKeys(at Time, review func(*TrackedKey) (busy bool)) {
 	for _, t := range s.all[1:] {
 		k, busy := t.Key, false
 		if k != nil && !t.Field {
-			t.Estimate.add(max(t.Reads, t.Writes), t.samples)
+			t.Estimate.add(max(t.Reads, t.Writes), t.samples, min(at.Sub(t.Since)+step, time.Second)) // its first window stands for a step
 			busy = review(t)
 		}
 		if k == nil || m.Ending {

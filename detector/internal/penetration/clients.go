@@ -4,18 +4,23 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/drover/drover/detector/internal/eventtime"
 	"github.com/drover/drover/detector/internal/model"
+	"github.com/drover/drover/detector/internal/normal"
 )
 
 const (
-	// maxHosts is the number of a pattern's clients that are followed. Each second, the quietest make room for spareHosts more.
-	maxHosts, spareHosts = 96, 32
+	// maxHosts is the number of a pattern's clients that are followed. Each second, the quietest make room for spareHosts more that ask
+	// for absent ids, so that one with a fiftieth of the lookups soon has a place.
+	maxHosts, spareHosts = 192, 128
 	// About a third of them are still a few.
 	fewShare = 3
-	// memory is how much of a host's counts a second leaves.
-	memory = 0.9
+	// memory is how much of a host's counts a second leaves, and shortMemory how much of its latest hits.
+	memory, shortMemory = 0.9, 0.5
+	// A host's own ways are known after knownAfter in which it has not stood out.
+	knownAfter = 5 * time.Second
 	// A host stands out with oddFactor times the absent ids that the others have for as many hits. Its hits are only
 	// sampled, so they are taken to be hitSigmas standard deviations more.
 	oddFactor, hitSigmas = 3, 2
@@ -37,21 +42,27 @@ type host struct {
 	seen, fills float64
 	first, last eventtime.Time
 	// These fade. hitWeight is what its hits stand for.
-	absent, hits, hitWeight float64
+	absent, hits, latestHits, hitWeight float64
+	// unseen is the share of its hits that may have come while there was no room for it. It fades with them.
+	unseen float64
+	// usual is its rate of absent ids over the calm seconds, in which it had hits and was no suspect.
+	usual normal.Level
 
 	suspect suspect
 	// Since it became a suspect, own adds up its evidence beyond the ordinary, and allSeen and allMissed the pattern's.
 	own, allSeen, allMissed float64
 }
 
-// of returns nil if the host is not known, or there is no room.
-func (c *clients) of(name string) *host {
+// of returns nil if the host is not known, or is new and there are as many as limit.
+func (c *clients) of(name string, limit int) *host {
 	h := c.byName[name]
-	if h == nil && name != "" && len(c.hosts) < maxHosts {
+	if h == nil && name != "" && len(c.hosts) < limit {
 		if c.byName == nil {
 			c.byName = map[string]*host{}
 		}
-		h = &host{name: name}
+		if h = (&host{name: name}); len(c.hosts) >= maxHosts-spareHosts {
+			h.unseen = memory
+		}
 		c.hosts, c.byName[name] = append(c.hosts, h), h
 	}
 	return h
@@ -59,13 +70,13 @@ func (c *clients) of(name string) *host {
 
 func (c *clients) lookUp(name string, at eventtime.Time, weight float64) {
 	c.seen += weight
-	if h := c.of(name); h != nil {
+	if h := c.of(name, maxHosts); h != nil {
 		h.seen, h.first, h.last = h.seen+weight, cmp.Or(h.first, at), max(h.last, at)
 	}
 }
 
 func (c *clients) glimpse(g *model.Glimpse, at eventtime.Time) {
-	switch h := c.of(g.Host); {
+	switch h := c.of(g.Host, maxHosts-spareHosts); {
 	case g.What == model.NotifiedMiss:
 		c.missed++
 	case g.What == model.WindowMiss:
@@ -74,28 +85,37 @@ func (c *clients) glimpse(g *model.Glimpse, at eventtime.Time) {
 	case g.What == model.WindowFill:
 		h.fills++
 	default:
-		h.hits, h.hitWeight = h.hits+1, h.hitWeight+float64(g.Weight)
+		h.hits, h.latestHits, h.hitWeight = h.hits+1, h.latestHits+1, h.hitWeight+float64(g.Weight)
 	}
+}
+
+// ordinary is what some hosts that are no suspects add up to.
+type ordinary struct{ seen, absent, hits, latestHits float64 }
+
+func (o ordinary) with(h *host, times float64) ordinary {
+	if h.suspect.since != 0 {
+		return o
+	}
+	return ordinary{o.seen + times*(h.seen-h.fills), o.absent + times*h.absent, o.hits + times*h.hits, o.latestHits + times*h.latestHits}
 }
 
 // closeSecond judges each host against those that are no suspects.
 func (c *clients) closeSecond(p *model.Pattern, settled eventtime.Time) {
-	var seen, absent, hits float64
+	var all ordinary
 	for _, h := range c.hosts {
-		if h.absent += h.seen - h.fills; h.suspect.since == 0 {
-			seen, absent, hits = seen+h.seen-h.fills, absent+h.absent, hits+h.hits
-		}
+		h.absent += h.seen - h.fills
+		all = all.with(h, 1)
 	}
 	sure, suspects := evidence{}, 0
 	for _, h := range c.hosts {
-		othersSeen, othersAbsent, othersHits := seen, absent, hits
-		if h.suspect.since == 0 {
-			othersSeen, othersAbsent, othersHits = seen-(h.seen-h.fills), absent-h.absent, hits-h.hits
+		others := all.with(h, -1)
+		// A host that has just joined, or been given more traffic, has few hits but the latest to show.
+		most := max((h.hits+hitSigmas*math.Sqrt(h.hits)+hitSigmas)/max(others.hits*(1-h.unseen), 1), h.latestHits/max(others.latestHits, 1))
+		odd := others.hits > 0 && h.seen > h.fills && h.seen-h.fills >= oddFactor*most*max(others.seen, others.absent*(1-memory), 0)
+		c.follow(h, odd, max(others.seen, 0)*h.hits/max(others.hits, 1), most*max(others.seen, 0))
+		if h.suspect.since == 0 && h.latestHits >= 1 {
+			h.usual.Learn(h.seen-h.fills, true)
 		}
-		// In its first second a host has few hits to show, so the last second counts as much as the past.
-		most := (h.hits + hitSigmas*math.Sqrt(h.hits) + hitSigmas) / max(othersHits, 1)
-		odd := othersHits > 0 && h.seen > h.fills && h.seen-h.fills >= oddFactor*most*max(othersSeen, othersAbsent*(1-memory), 0)
-		c.follow(h, odd, max(othersSeen, 0)*h.hits/max(othersHits, 1), most*max(othersSeen, 0))
 		if h.suspect.since != 0 && (!h.suspect.judge(p, settled, h.hits == 0) || !odd && !h.suspect.sure && h.seen > 0) {
 			h.suspect = suspect{}
 		}
@@ -103,8 +123,8 @@ func (c *clients) closeSecond(p *model.Pattern, settled eventtime.Time) {
 			sure.add(&h.suspect)
 			suspects++
 		}
-		h.seen, h.fills, h.first = 0, 0, 0
-		h.absent, h.hits, h.hitWeight = memory*h.absent, memory*h.hits, memory*h.hitWeight
+		h.seen, h.fills, h.first, h.unseen = 0, 0, 0, memory*h.unseen
+		h.absent, h.hits, h.latestHits, h.hitWeight = memory*h.absent, memory*h.hits, shortMemory*h.latestHits, memory*h.hitWeight
 	}
 	if c.sure, c.seen, c.missed = sure, 0, 0; fewShare*suspects > len(c.hosts)+1 {
 		c.sure = evidence{}
@@ -112,13 +132,14 @@ func (c *clients) closeSecond(p *model.Pattern, settled eventtime.Time) {
 	c.makeRoom()
 }
 
-// isSure leaves out a host that mostly finds what it asks for: that is another application, not a scanner.
+// isSure leaves out a host that mostly finds what it asks for, unless it has changed its ways: that is another application, not a scanner.
 func (h *host) isSure() bool {
-	return h.suspect.sure && h.suspect.rate() >= h.hitWeight*(1-memory)
+	rate := h.suspect.rate()
+	return h.suspect.sure && (rate >= h.hitWeight*(1-memory) || h.usual.Age() >= knownAfter && rate >= oddFactor*h.usual.Rate())
 }
 
-// follow adds the second to a host's run, of which ordinary is likely its own, and at most mostOrdinary.
-func (c *clients) follow(h *host, odd bool, ordinary, mostOrdinary float64) {
+// follow adds the second to a host's run, of which usual is likely ordinary, and at most mostUsual.
+func (c *clients) follow(h *host, odd bool, usual, mostUsual float64) {
 	s := &h.suspect
 	if s.since == 0 {
 		if !odd {
@@ -129,9 +150,9 @@ func (c *clients) follow(h *host, odd bool, ordinary, mostOrdinary float64) {
 	if s.fills += h.fills; !odd {
 		return
 	}
-	s.last, s.seen, s.expected = h.last, s.seen+h.seen, s.expected+mostOrdinary
+	s.last, s.seen, s.expected = h.last, s.seen+h.seen, s.expected+mostUsual
 	h.allSeen, h.allMissed = h.allSeen+c.seen, h.allMissed+max(c.missed, c.seen)
-	h.own += h.seen - h.fills - ordinary
+	h.own += h.seen - h.fills - usual
 	s.loads = h.own * h.allMissed / h.allSeen
 }
 
@@ -150,6 +171,13 @@ func (c *clients) makeRoom() {
 		kept++
 		return false
 	})
+}
+
+func (c *clients) acquit() {
+	for _, h := range c.hosts {
+		h.suspect = suspect{}
+	}
+	c.sure = evidence{}
 }
 
 // take returns the new loads of the sure suspects, and adds them to a tally.

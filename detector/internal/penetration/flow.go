@@ -144,10 +144,21 @@ func (f *flow) rise(p *model.Pattern, earliest, to eventtime.Time) (start eventt
 // addsMisses reports whether a flow that windows have shown is new. If there are no more misses than before, it was only unseen.
 func addsMisses(p *model.Pattern, start, to eventtime.Time, usual level) bool {
 	h, span := &p.History, p.Thresholds.ScanFor
-	least := math.Inf(1)
+	misses, least := eventtime.Rate(&h.Misses, start, to, step), math.Inf(1)
+	// The share of a flow that windows show wavers, while its misses are counted exactly.
+	before, known := p.UsualRate(&h.Misses, start)
+	if !known && usual.rate > 0 {
+		return false
+	}
+	if start.Add(-span) >= p.WatchedSince() { // an earlier scan may be in the usual rate
+		before = min(before, eventtime.Rate(&h.Misses, start.Add(-span), start, step))
+	}
+	if usual.rate >= p.Thresholds.ScanRate && misses-before < usual.margin {
+		return false
+	}
 	for end := start; end.Sub(start) > -missSpans*span && end.Add(-time.Second) >= p.WatchedSince(); end = end.Add(-span) {
 		least = min(least, eventtime.Rate(&h.Misses, max(end.Add(-span), p.WatchedSince()), end, step))
 	}
 	added := eventtime.Rate(&h.Absent, start, to, step) - usual.rate
-	return math.IsInf(least, 1) || eventtime.Rate(&h.Misses, start, to, step)-least >= added/addedShare
+	return math.IsInf(least, 1) || misses-least >= added/addedShare
 }

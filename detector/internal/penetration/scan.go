@@ -12,8 +12,10 @@ import (
 // scan counts the loads of an open incident in two ways: as all lookups above the normal, and as those of its suspects.
 type scan struct {
 	start eventtime.Time
-	usual level
-	// lookups counts all since the start, and byHosts and byWalks those of the suspects.
+	// usual has been the normal since usualFrom. It follows the pattern's traffic.
+	usual     level
+	usualFrom eventtime.Time
+	// lookups counts all since the start, less the normal ones before usualFrom. byHosts and byWalks count those of the suspects.
 	lookups, byHosts, byWalks float64
 	hosts                     model.Clients
 	// bySuspects is true while they explain the rise. Beside a standing flow, their count is then the better.
@@ -24,7 +26,7 @@ type scan struct {
 }
 
 func (c *scan) excess(to eventtime.Time) float64 {
-	return c.lookups - c.usual.rate*to.Sub(eventtime.Floor(c.start, step)).Seconds()
+	return c.lookups - c.usual.rate*to.Sub(c.usualFrom).Seconds()
 }
 
 func (c *scan) suspected() float64 {
@@ -43,6 +45,9 @@ func (j *Judge) look(s *state, p *model.Pattern, settled eventtime.Time) {
 		risen = false
 	}
 	suspected := suspects.rate >= p.Thresholds.ScanRate && suspects.last.Sub(max(suspects.since, s.lastEnd)) >= span-step
+	if suspected && !s.flow.absent.Known() { // the normal is what the others have asked for since the start
+		s.flow.learn(p, settled, suspects.rateAt, false)
+	}
 	switch {
 	case suspected && (!risen || usual.rate >= p.Thresholds.ScanRate || m.Sampling()):
 		start, usual = max(suspects.since, s.lastEnd), s.flow.levelIn(p, settled.Add(-span), settled)
@@ -53,7 +58,7 @@ func (j *Judge) look(s *state, p *model.Pattern, settled eventtime.Time) {
 	}
 	marked := isMarked(p, settled.Add(-span), settled)
 	if marked || j.reachesOrigin(s, p, settled.Add(-span), settled) {
-		s.scan = scan{start: start, usual: usual, marked: marked, lastHigh: settled}
+		s.scan = scan{start: start, usual: usual, usualFrom: eventtime.Floor(start, step), marked: marked, lastHigh: settled}
 		j.open(s, p, risen)
 	}
 }
@@ -123,6 +128,8 @@ func (j *Judge) follow(s *state, p *model.Pattern, settled eventtime.Time, whole
 	m, r, c, suspects := j.Model, &s.fresh, &s.scan, s.suspects()
 	last := max(r.last, suspects.last)
 	if wholeSecond {
+		from := settled.Add(-time.Second)
+		c.lookups, c.usualFrom, c.usual = c.excess(from), from, s.flow.levelIn(p, from, settled)
 		j.countUpTo(s, p, s.takeSuspects(p, last), last)
 		r.describe()
 	}
@@ -134,7 +141,7 @@ func (j *Judge) follow(s *state, p *model.Pattern, settled eventtime.Time, whole
 		c.lastHigh = max(c.lastHigh, suspects.last)
 	}
 	patience := p.Thresholds.ScanFor
-	if c.bySuspects && m.Sampling() {
+	if m.Sampling() {
 		patience *= pauseSpans
 	}
 	settles := settled.Sub(c.start) >= normal.Settled && !r.incident.InIDOrder && !r.incident.FewClients
@@ -146,6 +153,8 @@ func (j *Judge) follow(s *state, p *model.Pattern, settled eventtime.Time, whole
 		s.flow.accept(p, settled.Add(-catchUp), settled)
 		s.flow.since = settled
 	}
-	s.lastEnd = settled
+	// The same suspects may come again, and that has a start of its own.
+	s.lastEnd, s.walks = settled, walks{}
+	s.clients.acquit()
 	r.reset()
 }

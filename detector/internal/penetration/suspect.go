@@ -29,12 +29,20 @@ type suspect struct {
 	// seen counts the evidence for them, and expected the part of that which is ordinary. fills counts those in windows.
 	seen, expected, fills float64
 	sure                  bool
+	// pace is its rate in the last few seconds, as of pacedAt, when it had paced loads.
+	pace, paced float64
+	pacedAt     eventtime.Time
 }
 
 func (s *suspect) rate() float64 { return s.loads / max(s.last.Sub(s.since), time.Second).Seconds() }
 
 // judge is for the end of a second, up to which lookups have been settled. It reports whether the suspect is still one.
 func (s *suspect) judge(p *model.Pattern, settled eventtime.Time, stranger bool) (goesOn bool) {
+	if s.last > s.pacedAt {
+		added, seconds := s.loads-s.paced, s.last.Sub(cmp.Or(s.pacedAt, s.since)).Seconds()
+		s.pace += (added - s.pace*seconds) / max(seconds, min(s.last.Sub(s.since), p.Thresholds.ScanFor).Seconds(), 1)
+		s.paced, s.pacedAt = s.loads, s.last
+	}
 	excess, sigmas := s.seen-s.fills-s.expected, sureSigmas
 	if stranger && s.fills == 0 {
 		sigmas = strangerSigmas
@@ -47,19 +55,20 @@ func (s *suspect) judge(p *model.Pattern, settled eventtime.Time, stranger bool)
 // evidence is what the sure suspects of one sort add up to.
 type evidence struct {
 	since, last eventtime.Time
-	rate        float64
+	rate, pace  float64
 }
 
 func (e *evidence) add(s *suspect) {
 	e.since, e.last, e.rate = min(cmp.Or(e.since, s.since), s.since), max(e.last, s.last), e.rate+s.rate()
+	e.pace += max(s.pace, 0)
 }
 
-// rateAt returns their rate in the second that ends at the given time.
+// rateAt returns their rate in the second that ends at the given time, which is one of the last few.
 func (e *evidence) rateAt(end eventtime.Time) float64 {
 	if end <= e.since || end.Add(-time.Second) >= e.last {
 		return 0
 	}
-	return e.rate
+	return e.pace
 }
 
 // take returns the loads that have not been taken before.

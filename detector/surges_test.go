@@ -21,11 +21,16 @@ type shelf struct {
 	// stale is true if a lost key stays in Redis. before, if set, is a key that is read before each.
 	stale  bool
 	before string
-	loads  int
+	// discards is true if a reader deletes a stale key before it loads it. Only one reader in beforeEvery reads before, if that is set.
+	discards    bool
+	beforeEvery int
+	// perSecond is the rate of reads, and clients their number, if it is limited.
+	perSecond      float64
+	clients, loads int
 }
 
 func newShelf() *shelf {
-	s := &shelf{timeline: newTimeline(), random: rand.New(rand.NewPCG(1, 1)), freshAt: map[int]time.Duration{}}
+	s := &shelf{timeline: newTimeline(), random: rand.New(rand.NewPCG(1, 1)), freshAt: map[int]time.Duration{}, perSecond: 400}
 	s.name = func(id int) string { return fmt.Sprint("listing:", id) }
 	s.miss(0, 0, "other:1") // so that hits are known for such
 	return s
@@ -33,16 +38,22 @@ func newShelf() *shelf {
 
 func (s *shelf) browse(from, to time.Duration) {
 	const took = 20 * milli
-	every(from, to, 400, func(at time.Duration, i int) {
+	every(from, to, s.perSecond, func(at time.Duration, i int) {
 		id := s.random.IntN(800)
-		if s.before != "" {
+		if s.before != "" && i%max(s.beforeEvery, 1) == 0 {
 			s.send(at, i, "GET", s.before)
+		}
+		if s.clients > 0 {
+			i %= s.clients
 		}
 		fresh := s.lostAt == 0 || s.freshAt[id] > s.lostAt && s.freshAt[id] <= at
 		if fresh || s.stale {
 			s.send(at, i, "GET", s.name(id))
 		} else {
 			s.miss(at, i, s.name(id))
+		}
+		if !fresh && s.discards {
+			s.send(at+milli/2, i, "DEL", s.name(id))
 		}
 		if !fresh {
 			s.set(at+took, i, s.name(id), time.Hour)
@@ -61,6 +72,10 @@ func (s *shelf) unlinkAll(at time.Duration) {
 
 func TestAnInvalidationIsOneAvalancheWithItsTrigger(t *testing.T) {
 	const lost = 12 * second
+	rename := func(prefix string) func(*shelf) {
+		return func(s *shelf) { s.name = func(id int) string { return fmt.Sprint(prefix, id) } }
+	}
+	bump := func(s *shelf) { s.send(lost, stranger, "INCR", s.before) }
 	for name, c := range map[string]struct {
 		prepare, lose func(*shelf)
 		command, key  string
@@ -79,8 +94,19 @@ func TestAnInvalidationIsOneAvalancheWithItsTrigger(t *testing.T) {
 			func(s *shelf) { s.before, s.stale = "listings_modified_at", true },
 			func(s *shelf) { s.send(lost, stranger, "SET", s.before, "1778155219") }, "SET", "listings_modified_at",
 		},
+		"a version that is a word": {
+			func(s *shelf) { s.before = "shop:slot"; rename("shop:blue:listing:")(s) },
+			func(s *shelf) { s.send(lost, stranger, "SET", s.before, "green"); rename("shop:green:listing:")(s) }, "SET", "shop:slot",
+		},
+		"a version that each process keeps": {
+			func(s *shelf) { s.before, s.beforeEvery = "shop:epoch", 100; rename("listing:41:")(s) },
+			func(s *shelf) { bump(s); rename("listing:42:")(s) }, "INCR", "shop:epoch",
+		},
+		"readers that delete what is stale":  {func(s *shelf) { s.before, s.stale, s.discards = "tag:flats", true, true }, bump, "INCR", "tag:flats"},
+		"an application with one connection": {func(s *shelf) { s.before, s.stale, s.clients = "tag:flats", true, 1 }, bump, "INCR", "tag:flats"},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			s := newShelf()
 			c.prepare(s)
 			s.browse(0, lost)
@@ -122,6 +148,54 @@ func TestAJobThatRewritesKeysIsNoSurge(t *testing.T) {
 		s.set(at+2*milli, stranger, s.name(i), time.Hour)
 	})
 	s.inBothViews(t, quiet)
+}
+
+func TestAJobWithSeveralWorkersIsNoSurge(t *testing.T) {
+	s := newShelf()
+	s.before = "import:cursor"
+	s.browse(0, 20*second)
+	s.send(12*second, stranger, "SET", s.before, "7")
+	every(12*second, 14*second, 400, func(at time.Duration, i int) {
+		s.send(at, i%4, "GET", s.name(i))
+		s.set(at+4*milli, i%4, s.name(i), time.Hour)
+	})
+	quiet(t, s.play(t, true))
+}
+
+func TestEditorsSavesAreNoSurge(t *testing.T) {
+	s := newShelf()
+	s.browse(0, 30*second)
+	every(8*second, 30*second, 0.3, func(at time.Duration, save int) {
+		for i := range 20 {
+			key := s.name(1000 + 20*save + i)
+			s.send(at-second, i, "GET", key)
+			s.send(at, stranger, "DEL", key)
+			s.load(at+time.Duration(i+1)*100*milli, i, key, 20*milli, time.Hour)
+		}
+	})
+	s.inBothViews(t, quiet)
+}
+
+func TestANewPatternBesideAWarmOneIsOnlyWarming(t *testing.T) {
+	s := newShelf()
+	s.name = func(id int) string { return fmt.Sprint("shop:blue:listing:", id) }
+	s.browse(0, 20*second)
+	s.lostAt, s.name = 12*second, func(id int) string { return fmt.Sprint("shop:green:listing:", id) }
+	s.browse(12*second, 20*second)
+	s.inBothViews(t, quiet)
+}
+
+func TestAQuietCachesAvalancheLastsWhileItsLoadsDo(t *testing.T) {
+	s := newShelf()
+	s.perSecond = 20
+	s.browse(0, 12*second)
+	s.unlinkAll(12 * second)
+	s.lostAt = 12 * second
+	s.browse(12*second+5*milli, 200*second)
+	in := only(t, s.play(t, true), report.Avalanche)
+	if in.OriginLoads < uint64(s.loads)*85/100 || in.End.After(epoch.Add(190*second)) {
+		t.Errorf("%d of %d loads, until %v", in.OriginLoads, s.loads, in.End.Sub(epoch))
+	}
 }
 
 func TestAnAvalancheDoesNotSwallowTheNext(t *testing.T) {
@@ -215,11 +289,23 @@ func TestWaitersThatReadWhenTheFillComesAreNoStampede(t *testing.T) {
 	}).play(t, true))
 }
 
+func TestWaitersThatSleepForALoadTimeAreNoStampede(t *testing.T) {
+	for _, command := range []string{"EXISTS", "GET"} {
+		quiet(t, deletedUnderLoad(func(l *timeline, at time.Duration, client int, first bool) {
+			if first {
+				l.set(at, client, "menu:main", time.Hour)
+			} else {
+				l.send(at+50*milli, client, command, "menu:main")
+			}
+		}).play(t, true))
+	}
+}
+
 func TestOneLoadThatFillsTwoKeysIsOneStampede(t *testing.T) {
 	l := deletedUnderLoad(func(l *timeline, at time.Duration, client int, _ bool) {
 		l.miss(at-600*milli, client, "built:menu")
 		l.set(at, client, "menu:main", time.Hour)
-		l.set(at+milli/10, client, "built:menu", time.Hour)
+		l.set(at+3*milli, client, "built:menu", time.Hour)
 	})
 	if in := only(t, l.play(t, true), report.Stampede); in.OriginLoads != 60 || !slices.Equal(in.AlsoKeys, []string{"built:menu"}) {
 		t.Errorf("got %+v", in)
@@ -227,16 +313,18 @@ func TestOneLoadThatFillsTwoKeysIsOneStampede(t *testing.T) {
 }
 
 func TestShortQuickFillsWithSetNX(t *testing.T) {
-	l := newTimeline()
-	l.miss(0, 0, "other:1")
-	l.hits(0, 5*second, 900, "rate:eur")
-	l.send(5*second, stranger, "DEL", "rate:eur")
-	every(5*second+milli, 5*second+9*milli, 4000, func(at time.Duration, i int) {
-		l.miss(at, i, "rate:eur")
-		l.send(at+8*milli, i, "SET", "rate:eur", "1.0842", "NX")
-	})
-	if in := only(t, l.play(t, true), report.Stampede); in.OriginLoads != 32 {
-		t.Errorf("got %+v", in)
+	for _, options := range [][]string{{"NX"}, {"NX", "EX", "60"}} {
+		l := newTimeline()
+		l.miss(0, 0, "other:1")
+		l.hits(0, 5*second, 900, "rate:eur")
+		l.send(5*second, stranger, "DEL", "rate:eur")
+		every(5*second+milli, 5*second+9*milli, 4000, func(at time.Duration, i int) {
+			l.miss(at, i, "rate:eur")
+			l.send(at+8*milli, i, append([]string{"SET", "rate:eur", "1.0842"}, options...)...)
+		})
+		if in := only(t, l.play(t, true), report.Stampede); in.OriginLoads != 32 {
+			t.Errorf("with %v: %+v", options, in)
+		}
 	}
 }
 

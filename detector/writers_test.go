@@ -169,6 +169,19 @@ func TestCachesThatLookLikeOtherUses(t *testing.T) {
 	}
 }
 
+func TestAStampedeShowsWhereOtherHostsFill(t *testing.T) {
+	l := newTimeline()
+	load := func(at time.Duration, i int, key string) {
+		l.miss(at, i%3, key)
+		l.set(at+300*milli, 3+i%3, key, time.Hour)
+	}
+	every(0, 12*second, 20, func(at time.Duration, i int) { load(at, i, fmt.Sprint("quote:", 100+i)) })
+	every(10*second, 10300*milli, 100, func(at time.Duration, i int) { load(at, i, "quote:7") })
+	if in := only(t, l.play(t, true), report.Stampede); in.OriginLoads != 30 {
+		t.Errorf("got %+v", in)
+	}
+}
+
 func TestAnOriginThatWasDownIsStillAnOrigin(t *testing.T) {
 	l := newTimeline()
 	l.catalogue(25 * second)

@@ -6,8 +6,8 @@ const (
 	// An avalanche ends after longest at the latest: by then its loads are the new usual.
 	longest = 10 * time.Minute
 	// It is over after calmFor below calmFactor times the usual loads plus calmMargin, which chance does not pass. Rare keys are reloaded for
-	// minutes, so a fiftieth of the peak is calm too.
-	calmFor, calmFactor, calmMargin, peakShare = 2 * time.Second, 1.5, 5, 50
+	// minutes, so a fiftieth of the peak is calm too. In a quiet cache the margin is a twentieth of the peak at most.
+	calmFor, calmFactor, calmMargin, peakShare, marginShare = 2 * time.Second, 1.5, 5, 50, 20
 	// Loads that have halved and then rise againFactor times are those of another loss.
 	againFactor = 3
 )
@@ -25,7 +25,7 @@ func (e *ebb) follow(lately, usual float64) (over bool) {
 	if lately > e.crest && !e.hasHalved() {
 		e.crest, e.trough = lately, lately
 	}
-	if e.calm += step; lately > max(calmFactor*usual+calmMargin, e.peak/peakShare) {
+	if e.calm += step; lately > max(calmFactor*usual+min(calmMargin, e.peak/marginShare), e.peak/peakShare) {
 		e.calm = 0
 	}
 	return e.calm >= calmFor

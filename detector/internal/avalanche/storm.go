@@ -53,7 +53,7 @@ func (j *Judge) TakesReloads(p *model.Pattern, start, at eventtime.Time, bytes f
 	if s.incident == nil && p.MayBeCache() {
 		j.lookForSurge(s, p, at)
 	}
-	if s.incident != nil && s.incident.Cause == report.CauseInvalidation || p.NeverExpires() || j.isJob(p, start, at) {
+	if s.incident != nil && s.incident.Cause == report.CauseInvalidation || p.NeverExpires() || j.passesForReloads(p, start, at, false) {
 		return true
 	}
 	if j.presumed || j.Model.Sources.SeeEvictions() {

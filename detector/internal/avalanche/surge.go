@@ -1,7 +1,9 @@
 package avalanche
 
 import (
+	"cmp"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/drover/drover/detector/internal/eventtime"
@@ -26,6 +28,10 @@ const (
 	priorKeys = 2
 	// Expired keys that are a quarter of the surge make it a wave's.
 	waveShare = 4
+	// Loads that are under a tenth of the reads, as after an editor's save, must be as many as a wave's, and come within slightSpan.
+	slightShare, slightSpan = 10, 10 * time.Second
+	// One connection's rewrites are a job's unless they are a quarter of the reads, as in an application that has only one.
+	soleShare = 4
 	// A surge is first looked for from roughLead ago.
 	roughLead = 2 * time.Second
 )
@@ -73,9 +79,13 @@ func (j *Judge) reaches(p *model.Pattern, r *rise, usual, factor float64, keys i
 	if p.HitsUnseen() {
 		return j.Model.OutgrowsTraffic(r.count/seconds, factor*usual, r.start, at)
 	}
+	reads := float64(p.History.Reads.Sum(r.start, at))
+	if slightShare*r.count < reads && r.count < float64(p.Thresholds.WaveKeys)*max(seconds/slightSpan.Seconds(), 1) {
+		return false
+	}
 	// Keys that were not being found before are only warming.
 	usualReads, _ := p.UsualRate(&p.History.Reads, r.start.Add(-p.LoadTime()))
-	return usualReads >= max(surgeFactor*usual, 1) && r.count*usualReads >= factor*usual*float64(p.History.Reads.Sum(r.start, at))
+	return usualReads >= max(surgeFactor*usual, 1) && r.count*usualReads >= factor*usual*reads
 }
 
 // ReviewPattern opens, follows and ends a pattern's surge.
@@ -85,7 +95,9 @@ func (j *Judge) ReviewPattern(p *model.Pattern, at eventtime.Time) (busy bool) {
 		j.followSurge(s, p, at)
 	}
 	if s.incident == nil && at.Sub(p.Losses.Last) <= unknownDelay && p.MayBeCache() && p != j.Model.Overflow() {
-		j.lookForSurge(s, p, at)
+		if j.lookForRenaming(s, p, at); s.incident == nil {
+			j.lookForSurge(s, p, at)
+		}
 		return s.incident != nil || p.Losses.Keys.Sum(at.Add(-onset), at) >= uint64(p.Thresholds.WaveKeys)
 	}
 	return s.incident != nil
@@ -103,38 +115,52 @@ func (j *Judge) lookForSurge(s *surge, p *model.Pattern, at eventtime.Time) {
 	all := j.riseOf(p, &l.Keys, &l.Loads, from, at)
 	// On a sampled server every first miss is taken for a load, those of absent ids too.
 	filled := !m.Sampling() || p.FillsFollow() && at.Sub(all.start) >= sampledDelay
-	if j.isJob(p, all.start, at) {
+	deleted, stored := float64(l.Deleted.Sum(all.start, at)), eventtime.Both(&l.Rewrites, &l.Loads)
+	bump := j.bump(p, &all, at)
+	if j.passesForReloads(p, all.start, at, bump.Named) {
 		return
 	}
-	deleted := float64(l.Deleted.Sum(all.start, at))
 	if trigger, purged := j.purge(p, &all, at); (purged && filled || 2*deleted >= all.count-all.calm*at.Sub(all.start).Seconds()) &&
 		j.reaches(p, &all, all.calm, surgeFactor, needed, at) {
-		j.openSurge(s, p, all, report.CauseInvalidation, trigger, at)
+		j.openSurge(s, p, all, report.CauseInvalidation, cmp.Or(trigger, bump.Trigger), at)
 		return
 	}
-	if bump, found := j.bump(p, &all, at); found && filled && j.reaches(p, &all, all.usual, bumpFactor, needed, at) {
-		j.openSurge(s, p, all, report.CauseInvalidation, bump, at)
+	if bump.At != 0 && filled && j.reaches(p, &all, all.usual, bumpFactor, needed, at) {
+		all.loads = stored
+		j.openSurge(s, p, all, report.CauseInvalidation, bump.Trigger, at)
 		return
 	}
-	if !l.RewrittenByJob() {
-		stale := j.riseOf(p, &l.Stale, eventtime.Both(&l.Rewrites, &l.Loads), from, at)
-		if bump, found := j.bump(p, &stale, at); found && j.reaches(p, &stale, stale.usual, bumpFactor, needed, at) {
-			j.openSurge(s, p, stale, report.CauseInvalidation, bump, at)
-			return
-		}
+	stale := j.riseOf(p, &l.Stale, stored, from, at)
+	if bump := j.bump(p, &stale, at); bump.At != 0 && !j.isJob(p, &l.Stale, stale.start, at, bump.Named) &&
+		j.reaches(p, &stale, stale.usual, bumpFactor, needed, at) {
+		j.openSurge(s, p, stale, report.CauseInvalidation, bump.Trigger, at)
+		return
 	}
 	if !p.NeverExpires() { // the keys that vanished may have expired
 		all = j.riseOf(p, eventtime.Less(&l.Keys, &l.Vanished), &l.Loads, from, at)
 	}
 	if filled && j.isUnexplained(p, &all, at) && j.reaches(p, &all, all.usual, unknownFactor, p.Thresholds.WaveKeys, at) {
-		j.openSurge(s, p, all, report.CauseUnknown, model.Trigger{}, at)
+		cause, trigger := j.soleBump(p, all.start)
+		j.openSurge(s, p, all, cause, trigger, at)
 	}
 }
 
-// isJob reports whether what seem to be reloads, where misses are not seen, are one connection's rewrites of keys that it has read.
-func (j *Judge) isJob(p *model.Pattern, from, to eventtime.Time) bool {
+// passesForReloads reports whether what seem to be reloads, where misses are not seen, are a job's rewrites.
+func (j *Judge) passesForReloads(p *model.Pattern, from, to eventtime.Time, named bool) bool {
 	l := &p.Losses
-	return !j.Model.Sources.SeeMisses() && 2*l.Vanished.Sum(from, to) > l.Keys.Sum(from, to) && l.RewrittenByJob()
+	return !j.Model.Sources.SeeMisses() && 2*l.Vanished.Sum(from, to) > l.Keys.Sum(from, to) && j.isJob(p, &l.Vanished, from, to, named)
+}
+
+// isJob reports whether keys that were read and stored again are a job's. It brings its own reads, and mostly keeps to one
+// connection. After the bump of a named version, it takes both signs.
+func (j *Judge) isJob(p *model.Pattern, rewrites eventtime.Counts, from, to eventtime.Time, named bool) bool {
+	count, reads := float64(rewrites.Sum(from, to)), float64(p.History.Reads.Sum(from, to))
+	usual, _ := p.UsualRate(&p.History.Reads, from)
+	extra := reads - usual*to.Sub(from).Seconds()
+	if p.Losses.RewrittenByOne() {
+		return 2*extra >= count || soleShare*count < reads
+	}
+	return 2*extra >= count && !named
 }
 
 // isUnexplained reports whether a rise is no other incident's.
@@ -161,23 +187,41 @@ func (j *Judge) purge(p *model.Pattern, r *rise, at eventtime.Time) (trigger mod
 	return trigger, true
 }
 
-// bump returns the write to a version or a tag that best explains a rise.
-func (j *Judge) bump(p *model.Pattern, r *rise, at eventtime.Time) (trigger model.Trigger, found bool) {
+// bump returns the write to a version or a tag that best explains a rise, or nothing.
+func (j *Judge) bump(p *model.Pattern, r *rise, at eventtime.Time) (bump model.Bump) {
 	loadRate, best := r.count/max(at.Sub(r.start), time.Second).Seconds(), 0.0
 	for _, b := range j.Model.Bumps() {
-		delay, weight := bumpDelay, float64(mostLoadsEach)
-		if !b.Named {
-			delay, weight = delay/2, 1
-		}
-		lead := r.start.Sub(b.At)
-		if lead < -2*step || lead > delay+p.SlowLoadTime() || mostLoadsEach*b.ReadRate < loadRate {
+		if !precedes(&b, p, r.start) || mostLoadsEach*b.ReadRate < loadRate {
 			continue
 		}
+		lead, weight := r.start.Sub(b.At), 1.0
+		if b.Named {
+			weight = mostLoadsEach
+		}
 		if weight *= b.ReadRate * float64(1+sharedStart(b.Key, p.Name)) / (1 + lead.Abs().Seconds()); weight > best {
-			trigger, best = b.Trigger, weight
+			bump, best = b, weight
 		}
 	}
-	return trigger, best > 0
+	return bump
+}
+
+// precedes reports whether a bump came in time to set off a pattern's loads. A key of the pattern itself is only the first to be
+// rewritten, unless its name says otherwise.
+func precedes(b *model.Bump, p *model.Pattern, start eventtime.Time) bool {
+	lead, delay := start.Sub(b.At), bumpDelay
+	if !b.Named {
+		delay /= 2
+	}
+	return lead >= -2*step && lead <= delay+p.SlowLoadTime() && (b.Named || b.Pattern != p.ID)
+}
+
+// soleBump explains a surge by a version that is seldom read, as when each process keeps a copy, if no other has changed lately.
+func (j *Judge) soleBump(p *model.Pattern, start eventtime.Time) (cause report.Cause, trigger model.Trigger) {
+	versions := slices.DeleteFunc(slices.Clone(j.Model.Bumps()), func(b model.Bump) bool { return !b.Named })
+	if len(versions) == 1 && precedes(&versions[0], p, start) {
+		return report.CauseInvalidation, versions[0].Trigger
+	}
+	return report.CauseUnknown, trigger
 }
 
 // sharedStart returns how many bytes two names begin alike with.

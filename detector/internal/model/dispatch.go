@@ -39,15 +39,15 @@ func (m *Model) observe(e *collector.Event) {
 			m.onRead(k, p, e, seen)
 		}
 	case collector.OpSet, collector.OpAdd:
-		m.onChange(k, e, seen)
+		m.onChange(k, p, e, seen)
 		m.onStore(k, p, e, seen)
 	case collector.OpUpdate:
-		m.onChange(k, e, seen)
+		m.onChange(k, p, e, seen)
 		m.onUpdate(k, p, e, seen)
 	case collector.OpExpire:
 		m.onExpire(k, p, e, seen)
 	case collector.OpDelete:
-		m.onChange(k, e, seen)
+		m.onChange(k, p, e, seen)
 		m.onDelete(k, p, e, seen)
 	case collector.OpExpired, collector.OpEvicted:
 		m.serverRemoved(k, p, e)
@@ -124,9 +124,9 @@ func (m *Model) onRead(k *Key, p *Pattern, e *collector.Event, seen seenAs) {
 }
 
 // onChange runs before any write that may change a key's value.
-func (m *Model) onChange(k *Key, e *collector.Event, seen seenAs) {
+func (m *Model) onChange(k *Key, p *Pattern, e *collector.Event, seen seenAs) {
 	if k.waiting > 0 && seen != noTraffic && !changedNothing(e) {
-		m.noteBump(k, e)
+		m.noteBump(k, p, e)
 	}
 }
 

@@ -14,8 +14,8 @@ const (
 	// A lock's token is short, and is stored sooner after a miss than an origin could answer.
 	maxTokenSize = 64
 	maxLockDelay = 10 * time.Millisecond
-	// A lock is seldom taken for more than longestLock.
-	longestLock = 2 * time.Minute
+	// A lock is seldom taken for more than longestLock, or for longestUnreleased if it is left to expire.
+	longestLock, longestUnreleased = 2 * time.Minute, 30 * time.Second
 	// maxLockChecks bounds the work that one lock can cause.
 	maxLockChecks = 32
 )
@@ -44,7 +44,7 @@ func (m *Model) takesLock(k *Key, p *Pattern, e *collector.Event) bool {
 		return true
 	}
 	// A quick origin answers as soon as a lock is taken. But its values stay, and are mostly read.
-	stays := e.TTL == 0 || e.TTL > longestLock
+	stays := e.TTL == 0 || e.TTL > longestLock || e.TTL >= longestUnreleased && outweighs*p.usage.releases <= p.usage.lockWrites
 	return m.Now.Sub(k.waitingSince) < maxLockDelay && (!stays || !p.mostlyRead())
 }
 

@@ -95,7 +95,9 @@ const earlyShare, shortEarlyShare = 100, 10
 
 func (m *Model) remove(k *Key, p *Pattern, e *collector.Event) {
 	p.total.Writes += uint64(e.Weight)
-	m.noteDelete(k, p, e)
+	if m.noteDelete(k, p, e); k.has(holdsFlag) && m.Now.Sub(k.writtenAt) < NoAnswer {
+		p.usage.releases++
+	}
 	// Such a library deletes a key that it finds too old, and then loads it.
 	readFirst, ttl := k.readers.has(e.Conn) || k.Absent(), k.TTL()
 	tooOld := ttl > 0 && m.Now.Sub(k.writtenAt) > ttl-max(ttl/earlyShare, min(ttl/shortEarlyShare, sameWrite))
@@ -103,7 +105,10 @@ func (m *Model) remove(k *Key, p *Pattern, e *collector.Event) {
 	case k.Absent() && (!tooOld || !k.loss.expired()):
 		return
 	case !tooOld || !readFirst:
-		m.vanish(k, p, Deleted)
+		discards := m.justRead(k, e)
+		if m.vanish(k, p, Deleted); discards {
+			k.readers.add(e.Conn) // it may have found the value stale, and be loading it
+		}
 		return
 	case !k.Absent():
 		m.vanish(k, p, Expired)

@@ -47,5 +47,5 @@ func (s *Losses) noteRewriter(conn uint32) {
 	}
 }
 
-// RewrittenByJob reports whether three quarters of the latest keys that were read and stored again, with no miss in sight, were one connection's.
-func (s *Losses) RewrittenByJob() bool { return 2*s.lead > s.rewrites }
+// RewrittenByOne reports whether three quarters of the latest keys that were read and stored again, with no miss in sight, were one connection's.
+func (s *Losses) RewrittenByOne() bool { return 2*s.lead > s.rewrites }

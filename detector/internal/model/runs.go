@@ -85,9 +85,9 @@ type Run struct {
 	Overrun bool
 	// WritesByNonReaders counts those from connections that had not read the key.
 	WritesByNonReaders uint64
-	// Connections holds all that loaded, and FirstConn and LastConn are those of the first write and the latest.
-	Connections         ConnectionCount
-	FirstConn, LastConn uint32
+	// Connections holds all that loaded, and FirstConn is that of the first write.
+	Connections ConnectionCount
+	FirstConn   uint32
 	// Rechecked is true if its loaders looked again before they wrote, so that most left no fill.
 	Rechecked bool
 	// LaterReads counts the reads since the first write, and ExpectedReads those that the key would get in one load time.
@@ -131,7 +131,7 @@ func (r *Run) RefreshedByFew(p *Pattern) bool {
 func (r *Run) noteWriter(e *collector.Event, host string, loads uint64) {
 	r.Clients.Add(host, loads)
 	r.Connections.add(e.Conn)
-	r.FirstConn, r.LastConn = cmp.Or(r.FirstConn, e.Conn), e.Conn
+	r.FirstConn = cmp.Or(r.FirstConn, e.Conn)
 }
 
 func (r *Run) hasPaused(now Time) bool {
@@ -198,7 +198,9 @@ func (m *Model) beginSeenRun(k *Key, p *Pattern, e *collector.Event) {
 		ExpectedReads: t.MeanReads * waited.Seconds(), byParts: isNotifiedPart(e),
 	}
 	if r.Lock.TTL, r.Lock.Seen = m.lockOn(k, p, e); k.presence == Missed {
-		r.Misses, r.missers = uint64(k.waiting), t.missers
+		if r.Misses = uint64(k.waiting); t.missers != nil && t.missers.lookedFirst(k, e.Conn, m.Now) {
+			r.missers = t.missers
+		}
 	}
 	r.noteWriter(e, m.hostOf(e), uint64(e.Weight))
 	if t.missers = nil; sure {

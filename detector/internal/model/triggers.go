@@ -32,6 +32,7 @@ type Bump struct {
 	// ReadRate is the key's reads a second, and Named is true if its name says that it is one.
 	ReadRate float64
 	Named    bool
+	Pattern  Handle[Pattern]
 }
 
 // triggers holds the latest deletes of keys that were in use, by their hash, and the latest bumps.
@@ -66,6 +67,9 @@ func (m *Model) noteDelete(k *Key, p *Pattern, e *collector.Event) {
 		t.deletes[k.hash%deleteSlots] = keyDelete{k.hash, m.triggerOf(e, "")}
 	}
 	p.Losses.Deletes.add(m.Now, uint64(e.Weight))
+	if m.justRead(k, e) {
+		return // it is no purge, but what a reader makes of the value
+	}
 	g := &p.Losses.Purge
 	if at := eventtime.Floor(m.Now, step); at != g.step {
 		g.step, g.count = at, 0
@@ -87,12 +91,12 @@ func (m *Model) DeleteOf(t *TrackedKey, before Time) (trigger report.Trigger) {
 }
 
 // noteBump runs before a write changes a key that has been read.
-func (m *Model) noteBump(k *Key, e *collector.Event) {
+func (m *Model) noteBump(k *Key, p *Pattern, e *collector.Event) {
 	calm := m.Now.Sub(k.writtenAt)
 	if e.Size > versionSize || calm < versionCalm || k.waiting < versionReads && k.tracked == 0 {
 		return
 	}
-	b := Bump{ReadRate: float64(k.waiting) / max(m.Now.Sub(k.waitingSince), time.Second).Seconds()}
+	b := Bump{Pattern: p.ID, ReadRate: float64(k.waiting) / max(m.Now.Sub(k.waitingSince), time.Second).Seconds()}
 	if k.tracked != 0 {
 		b.ReadRate = max(b.ReadRate, m.tracked.at(k).MeanReads)
 	}
@@ -107,7 +111,8 @@ func (m *Model) noteBump(k *Key, e *collector.Event) {
 		return
 	}
 	b.Trigger = m.triggerOf(e, string(m.batch.Key(e)))
-	if b.Named = keyshape.SaysVersion(b.Key); !b.Named && (calm < unnamedCalm || k.missing() && e.Op != collector.OpUpdate) {
+	mayFill := k.missing() && e.Op != collector.OpUpdate && m.Now.Sub(k.waitingSince) < unnamedCalm
+	if b.Named = keyshape.SaysVersion(b.Key); !b.Named && (calm < unnamedCalm || mayFill) {
 		return
 	}
 	if len(*all) == maxBumps {

@@ -21,17 +21,18 @@ type usage struct {
 	overwrites uint64
 	// preloads counts writes of data with a TTL that followed no read.
 	preloads uint64
-	// updates are the writes of counters and queues, lockWrites those of locks, and slides the
-	// renewals of a TTL.
-	updates, lockWrites, slides uint64
+	// updates are the writes of counters and queues, lockWrites those of locks, releases the deletes
+	// of those, and slides the renewals of a TTL.
+	updates, lockWrites, releases, slides uint64
 	// tinyWrites counts values small enough to be markers, and markings those among them that
 	// followed a miss of the same id in another pattern.
 	tinyWrites, markings uint64
 	markerName           bool
 	writers              writers
 	// foreign is true while the writers show that there is no origin, and presumed while the name says so. named is the name that did.
-	foreign, presumed bool
-	named             string
+	// unasked is like foreign, but leaves out values that are delivered: a result comes once, so many writes of one are still a stampede.
+	foreign, unasked, presumed bool
+	named                      string
 	// stated is what the user says the keys are for.
 	stated Use
 
@@ -71,7 +72,7 @@ func (u *usage) addReads(reads, misses uint64) {
 	if u.reads > usageMemory {
 		for _, n := range []*uint64{
 			&u.reads, &u.hits, &u.answered, &u.unanswered, &u.dataFills, &u.lateFills, &u.rewrites, &u.overwrites,
-			&u.preloads, &u.updates, &u.lockWrites, &u.slides, &u.tinyWrites, &u.markings,
+			&u.preloads, &u.updates, &u.lockWrites, &u.releases, &u.slides, &u.tinyWrites, &u.markings,
 		} {
 			*n /= 2
 		}
@@ -113,11 +114,12 @@ func (m *Model) reviewUse(p *Pattern) {
 	if u.named != p.Name {
 		u.named, u.presumed = p.Name, namedOriginless(p.Name)
 	}
-	u.foreign, u.presumed = u.writers.showNoOrigin(p, len(m.patterns.flushes) > 0), u.presumed && !u.writers.showCache(p)
+	u.unasked = u.writers.comeUnasked(p, len(m.patterns.flushes) > 0)
+	u.foreign, u.presumed = u.unasked || u.writers.areDelivered(), u.presumed && !u.writers.showCache(p)
 }
 
-// WrittenByOthers reports whether the keys are seen to be written by others than those who miss them, or for other reasons.
-func (p *Pattern) WrittenByOthers() bool { return p.usage.foreign && p.usage.stated == UseLearned }
+// WrittenUnasked reports whether the keys are seen to be written for other reasons than their misses.
+func (p *Pattern) WrittenUnasked() bool { return p.usage.unasked && p.usage.stated == UseLearned }
 
 // sliding reports whether reads renew the TTL, as with sessions.
 func (u *usage) sliding() bool { return u.slides >= fewest && outweighs*u.slides > u.reads }

@@ -50,16 +50,20 @@ func (w *writers) count(p *Pattern) {
 	}
 }
 
-// showNoOrigin reports whether the writes are no fills.
-func (w *writers) showNoOrigin(p *Pattern, flushed bool) bool {
-	delivered := w.deliveries >= many && deliveryShare*w.deliveries >= w.answers
+// areDelivered reports whether the writes come from others than those who miss.
+func (w *writers) areDelivered() bool {
+	return w.deliveries >= many && deliveryShare*w.deliveries >= w.answers
+}
+
+// comeUnasked reports whether the writes have other reasons than the misses.
+func (w *writers) comeUnasked(p *Pattern, flushed bool) bool {
 	// The origin of a cache that is known may only have been down.
 	belated := !p.usage.proven && w.afterthoughts >= fewest && 2*w.afterthoughts >= w.answers
 	listings := w.listings + min(w.askedListings, w.drains)
 	listed := listings >= fewest && 2*listings >= w.stores && p.total.Reads-w.reads <= readsPerListing*uint64(w.stores)
 	// A cache that is written through looks like sessions, until a flush makes it fill its misses.
 	created := flushed && w.creations >= several && w.fills < fewest && !p.usage.proven
-	return delivered || belated || listed || created
+	return belated || listed || created
 }
 
 // showCache reports whether the writes are clearly fills that pay off.
@@ -202,9 +206,14 @@ func (w *writers) list(of *work) {
 
 // noteDrain is for a delete. One that comes straight after its client's read shows that the read wanted no value.
 func (m *Model) noteDrain(k *Key, p *Pattern, e *collector.Event) {
-	if w := &p.usage.writers; k.readers.has(e.Conn) && m.Now.Sub(k.seenAt) < together && w.drains < writesMemory {
+	if w := &p.usage.writers; m.justRead(k, e) && w.drains < writesMemory {
 		w.drains++
 	}
+}
+
+// justRead reports whether a command's connection has read its key a moment ago.
+func (m *Model) justRead(k *Key, e *collector.Event) bool {
+	return k.readers.has(e.Conn) && m.Now.Sub(k.seenAt) < together
 }
 
 // MayBeState reports whether a key that has long been missing may only be the state of a client, which is absent until it is set:

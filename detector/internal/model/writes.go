@@ -65,6 +65,9 @@ func (m *Model) continuesValue(k *Key, e *collector.Event) bool {
 // firstWrite classifies a write that is not part of a run of fills already under way.
 func (m *Model) firstWrite(k *Key, p *Pattern, e *collector.Event) {
 	k.unfilled, k.part = 0, uint8(e.Part)
+	if k.waiting == 0 && m.replacesDiscarded(k, p, e) {
+		k.waiting = e.Weight
+	}
 	if k.waiting == 0 {
 		m.History.OtherWrites.add(m.Now, uint64(e.Size/SizeUnit))
 		if e.Class == collector.ClassData && e.TTL > 0 {
@@ -99,6 +102,16 @@ func (m *Model) firstWrite(k *Key, p *Pattern, e *collector.Event) {
 	if int(k.waiting) >= p.Thresholds.StampedeLoads {
 		m.beginSeenRun(k, p, e)
 	}
+}
+
+// replacesDiscarded reports whether a write is from a reader that deleted what it found a load time ago, and is no job.
+func (m *Model) replacesDiscarded(k *Key, p *Pattern, e *collector.Event) bool {
+	took := m.Now.Sub(k.waitingSince)
+	if k.presence != Gone || !k.readers.has(e.Conn) || took < together || took > otherConnectionWait || !p.IsCache() && !p.SeemsCache() {
+		return false
+	}
+	p.Losses.noteRewriter(e.Conn)
+	return !p.Losses.RewrittenByOne()
 }
 
 // firstFill handles the write that ends a key's absence.

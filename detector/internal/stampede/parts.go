@@ -10,28 +10,29 @@ import (
 )
 
 const (
-	// One load fills its keys within twinGap of each other.
-	twinGap = 2 * time.Millisecond
+	// One load fills its keys within a fiftieth of its time, from leastTwinGap to longestTwinGap. Their counts differ by a tenth at most.
+	twinGapShare, leastTwinGap, longestTwinGap, twinShare = 50, 2 * time.Millisecond, 20 * time.Millisecond, 10
 	// If otherKeys of its pattern are loaded with it, at surgeFactor times the usual rate, a key may be one of many that were lost.
 	otherKeys, surgeFactor = 8, 2
 )
 
 // twin is a run as it was when its incident opened.
 type twin struct {
-	incident            *incident.Incident
-	first, last         eventtime.Time
-	firstConn, lastConn uint32
-	loads               uint64
+	incident      *incident.Incident
+	missed, first eventtime.Time
+	firstConn     uint32
+	loads         uint64
 }
 
 func twinOf(in *incident.Incident, r *model.Run) twin {
-	return twin{in, r.First, r.Last, r.FirstConn, r.LastConn, max(r.Misses, r.Loads)}
+	return twin{in, r.Before.WaitingSince(), r.First, r.FirstConn, max(r.Misses, r.Loads)}
 }
 
-// matches reports whether the same connections wrote two keys at the same moments.
+// matches reports whether two keys went missing together, were first written together by one connection, and as often.
 func (a *twin) matches(b *twin) bool {
-	return a.incident != nil && a.firstConn == b.firstConn && a.lastConn == b.lastConn && a.loads == b.loads &&
-		a.first.Sub(b.first).Abs() <= twinGap && a.last.Sub(b.last).Abs() <= twinGap
+	gap := min(max(a.first.Sub(a.missed)/twinGapShare, leastTwinGap), longestTwinGap)
+	return a.incident != nil && a.firstConn == b.firstConn && twinShare*(max(a.loads, b.loads)-min(a.loads, b.loads)) <= a.loads &&
+		a.first.Sub(b.first).Abs() <= gap && a.missed.Sub(b.missed).Abs() <= longestTwinGap
 }
 
 func (j *Judge) openRun(in *incident.Incident, t *model.TrackedKey) {

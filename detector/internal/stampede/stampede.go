@@ -122,7 +122,7 @@ func (j *Judge) reviewRun(t *model.TrackedKey) {
 func (j *Judge) isStampede(r *model.Run, p *model.Pattern) bool {
 	enough := p.Thresholds.StampedeLoads
 	switch s := &r.Sample; {
-	case p.WrittenByOthers():
+	case p.WrittenUnasked():
 		return false
 	case r.Sure() && r.Loads >= uint64(enough):
 		return true

@@ -10,7 +10,7 @@ type Verb uint8
 
 // A verb's number is its place here, and is part of the wire format. So add only at the end.
 var verbs = strings.Split(" DEL UNLINK DELEX DELIFEQ GETDEL GETEX EXPIRE PEXPIRE EXPIREAT PEXPIREAT RENAME JSON.DEL "+
-	"SET SETEX PSETEX SETNX GETSET MSET MSETNX MSETEX JSON.SET HSET HMSET HSETNX HDEL HINCRBY INCR INCRBY INCRBYFLOAT DECR DECRBY", " ")
+	"SET SETEX PSETEX SETNX GETSET MSET MSETNX MSETEX JSON.SET HSET HMSET HSETNX HDEL HINCRBY INCR INCRBY INCRBYFLOAT DECR DECRBY ZADD ZINCRBY SADD", " ")
 
 // VerbOf returns the verb of a command's name, in any letter case.
 func VerbOf(name string) Verb { return Verb(max(slices.Index(verbs, strings.ToUpper(name)), 0)) }

@@ -1,6 +1,7 @@
 package detector_test
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -18,6 +19,8 @@ type shelf struct {
 	// freshAt is when each key's latest load ends, and lostAt when all were last lost.
 	freshAt map[int]time.Duration
 	lostAt  time.Duration
+	// took is the load time, if it is not a short one.
+	took time.Duration
 	// stale is true if a lost key stays in Redis. before, if set, is a key that is read before each.
 	stale  bool
 	before string
@@ -37,7 +40,7 @@ func newShelf() *shelf {
 }
 
 func (s *shelf) browse(from, to time.Duration) {
-	const took = 20 * milli
+	took := cmp.Or(s.took, 20*milli)
 	every(from, to, s.perSecond, func(at time.Duration, i int) {
 		id := s.random.IntN(800)
 		if s.before != "" && i%max(s.beforeEvery, 1) == 0 {
@@ -93,6 +96,16 @@ func TestAnInvalidationIsOneAvalancheWithItsTrigger(t *testing.T) {
 		"a time that makes values stale": {
 			func(s *shelf) { s.before, s.stale = "listings_modified_at", true },
 			func(s *shelf) { s.send(lost, stranger, "SET", s.before, "1778155219") }, "SET", "listings_modified_at",
+		},
+		"a purge that looks first": {func(*shelf) {}, func(s *shelf) {
+			for id := range 800 {
+				s.send(lost+time.Duration(id)*time.Microsecond, stranger, "EXISTS", s.name(id))
+			}
+			s.unlinkAll(lost)
+		}, "UNLINK", "listing:"},
+		"a slow origin": {
+			func(s *shelf) { s.before, s.stale, s.took = "shop:mark", true, 3*second },
+			func(s *shelf) { s.send(lost, stranger, "ZADD", s.before, "7", "flats") }, "ZADD", "shop:mark",
 		},
 		"a version that is a word": {
 			func(s *shelf) { s.before = "shop:slot"; rename("shop:blue:listing:")(s) },

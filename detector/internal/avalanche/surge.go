@@ -24,6 +24,7 @@ const (
 	// They begin within bumpDelay and a load time of it or, if the key's name does not say what it is, within half of that. Each
 	// read of the key leads to mostLoadsEach at most.
 	bumpDelay, mostLoadsEach = 2500 * time.Millisecond, 16
+	untimedLoad              = 3 * time.Second
 	// The usual rate is never taken to be below priorKeys over the time watched, as none seen does not mean none.
 	priorKeys = 2
 	// Expired keys that are a quarter of the surge make it a wave's.
@@ -122,7 +123,10 @@ func (j *Judge) lookForSurge(s *surge, p *model.Pattern, at eventtime.Time) {
 	}
 	if trigger, purged := j.purge(p, &all, at); (purged && filled || 2*deleted >= all.count-all.calm*at.Sub(all.start).Seconds()) &&
 		j.reaches(p, &all, all.calm, surgeFactor, needed, at) {
-		j.openSurge(s, p, all, report.CauseInvalidation, cmp.Or(trigger, bump.Trigger), at)
+		if !purged || l.Purge.ByReader {
+			trigger = cmp.Or(bump.Trigger, trigger)
+		}
+		j.openSurge(s, p, all, report.CauseInvalidation, trigger, at)
 		return
 	}
 	if bump.At != 0 && filled && j.reaches(p, &all, all.usual, bumpFactor, needed, at) {
@@ -212,8 +216,11 @@ func precedes(b *model.Bump, p *model.Pattern, start eventtime.Time) bool {
 	if !b.Named {
 		delay /= 2
 	}
-	return lead >= -2*step && lead <= delay+p.SlowLoadTime() && (b.Named || b.Pattern != p.ID)
+	return lead >= -2*step && lead <= delay+slowLoadTime(p) && (b.Named || b.Pattern != p.ID)
 }
+
+// slowLoadTime allows for a slow origin where no load has been timed, as in a pattern that only ever hits.
+func slowLoadTime(p *model.Pattern) time.Duration { return cmp.Or(p.SlowLoadTime(), untimedLoad) }
 
 // soleBump explains a surge by a version that is seldom read, as when each process keeps a copy, if no other has changed lately.
 func (j *Judge) soleBump(p *model.Pattern, start eventtime.Time) (cause report.Cause, trigger model.Trigger) {
@@ -239,7 +246,7 @@ func (j *Judge) openSurge(s *surge, p *model.Pattern, r rise, cause report.Cause
 		return // the loads may be those of the loss that is being followed
 	}
 	start := r.start.Add(-p.LoadTime())
-	if trigger.At != 0 && r.start.Sub(trigger.At) <= bumpDelay+p.SlowLoadTime() {
+	if trigger.At != 0 && r.start.Sub(trigger.At) <= bumpDelay+slowLoadTime(p) {
 		start = min(trigger.At, r.start.Add(step))
 	}
 	in := j.Incidents.OfPattern(report.Avalanche, p, start)

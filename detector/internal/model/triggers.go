@@ -49,6 +49,8 @@ type keyDelete struct {
 // Purge is a delete from the step in which a pattern lately had the most.
 type Purge struct {
 	Trigger
+	// ByReader is true if its client had just read the key, and so may have found it stale.
+	ByReader bool
 	// most is the count of that step, and count that of the current one.
 	most, count uint32
 	step        Time
@@ -67,16 +69,13 @@ func (m *Model) noteDelete(k *Key, p *Pattern, e *collector.Event) {
 		t.deletes[k.hash%deleteSlots] = keyDelete{k.hash, m.triggerOf(e, "")}
 	}
 	p.Losses.Deletes.add(m.Now, uint64(e.Weight))
-	if m.justRead(k, e) {
-		return // it is no purge, but what a reader makes of the value
-	}
 	g := &p.Losses.Purge
 	if at := eventtime.Floor(m.Now, step); at != g.step {
 		g.step, g.count = at, 0
 	}
 	// Taken at each doubling, the delete is most likely one of the bulk, and its key is seldom copied.
 	if g.count++; g.count >= 2*g.most || m.Now.Sub(g.At) > TriggerMemory {
-		g.Trigger, g.most = m.triggerOf(e, string(m.batch.Key(e))), g.count
+		g.Trigger, g.most, g.ByReader = m.triggerOf(e, string(m.batch.Key(e))), g.count, m.justRead(k, e)
 	}
 }
 

@@ -207,7 +207,7 @@ func TestAScanIsCountedApartFromTheDayAroundIt(t *testing.T) {
 		want []scan
 	}{
 		"from the first line":      {func(l *timeline) { l.absent(0, 20*second, 60, alone) }, []scan{{0, 20, 1200}}},
-		"through one of the hosts": {func(l *timeline) { l.absent(12*second, 22*second, 110, from(func() int { return 0 })) }, []scan{{12, 22, 1100}}},
+		"through one of the hosts": {func(l *timeline) { l.absent(12*second, 22*second, 70, from(func() int { return 0 })) }, []scan{{12, 22, 700}}},
 		"twice from one host": {func(l *timeline) {
 			l.absent(10*second, 18*second, 60, alone)
 			l.absent(23*second, 30*second, 200, alone)
@@ -233,6 +233,9 @@ func TestAScanIsCountedApartFromTheDayAroundIt(t *testing.T) {
 				near(t, "the start", changes[i].Start, time.Duration(want.start)*second, second)
 				near(t, "the end", changes[i].End, time.Duration(want.end)*second, 1500*milli)
 				about(t, "its loads", float64(changes[i].OriginLoads), want.loads)
+				if few := changes[i].FewClients; few != (len(changes[i].Clients) == 1) || few == (name == "as the traffic triples") {
+					t.Errorf("few clients: %t, %v", few, changes[i].Clients)
+				}
 			}
 		})
 	}
@@ -254,8 +257,7 @@ func TestAScannerIsToldFromHostsThatComeAndGo(t *testing.T) {
 				} else {
 					l.miss(at, 0, fmt.Sprint("product:", 1000+r.IntN(1<<40)))
 				}
-				host, last := hostAt(at), &l.lines[len(l.lines)-1]
-				last.reply = strings.Replace(last.reply, "10.0.0.1:", fmt.Sprintf("10.1.%d.%d:", host/256, host%256), 1)
+				l.moveLast(hostAt(at))
 			})
 			l.absent(20*second, 35*second, 50, func(int) (int, int) { return stranger, 1000 + r.IntN(1<<40) })
 			_, changes := split(l.play(t, true))
@@ -265,6 +267,48 @@ func TestAScannerIsToldFromHostsThatComeAndGo(t *testing.T) {
 			about(t, "its loads", float64(changes[0].OriginLoads), 750)
 		})
 	}
+}
+
+func TestAsManyScannersAsHostsAreAChange(t *testing.T) {
+	l, r := ordinaryDay(30*second, 600), rand.New(rand.NewPCG(19, 20))
+	every(12*second, 26*second, 180, func(at time.Duration, i int) {
+		l.miss(at, 0, fmt.Sprint("product:", 1000+r.IntN(1<<40)))
+		l.moveLast(i % 6)
+	})
+	_, changes := split(l.play(t, true))
+	if len(changes) != 1 || changes[0].FewClients {
+		t.Fatalf("got %+v", changes)
+	}
+	about(t, "its loads", float64(changes[0].OriginLoads), 14*180)
+}
+
+func TestAnApplicationThatStartsHostByHostIsStanding(t *testing.T) {
+	l, r := newTimeline(), rand.New(rand.NewPCG(21, 22))
+	for host := range 10 {
+		every(time.Duration(host)*second, 25*second, 400, func(at time.Duration, i int) {
+			switch key := fmt.Sprint("product:", 1000+r.IntN(1<<40)); {
+			case i%20 == 1:
+				l.load(at, 0, key, 5*milli, time.Hour)
+				return
+			case i%4 == 0:
+				l.miss(at, 0, key)
+			case i%2 == 0:
+				l.send(at, 0, "GET", fmt.Sprint("product:", r.IntN(500)))
+			default:
+				l.send(at, 0, "GET", "settings:site")
+			}
+			l.moveLast(host)
+		})
+	}
+	if standing, changes := split(l.play(t, true)); len(standing) != 2 || len(changes) > 0 {
+		t.Errorf("standing: %+v\nothers: %+v", standing, changes)
+	}
+}
+
+// moveLast gives the last command, which is client 0's, to one of any number of other hosts.
+func (l *timeline) moveLast(host int) {
+	last := &l.lines[len(l.lines)-1]
+	last.reply = strings.Replace(last.reply, "10.0.0.1:", fmt.Sprintf("10.1.%d.%d:", host/256, host%256), 1)
 }
 
 func TestRandomIDsInASmallRangeAreNoWalk(t *testing.T) {

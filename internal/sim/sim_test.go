@@ -51,6 +51,15 @@ func TestScansOnABusyServer(t *testing.T) {
 	}
 }
 
+func TestMoreTrafficOnABusyServerIsNoEvictionStorm(t *testing.T) {
+	f := family{"healthy/more-traffic-evicting", moreTraffic(fullCache)}
+	for _, seed := range []uint64{2776, 3816} {
+		if result := f.grade(f.simulate(seed), seed, []View{Sampled}); len(result.Faults) > 0 {
+			t.Error(result)
+		}
+	}
+}
+
 func TestNoEstimateExceedsTheServersCounts(t *testing.T) {
 	for seed := range uint64(2 * len(troubledFamilies())) {
 		family, w := simulate(seed)

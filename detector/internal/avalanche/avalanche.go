@@ -138,8 +138,12 @@ func (j *Judge) shareHasGrown(fills float64, at eventtime.Time) bool {
 	switch m, since := j.Model, j.loss.At; {
 	case m.Sources.HideHits():
 		return m.OutgrowsTraffic(fills/at.Sub(since).Seconds(), surgeFactor*j.usual.firstFills, since, at)
-	case m.Sampling() && j.loss.Cause == report.CauseEviction && at.Sub(since) < sampledDelay:
-		return false
+	case m.Sampling() && j.loss.Cause == report.CauseEviction:
+		if at.Sub(since) < sampledDelay {
+			return false
+		}
+		fills -= float64(eventtime.LastSecond(&m.History.FirstFills, at)) // their reads are yet to come
+		fallthrough
 	default:
 		return fills*j.usual.reads >= surgeFactor*j.usual.firstFills*float64(m.History.Reads.Sum(since, at))
 	}

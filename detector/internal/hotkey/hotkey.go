@@ -69,9 +69,20 @@ func (j *Judge) Review(at eventtime.Time) {
 	}
 	j.tail = float64(eventtime.LastSecond(&m.History.Reads, at))
 	for t := range m.TrackedKeys {
-		if p := m.LastPatternOf(t); float64(t.Reads) >= stillWarm*p.Thresholds.HotKeyRate && p.MayBeCache() {
-			j.tail -= float64(t.Reads)
-		}
+		warm, _ := j.readsOf(t)
+		j.tail -= warm
+	}
+}
+
+// readsOf returns a key's part of the cache's reads in this second, as that of a warm key or as part of the tail.
+func (j *Judge) readsOf(t *model.TrackedKey) (warm, inTail float64) {
+	switch p, reads := j.Model.LastPatternOf(t), float64(t.Reads); {
+	case !p.MayBeCache():
+		return 0, 0
+	case reads >= stillWarm*p.Thresholds.HotKeyRate:
+		return reads, 0
+	default:
+		return 0, reads
 	}
 }
 
@@ -82,14 +93,15 @@ func (j *Judge) ReviewKey(t *model.TrackedKey, at eventtime.Time) (busy bool) {
 	if young {
 		s.usual.begin(j.Model, t)
 	}
-	if s.usual.follow(j.tail, threshold); s.standing.incident != nil {
+	_, own := j.readsOf(t)
+	if s.usual.follow(j.tail - own); s.standing.incident != nil {
 		j.followStanding(s, t, threshold, at)
 	}
 	j.followFresh(s, t, threshold, at)
 	if s.fresh.incident == nil && !young {
-		s.usual.learn(float64(rateOf(t, 0)), j.tail, threshold, s.standing.incident != nil)
+		s.usual.learn(float64(rateOf(t, 0)), j.tail-own, threshold, s.standing.incident != nil)
 	}
-	if !young && s.usual.isWarm(threshold) {
+	if !young && s.usual.Rate() >= stillWarm*threshold {
 		j.days.note(j.Model, t, at, s.usual.Rate())
 	}
 	return s.fresh.incident != nil || s.standing.incident != nil

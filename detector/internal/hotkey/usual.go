@@ -50,11 +50,9 @@ func (u *usual) accept(rate float64, span time.Duration) {
 	u.Level, u.tail, u.growth = normal.Since(rate, span), normal.Level{}, 0
 }
 
-func (u *usual) isWarm(threshold float64) bool { return u.Rate() >= stillWarm*threshold }
-
-// follow lets a key that is hot, or nearly so, on an ordinary day rise in step with the rest of the traffic.
-func (u *usual) follow(tail, threshold float64) {
-	if u.growth = 0; u.isWarm(threshold) && u.tail.Rate() >= leastTail {
+// follow lets a key rise in step with the rest of the traffic.
+func (u *usual) follow(tail float64) {
+	if u.growth = 0; u.tail.Rate() >= leastTail {
 		u.growth = max(tail/u.tail.Rate()-1, 0)
 	}
 }

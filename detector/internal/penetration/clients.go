@@ -15,7 +15,7 @@ const (
 	// maxHosts is the number of a pattern's clients that are followed. Each second, the quietest make room for spareHosts more that ask
 	// for absent ids, so that one with a fiftieth of the lookups soon has a place.
 	maxHosts, spareHosts = 192, 128
-	// About a third of them are still a few.
+	// About a third of them are still a few. More are suspects only if they have changed what was known, and may become the normal.
 	fewShare = 3
 	// memory is how much of a host's counts a second leaves, and shortMemory how much of its latest hits.
 	memory, shortMemory = 0.9, 0.5
@@ -34,6 +34,9 @@ type clients struct {
 	// seen is the evidence of the current second, and missed the misses that it stands for on a sampled server.
 	seen, missed float64
 	sure         evidence
+	few          bool
+	// since is when they began to be followed, or were last acquitted.
+	since eventtime.Time
 }
 
 type host struct {
@@ -126,7 +129,11 @@ func (c *clients) closeSecond(p *model.Pattern, settled eventtime.Time) {
 		h.seen, h.fills, h.first, h.unseen = 0, 0, 0, memory*h.unseen
 		h.absent, h.hits, h.latestHits, h.hitWeight = memory*h.absent, memory*h.hits, shortMemory*h.latestHits, memory*h.hitWeight
 	}
-	if c.sure, c.seen, c.missed = sure, 0, 0; fewShare*suspects > len(c.hosts)+1 {
+	c.sure, c.seen, c.missed, c.since = sure, 0, 0, cmp.Or(c.since, settled)
+	if suspects > 0 {
+		c.few = fewShare*suspects <= len(c.hosts)+1
+	}
+	if !c.few && sure.since.Sub(c.since) < knownAfter {
 		c.sure = evidence{}
 	}
 	c.makeRoom()
@@ -177,7 +184,7 @@ func (c *clients) acquit() {
 	for _, h := range c.hosts {
 		h.suspect = suspect{}
 	}
-	c.sure = evidence{}
+	c.sure, c.since = evidence{}, 0
 }
 
 // take returns the new loads of the sure suspects, and adds them to a tally.

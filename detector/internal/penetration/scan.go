@@ -108,7 +108,8 @@ func (s *state) takeSuspects(p *model.Pattern, to eventtime.Time) (loads float64
 	} else {
 		loads = max(own, excess)
 	}
-	if in.InIDOrder, in.FewClients = 2*c.byWalks > loads, 2*c.byHosts > loads; in.FewClients && (c.bySuspects || in.Estimated) {
+	byHosts := 2*c.byHosts > loads
+	if in.InIDOrder, in.FewClients = 2*c.byWalks > loads, byHosts && s.clients.few; byHosts && (c.bySuspects || in.Estimated) {
 		in.Tally = &c.hosts
 	}
 	return loads

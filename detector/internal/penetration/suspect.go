@@ -48,7 +48,8 @@ func (s *suspect) judge(p *model.Pattern, settled eventtime.Time, stranger bool)
 		sigmas = strangerSigmas
 	}
 	s.sure = s.sure || excess > sigmas*math.Sqrt(s.seen+s.fills+s.expected) && s.rate() >= p.Thresholds.ScanRate/rateShare
-	s.sure = s.sure && missesPerFill*s.fills <= s.seen
+	// One second shows nothing: random ids in a small range walk to its end, and a host's lookups are older than the others' hits.
+	s.sure = s.sure && missesPerFill*s.fills <= s.seen && s.last.Sub(s.since) > time.Second
 	return settled.Sub(s.last) < pauseSpans*p.Thresholds.ScanFor
 }
 

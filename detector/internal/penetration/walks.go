@@ -2,7 +2,6 @@ package penetration
 
 import (
 	"cmp"
-	"time"
 
 	"github.com/drover/drover/detector/internal/eventtime"
 	"github.com/drover/drover/detector/internal/model"
@@ -110,13 +109,11 @@ func (ws *walks) closeSecond(p *model.Pattern, settled eventtime.Time) {
 		if ordered || s.sure && w.steps > w.strays {
 			s.since, s.last, s.loads = cmp.Or(s.since, w.first), w.last, s.loads+w.lookups
 		}
-		// Ids that are asked for at random in a small range walk to its end within a second.
-		wasSure, long := s.sure, s.last.Sub(s.since) > time.Second
-		if s.since == 0 || !s.judge(p, settled, true) || !ordered && !wasSure {
+		if wasSure := s.sure; s.since == 0 || !s.judge(p, settled, true) || !ordered && !wasSure {
 			*w = walk{}
 			continue
 		}
-		if s.sure = s.sure && long; s.sure {
+		if s.sure {
 			ws.sure.add(s)
 		}
 		w.lookups, w.steps, w.strays, w.first = 0, 0, 0, 0

@@ -14,17 +14,17 @@ route:
       receiver: nobody
 
 inhibit_rules:
-  # An avalanche explains the stampedes that follow. One that does not page silences no page.
-  - source_matchers: ['alertname="DroverAvalanche"', 'severity="critical"']
+  # The loss of a whole cache explains the stampedes that follow. One that does not page silences no page.
+  - source_matchers: ['alertname="DroverAvalanche"', 'scope=""', 'severity="critical"']
     target_matchers: ['alertname="DroverStampede"']
     equal: [job, instance, cache]
-  - source_matchers: ['alertname="DroverAvalanche"']
+  - source_matchers: ['alertname="DroverAvalanche"', 'scope=""']
     target_matchers: ['alertname="DroverStampede"', 'severity="warning"']
     equal: [job, instance, cache]
   # An incident that grew is told once.
   - source_matchers: ['alertname=~"Drover.+"', 'severity="critical"']
     target_matchers: ['severity="warning"']
-    equal: [alertname, job, instance, cache, pattern]
+    equal: [alertname, job, instance, cache, pattern, scope]
 
 # Names that end in .invalid never resolve.
 receivers:

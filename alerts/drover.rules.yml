@@ -90,10 +90,20 @@ groups:
         labels: {severity: warning, min_severity: "", key: "", query: "", fix: ""}
         annotations: *penetration
 
-      # An avalanche is one alert, whichever pattern is reloaded most.
+      # An avalanche in only some patterns gets a scope, so that it inhibits no stampede in another.
+      - record: pattern:drover_recent_avalanche_origin_loads:new5m
+        expr: |
+          label_replace(
+            pattern:drover_recent_incident_origin_loads:new5m{kind="avalanche"}
+            and on (job, instance, cache, pattern) drover_last_incident_info{kind="avalanche", cause=~"invalidation|unknown"},
+            "scope", "patterns", "", ""
+          )
+          or ignoring (scope) pattern:drover_recent_incident_origin_loads:new5m{kind="avalanche"}
+
+      # An avalanche is one alert for each scope, whichever pattern is reloaded most.
       - alert: DroverAvalanche
         expr: |
-          topk without (pattern, key, query, fix) (1, pattern:drover_recent_incident_origin_loads:new5m{kind="avalanche", min_severity="critical"})
+          topk without (pattern, key, query, fix) (1, pattern:drover_recent_avalanche_origin_loads:new5m{kind="avalanche", min_severity="critical"})
         keep_firing_for: 10m
         labels: {severity: critical, min_severity: "", key: "", query: "", fix: "", pattern: ""}
         annotations: &avalanche
@@ -103,9 +113,9 @@ groups:
 
       - alert: DroverAvalanche
         expr: |
-          topk without (pattern, key, query, fix) (1, pattern:drover_recent_incident_origin_loads:new5m{kind="avalanche", min_severity="warning"})
+          topk without (pattern, key, query, fix) (1, pattern:drover_recent_avalanche_origin_loads:new5m{kind="avalanche", min_severity="warning"})
           unless ignoring (pattern, min_severity, key, query, fix)
-          pattern:drover_recent_incident_origin_loads:new5m{kind="avalanche", min_severity="critical"}
+          pattern:drover_recent_avalanche_origin_loads:new5m{kind="avalanche", min_severity="critical"}
         keep_firing_for: 10m
         labels: {severity: warning, min_severity: "", key: "", query: "", fix: "", pattern: ""}
         annotations: *avalanche

@@ -108,6 +108,25 @@ func TestAQueryThatRunsOnHitsLoadsNoKey(t *testing.T) {
 	wantLinks(t, r, map[string]string{hotelQuery: "hotel:*"})
 }
 
+func TestAQueryThatRunsOnHitsLoadsNoKeyOfAColdCache(t *testing.T) {
+	t.Parallel()
+	l := newTimeline()
+	every(0, 12*second, 20, func(at time.Duration, i int) {
+		id := fmt.Sprint(700 + i)
+		if i%4 == 3 {
+			id = fmt.Sprint(700 + i/8*4)
+			l.send(at, i, "GET", "quote:"+id)
+		} else {
+			l.load(at, i, "quote:"+id, 8*milli, time.Hour)
+		}
+		l.slowQuery(at+20*milli, i, roomQuery, id, 1, milli)
+	})
+	r := l.play(t, true)
+	if q := r.Queries[0]; q.Pattern != "" {
+		t.Errorf("got %+v", q)
+	}
+}
+
 func TestKeysThatMissTogetherAreLinkedOnlyByName(t *testing.T) {
 	t.Parallel()
 	for keys, want := range map[[2]string]map[string]string{

@@ -276,6 +276,38 @@ tests:
               description: '900 origin loads in the pattern `page:*`. First fix: prewarm.'
               runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droveravalanche
 
+  - name: an avalanche in some patterns has a scope, and hides no flush
+    interval: 1m
+    input_series:
+      - series: 'drover_incidents_total{job="cache", instance="a", kind="avalanche"}'
+        values: 0 0 2x8
+      - series: 'drover_last_incident_info{job="cache", instance="a", kind="avalanche", pattern="list:*", severity="warning", cause="invalidation"}'
+        values: _ _ 1x8
+      - series: 'drover_recent_incident_timestamp_seconds{job="cache", instance="a", kind="avalanche", pattern="list:*", min_severity="warning"}'
+        values: _ _ 100x8
+      - series: 'drover_recent_incident_origin_loads{job="cache", instance="a", kind="avalanche", pattern="list:*", min_severity="warning"}'
+        values: _ _ 400x8
+      - series: 'drover_last_incident_info{job="cache", instance="a", kind="avalanche", pattern="page:*", severity="warning", cause="flush"}'
+        values: _ _ 1x8
+      - series: 'drover_recent_incident_timestamp_seconds{job="cache", instance="a", kind="avalanche", pattern="page:*", min_severity="warning"}'
+        values: _ _ 110x8
+      - series: 'drover_recent_incident_origin_loads{job="cache", instance="a", kind="avalanche", pattern="page:*", min_severity="warning"}'
+        values: _ _ 60x8
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: DroverAvalanche
+        exp_alerts:
+          - exp_labels: {severity: "warning", job: "cache", instance: "a", kind: "avalanche", scope: "patterns"}
+            exp_annotations:
+              summary: Many cached keys were lost or made stale, and are being loaded again.
+              description: '400 origin loads in the pattern `list:*`.'
+              runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droveravalanche
+          - exp_labels: {severity: "warning", job: "cache", instance: "a", kind: "avalanche"}
+            exp_annotations:
+              summary: Many cached keys were lost or made stale, and are being loaded again.
+              description: '60 origin loads in the pattern `page:*`.'
+              runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droveravalanche
+
   - name: the first hot_key fires at once as warning, and ends
     interval: 1m
     input_series:

@@ -59,7 +59,7 @@ func (r *Replay) Run(ctx context.Context, observe func(*collector.Batch)) error 
 	warnings := &warn.Once{Logger: r.Logger}
 	var empty []error
 	for _, path := range r.Paths {
-		if err := r.read(ctx, path, logs, warnings); errors.Is(err, monitor.ErrNoTraffic) || errors.Is(err, capture.ErrNoTraffic) {
+		if err := r.read(ctx, path, logs, warnings); isEmpty(err) {
 			empty = append(empty, err)
 		} else if err != nil {
 			return err
@@ -73,6 +73,10 @@ func (r *Replay) Run(ctx context.Context, observe func(*collector.Batch)) error 
 	}
 	defer r.show(func() string { return fmt.Sprintf("Reading, %d statements so far", logs.Statements.Load()) })()
 	return logs.Finish()
+}
+
+func isEmpty(err error) bool {
+	return errors.Is(err, monitor.ErrNoTraffic) || errors.Is(err, capture.ErrNoTraffic)
 }
 
 func (r *Replay) show(line func() string) (hide func()) {
@@ -122,9 +126,10 @@ func (r *Replay) read(ctx context.Context, path string, logs *logfile.Merge, war
 	})
 	var unparsed, firstUnparsed uint64
 	var read bool
+	gone := collector.Batch{State: &collector.SourceState{Gone: true}}
 	options := monitor.Options{Node: file.Name(), NullMarkers: r.NullMarkers, OnUnparsed: func(line uint64) { firstUnparsed = line }}
 	err = r.reader(head, content, options).Run(ctx, func(b *collector.Batch) *collector.Batch {
-		unparsed += b.Unparsed
+		unparsed, gone.Node, gone.Keyspace = unparsed+b.Unparsed, b.Node, b.Keyspace
 		if read = read || b.Commands > 0; read { // otherwise the error will name the flaw
 			warnings.Flaw(b)
 		}
@@ -132,6 +137,9 @@ func (r *Replay) read(ctx context.Context, path string, logs *logfile.Merge, war
 		return collector.Discard(b)
 	})
 	hideProgress()
+	if isEmpty(err) { // what it does not show is no blind spot of the other files
+		logs.Observe(&gone)
+	}
 
 	switch {
 	case ctx.Err() != nil:

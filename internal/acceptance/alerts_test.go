@@ -158,6 +158,7 @@ func avalancheInhibits(t *testing.T) {
 		"DroverAvalanche severity=warning instance=b",
 		"DroverStampede severity=warning instance=b pattern=after-small",
 		"DroverStampede severity=critical instance=b pattern=worse",
+		"DroverAvalanche severity=critical instance=c scope=patterns",
 		"DroverStampede severity=warning instance=c pattern=grown",
 		"DroverStampede severity=critical instance=c pattern=grown",
 		"DroverStampede severity=warning instance=c pattern=elsewhere",

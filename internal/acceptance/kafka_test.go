@@ -3,7 +3,10 @@ package acceptance
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
+	"os"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
@@ -23,12 +26,36 @@ func TestKafka(t *testing.T) {
 	together(t, map[string]func(*testing.T){
 		"all recordings at once, over three consumers": recordingsOverThreeConsumers,
 		"a live stampede, and no secret":               liveThroughKafka,
+		"what is standing says so on the topic":        standingThroughKafka,
 		"unrelated servers under one name":             serversUnderOneName,
 		"a missing topic and a wrong password":         kafkaMistakes,
 		"a saved server gives the same report":         savedServer,
 		"a saved recording gives the same report":      savedRecording,
 		"saving destroys nothing":                      savingDestroysNothing,
 	})
+}
+
+func standingThroughKafka(t *testing.T) {
+	var lines []byte
+	for n := range 12_000 {
+		lines = fmt.Appendf(lines, "%.6f [0 10.0.0.1:5000] \"GET\" \"banner:top\"\n", 1778166000+float64(n)/1500)
+	}
+	r := recording{name: "level", path: filepath.Join(t.TempDir(), "monitor.txt")}
+	if err := os.WriteFile(r.path, lines, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	b := newBus(t)
+	consumer := b.run().ready()
+	b.send(r)
+	b.announced(1)
+	for _, m := range b.Messages(incidentsTopic) {
+		if !strings.Contains(string(m.Value), `"standing":true`) {
+			t.Errorf("got %s", m.Value)
+		}
+	}
+	if n := consumer.sum("drover_incidents_total"); n != 0 {
+		t.Errorf("the metrics count %g incidents", n)
+	}
 }
 
 func recordingsOverThreeConsumers(t *testing.T) {

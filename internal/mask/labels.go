@@ -28,11 +28,29 @@ func appendLabelled(spans []span, s string, rest int) []span {
 		case len(segment) < minLabelled:
 			first = first && !all(segment, digit)
 		case first || count(segment, digit) > 0 || isNoisy(segment, 0.25):
-			spans = append(spans, span{at, at + len(segment)})
+			start, end := withinStructure(segment)
+			spans = append(spans, span{at + start, at + end})
 			first = first && len(segment) == minLabelled && all(segment, letter) // it may have been one more word
 		}
 	}
 	return spans
+}
+
+// withinStructure leaves out the words around a long secret, as in cached_<id> and <id>.lock. They are part of its
+// pattern, which a sealed key must keep.
+func withinStructure(segment string) (start, end int) {
+	const joiners = "_-."
+	for end = len(segment); ; {
+		rest := segment[start:end]
+		switch first, last := strings.IndexAny(rest, joiners), strings.LastIndexAny(rest, joiners); {
+		case first > 0 && len(rest)-first > minRandom && isStructure(rest[:first]):
+			start += first + 1
+		case last >= minRandom && last+1 < len(rest) && isStructure(rest[last+1:]):
+			end = start + last
+		default:
+			return start, end
+		}
+	}
 }
 
 // gluedCode returns where the number in a run such as otp483920 begins, or 0.

@@ -160,6 +160,22 @@ func TestEveryKeyAndPatternOfAReportIsMasked(t *testing.T) {
 	}
 }
 
+func TestAnIncidentsOtherKeysAndPatternsAreMasked(t *testing.T) {
+	const name = "plain:session:hunter2hunter2:\x1b"
+	raw := report.Incident{
+		Trigger: report.Trigger{Command: "\x1b", Key: name, Client: "\x1b"}, AlsoKeys: []string{name}, AlsoPatterns: []string{name},
+	}
+	for mode, want := range map[Mode][2]int{Masked: {3, 0}, Patterns: {0, 0}, Full: {3, 3}} {
+		out, err := json.Marshal(New(mode, nil, testSecret).Incident(raw))
+		if s := string(out); err != nil || [2]int{strings.Count(s, "plain"), strings.Count(s, "hunter2hunter2")} != want || strings.Contains(s, `\u001b`) {
+			t.Errorf("%s: %s, %v", mode, out, err)
+		}
+	}
+	if raw.AlsoKeys[0] != name || raw.AlsoPatterns[0] != name {
+		t.Errorf("the original has changed: %+v", raw)
+	}
+}
+
 func TestNamesThatServersGiveAreEscaped(t *testing.T) {
 	const name = "node\x1b[2J"
 	out, err := json.Marshal(New(Full, nil, testSecret).Report(&report.Report{

@@ -31,6 +31,8 @@ func TestSealedKeysShowAndSortLikeRealOnes(t *testing.T) {
 		"order_550e8400-e29b-41d4-a716-446655440000_lines":        "446655440000",
 		"550e8400-e29b-41d4-a716-446655440000":                    "446655440000",
 		"1_safe_balances_0x9e107d9d372bb6826bd81d3542a419d6":      "372bb682",
+		":1:django.contrib.sessions.cached_db8kxe4bswe7xj96o4a4":  "e4bswe7x",
+		"session:9e107d9d372bb6826bd81d3542a419d6.lock":           "372bb682",
 		"page:Red apple pie:html":                                 "",
 		"auth:corporate:42":                                       "corporate",
 		":1:page.d41d8cd98f00b204e9800998ecf8427e.en":             "8f00b204",

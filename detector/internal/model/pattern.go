@@ -63,6 +63,12 @@ type patternWindow struct {
 // Fills returns the number since the pattern was first seen.
 func (p *Pattern) Fills() uint64 { return p.total.Fills }
 
+// HitShare returns the share of its reads that are known to have found their key.
+func (p *Pattern) HitShare() float64 {
+	t := &p.total
+	return float64(t.Reads-min(max(t.Misses, t.Fills), t.Reads)) / float64(max(t.Reads, 1))
+}
+
 // WatchedSince returns the time from which its history is complete.
 func (p *Pattern) WatchedSince() Time { return p.firstSeen }
 

@@ -14,6 +14,8 @@ const (
 	maxCandidates = 16
 	// A link takes leastShare of a query's executions, and holds down to keptShare.
 	leastShare, keptShare = 0.7, 0.5
+	// Below fewestHits of the reads, hits cannot be told from statements that went unmatched.
+	fewestHits = 0.1
 	// Small ids match by chance. It takes fewestAnswered keys if they are half of the pattern's misses or the names agree, and
 	// otherwise manyAnswered. By timing it takes fewestTimed statements.
 	fewestAnswered, manyAnswered, fewestTimed = 3, 8, 12
@@ -105,7 +107,10 @@ func (l *Log) weigh(p *model.Pattern, c *candidate, q *query) (fit float64, sure
 		if q.suitors.share, fit = max(q.suitors.share, share), share*(1+ofMisses)/2; c.named {
 			fit *= 2
 		}
-		sure = (c.named || (2*ofMisses >= 1 || c.answered >= manyAnswered) && !l.hasRival(p, c)) && share+l.siblingsShare(q) >= need
+		// While a cache is cold, a query that runs on hits too mostly answers misses. What it has to spare gives it away.
+		spare := 1 - share - l.siblingsShare(q)
+		onHits := p.HitShare() >= fewestHits && spare >= max(p.HitShare()/2, fewestHits)
+		sure = (c.named || (2*ofMisses >= 1 || c.answered >= manyAnswered) && !l.hasRival(p, c)) && spare <= 1-need && !onHits
 	}
 	var byTime float64
 	if c.timed >= fewestTimed {

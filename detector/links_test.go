@@ -119,7 +119,7 @@ func TestAQueryThatRunsOnHitsLoadsNoKeyOfAColdCache(t *testing.T) {
 		} else {
 			l.load(at, i, "quote:"+id, 8*milli, time.Hour)
 		}
-		l.slowQuery(at+20*milli, i, roomQuery, id, 1, milli)
+		l.slowQuery(at+8*milli, i, roomQuery, id, 1, milli)
 	})
 	r := l.play(t, true)
 	if q := r.Queries[0]; q.Pattern != "" {
@@ -304,6 +304,39 @@ func TestTheLogAddsNoStandingLookupsToAScan(t *testing.T) {
 		if want := float64(without[i].OriginLoads); math.Abs(float64(in.OriginLoads)-want) > want/20 || math.Abs(float64(in.DatabaseLoads)-want) > want/10 {
 			t.Errorf("got %d loads, %d in the database, want %v", in.OriginLoads, in.DatabaseLoads, want)
 		}
+	}
+}
+
+func TestAQueryThatWasNotSeenToRiseIsNotBlamed(t *testing.T) {
+	t.Parallel()
+	// The absent ids were there from the start, or the log is turned on in the middle of their scan.
+	for scan, log := range map[time.Duration]time.Duration{0: 0, 8 * second: 12 * second} {
+		l := newTimeline()
+		every(0, 20*second, 150, func(at time.Duration, i int) {
+			l.load(at, i, "orm:"+hashed(fmt.Sprint(i)), 8*milli, time.Hour)
+			l.send(at+50*milli, i, "GET", "orm:"+hashed(fmt.Sprint(i)))
+		})
+		every(scan, 20*second, 90, func(at time.Duration, i int) { l.miss(at, i, "orm:"+hashed(fmt.Sprint("x", i))) })
+		every(log, 20*second, 120, func(at time.Duration, i int) { l.query(at, i, visitQuery, fmt.Sprint("v", i), 1) })
+		if in := only(t, l.play(t, true), report.Penetration); in.Query != "" || in.Standing != (scan == 0) {
+			t.Errorf("from %v: standing %v, put down to %q", scan, in.Standing, in.Query)
+		}
+	}
+}
+
+func TestAStandingFlowIsNotPutDownToAChanceMatch(t *testing.T) {
+	t.Parallel()
+	l := newTimeline()
+	every(0, 20*second, 100, func(at time.Duration, i int) {
+		absent := fmt.Sprint(100000 + i*7919%90000)
+		l.loggedLoad(at, i, fmt.Sprint("hotel:", i), hotelQuery, fmt.Sprint(i))
+		l.miss(at, i, "hotel:"+absent)
+		if l.slowQuery(at+milli, i, hotelQuery, absent, 0, milli); i%1000 == 500 {
+			l.slowQuery(at+milli, i, visitQuery, absent, 0, 3*second)
+		}
+	})
+	if in := only(t, l.play(t, true), report.Penetration); !in.Standing || in.Query != hotelQuery {
+		t.Errorf("standing %v, put down to %q", in.Standing, in.Query)
 	}
 }
 

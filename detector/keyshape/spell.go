@@ -59,7 +59,7 @@ func (s *segment) variables(at place, yield func(start, end int) bool) {
 	}
 	before, _, after := s.split()
 	if at.first && len(before) == 0 {
-		if stem := withoutNumber(s.text); len(stem) >= 3 && isWord(stem) {
+		if stem := WithoutNumber(s.text); len(stem) >= 3 && isWord(stem) {
 			before, after = stem, nil
 		}
 	}
@@ -104,7 +104,13 @@ func innerWords(text []byte) (from, to int) {
 	return 0, 0
 }
 
-func withoutNumber(text []byte) []byte { return bytes.TrimRight(text, "0123456789") }
+// WithoutNumber cuts the digits off the end of text.
+func WithoutNumber(text []byte) []byte {
+	for len(text) > 0 && byteTraits[text[len(text)-1]]&digit != 0 {
+		text = text[:len(text)-1]
+	}
+	return text
+}
 
 // isNamespace reports whether a key's first segment, though it has digits, may be a constant
 // such as Django's version or "shop2".
@@ -126,7 +132,7 @@ func (s *segment) version(at place) (start, end int) {
 	if s.traits&digit == 0 || at.last {
 		return 0, 0
 	}
-	switch stem := withoutNumber(s.text); string(stem) {
+	switch stem := WithoutNumber(s.text); string(stem) {
 	case "v", "V":
 		return 1, len(s.text)
 	case "", "ver", "version", "rev", "gen":

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/drover/drover/report"
 	"github.com/drover/drover/report/units"
@@ -76,7 +77,7 @@ func (d *document) standing(r *report.Report, c caches) {
 }
 
 func standingStory(i *report.Incident) string {
-	level, span := "a level rate", "since "+clock(i.Start)
+	level, span := "a level rate", "since "+i.Start.UTC().Format(time.DateTime) // it may be days
 	if i.NormalRate > 0 {
 		level = "about " + units.Rounded(i.NormalRate) + " a second"
 	}

@@ -199,7 +199,7 @@ func aboveNormal(i *report.Incident) string {
 	case i.Kind == report.HotKey:
 		return " Its normal is " + units.Rounded(i.NormalRate) + " commands a second."
 	}
-	return " Only loads above the normal " + units.Rounded(i.NormalRate) + " a second are counted."
+	return " That is on top of the normal " + units.Rounded(i.NormalRate) + " a second."
 }
 
 // originSide says what an incident cost the origin: by its log, and by load times where the log has too little.

@@ -191,14 +191,19 @@ func (sh *share) extra(span time.Duration) cost {
 	return cost{loads, time.Duration(float64(sh.spent) * float64(loads) / float64(sh.count))}
 }
 
-func (sh *share) doubled(span time.Duration) bool {
-	return float64(sh.count) >= 2*sh.usual*span.Seconds()
+// rose reports whether a share's query doubled with the incident. Every query seems to, if either was there before the log.
+func (l *Log) rose(a *attribution, sh *share, span time.Duration) bool {
+	in := a.incident
+	return !in.Standing && l.began <= in.Began.Add(l.skew.offset+sameIncident) && float64(sh.count) >= 2*sh.usual*span.Seconds()
 }
 
 // score says how likely it is that the incident caused a share.
 func (l *Log) score(a *attribution, sh *share, span time.Duration) float64 {
 	in, link := a.incident, l.links.Of(a.incident.Subject)
 	loads, extra, linked := float64(max(in.SeenLoads(), 1)), float64(sh.extra(span).loads), sh.query.loads == in.Subject
+	if in.Standing { // its loads are only summed up
+		loads = float64(max(in.OriginLoads, 1))
+	}
 	var score float64
 	switch {
 	case in.Subject.StatedQuery != "" && sh.query != link.query:
@@ -208,7 +213,7 @@ func (l *Log) score(a *attribution, sh *share, span time.Duration) float64 {
 	case l.isTakenByAnotherPart(a, sh.query):
 	case sh.query == link.query && link.sole && extra >= 2:
 		score = byLink + min(extra/loads, 1)/2
-	case extra >= max(loads/2, leastExtra) && (linked || sh.doubled(span) && (sh.query.loads == nil || sh.args != 0)):
+	case extra >= max(loads/2, leastExtra) && (linked || l.rose(a, sh, span) && (sh.query.loads == nil || sh.args != 0)):
 		score = min(extra/loads, loads/extra)
 	}
 	switch {
@@ -258,7 +263,7 @@ func (l *Log) attributeAll(a *attribution, span time.Duration) {
 	for i := range a.shares {
 		sh := &a.shares[i]
 		c := sh.extra(span)
-		if loader := sh.query.loads != nil || 2*sh.matched >= sh.count; c.loads == 0 || !loader && (!sh.doubled(span) || c.loads < fewestAnswered) {
+		if loader := sh.query.loads != nil || 2*sh.matched >= sh.count; c.loads == 0 || !loader && (!l.rose(a, sh, span) || c.loads < fewestAnswered) {
 			continue
 		}
 		if all = (cost{all.loads + c.loads, all.spent + c.spent}); cmp.Or(cmp.Compare(c.spent, top.spent), cmp.Compare(c.loads, top.loads)) > 0 {

@@ -11,23 +11,29 @@ const (
 	// An id has several places. With one, ids that met by chance would lose statements, and counts would depend on how literals
 	// were hashed. Misses have more, as the keys of several patterns may hold the same id.
 	readWays, missWays = 4, 8
+	missRings          = idSlots / missWays
 	maxKeptLiterals    = 1 << 18
 )
 
 // idIndex remembers the ids in the keys that missed, and those in the statements that read.
 type idIndex struct {
-	misses *[idSlots / missWays]missBucket
+	misses *missTable
 	reads  *[idSlots]readID
 	// literals is a ring of those of the latest statements.
 	literals      *[maxKeptLiterals]uint64
 	literalsAdded uint64
 }
 
-// missBucket is a small ring. Its ids lie together, so that a search that finds nothing reads little memory.
-type missBucket struct {
-	ids     [missWays]uint64
-	oldest  int
-	entries [missWays]missedID
+// missTable is many small rings. The ids lie apart from the entries, and are cut to tags, so that they stay in the processor's cache.
+type missTable struct {
+	entries [missRings][missWays]missedID
+	tags    [missRings][missWays]uint32
+	oldest  [missRings]uint8
+}
+
+// placeOf returns an id's ring, and its tag, which is never zero.
+func placeOf(id uint64) (ring uint64, tag uint32) {
+	return id % missRings, max(uint32(id/missRings), 1)
 }
 
 // missedID is one id in one absence of a key.
@@ -63,12 +69,13 @@ type readID struct {
 // addMiss returns an entry for id, in place of the oldest near it.
 func (ix *idIndex) addMiss(id uint64) *missedID {
 	if ix.misses == nil {
-		ix.misses = new([idSlots / missWays]missBucket)
+		ix.misses = new(missTable)
 	}
-	b := &ix.misses[id%uint64(len(ix.misses))]
-	i := b.oldest
-	b.ids[i], b.oldest = id, (i+1)%missWays
-	return &b.entries[i]
+	t := ix.misses
+	ring, tag := placeOf(id)
+	i := t.oldest[ring]
+	t.tags[ring][i], t.oldest[ring] = tag, (i+1)%missWays
+	return &t.entries[ring][i]
 }
 
 // eachMiss visits the entries of id, oldest first.
@@ -76,10 +83,11 @@ func (ix *idIndex) eachMiss(id uint64, visit func(*missedID)) {
 	if ix.misses == nil || id == 0 {
 		return
 	}
-	b := &ix.misses[id%uint64(len(ix.misses))]
-	for n := range missWays {
-		if i := (b.oldest + n) % missWays; b.ids[i] == id {
-			visit(&b.entries[i])
+	t := ix.misses
+	ring, tag := placeOf(id)
+	for n := range uint8(missWays) {
+		if i := (t.oldest[ring] + n) % missWays; t.tags[ring][i] == tag {
+			visit(&t.entries[ring][i])
 		}
 	}
 }

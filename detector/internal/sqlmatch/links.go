@@ -109,8 +109,10 @@ func (l *Log) weigh(p *model.Pattern, c *candidate, q *query) (fit float64, sure
 		}
 		// While a cache is cold, a query that runs on hits too mostly answers misses. What it has to spare gives it away.
 		spare := 1 - share - l.siblingsShare(q)
-		onHits := p.HitShare() >= fewestHits && spare >= max(p.HitShare()/2, fewestHits)
-		sure = (c.named || (2*ofMisses >= 1 || c.answered >= manyAnswered) && !l.hasRival(p, c)) && spare <= 1-need && !onHits
+		if hits := p.HitShare(); hits >= fewestHits && spare >= max(hits/2, fewestHits) && spare <= 1-need {
+			return fit, false
+		}
+		sure = (c.named || (2*ofMisses >= 1 || c.answered >= manyAnswered) && !l.hasRival(p, c)) && spare <= 1-need
 	}
 	var byTime float64
 	if c.timed >= fewestTimed {

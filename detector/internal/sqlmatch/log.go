@@ -3,6 +3,7 @@
 package sqlmatch
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/drover/drover/collector"
@@ -74,8 +75,8 @@ type Log struct {
 	// ring holds the latest statements. Those from judged on wait for Redis's time to catch up.
 	ring          []statement
 	judged, added uint64
-	// latest is the time of the newest statement.
-	latest Time
+	// began and latest are the times of the first statement and of the newest.
+	began, latest Time
 	// lag is how late statements have lately come.
 	lag        time.Duration
 	countsRows bool
@@ -134,7 +135,7 @@ func (l *Log) Observe(batch *collector.Batch) {
 			continue
 		}
 		if from.Time < l.latest.Add(-wildTime) || from.Time > l.latest {
-			l.latest = from.Time
+			l.began, l.latest = cmp.Or(l.began, from.Time), from.Time
 		}
 		if l.alone && !m.Source().Live { // there is nothing else to move time on
 			if m.First != 0 && m.Now.Sub(from.Time) > wildTime {
@@ -267,7 +268,7 @@ func (l *Log) Busy() bool {
 
 // ForgetTimes drops all that was measured against a clock that has been restarted.
 func (l *Log) ForgetTimes() {
-	l.judged, l.added, l.latest, l.lag = 0, 0, 0, 0
+	l.judged, l.added, l.began, l.latest, l.lag = 0, 0, 0, 0, 0
 	l.ids, l.timing, l.skew, l.attributions, l.runs = idIndex{}, timing{}, logSkew{}, nil, runTable{}
 	l.queries.scanned = nil
 	for _, q := range l.queries.byHash {

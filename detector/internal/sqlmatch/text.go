@@ -1,7 +1,6 @@
 package sqlmatch
 
 import (
-	"bytes"
 	"regexp"
 	"strings"
 
@@ -44,7 +43,7 @@ func stem(name string) string { return strings.TrimSuffix(nonLetters.ReplaceAllS
 // endsInNumber reports whether a key's last part is a number that is short enough to be a row's id.
 func endsInNumber(key []byte) bool {
 	const longestID = 9
-	rest := bytes.TrimRight(key, "0123456789")
+	rest := keyshape.WithoutNumber(key)
 	digits := len(key) - len(rest)
 	return digits > 0 && digits <= longestID && len(rest) > 0 && strings.IndexByte(":/_", rest[len(rest)-1]) >= 0
 }

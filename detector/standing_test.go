@@ -79,6 +79,7 @@ func TestWhenAHotKeyIsStanding(t *testing.T) {
 		"a rise over a minute":       {3 * minute, func(s int) float64 { return 100 + 30*float64(max(min(s-minute, minute), 0)) }, 0, 1},
 		"always near the threshold":  {20 * minute, func(int) float64 { return 700 + 600*noise.Float64() }, 1, 0},
 		"a step to the threshold":    {20 * minute, func(s int) float64 { return 100 + float64(min(s/30, 1))*(600+600*noise.Float64()) }, 0, 1},
+		"swinging, from a trough":    {3 * minute, func(s int) float64 { return 2000 - 600*math.Sin(float64(s)/3) }, 1, 0},
 		"half of each minute":        {20 * minute, func(s int) float64 { return 50 + 3000*float64(1-s/30%2) }, 1, 0},
 		"two hours of each day":      {2*day + 4*hour, func(s int) float64 { return 40 + 3000*float64(min(s%day/hour, 1)-min(s%day/(3*hour), 1)) }, 3, 1},
 		"a short attack on each day": {2*day + 2*hour, func(s int) float64 { return 40 + 3000*float64(min(s%day/hour, 1)-min(s%day/(hour+5*minute), 1)) }, 0, 3},
@@ -114,6 +115,39 @@ func TestAStandingKeyMayRiseWithTheRestOfTheTraffic(t *testing.T) {
 	}
 }
 
+func TestAQuietKeyThatASaleMakesHotIsAChange(t *testing.T) {
+	l := newTimeline()
+	l.catalogue(16 * second)
+	l.hits(0, 10*second, 100, "sale:banner")
+	l.hits(10*second, 16*second, 1500, "sale:banner")
+	every(10*second, 16*second, 2800, func(at time.Duration, i int) { l.send(at, i, "GET", fmt.Sprint("product:", i%100)) })
+	if in := only(t, l.play(t, true), report.HotKey); in.Standing {
+		t.Errorf("got %+v", in)
+	}
+}
+
+func TestAKeyThatBecomesHotAfterTheClockWasSetBackIsAChange(t *testing.T) {
+	d, b := detector.New(newTimeline().config), collector.NewBatch()
+	read := func(key string, from, to time.Duration, weight uint32) {
+		every(from, to, 2, func(at time.Duration, _ int) {
+			e := b.Add([]byte(key), []byte("10.0.0.1:1"))
+			e.Time, e.Hash = collector.TimeOf(epoch.Add(at)), collector.HashKey(0, []byte(key))
+			e.Op, e.Outcome, e.Weight = collector.OpRead, collector.Hit, weight
+		})
+		b.Node = "test"
+		d.Observe(b)
+		b.Reset()
+	}
+	read("settings:site", time.Hour, time.Hour+5*second, 1)
+	b.State = &collector.SourceState{Up: true, Live: true, Commands: true, Misses: true}
+	read("settings:site", time.Hour+5*second, time.Hour+10*second, 1)
+	read("settings:site", 0, 20*second, 1)
+	read("sale:banner", 20*second, 30*second, 1000)
+	if in := only(t, d.Report(), report.HotKey); in.Standing {
+		t.Errorf("got %+v", in)
+	}
+}
+
 // ordinaryDay is the catalogue, with lookups of absent ids from all its clients.
 func ordinaryDay(until time.Duration, absentRate float64) *timeline {
 	l, r := newTimeline(), rand.New(rand.NewPCG(3, 4))
@@ -140,6 +174,18 @@ func TestALevelFlowOfAbsentIDsIsStanding(t *testing.T) {
 	about(t, "its loads", float64(in.OriginLoads), 9000)
 }
 
+func TestAFlowThatSwingsBecomesTheNormal(t *testing.T) {
+	for swing, most := range map[float64]int{0.28: 0, 0.42: 2} {
+		l, r := ordinaryDay(110*second, 50), rand.New(rand.NewPCG(23, 24))
+		every(0, 110*second, 1, func(at time.Duration, s int) {
+			l.absent(at, at+second, 50-100*swing*math.Sin(float64(s)/3), func(int) (int, int) { return r.IntN(24), 1000 + r.IntN(1<<40) })
+		})
+		if standing, changes := split(l.play(t, true)); len(standing) != 1 || len(changes) > most {
+			t.Errorf("by %v: %d standing, and %d others", swing, len(standing), len(changes))
+		}
+	}
+}
+
 func TestMoreTrafficBringsItsShareOfAbsentIDs(t *testing.T) {
 	l, r := ordinaryDay(30*second, 100), rand.New(rand.NewPCG(5, 6))
 	every(15*second, 30*second, 2400, func(at time.Duration, i int) { l.send(at, i, "GET", fmt.Sprint("product:", i%100)) })
@@ -159,6 +205,7 @@ func TestAScanOnTopOfAStandingFlow(t *testing.T) {
 		"by its size":   {3000, func(i int) (int, int) { return i, 1000 + r.IntN(1<<40) }, false, false},
 		"by its client": {40, func(int) (int, int) { return stranger, 1000 + r.IntN(1<<40) }, true, false},
 		"walking up":    {40, func(i int) (int, int) { return i, 5_000_000 + 3*i }, false, true},
+		"in 6 ranges":   {90, func(i int) (int, int) { return i, 1_000_000*(1+i%6) + i/6 }, false, true},
 		"walking down":  {40, func(i int) (int, int) { return i, 5_000_000 - i }, false, true},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -193,6 +240,21 @@ func TestAScanFromTheStartIsNeverStanding(t *testing.T) {
 			t.Errorf("%s: %+v", name, in)
 		}
 	}
+}
+
+func TestAScanFromTheStartThatStoresMarkersIsNeverStanding(t *testing.T) {
+	l, r := newTimeline(), rand.New(rand.NewPCG(25, 26))
+	l.catalogue(20 * second)
+	every(0, 20*second, 60, func(at time.Duration, _ int) {
+		key := fmt.Sprint("product:", 1000+r.IntN(1<<40))
+		l.miss(at, stranger, key)
+		l.send(at+3*milli, stranger, "SET", key, "null", "EX", "60")
+	})
+	l.inBothViews(t, func(t *testing.T, r *report.Report) {
+		if in := only(t, r, report.Penetration); in.Standing || !in.FewClients {
+			t.Errorf("got %+v", in)
+		}
+	})
 }
 
 func TestAScanIsCountedApartFromTheDayAroundIt(t *testing.T) {

@@ -50,6 +50,9 @@ type state struct {
 // New returns a judge.
 func New(base judge.Base) *Judge { return &Judge{Base: base} }
 
+// ForgetTimes drops the hours of the old clock.
+func (j *Judge) ForgetTimes() { j.days = history{} }
+
 // run is a run of seconds in which a key was hot.
 type run struct {
 	start, lastHot, lastWarm eventtime.Time
@@ -94,7 +97,7 @@ func (j *Judge) ReviewKey(t *model.TrackedKey, at eventtime.Time) (busy bool) {
 		s.usual.begin(j.Model, t)
 	}
 	_, own := j.readsOf(t)
-	if s.usual.follow(j.tail - own); s.standing.incident != nil {
+	if s.usual.follow(j.tail-own, threshold); s.standing.incident != nil {
 		j.followStanding(s, t, threshold, at)
 	}
 	j.followFresh(s, t, threshold, at)
@@ -138,7 +141,7 @@ func (j *Judge) followFresh(s *state, t *model.TrackedKey, bar float64, at event
 
 func (j *Judge) open(s *state, t *model.TrackedKey, rate float64, at eventtime.Time) {
 	r, in := &s.fresh, j.Incidents.OfKey(report.HotKey, t, s.fresh.start)
-	if known := j.days.rate(j.Model, t, at); rate > s.usual.ceiling() && rate <= known*(1+levelShare) {
+	if known := j.days.rate(j.Model, t, at); rate > s.usual.ceiling() && rate <= known*(1+normal.LevelShare) {
 		s.usual.accept(rate, 0) // it is as hot at this time of every day
 		if s.standing.incident != nil {
 			*r = run{scriptsBefore: t.Scripts}

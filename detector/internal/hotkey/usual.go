@@ -14,8 +14,6 @@ import (
 )
 
 const (
-	// A key's rate is level up to half as much again as its normal.
-	levelShare = 0.5
 	// Fewer other reads a second than leastTail say nothing of how the traffic has grown.
 	leastTail = 50
 	// A rise to near the threshold is kept from the normal for doubtSeconds, as samples may take that long to show it to be hot.
@@ -50,16 +48,16 @@ func (u *usual) accept(rate float64, span time.Duration) {
 	u.Level, u.tail, u.growth = normal.Since(rate, span), normal.Level{}, 0
 }
 
-// follow lets a key rise in step with the rest of the traffic.
-func (u *usual) follow(tail float64) {
-	if u.growth = 0; u.tail.Rate() >= leastTail {
+// follow lets a key that is warm anyway rise in step with the rest of the traffic. For any other, that is news.
+func (u *usual) follow(tail, threshold float64) {
+	if u.growth = 0; u.tail.Rate() >= leastTail && u.Rate() >= stillWarm*threshold {
 		u.growth = max(tail/u.tail.Rate()-1, 0)
 	}
 }
 
 func (u *usual) expected() float64 { return (1 + u.growth) * u.Rate() }
 
-func (u *usual) ceiling() float64 { return u.expected() + u.Margin(levelShare, time.Second) }
+func (u *usual) ceiling() float64 { return u.expected() + u.Margin(time.Second) }
 
 func (u *usual) learn(rate, tail, threshold float64, standing bool) {
 	switch warm := rate >= stillWarm*threshold; {

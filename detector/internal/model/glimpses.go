@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"time"
 
@@ -14,6 +15,8 @@ const (
 	followFor = 30 * time.Second
 	// A key with more than mostNumbers runs of digits holds a hash, not a number.
 	mostNumbers = 5
+	// A number of fewer than idDigits is a page, a size or the like, if the key has a longer one.
+	idDigits = 4
 )
 
 // Glimpse is a little evidence of who asks a pattern for what.
@@ -67,24 +70,34 @@ func (m *Model) glimpseHits(events []collector.Event) {
 	stride := max(s.stride, leastStride)
 	for ; s.next < len(events); s.next += 1 + int(s.random.Uint64()%uint64(2*stride-1)) {
 		e := &events[s.next]
-		if e.Outcome != collector.Hit || !e.Op.IsRead() || e.Weight == 0 {
+		if e.Outcome == collector.Miss || !e.Op.IsRead() || e.Weight == 0 {
 			continue
 		}
-		if k := m.keys.find(e.Hash); k != nil && m.patterns.all[k.pattern].followedUntil >= m.Now {
-			m.Glimpsed.Send(Glimpse{Pattern: m.patterns.all[k.pattern], What: SomeHit, Host: m.hostOf(e), Weight: e.Weight * uint32(stride)})
+		k := m.keys.find(e.Hash)
+		if k == nil || e.Outcome == collector.Unknown && !k.seemsToHoldData() {
+			continue
+		}
+		if p := m.patterns.all[k.pattern]; p.followedUntil >= m.Now {
+			m.Glimpsed.Send(Glimpse{Pattern: p, What: SomeHit, Host: m.hostOf(e), Weight: e.Weight * uint32(stride)})
 		}
 	}
 	s.next -= len(events)
+}
+
+// seemsToHoldData stands in for a hit where outcomes are not seen. A key that has been read only once may be waiting for its marker.
+func (k *Key) seemsToHoldData() bool {
+	return !k.has(holdsNull) && (k.presence == Present || k.presence == Unknown && k.waiting > 1)
 }
 
 func (m *Model) glimpse(what Glimpsed, p *Pattern, e *collector.Event) {
 	m.Glimpsed.Send(Glimpse{Pattern: p, What: what, Host: m.hostOf(e), Number: numberIn(m.batch.Key(e))})
 }
 
-// numberIn returns the longest number in a key, or the last of the longest.
-func numberIn(key []byte) (longest uint64) {
+// numberIn returns a number that moves with a key's id: the sum of its long numbers, as the others among them stay the same while
+// ids are walked through. Without one, it is the last of the longest.
+func numberIn(key []byte) uint64 {
 	const base = 10
-	var number uint64
+	var number, longest, sum uint64
 	var digits, most, numbers int
 	for i := 0; i <= len(key); i++ {
 		if i < len(key) && key[i]-'0' < base {
@@ -100,7 +113,10 @@ func numberIn(key []byte) (longest uint64) {
 		if digits >= most {
 			longest, most = number, digits
 		}
+		if digits >= idDigits {
+			sum += number
+		}
 		number, digits = 0, 0
 	}
-	return longest
+	return cmp.Or(sum, longest)
 }

@@ -194,5 +194,7 @@ func (m *Model) ForgetTimes() {
 	m.markers, m.fields, m.gaps = markerIndex{}, fieldTable{}, gapHistory{}
 	m.History = CacheHistory{BulkLosses: m.History.BulkLosses}
 	m.sampling.at, m.sampling.requests, m.triggers = 0, nil, triggers{}
+	m.hits.until = 0
+	m.Sources.forgetTimes()
 	m.patterns.forgetTimes()
 }

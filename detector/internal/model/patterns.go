@@ -280,5 +280,6 @@ func (s *patternSet) forgetTimes() {
 	for p := range s.each {
 		p.validFrom, p.firstSeen, p.lastActive, p.recorded, p.Losses = *s.now, 0, *s.now, p.total, Losses{}
 		p.History, p.Reloads, p.Deadlines, p.Slots, p.sample = PatternHistory{}, Reloads{}, Deadlines{}, Slots{}, fillSample{}
+		p.followedUntil = 0
 	}
 }

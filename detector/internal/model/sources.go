@@ -75,6 +75,12 @@ func (l *Sources) Of(node string) *collector.SourceState {
 
 func (l *Sources) since(node string) Time { return cmp.Or(l.byName[node], &l.unlisted).since }
 
+func (l *Sources) forgetTimes() {
+	for _, s := range l.all {
+		s.since = 0
+	}
+}
+
 // OnlyLogs reports whether no source shows Redis's side.
 func (l *Sources) OnlyLogs() bool {
 	return !l.Any(func(s *collector.SourceState) bool { return !s.Log })

@@ -13,10 +13,14 @@ const (
 	Settled = time.Hour
 	// Linger is how long a standing condition outlasts its last sign, so that one near its threshold does not come and go.
 	Linger = time.Minute
+	// LevelShare is the share of its normal by which a rate may rise and still be level.
+	LevelShare = 0.5
 
 	// A level follows a rise within calmMemory seconds, so that one of minutes is still a change. What is standing
 	// already may grow faster, within standingMemory.
 	calmMemory, standingMemory = 600, 60
+	// A normal of a few seconds may have been taken in a trough, so it allows youngShare more. That fades within standingMemory.
+	youngShare = 0.25
 	// Chance does not take a count countSigmas standard deviations above its mean, nor a rate noiseSigmas beyond its usual jumps.
 	countSigmas, noiseSigmas = 4, 3
 )
@@ -57,8 +61,9 @@ func (l *Level) Learn(rate float64, standing bool) {
 	l.last = rate
 }
 
-// Margin returns how far above the mean the rate over a span may be and still be level. A rise by the given share always may.
-func (l *Level) Margin(share float64, span time.Duration) float64 {
+// Margin returns how far above the mean the rate over a span may be and still be level.
+func (l *Level) Margin(span time.Duration) float64 {
+	share := LevelShare + youngShare*max(1-l.seconds/standingMemory, 0)
 	chance := l.mean/span.Seconds() + l.mean/max(l.seconds, 1) // the mean has its own
 	return max(share*l.mean, noiseSigmas*math.Sqrt(l.noise), countSigmas*math.Sqrt(chance))
 }

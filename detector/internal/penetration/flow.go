@@ -11,8 +11,6 @@ import (
 )
 
 const (
-	// A flow of absent ids is level up to half as much again as its normal, once that has been scaled to the pattern's hits.
-	levelShare = 0.5
 	// catchUp is the most seconds that are learned at once, as a pattern is reviewed only while it has traffic.
 	catchUp = 30 * time.Second
 	// An incident begins where its lookups reach a third of their mean, so that stray ones before it do not date it.
@@ -50,7 +48,7 @@ func hitRate(p *model.Pattern, from, to eventtime.Time) float64 {
 func (f *flow) levelIn(p *model.Pattern, from, to eventtime.Time) level {
 	hits := hitRate(p, from, to)
 	growth := max((hits-math.Sqrt(hits/to.Sub(from).Seconds()))/max(f.hits.Rate(), 1), 1)
-	return level{growth * f.absent.Rate(), max(growth*f.absent.Margin(levelShare, p.Thresholds.ScanFor), p.Thresholds.ScanRate)}
+	return level{growth * f.absent.Rate(), max(growth*f.absent.Margin(p.Thresholds.ScanFor), p.Thresholds.ScanRate)}
 }
 
 // begin is for a pattern's first lookup of an absent id. Until then the normal was none, unless nobody was watching or reading.

@@ -17,7 +17,7 @@ type scan struct {
 	usualFrom eventtime.Time
 	// lookups counts all since the start, less the normal ones before usualFrom. byHosts and byWalks count those of the suspects.
 	lookups, byHosts, byWalks float64
-	hosts                     model.Clients
+	hosts                     *model.Clients
 	// bySuspects is true while they explain the rise. Beside a standing flow, their count is then the better.
 	bySuspects, marked bool
 	// counted is what the incident has been told, and lastHigh when it last went on.
@@ -58,7 +58,7 @@ func (j *Judge) look(s *state, p *model.Pattern, settled eventtime.Time) {
 	}
 	marked := isMarked(p, settled.Add(-span), settled)
 	if marked || j.reachesOrigin(s, p, settled.Add(-span), settled) {
-		s.scan = scan{start: start, usual: usual, usualFrom: eventtime.Floor(start, step), marked: marked, lastHigh: settled}
+		s.scan = scan{start: start, usual: usual, usualFrom: eventtime.Floor(start, step), hosts: &model.Clients{}, marked: marked, lastHigh: settled}
 		j.open(s, p, risen)
 	}
 }
@@ -69,7 +69,7 @@ func (s *state) isOrdinary(m *model.Model, p *model.Pattern, start, to eventtime
 		return false
 	}
 	rate := eventtime.Rate(&p.History.Absent, start, to, step)
-	return s.standing.incident == nil && rate <= (1+levelShare)*s.flow.days.Rate(to) || m.Sampling() && !addsMisses(p, start, to, usual)
+	return s.standing.incident == nil && rate <= (1+normal.LevelShare)*s.flow.days.Rate(to) || m.Sampling() && !addsMisses(p, start, to, usual)
 }
 
 func (j *Judge) open(s *state, p *model.Pattern, risen bool) {
@@ -100,7 +100,7 @@ func (j *Judge) open(s *state, p *model.Pattern, risen bool) {
 // takeSuspects adds their latest loads, and returns the best count of all.
 func (s *state) takeSuspects(p *model.Pattern, to eventtime.Time) (loads float64) {
 	c, in := &s.scan, s.fresh.incident
-	c.byHosts, c.byWalks = c.byHosts+s.clients.take(&c.hosts), c.byWalks+s.walks.take()
+	c.byHosts, c.byWalks = c.byHosts+s.clients.take(c.hosts), c.byWalks+s.walks.take()
 	own, excess := c.suspected(), c.excess(to)
 	explained := own > 0 && excess-own <= c.usual.margin*to.Sub(c.start).Seconds()
 	if c.bySuspects = explained && (c.bySuspects || c.usual.rate >= p.Thresholds.ScanRate); c.bySuspects {
@@ -110,7 +110,7 @@ func (s *state) takeSuspects(p *model.Pattern, to eventtime.Time) (loads float64
 	}
 	byHosts := 2*c.byHosts > loads
 	if in.InIDOrder, in.FewClients = 2*c.byWalks > loads, byHosts && s.clients.few; byHosts && (c.bySuspects || in.Estimated) {
-		in.Tally = &c.hosts
+		in.Tally = c.hosts
 	}
 	return loads
 }
@@ -122,6 +122,14 @@ func (j *Judge) countUpTo(s *state, p *model.Pattern, loads float64, at eventtim
 	if j.Incidents.AddLoads(s.fresh.incident, at, fresh); !c.marked {
 		j.Model.ConfirmAbsentLoads(p, fresh)
 	}
+}
+
+// isSwing reports whether an incident that ends is the second mild rise of a standing flow within a minute. The normal
+// has then been learned from the troughs alone.
+func (s *state) isSwing(p *model.Pattern, settled eventtime.Time) bool {
+	c := &s.scan
+	mild := c.usual.rate >= p.Thresholds.ScanRate && float64(c.counted) < c.usual.rate*c.lastHigh.Sub(c.start).Seconds()
+	return mild && c.suspected() == 0 && settled.Sub(s.lastEnd) < normal.Linger
 }
 
 // follow counts an incident's loads, and ends it when they do or have become the normal.
@@ -153,6 +161,8 @@ func (j *Judge) follow(s *state, p *model.Pattern, settled eventtime.Time, whole
 	if j.Incidents.End(r.incident, min(last, c.lastHigh.Add(step))); settles {
 		s.flow.accept(p, settled.Add(-catchUp), settled)
 		s.flow.since = settled
+	} else if s.isSwing(p, settled) {
+		s.flow.accept(p, s.lastEnd, settled)
 	}
 	// The same suspects may come again, and that has a start of its own.
 	s.lastEnd, s.walks = settled, walks{}

@@ -14,7 +14,7 @@ const (
 	stepShare = 3
 	// A walk of fewer than firmSteps gives way to a new one.
 	firmSteps             = 4
-	maxWalks, recentSlots = 4, 256
+	maxWalks, recentSlots = 8, 256
 )
 
 // walks finds the lookups that go through ids in order, up or down, among any number of others.
@@ -22,7 +22,9 @@ type walks struct {
 	// recent holds the latest ids by their neighbourhood.
 	recent *[recentSlots]uint64
 	all    [maxWalks]walk
-	sure   evidence
+	// turn is the place that was last given to a new walk.
+	turn int
+	sure evidence
 }
 
 type walk struct {
@@ -80,8 +82,9 @@ func (ws *walks) mayBegin(id uint64, at eventtime.Time) {
 	if *slot = id; before/ahead != id/ahead || before == id {
 		return
 	}
-	for i := range ws.all {
-		if w := &ws.all[(id+uint64(i))%maxWalks]; w.suspect.since == 0 && w.steps < firmSteps {
+	for range ws.all {
+		ws.turn = (ws.turn + 1) % maxWalks
+		if w := &ws.all[ws.turn]; w.suspect.since == 0 && w.steps < firmSteps {
 			*w = walk{head: id, down: id < before, lookups: 2, first: at, last: at}
 			return
 		}

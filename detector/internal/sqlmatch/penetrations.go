@@ -15,8 +15,6 @@ import (
 const (
 	// So that a rate near the threshold does not flap, a flow ends only below a quarter of it.
 	ebbShare = 4
-	// A scan adds at least riseShare to the normal.
-	riseShare = 0.5
 	// A flow that begins within startPlay of the log was there before it.
 	startPlay = 1500 * time.Millisecond
 )
@@ -152,7 +150,7 @@ func (l *Log) lookForScan(q *query, to Time) {
 	if e.found.Rate() >= 1 { // their share of a traffic that has grown is no scan
 		usual *= max((eventtime.Rate(&q.recent, from, to, step)-now)/e.found.Rate(), 1)
 	}
-	if now-usual < max(rate/2, e.level.Margin(riseShare, span)) {
+	if now-usual < max(rate/2, e.level.Margin(span)) {
 		return
 	}
 	// The rise goes back as far as each second has half of it.

@@ -172,3 +172,10 @@ func (p *Pattern) FillsFollow() bool {
 	const most = 0.7
 	return p.sample.fills >= EnoughSampledFills && p.sample.fills >= most*p.sample.misses
 }
+
+// FilledUnseen reports whether windows have shown keys to hit that had missed, in a pattern that hits well. Its fills may
+// be too few for windows to catch.
+func (p *Pattern) FilledUnseen() bool {
+	u := &p.usage
+	return p.sample.at != 0 && u.answered >= fewest && outweighs*u.hits >= u.unanswered && p.MayBeCache() && u.tinyWrites <= u.preloads
+}

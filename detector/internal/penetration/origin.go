@@ -18,7 +18,8 @@ func (j *Judge) reachesOrigin(s *state, p *model.Pattern, from, to eventtime.Tim
 		return !p.Polled() && !j.originHasStalled(s, p, from, to)
 	}
 	// A flag that was never set is asked for over and over too.
-	if j.Model.LogProvesLoads(p) && p.MayBeCache() || p.SeemsCache() && (p.Preloaded() || s.fresh.distinct.Count() >= uint64(p.Thresholds.ScanRate)) {
+	seemsCache := p.SeemsCache() || p.FilledUnseen()
+	if j.Model.LogProvesLoads(p) && p.MayBeCache() || seemsCache && (p.Preloaded() || s.fresh.distinct.Count() >= uint64(p.Thresholds.ScanRate)) {
 		return true
 	}
 	if !p.IsMarker() && !p.OtherUse() {

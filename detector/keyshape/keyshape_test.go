@@ -2,8 +2,10 @@ package keyshape
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 )
 
@@ -123,6 +125,25 @@ func TestAPatternOutlastsItsVersion(t *testing.T) {
 				t.Errorf("%s with %d is in %q of %v, want %q", format, version, *got, live, want)
 			}
 		}
+	}
+}
+
+func TestTitlesBetweenIDsGiveWayAndTheWordsAroundThemStay(t *testing.T) {
+	r := rand.New(rand.NewPCG(4, 4))
+	tree, live := newTree(512)
+	tree.Matters = func(glob *string) bool { return strings.Contains(*glob, "best-seller") }
+	for i := range 200 {
+		title := word(r) + "-" + word(r)
+		if i == 0 {
+			title = "best-seller"
+		}
+		for _, format := range []string{"img_%d-%s-2019", "%d-%s-2019:html", "blog:cover_%d-%s-2019"} {
+			tree.Find(fmt.Appendf(nil, format, i, title))
+		}
+		tree.Find(fmt.Appendf(nil, "1_open_orders_%d", i))
+	}
+	if got, want := slices.Sorted(maps.Keys(live)), []string{"*:html", "*_open_orders_*", "blog:cover_*", "img_*"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }
 

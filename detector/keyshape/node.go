@@ -9,8 +9,8 @@ type node[T any] struct {
 	byLabel  map[string]*node[T] // an index of many children, made when it is needed
 	keys     uint32              // that have passed through
 	doubt    doubt
-	wild     bool    // the label has a *
-	varies   [2]bool // by doubt: new words count as ids
+	wild     bool           // the label has a *
+	varies   [wildcard]bool // by doubt: new words count as ids
 	value    *T
 	glob     string
 	example  []byte

@@ -13,6 +13,8 @@ const (
 	maxDepth = 10
 	// established is the number of keys that show a word to be a name, not an id.
 	established = 32
+	// titleKeys is the most keys that one title is taken to have.
+	titleKeys   = 8
 	maxChildren = 192
 	// fewThatMatter is the most words in one place that are spared for their use. If more have it, they are alike.
 	fewThatMatter = 16
@@ -24,11 +26,15 @@ type doubt uint8
 const (
 	likelyName doubt = iota // an id follows it, or it starts the key
 	maybeID
+	betweenIDs // it may be a title, as in 7-old-mill-2019
 	wildcard
 )
 
 // fanOut is how many such words may follow one prefix before they are taken for ids.
-var fanOut = [...]int{likelyName: 128, maybeID: 12}
+var fanOut = [...]int{likelyName: 128, maybeID: 12, betweenIDs: 12}
+
+// rootFanOut takes the place of that for words between ids at the start of a key, where an application may name all its families so.
+const rootFanOut = 48
 
 // Tree sorts keys into patterns, and keeps a value of the caller's for each. Parts that look
 // like ids become * at once. Words become * when too many different ones share a position.
@@ -183,26 +189,40 @@ func (t *Tree[T]) widen(n *node[T], s *segment, rest []byte, first bool) doubt {
 		later, rest = cut(rest)
 		idFollows = later.holdsID()
 	}
+	firstID, lastID := bytes.IndexByte(t.label, '*'), bytes.LastIndexByte(t.label, '*')
 	switch {
 	case len(n.children) >= maxChildren:
 		t.label = append(t.label[:0], '*')
 		return wildcard
 	case len(t.label) > 0 && t.label[0] == '*' && len(t.label) <= 1+len(s.separators):
 		return wildcard
-	case !s.holdsID() && (idFollows || first && len(s.separators) > 0), first && bytes.Count(t.label, []byte("*")) > 1:
+	case !s.holdsID() && (idFollows || first && len(s.separators) > 0):
 		doubt = likelyName
+	case firstID < lastID:
+		doubt = betweenIDs
 	}
-	if !n.varies[doubt] && n.count(doubt) >= fanOut[doubt] {
+	most := fanOut[doubt]
+	if doubt == betweenIDs && first {
+		most = rootFanOut
+	}
+	if !n.varies[doubt] && n.count(doubt) >= most {
 		n.varies[doubt] = true
 		t.retire(n, doubt)
 	}
-	if t.insist && idFollows && n.varies[doubt] {
+	if t.insist && idFollows && n.varies[doubt] && doubt != betweenIDs {
 		clear(t.shortcuts[:])
 		return doubt
 	}
-	namesFamily := idFollows || bytes.IndexByte(t.label, '*') >= 0
+	namesFamily := idFollows || firstID >= 0
 	if !n.varies[doubt] || namesFamily && len(n.children) < maxChildren-16 && t.keepsComing(n) {
 		return doubt
+	}
+	if doubt == betweenIDs { // the words around the ids may still be names
+		t.label = slices.Delete(t.label, firstID, lastID)
+		if child := n.child(t.label); child != nil {
+			return child.doubt
+		}
+		return t.widen(n, s, rest, first)
 	}
 	t.label = append(append(t.label[:0], '*'), s.separators...)
 	return wildcard
@@ -212,7 +232,7 @@ func (t *Tree[T]) widen(n *node[T], s *segment, rest []byte, first bool) doubt {
 func (t *Tree[T]) retire(n *node[T], d doubt) {
 	var spared []*node[T]
 	for _, child := range n.children {
-		if d == likelyName && child.keys < established && child.holds(t.Matters) {
+		if child.keys < established && (d == likelyName && child.holds(t.Matters) || d == betweenIDs && child.doubt == d && child.keys > titleKeys) {
 			spared = append(spared, child)
 		}
 	}

@@ -41,7 +41,8 @@ func Variables(key []byte) iter.Seq2[int, int] {
 			if !varies && at.last && !at.afterID && len(s.text) > 0 {
 				yield(offset, offset+len(s.text))
 			}
-			at.first, at.afterID = depth == 0 && len(s.text) == 0, at.afterID || varies
+			_, versionEnd := s.version(at)
+			at.first, at.afterID = depth == 0 && len(s.text) == 0, at.afterID || varies && versionEnd == 0
 		}
 	}
 }

@@ -58,7 +58,9 @@ func TestSealedKeysShowAndSortLikeRealOnes(t *testing.T) {
 }
 
 func TestPatternsModeSealsEveryIDButTheTime(t *testing.T) {
-	for key, gone := range map[string]string{"product:4217": "4217", "display:best-sellers": "best", "homepage": "homepage", "key4217": "4217"} {
+	for key, gone := range map[string]string{
+		"product:4217": "4217", "display:best-sellers": "best", "homepage": "homepage", "key4217": "4217", "people:v217:ada": "ada",
+	} {
 		if sealed := seal(Patterns, key); strings.Contains(sealed, gone) {
 			t.Errorf("%q leaves as %q", key, sealed)
 		}

@@ -196,6 +196,24 @@ func TestQueriesAreRankedByTimeAndCanBeMuted(t *testing.T) {
 	}
 }
 
+func TestAStatementThatNamesNoTableIsRankedIfItIsSlow(t *testing.T) {
+	t.Parallel()
+	l := newTimeline()
+	took := map[string]time.Duration{"SELECT rebuild_totals()": 2 * second, "SELECT pg_advisory_lock(?)": 300 * milli, "SELECT ?": milli, "COMMIT": second}
+	for query, each := range took {
+		every(0, 9*second, 1, func(at time.Duration, i int) { l.slowQuery(at, i, query, "", collector.UnknownRows, each) })
+	}
+	var ranked []string
+	for _, q := range l.play(t, true).Queries {
+		if q.Ranked() {
+			ranked = append(ranked, q.Query)
+		}
+	}
+	if want := []string{"SELECT rebuild_totals()", "SELECT pg_advisory_lock(?)"}; !slices.Equal(ranked, want) {
+		t.Errorf("got %q, want %q", ranked, want)
+	}
+}
+
 func TestAnAvalancheCostsAllItsQueries(t *testing.T) {
 	t.Parallel()
 	l := newTimeline()

@@ -26,10 +26,11 @@ const (
 // query is what is known of one shape of statement.
 type query struct {
 	*collector.Query
-	id                  model.Handle[query]
-	muted, housekeeping bool
-	executions, noRows  uint64
-	spent               time.Duration
+	id                 model.Handle[query]
+	muted              bool
+	chore              chore
+	executions, noRows uint64
+	spent              time.Duration
 	// recent counts its executions by the log's clock, and strays those that answered no known miss.
 	recent, strays eventtime.Series
 	// spareLiterals is the fewest of its literals that have been no key's id.
@@ -51,6 +52,10 @@ func (q *query) count(s *collector.Statement) {
 	if s.Rows == 0 && q.Kind >= collector.QueryRead {
 		q.noRows += uint64(s.Weight)
 	}
+}
+
+func (q *query) isHousekeeping() bool {
+	return q.chore == sureChore || q.chore == choreIfQuick && q.spent < quickStatement*time.Duration(max(q.executions, 1))
 }
 
 // queryTable holds the queries that are run most. The rest are counted together.
@@ -87,7 +92,7 @@ func (t *queryTable) of(shape *collector.Query) *query {
 }
 
 func (t *queryTable) add(shape *collector.Query) *query {
-	q := &query{Query: shape, housekeeping: isHousekeeping(shape)}
+	q := &query{Query: shape, chore: choreOf(shape)}
 	if len(t.muted) > 0 && shape.Hash != 0 {
 		text := bareSQL(shape.Text)
 		q.muted = slices.ContainsFunc(t.muted, func(part string) bool { return strings.Contains(text, part) })
@@ -119,7 +124,7 @@ func (t *queryTable) split(n int) (notable, rest []*query) {
 		return cmp.Or(cmp.Compare(b.executions, a.executions), cmp.Compare(a.Text, b.Text))
 	})
 	for _, q := range all {
-		if q.loads != nil || n > 0 && q.spent > 0 && !q.muted && !q.housekeeping {
+		if q.loads != nil || n > 0 && q.spent > 0 && !q.muted && !q.isHousekeeping() {
 			notable, n = append(notable, q), n-1
 		} else {
 			rest = append(rest, q)
@@ -150,7 +155,7 @@ func (t *queryTable) listed() []report.Query {
 }
 
 func (q *query) summed() report.Query {
-	out := report.Query{Query: q.Text, Count: q.executions, Seconds: q.spent.Seconds(), NoRows: q.noRows, Muted: q.muted, Housekeeping: q.housekeeping}
+	out := report.Query{Query: q.Text, Count: q.executions, Seconds: q.spent.Seconds(), NoRows: q.noRows, Muted: q.muted, Housekeeping: q.isHousekeeping()}
 	if q.loads != nil {
 		out.Pattern = q.loads.Name
 	}

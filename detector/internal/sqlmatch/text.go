@@ -13,14 +13,30 @@ var (
 	nonLetters    = regexp.MustCompile(`\PL`)
 	// housekeeping leaves out DDL, VACUUM and the like, whose time is worth seeing.
 	housekeeping = regexp.MustCompile(`(?i)^\W*($|(begin|start|commit|rollback|abort|end|savepoint|release|set|reset|show|use|discard|deallocate|select)\b)`)
+	// mayWork finds those that can hold real work: SELECT rebuild_totals(), BEGIN; CALL archive(), or MariaDB's SET STATEMENT … FOR SELECT.
+	mayWork = regexp.MustCompile(`(?i)\b(select|call|statement)\b`)
 )
 
 // bareSQL leaves out what varies between ways of writing one query: case, spaces and quotes around names.
 func bareSQL(text string) string { return layoutRemover.Replace(strings.ToLower(text)) }
 
-// isHousekeeping reports whether a query only looks after a connection or a transaction.
-func isHousekeeping(q *collector.Query) bool {
-	return q.Kind == collector.QueryOther && housekeeping.MatchString(q.Text)
+// chore says whether a query's text shows that it only looks after a connection or a transaction.
+type chore uint8
+
+const (
+	noChore chore = iota
+	choreIfQuick
+	sureChore
+)
+
+func choreOf(q *collector.Query) chore {
+	switch {
+	case q.Kind != collector.QueryOther || !housekeeping.MatchString(q.Text):
+		return noChore
+	case mayWork.MatchString(q.Text):
+		return choreIfQuick
+	}
+	return sureChore
 }
 
 // namesAgree reports whether a query's first table is named as a part of a pattern is, as with wp_postmeta and wp:post_meta:*.

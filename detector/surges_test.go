@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/drover/drover/collector"
+	"github.com/drover/drover/detector"
 	"github.com/drover/drover/report"
 )
 
@@ -383,4 +385,43 @@ func TestAnExpiryInsideTheValueIsForecastByItsOwnPeriod(t *testing.T) {
 	}
 	near(t, "the next", r.Incidents[2].NextDueAt, 80*second, second/2)
 	near(t, "the forecast", r.Forecasts[0].DueAt, 80*second, second/2)
+}
+
+func TestALockInTheProcessIsAdvisedOnlyWhereLoadsShareConnections(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct {
+		loads, connections int
+		want               string
+	}{{40, 40, "token_lock"}, {700, 700, "token_lock"}, {5000, 5000, "token_lock"}, {3000, 600, "single_flight"}} {
+		l := newTimeline()
+		l.connections = c.connections
+		l.set(0, 0, "menu", 2*second)
+		l.hits(milli, 2*second, 100, "menu")
+		every(2*second, 2500*milli, float64(2*c.loads), func(at time.Duration, i int) { l.load(at+milli, i, "menu", 510*milli, time.Hour) })
+		if in := only(t, l.play(t, true), report.Stampede); in.LastingFixes()[0].Fix != c.want {
+			t.Errorf("%+v: got %s, for %d connections", c, in.LastingFixes()[0].Fix, in.Connections)
+		}
+	}
+}
+
+func TestAFlushThatWasOnlyCountedHasNoTrigger(t *testing.T) {
+	t.Parallel()
+	d := detector.New(newTimeline().config)
+	b := &collector.Batch{Node: "test", State: &collector.SourceState{Up: true, Commands: true, Misses: true, Evictions: true}}
+	add := func(at time.Duration, op collector.Op, outcome collector.Outcome, key string) *collector.Event {
+		e := b.Add([]byte(key), nil)
+		e.Time, e.Op, e.Outcome, e.Size = collector.TimeOf(epoch.Add(at)), op, outcome, uint32(len(row))
+		return e
+	}
+	every(0, 5*second, 200, func(at time.Duration, i int) { add(at, collector.OpRead, collector.Hit, fmt.Sprint("product:", i%200)) })
+	add(5*second, collector.OpFlush, 0, "").Flags = collector.AllDatabases
+	every(5*second+milli, 6*second, 200, func(at time.Duration, i int) {
+		add(at, collector.OpRead, collector.Miss, fmt.Sprint("product:", i))
+		add(at+2*milli, collector.OpSet, 0, fmt.Sprint("product:", i))
+	})
+	d.Observe(b)
+	d.Finish()
+	if in := only(t, d.Report(), report.Avalanche); in.Cause != report.CauseFlush || in.Trigger != (report.Trigger{}) {
+		t.Errorf("got the cause %q and %+v", in.Cause, in.Trigger)
+	}
 }

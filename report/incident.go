@@ -93,7 +93,7 @@ type Incident struct {
 	Query           string  `json:"query,omitempty"`
 	DatabaseLoads   uint64  `json:"database_loads,omitempty"`
 	DatabaseSeconds float64 `json:"database_seconds,omitempty"`
-	// Connections is at least the number of database connections that took part.
+	// Connections is about the number that loaded a stampede's key. In a log alone it is at least that of the database's.
 	Connections int `json:"connections,omitempty"`
 	// Reads and Writes count a hot key's traffic.
 	Reads  uint64 `json:"reads,omitempty"`

@@ -85,6 +85,10 @@ func TestTheFirstStepFitsTheCause(t *testing.T) {
 	for want, i := range map[string]report.Incident{
 		"EXPIRE <key> 7200":   {Kind: report.Stampede, Cause: report.CauseExpiry, TTLSeconds: 3600, Misses: 40},
 		"look on 10.0.0.9":    {Kind: report.Stampede, Cause: report.CauseInvalidation, Trigger: report.Trigger{Client: "10.0.0.9"}},
+		"may grow 60 min":     {Kind: report.Stampede, Cause: report.CauseExpiry, TTLSeconds: 8, Misses: 40},
+		"3600` in db 3":       {Kind: report.Stampede, Cause: report.CauseExpiry, TTLSeconds: 8, Misses: 40, DB: 3},
+		"server's own host":   {Kind: report.Avalanche, Cause: report.CauseFlush, Trigger: report.Trigger{Client: "unix"}},
+		"now, for 7 days":     {Kind: report.Stampede, Cause: report.CauseExpiry, TTLSeconds: 7 * 86400, Misses: 40},
 		"what removes":        {Kind: report.Stampede, Cause: report.CauseUnknown},
 		"Run the job":         {Kind: report.SynchronizedExpiry, Unconfirmed: true},
 		"again after 300 s":   {Kind: report.SynchronizedExpiry, TTLSeconds: 300},

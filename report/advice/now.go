@@ -3,6 +3,7 @@ package advice
 import (
 	"math"
 	"strconv"
+	"time"
 
 	"github.com/drover/drover/report"
 	"github.com/drover/drover/report/units"
@@ -63,9 +64,12 @@ func outlastStampede(i *report.Incident) report.Advice {
 		return fix(nowFindCause, "Find what removes the key: see whether evicted_keys rises in INFO stats, and look for a job or a script that deletes it.")
 	case i.TTLSeconds == 0 || i.Misses == 0: // it may have been stale by a time inside its value
 		return fix(nowExtendTTL, "If older data will do, lengthen the entry's life in the application's settings, so that this comes less often.")
+	case i.TTLSeconds >= (24 * time.Hour).Seconds():
+		return fix(nowLeaveAlone, "The key is cached now, for "+units.Seconds(i.TTLSeconds)+". Do not delete it under this traffic.")
 	}
-	return fix(nowExtendTTL, "If older data will do, put the next one off with "+
-		"`EXPIRE <key> "+plainNumber(max(2*i.TTLSeconds, 3600))+"`, or let the ttl_bump action of drover's mitigation keep the key alive.")
+	longer := max(2*i.TTLSeconds, 3600)
+	return fix(nowExtendTTL, "If the data may grow "+units.Seconds(longer)+" older, put the next one off with `EXPIRE <key> "+plainNumber(longer)+"`"+
+		known(int(i.DB), " in db %s", plainNumber(float64(i.DB)))+", or let the ttl_bump action of drover's mitigation keep the key alive.")
 }
 
 func outlastWave(i *report.Incident) report.Advice {
@@ -105,8 +109,11 @@ func stopLookups(i *report.Incident) report.Advice {
 }
 
 func sender(i *report.Incident) string {
-	if i.Trigger.Client == "" {
+	switch i.Trigger.Client {
+	case "":
 		return ""
+	case "unix":
+		return " (look on the server's own host)"
 	}
 	return " (look on " + i.Trigger.Client + ")"
 }

@@ -2,6 +2,7 @@ package model
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"time"
 
@@ -126,6 +127,12 @@ func (r *Run) Span() time.Duration { return r.Last.Sub(r.First) }
 func (r *Run) RefreshedByFew(p *Pattern) bool {
 	return !r.Sure() && !r.Overrun && r.WritesByNonReaders == 0 && r.Loads >= fewRefreshers && r.Loads < uint64(p.Thresholds.StampedeLoads) &&
 		r.Waited() >= calmFactor*r.Span() && !p.OftenRewritten()
+}
+
+// Loaders estimates the number of connections that loaded. Where there are hundreds, many share a bit of Connections.
+func (r *Run) Loaders() int {
+	all, set := float64(len(r.Connections)*wordBits), float64(r.Connections.AtLeast())
+	return int(max(min(math.Round(-all*math.Log(1-set/all)), float64(r.Loads)), set))
 }
 
 func (r *Run) noteWriter(e *collector.Event, host string, loads uint64) {

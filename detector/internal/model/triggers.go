@@ -57,7 +57,11 @@ type Purge struct {
 }
 
 func (m *Model) triggerOf(e *collector.Event, key string) Trigger {
-	return Trigger{report.Trigger{Command: e.Command(), Key: key, Client: m.hostOf(e)}, m.Now}
+	host := m.hostOf(e)
+	if e.Op == collector.OpFlush && host == "" { // the server's counters showed it, and they add both commands up
+		return Trigger{At: m.Now}
+	}
+	return Trigger{report.Trigger{Command: e.Command(), Key: key, Client: host}, m.Now}
 }
 
 // noteDelete runs before a delete changes its key.

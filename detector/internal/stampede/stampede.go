@@ -152,7 +152,7 @@ func (j *Judge) open(t *model.TrackedKey) *incident.Incident {
 		in.ReadRate = float64(r.Before.Waiting()) / max(r.Waited(), time.Millisecond).Seconds()
 	}
 	j.Incidents.AddLoads(in, r.Last, r.Loads)
-	in.Connections = r.Connections.AtLeast()
+	in.Connections = r.Loaders()
 	if r.Before.Presence() == model.Missed && r.Before.Loss() == model.Vanished && in.TTLSeconds == 0 && j.Model.PatternOf(t).NeverExpires() {
 		in.Cause = report.CauseUnknown
 	}
@@ -179,7 +179,7 @@ func (j *Judge) endRun(t *model.TrackedKey) {
 	if in.Defence == report.ShortLock {
 		in.LockSeconds = r.Lock.TTL.Seconds()
 	}
-	in.Unconfirmed, in.Connections = in.Unconfirmed && 2*r.Loads < r.Misses, r.Connections.AtLeast()
+	in.Unconfirmed, in.Connections = in.Unconfirmed && 2*r.Loads < r.Misses, r.Loaders()
 	j.Incidents.End(in, r.Last)
 }
 

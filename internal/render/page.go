@@ -172,6 +172,7 @@ func only[T any](all []T, keep func(T) bool) []T {
 }
 
 func (p *page) totals() {
+	level := standingByKind(p.report)
 	for _, total := range p.report.Totals {
 		t := tile{Kind: total.Kind, Count: units.Number(total.Incidents)}
 		switch {
@@ -183,6 +184,8 @@ func (p *page) totals() {
 			t.Mood, t.Note = string(report.Warning), english.PluralWord(int(min(total.Incidents, 2)), "warning", "")
 		case slices.ContainsFunc(p.report.BlindSpots, func(b report.BlindSpot) bool { return b.Kind == total.Kind }):
 			t.Note = "may go unseen"
+		case level[total.Kind] > 0:
+			t.Note = "and " + units.Number(level[total.Kind]) + " standing"
 		}
 		p.Totals = append(p.Totals, t)
 	}

@@ -66,11 +66,12 @@ func TestEmptyPageSaysWhatIsWatched(t *testing.T) {
 
 func TestWhatIsStandingIsNoTrouble(t *testing.T) {
 	r := levelDay()
+	r.Totals = []report.KindTotal{{Kind: report.HotKey}}
 	var file strings.Builder
 	if err := HTML(&file, r); err != nil {
 		t.Fatal(err)
 	}
-	wantParts(t, file.String(), "<h1>Standing: 1 hot key, 1 penetration", `id="standing"`, "<code>user:*</code>")
+	wantParts(t, file.String(), "<h1>Standing: 1 hot key, 1 penetration", `id="standing"`, "<code>user:*</code>", "and 1 standing")
 	r.Rolling = true
 	live := livePage(t, r, Live{Incident: "hot"})
 	wantParts(t, live, "<h1>No incidents seen", `id="standing"`, `class="badge standing"`)

@@ -40,7 +40,11 @@ func databaseSide(i *report.Incident) string {
 	if i.DatabaseLoads == 0 || i.LogOnly() {
 		return ""
 	}
-	return " The database logged " + units.Counted(i.DatabaseLoads, "load") + spent(i) + "."
+	what := "load"
+	if i.Kind == report.Avalanche { // all its queries count, and a load may run several
+		what = "statement"
+	}
+	return " The database logged " + units.Counted(i.DatabaseLoads, what) + spent(i) + "."
 }
 
 func spent(i *report.Incident) string {

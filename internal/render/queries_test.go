@@ -45,3 +45,8 @@ func TestTheDatabasesSideIsTold(t *testing.T) {
 		}
 	}
 }
+
+func TestAnAvalanchesStatementsAreNotCalledLoads(t *testing.T) {
+	i := &report.Incident{Kind: report.Avalanche, Cause: report.CauseFlush, OriginLoads: 900, DatabaseLoads: 4500}
+	wantParts(t, Story(i), "900 origin loads", "logged 4,500 statements")
+}

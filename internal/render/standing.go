@@ -26,12 +26,17 @@ func standing(r *report.Report) (all []*report.Incident) {
 	return all
 }
 
-// standingCount sums them up, as in "Standing: 2 hot keys, 1 penetration". It is empty if there are none.
-func standingCount(r *report.Report) string {
+func standingByKind(r *report.Report) map[report.Kind]uint64 {
 	counts := map[report.Kind]uint64{}
 	for _, i := range standing(r) {
 		counts[i.Kind]++
 	}
+	return counts
+}
+
+// standingCount sums them up, as in "Standing: 2 hot keys, 1 penetration". It is empty if there are none.
+func standingCount(r *report.Report) string {
+	counts := standingByKind(r)
 	var kinds []string
 	for _, kind := range report.Kinds() {
 		if counts[kind] > 0 {

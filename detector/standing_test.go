@@ -75,6 +75,8 @@ func TestWhenAHotKeyIsStanding(t *testing.T) {
 		"a step that lasts an hour":  {hour + 5*minute, steps(map[int]float64{0: 200, 20: 2400}), 1, 1},
 		"two steps from near it":     {2 * minute, steps(map[int]float64{0: 700, 20: 2700, 30: 700, 50: 2700, 60: 700}), 0, 2},
 		"near it, around a pause":    {2 * minute, steps(map[int]float64{0: 900, 20: 0, 50: 1100}), 1, 0},
+		"back after a brief start":   {6 * minute, steps(map[int]float64{0: 2400, 20: 40, 300: 2400}), 1, 1},
+		"back after a long time":     {20 * minute, steps(map[int]float64{0: 2400, 600: 40, 900: 2400}), 2, 0},
 		"a rise over four hours":     {4 * hour, func(s int) float64 { return 300 + float64(s)/4 }, 1, 0},
 		"a rise over a minute":       {3 * minute, func(s int) float64 { return 100 + 30*float64(max(min(s-minute, minute), 0)) }, 0, 1},
 		"always near the threshold":  {20 * minute, func(int) float64 { return 700 + 600*noise.Float64() }, 1, 0},
@@ -255,6 +257,26 @@ func TestAScanFromTheStartThatStoresMarkersIsNeverStanding(t *testing.T) {
 			t.Errorf("got %+v", in)
 		}
 	})
+}
+
+func TestAScanThatWasUnderWayAtTheStartDoesNotExcuseTheNext(t *testing.T) {
+	l, r := ordinaryDay(20*second, 300), rand.New(rand.NewPCG(27, 28))
+	every(20*second, 200*second, 50, func(at time.Duration, i int) { l.send(at, i, "GET", fmt.Sprint("product:", i%100)) })
+	l.absent(180*second, 200*second, 200, func(i int) (int, int) { return i, 1000 + r.IntN(1<<40) })
+	if standing, changes := split(l.play(t, true)); len(standing) != 1 || len(changes) != 1 {
+		t.Errorf("standing: %+v\nothers: %+v", standing, changes)
+	}
+}
+
+func TestAScanOfAnIdlePatternIsAChangeThoughSomeIDsExist(t *testing.T) {
+	l, r := newTimeline(), rand.New(rand.NewPCG(29, 30))
+	l.catalogue(3 * second)
+	l.hits(3*second, 70*second, 5, "settings:site")
+	l.absent(60*second, 70*second, 200, func(i int) (int, int) { return i, 1000 + r.IntN(1<<40) })
+	every(60*second, 70*second, 40, func(at time.Duration, i int) { l.send(at, i, "GET", fmt.Sprint("product:", i%100)) })
+	if in := only(t, l.play(t, true), report.Penetration); in.Standing {
+		t.Errorf("got %+v", in)
+	}
 }
 
 func TestAScanIsCountedApartFromTheDayAroundIt(t *testing.T) {

@@ -191,7 +191,7 @@ func bestSellers(w *world) {
 	due := h.key.deadline
 	w.approach(due, 3*second)
 	w.outlooks = append(w.outlooks, outlook{at: w.now, kind: report.Stampede, key: h.key, from: due, to: due, loads: 3000})
-	w.play(1600 * ms)
+	w.play(2600 * ms) // until the server's own count of writes has been read
 }
 
 // singleFlight is a herd behind a lock that works: a shared one with polling waiters, or one in

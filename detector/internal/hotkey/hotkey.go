@@ -104,7 +104,7 @@ func (j *Judge) ReviewKey(t *model.TrackedKey, at eventtime.Time) (busy bool) {
 	if s.fresh.incident == nil && !young {
 		s.usual.learn(float64(rateOf(t, 0)), j.tail-own, threshold, s.standing.incident != nil)
 	}
-	if !young && s.usual.Rate() >= stillWarm*threshold {
+	if !young && min(s.usual.Rate(), float64(rateOf(t, 0))) >= stillWarm*threshold {
 		j.days.note(j.Model, t, at, s.usual.Rate())
 	}
 	return s.fresh.incident != nil || s.standing.incident != nil

@@ -74,12 +74,7 @@ func (u *usual) learn(rate, tail, threshold float64, standing bool) {
 }
 
 // history holds the hours in which keys have been standing, or nearly so.
-type history struct{ byKey map[uint64]*remembered }
-
-type remembered struct {
-	normal.Days
-	at eventtime.Time
-}
+type history struct{ byKey map[uint64]*normal.Days }
 
 // identity is a key's hash or, where the name changes with a time slot, its pattern's.
 func identity(m *model.Model, t *model.TrackedKey) uint64 {
@@ -101,16 +96,15 @@ func (h *history) note(m *model.Model, t *model.TrackedKey, at eventtime.Time, r
 	r := h.byKey[id]
 	if r == nil {
 		if h.byKey == nil {
-			h.byKey = map[uint64]*remembered{}
+			h.byKey = map[uint64]*normal.Days{}
 		}
 		if len(h.byKey) == maxRemembered {
 			delete(h.byKey, slices.MinFunc(slices.Collect(maps.Keys(h.byKey)), func(a, b uint64) int {
-				return cmp.Or(cmp.Compare(h.byKey[a].at, h.byKey[b].at), cmp.Compare(a, b))
+				return cmp.Or(cmp.Compare(h.byKey[a].Last(), h.byKey[b].Last()), cmp.Compare(a, b))
 			}))
 		}
-		r = new(remembered)
+		r = new(normal.Days)
 		h.byKey[id] = r
 	}
-	r.at = at
 	r.Note(at, rate)
 }

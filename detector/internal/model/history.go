@@ -157,6 +157,14 @@ func (p *Pattern) ReadRate(now Time, span time.Duration) float64 {
 	return usualRate(&p.History.Reads, eventtime.Floor(now, step), p.firstSeen, span, time.Second)
 }
 
+// ReadBefore reports whether the pattern had been read by a time in the last few seconds.
+func (p *Pattern) ReadBefore(at, now Time) bool {
+	if from := at.Add(-UsualSpan); p.firstSeen >= from { // its totals may hold those of the patterns that it has replaced
+		return p.History.Reads.Sum(from, at) > 0
+	}
+	return p.recorded.Reads > p.History.Reads.Sum(at, now.Add(step))
+}
+
 // Spread is the mean and variance of the latest hundred or so values.
 type Spread struct{ n, sum, squares float64 }
 

@@ -72,6 +72,8 @@ const (
 	hoursInDay = 24
 	// rememberedHours covers a week and a day, so that a weekend does not wipe out the working days.
 	rememberedHours = 8 * hoursInDay
+	// What stood for less than leastHabit in all may have been trouble that was under way at the start. It is no excuse for more.
+	leastHabit = 5 * time.Minute
 )
 
 // Days remembers the level at which something was standing in each hour of the day. The zero value knows nothing.
@@ -81,12 +83,19 @@ type Days struct {
 		// hour counts from the start of Unix time.
 		hour int32
 	}
+	// stood counts the noted seconds up to leastHabit, and last is the latest.
+	stood time.Duration
+	last  eventtime.Time
 }
 
 func hourOf(at eventtime.Time) int32 { return int32(at / eventtime.Time(time.Hour)) }
 
-// Note records a standing level.
+// Last returns the time of the latest note.
+func (d *Days) Last() eventtime.Time { return d.last }
+
+// Note records a second in which something kept to its standing level.
 func (d *Days) Note(at eventtime.Time, rate float64) {
+	d.stood, d.last = min(d.stood+time.Second, leastHabit), at
 	hour := hourOf(at)
 	h := &d.hours[hour%hoursInDay]
 	if h.hour != hour {
@@ -97,6 +106,9 @@ func (d *Days) Note(at eventtime.Time, rate float64) {
 
 // Rate returns the highest level within an hour of this time of day, on the last day that had one.
 func (d *Days) Rate(at eventtime.Time) (rate float64) {
+	if d.stood < leastHabit && at.Sub(d.last) > Linger {
+		return 0
+	}
 	now := hourOf(at)
 	for hour := now - 1; hour <= now+1; hour++ {
 		if h := d.hours[(hour+hoursInDay)%hoursInDay]; now-h.hour <= rememberedHours {

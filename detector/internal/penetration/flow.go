@@ -59,7 +59,7 @@ func (f *flow) begin(m *model.Model, p *model.Pattern, at eventtime.Time) {
 		before = at.Add(-p.Thresholds.ScanFor)
 	}
 	hits, misses := hitRate(p, at, m.Now), eventtime.Rate(&p.History.Misses, at, m.Now, step)
-	firstRead := p.History.Reads.Sum(before.Add(-model.UsualSpan), before) == 0 && absentPerHit*hits >= misses && hits > 0
+	firstRead := !p.ReadBefore(before, m.Now) && absentPerHit*hits >= misses && hits > 0
 	if !firstRead && !m.FromTheStart(p.Node, at) {
 		f.absent = normal.Since(0, at.Sub(m.Since))
 	}
@@ -99,13 +99,13 @@ func (f *flow) learn(p *model.Pattern, to eventtime.Time, suspected func(eventti
 }
 
 func (f *flow) noteRate(rate, threshold float64, second eventtime.Time) {
-	if rate >= threshold/2 {
-		if second.Sub(f.lastHigh) > normal.Linger {
-			f.since = second
-		}
-		f.lastHigh = second.Add(time.Second)
+	if rate < threshold/2 {
+		return
 	}
-	if f.absent.Rate() >= threshold {
+	if second.Sub(f.lastHigh) > normal.Linger {
+		f.since = second
+	}
+	if f.lastHigh = second.Add(time.Second); f.absent.Rate() >= threshold {
 		f.days.Note(second, f.absent.Rate())
 	}
 }

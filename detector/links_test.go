@@ -232,6 +232,24 @@ func TestAnAvalancheCostsAllItsQueries(t *testing.T) {
 	}
 }
 
+func TestAnAvalanchesLoadTakesAsLongAsAllItsStatements(t *testing.T) {
+	t.Parallel()
+	l := newTimeline()
+	for _, start := range []time.Duration{0, 10 * second} {
+		every(start+milli, start+second, 150, func(at time.Duration, i int) {
+			l.load(at, i, fmt.Sprint("hotel:", i), 250*milli, time.Hour)
+			l.slowQuery(at+milli, i, hotelQuery, fmt.Sprint(i), 1, 120*milli)
+			l.slowQuery(at+122*milli, i, roomQuery, fmt.Sprint(i), 1, 120*milli)
+		})
+	}
+	every(2*second, 10*second, 300, func(at time.Duration, i int) { l.send(at, i, "GET", fmt.Sprint("hotel:", i%150)) })
+	l.hits(12*second, 16*second, 100, "hotel:1")
+	l.send(10*second, 0, "FLUSHALL")
+	if in := only(t, l.play(t, true), report.Avalanche); in.OriginSeconds < 33 || in.OriginSeconds > 38 || in.Severity != report.Critical {
+		t.Errorf("got %s with %v s, want critical with 36 s", in.Severity, in.OriginSeconds)
+	}
+}
+
 func TestAScanOfHashedKeysIsCountedOnce(t *testing.T) {
 	t.Parallel()
 	l := newTimeline()

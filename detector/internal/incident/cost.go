@@ -27,7 +27,11 @@ type cost struct {
 // secondsEach returns the origin's time for one load, and whether the log has enough of them to say so.
 func (in *Incident) secondsEach() (seconds float64, logged bool) {
 	if in.DatabaseSeconds > 0 && 2*in.DatabaseLoads >= in.OriginLoads {
-		return in.DatabaseSeconds / float64(max(in.DatabaseLoads, 1)), true
+		loads := in.DatabaseLoads
+		if in.Kind == report.Avalanche { // all its statements are counted, and a load may run several
+			loads = min(loads, in.OriginLoads)
+		}
+		return in.DatabaseSeconds / float64(max(loads, 1)), true
 	}
 	if seconds = in.LoadSeconds; seconds == 0 && in.Subject != nil && in.Kind != report.Stampede {
 		seconds = in.Subject.LoadTime().Seconds()

@@ -50,7 +50,8 @@ func (s *scope) checkEffect(key string, k *managedKey, targets *report.Targets, 
 		return
 	}
 	stampeded := slices.ContainsFunc(targets.Incidents, func(in report.Incident) bool {
-		return in.Kind == report.Stampede && in.Key == key && in.DB == s.rule.DB && in.Start.After(c.from.Add(-time.Second/2)) && in.Start.Before(c.until)
+		return in.Kind == report.Stampede && (in.Key == key || slices.Contains(in.AlsoKeys, key)) && in.DB == s.rule.DB &&
+			in.Start.After(c.from.Add(-time.Second/2)) && in.Start.Before(c.until)
 	})
 	if now.Before(c.until.Add(time.Second/2)) && (!stampeded || c.action == report.NullMarker) {
 		return

@@ -101,6 +101,16 @@ func TestBump(t *testing.T) {
 			r.awaitExpiry(hotKey)
 			r.expect(r.count(report.TTLBump, report.Done) == 1, "it went on after %d", own)
 		},
+		"so does one that is told under another key": func(r *rig) {
+			own := r.set(hotKey, oldRow, soon)
+			r.show(dueSoon(hotKey))
+			r.start(useless)
+			r.await(1, report.TTLBump, report.Done)
+			r.locked(func() {
+				r.targets.Incidents = []report.Incident{{Kind: report.Stampede, Key: "twin", AlsoKeys: []string{hotKey}, Start: time.UnixMilli(own)}}
+			})
+			r.awaitAlarm("inside the value")
+		},
 		"reloads in spite of it stop it": func(r *rig) {
 			r.targets.Watched = true
 			a, b := dueSoon(hotKey), dueSoon("product:2")

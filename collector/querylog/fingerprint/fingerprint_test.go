@@ -76,7 +76,7 @@ func TestKind(t *testing.T) {
 		},
 		collector.QueryLookup: {
 			`SELECT "a" FROM "public"."t" WHERE "t"."id" = $1 LIMIT $2`, "SELECT a->>'b' FROM t WHERE id IN (1, 2) AND s <> 3",
-			"BEGIN; SELECT a FROM t WHERE id = ANY($1); COMMIT",
+			"BEGIN; SELECT a FROM t WHERE id = ANY($1); COMMIT", "SET STATEMENT max_statement_time=3 FOR SELECT a FROM t WHERE id = 7",
 		},
 	} {
 		for _, sql := range statements {

@@ -51,6 +51,9 @@ func appendWords(words []string, shape string) []string {
 }
 
 func classifyOne(words []string, mysql bool) collector.QueryKind {
+	if len(words) > 1 && words[0] == "set" && words[1] == "statement" { // MariaDB's SET STATEMENT max_statement_time=? FOR SELECT
+		words = words[slices.Index(words, "for")+1:]
+	}
 	for len(words) > 0 && words[0] == "(" {
 		words = words[1:]
 	}

@@ -13,8 +13,8 @@ var (
 	nonLetters    = regexp.MustCompile(`\PL`)
 	// housekeeping leaves out DDL, VACUUM and the like, whose time is worth seeing.
 	housekeeping = regexp.MustCompile(`(?i)^\W*($|(begin|start|commit|rollback|abort|end|savepoint|release|set|reset|show|use|discard|deallocate|select)\b)`)
-	// mayWork finds those that can hold real work: SELECT rebuild_totals(), BEGIN; CALL archive(), or MariaDB's SET STATEMENT … FOR SELECT.
-	mayWork = regexp.MustCompile(`(?i)\b(select|call|statement)\b`)
+	// mayWork finds those that can hold real work: SELECT rebuild_totals(), or BEGIN; CALL archive().
+	mayWork = regexp.MustCompile(`(?i)\b(select|call)\b`)
 )
 
 // bareSQL leaves out what varies between ways of writing one query: case, spaces and quotes around names.

@@ -188,6 +188,43 @@ func TestAFlowThatSwingsBecomesTheNormal(t *testing.T) {
 	}
 }
 
+// flowOf is a catalogue with absent ids from all its clients, at a rate that is given for each second.
+func flowOf(seconds int, rate func(second int) float64) *timeline {
+	l, r, until := newTimeline(), rand.New(rand.NewPCG(31, 32)), time.Duration(seconds)*second
+	l.catalogue(2 * second)
+	every(2*second, until, 40, func(at time.Duration, i int) { l.send(at, i, "GET", fmt.Sprint("product:", i%100)) })
+	every(0, until, 1, func(at time.Duration, s int) {
+		l.absent(at, at+second, rate(s), func(int) (int, int) { return r.IntN(24), 1000 + r.IntN(1<<40) })
+	})
+	return l
+}
+
+func TestWhatIsAChangeInAStandingFlow(t *testing.T) {
+	wandering := func(peak float64) func(int) float64 {
+		return func(s int) float64 {
+			if s >= 500 && s < 510 {
+				return peak
+			}
+			return 60 + 15*math.Sin(float64(s)/5)
+		}
+	}
+	for name, c := range map[string]struct {
+		rate    func(int) float64
+		changes int
+	}{
+		"back after a pause":         {steps(map[int]float64{0: 100, 100: 1, 140: 100}), 0},
+		"back after a lull":          {steps(map[int]float64{0: 100, 330: 30, 480: 100}), 0},
+		"as high as it was at first": {steps(map[int]float64{0: 150, 20: 40, 480: 150}), 1},
+		"a peak in one that wanders": {wandering(95), 0},
+		"a scan on one that wanders": {wandering(150), 1},
+		"that peak in a steady one":  {steps(map[int]float64{0: 60, 500: 95, 510: 60}), 1},
+	} {
+		if standing, changes := split(flowOf(520, c.rate).play(t, true)); len(standing) != 1 || len(changes) != c.changes {
+			t.Errorf("%s: %d standing, and %d others", name, len(standing), len(changes))
+		}
+	}
+}
+
 func TestMoreTrafficBringsItsShareOfAbsentIDs(t *testing.T) {
 	l, r := ordinaryDay(30*second, 100), rand.New(rand.NewPCG(5, 6))
 	every(15*second, 30*second, 2400, func(at time.Duration, i int) { l.send(at, i, "GET", fmt.Sprint("product:", i%100)) })
@@ -263,7 +300,7 @@ func TestAScanThatWasUnderWayAtTheStartDoesNotExcuseTheNext(t *testing.T) {
 	l, r := ordinaryDay(20*second, 300), rand.New(rand.NewPCG(27, 28))
 	every(20*second, 200*second, 50, func(at time.Duration, i int) { l.send(at, i, "GET", fmt.Sprint("product:", i%100)) })
 	l.absent(180*second, 200*second, 200, func(i int) (int, int) { return i, 1000 + r.IntN(1<<40) })
-	if standing, changes := split(l.play(t, true)); len(standing) != 1 || len(changes) != 1 {
+	if standing, changes := split(l.play(t, true)); len(standing) != 1 || len(changes) != 1 || changes[0].OriginLoads < 3900 {
 		t.Errorf("standing: %+v\nothers: %+v", standing, changes)
 	}
 }

@@ -141,7 +141,7 @@ func (j *Judge) followFresh(s *state, t *model.TrackedKey, bar float64, at event
 
 func (j *Judge) open(s *state, t *model.TrackedKey, rate float64, at eventtime.Time) {
 	r, in := &s.fresh, j.Incidents.OfKey(report.HotKey, t, s.fresh.start)
-	if known := j.days.rate(j.Model, t, at); rate > s.usual.ceiling() && rate <= known*(1+normal.LevelShare) {
+	if days := j.days.of(j.Model, t); rate > s.usual.ceiling() && days != nil && days.Cover(at, rate, s.standing.incident != nil) {
 		s.usual.accept(rate, 0) // it is as hot at this time of every day
 		if s.standing.incident != nil {
 			*r = run{scriptsBefore: t.Scripts}

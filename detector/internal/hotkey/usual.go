@@ -45,7 +45,8 @@ func (u *usual) begin(m *model.Model, t *model.TrackedKey) {
 
 // accept makes a rate the normal, as if it had been so for a span.
 func (u *usual) accept(rate float64, span time.Duration) {
-	u.Level, u.tail, u.growth = normal.Since(rate, span), normal.Level{}, 0
+	u.Accept(rate, span)
+	u.tail, u.growth = normal.Level{}, 0
 }
 
 // follow lets a key that is warm anyway rise in step with the rest of the traffic. For any other, that is news.
@@ -84,11 +85,9 @@ func identity(m *model.Model, t *model.TrackedKey) uint64 {
 	return t.Key.Hash()
 }
 
-func (h *history) rate(m *model.Model, t *model.TrackedKey, at eventtime.Time) float64 {
-	if r := h.byKey[identity(m, t)]; r != nil {
-		return r.Rate(at)
-	}
-	return 0
+// of returns nil for a key that has no hours.
+func (h *history) of(m *model.Model, t *model.TrackedKey) *normal.Days {
+	return h.byKey[identity(m, t)]
 }
 
 func (h *history) note(m *model.Model, t *model.TrackedKey, at eventtime.Time, rate float64) {

@@ -89,13 +89,23 @@ func (f *flow) learn(p *model.Pattern, to eventtime.Time, suspected func(eventti
 			lookups += rate
 			continue
 		}
-		standing := f.absent.Rate() >= threshold
-		f.absent.Learn(rate, standing)
-		f.hits.Learn(hitRate(p, from, f.learnedTo), standing)
+		f.learnSecond(p, rate, from)
 		f.noteRate(rate, threshold, from)
 		lookups += rate
 	}
 	return lookups
+}
+
+func (f *flow) learnSecond(p *model.Pattern, rate float64, second eventtime.Time) {
+	standing := f.absent.Rate() >= p.Thresholds.ScanRate
+	if standing && rate < p.Thresholds.ScanRate/2 {
+		if second.Sub(f.lastHigh) < normal.Linger {
+			return // its pauses say nothing of how high it is in between
+		}
+		f.absent, f.hits = normal.Level{}, normal.Level{} // it is over
+	}
+	f.absent.Learn(rate, standing)
+	f.hits.Learn(hitRate(p, second, second.Add(time.Second)), standing)
 }
 
 func (f *flow) noteRate(rate, threshold float64, second eventtime.Time) {
@@ -113,8 +123,8 @@ func (f *flow) noteRate(rate, threshold float64, second eventtime.Time) {
 // accept makes the rates of a span the normal.
 func (f *flow) accept(p *model.Pattern, from, to eventtime.Time) {
 	h, span := &p.History, to.Sub(from)
-	f.absent, f.hits = normal.Since(eventtime.Rate(&h.Absent, from, to, step), span), normal.Since(hitRate(p, from, to), span)
-	f.aboveFrom = 0
+	f.absent.Accept(eventtime.Rate(&h.Absent, from, to, step), span)
+	f.hits, f.aboveFrom = normal.Since(hitRate(p, from, to), span), 0
 }
 
 // rise finds lookups above the normal that fill the threshold's span up to a time, and returns when they began.

@@ -63,13 +63,13 @@ func (j *Judge) look(s *state, p *model.Pattern, settled eventtime.Time) {
 	}
 }
 
-// isOrdinary reports whether a rise is only to what is standing at this time of every day, or to what windows had not shown before.
+// isOrdinary reports whether a rise is only to what has been standing at this time of day, or to what windows had not shown before.
 func (s *state) isOrdinary(m *model.Model, p *model.Pattern, start, to eventtime.Time, usual level) bool {
 	if s.suspects().rate > 0 {
 		return false
 	}
 	rate := eventtime.Rate(&p.History.Absent, start, to, step)
-	return s.standing.incident == nil && rate <= (1+normal.LevelShare)*s.flow.days.Rate(to) || m.Sampling() && !addsMisses(p, start, to, usual)
+	return s.flow.days.Cover(to, rate, s.standing.incident != nil) || m.Sampling() && !addsMisses(p, start, to, usual)
 }
 
 func (j *Judge) open(s *state, p *model.Pattern, risen bool) {

@@ -51,6 +51,15 @@ func TestScansOnABusyServer(t *testing.T) {
 	}
 }
 
+func TestAStandingKeyThatGetsHotterOnABusyServer(t *testing.T) {
+	f := family{"hot/above-standing", hotterKey}
+	for _, seed := range []uint64{800469, 801229, 803129} {
+		if result := f.grade(f.simulate(seed), seed, []View{Sampled}); result.Score.Sum(report.HotKey, Sampled).Found != 1 {
+			t.Error(result)
+		}
+	}
+}
+
 func TestMoreTrafficOnABusyServerIsNoEvictionStorm(t *testing.T) {
 	f := family{"healthy/more-traffic-evicting", moreTraffic(fullCache)}
 	for _, seed := range []uint64{2776, 3816} {

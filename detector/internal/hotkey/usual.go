@@ -29,6 +29,8 @@ type usual struct {
 	tail      normal.Level
 	growth    float64
 	fromStart bool
+	// sampled is true if it began from an estimate, which has been taken on the high side.
+	sampled bool
 	// doubted counts the seconds in a row that have been kept from it.
 	doubted int
 }
@@ -36,6 +38,7 @@ type usual struct {
 // begin is for the first seconds in which a key is tracked, of which one is only a part.
 func (u *usual) begin(m *model.Model, t *model.TrackedKey) {
 	rate := float64(rateOf(t, cautionSigmas))
+	u.sampled = t.Estimate.Samples > 0
 	if u.fromStart = u.fromStart || m.FromTheStart(t.Node, t.Since); u.fromStart {
 		u.Level = normal.Since(max(rate, u.Rate()), 0)
 	} else {
@@ -58,7 +61,12 @@ func (u *usual) follow(tail, threshold float64) {
 
 func (u *usual) expected() float64 { return (1 + u.growth) * u.Rate() }
 
-func (u *usual) ceiling() float64 { return u.expected() + u.Margin(time.Second) }
+func (u *usual) ceiling() float64 {
+	if u.sampled {
+		return u.expected() + u.Margin(time.Second)
+	}
+	return u.expected() + u.WideMargin(time.Second)
+}
 
 func (u *usual) learn(rate, tail, threshold float64, standing bool) {
 	switch warm := rate >= stillWarm*threshold; {

@@ -79,10 +79,14 @@ func (l *Level) offBy(rate float64) (share float64) {
 
 // Margin returns how far above the mean the rate over a span may be and still be level.
 func (l *Level) Margin(span time.Duration) float64 {
-	share := levelShare + youngShare*max(1-l.seconds/standingMemory, 0)
-	share = max(share, min(wanderSigmas*math.Sqrt(max(l.wander, 0)), 1))
+	share := max(levelShare, min(wanderSigmas*math.Sqrt(max(l.wander, 0)), 1))
 	chance := l.mean/span.Seconds() + l.mean/max(l.seconds, 1) // the mean has its own
 	return max(share*l.mean, noiseSigmas*math.Sqrt(l.noise), countSigmas*math.Sqrt(chance))
+}
+
+// WideMargin is like Margin, and allows for a normal that is young.
+func (l *Level) WideMargin(span time.Duration) float64 {
+	return max(l.Margin(span), l.mean*(levelShare+youngShare*(1-l.seconds/standingMemory)))
 }
 
 const (

@@ -48,7 +48,7 @@ func hitRate(p *model.Pattern, from, to eventtime.Time) float64 {
 func (f *flow) levelIn(p *model.Pattern, from, to eventtime.Time) level {
 	hits := hitRate(p, from, to)
 	growth := max((hits-math.Sqrt(hits/to.Sub(from).Seconds()))/max(f.hits.Rate(), 1), 1)
-	return level{growth * f.absent.Rate(), max(growth*f.absent.Margin(p.Thresholds.ScanFor), p.Thresholds.ScanRate)}
+	return level{growth * f.absent.Rate(), max(growth*f.absent.WideMargin(p.Thresholds.ScanFor), p.Thresholds.ScanRate)}
 }
 
 // begin is for a pattern's first lookup of an absent id. Until then the normal was none, unless nobody was watching or reading.

@@ -42,3 +42,19 @@ func TestASourceThatIsDownBlindsEveryKind(t *testing.T) {
 		}
 	}
 }
+
+// Reads have no outcome until a recording's first miss. A later write to such a key must not pass for a slow load.
+func TestAReadWithNoOutcomeTimesNoLoad(t *testing.T) {
+	t.Parallel()
+	l := newTimeline()
+	every(0, 50*milli, 200, func(at time.Duration, i int) {
+		l.send(at, i, "GET", fmt.Sprint("product:", 500+i))
+		l.set(8*second+at, i+1, fmt.Sprint("product:", 500+i), time.Hour)
+	})
+	every(100*milli, 20*second, 2, func(at time.Duration, i int) { l.load(at, i, fmt.Sprint("product:", i), 5*milli, time.Hour) })
+	l.hits(second, 20*second, 200, "product:0")
+	every(12*second, 18*second, 100, func(at time.Duration, i int) { l.miss(at, stranger, fmt.Sprint("product:", 900000+i)) })
+	if in := only(t, l.play(t, true), report.Penetration); in.OriginLoads < 580 || in.OriginLoads > 620 {
+		t.Errorf("got %d loads, want 600", in.OriginLoads)
+	}
+}

@@ -132,7 +132,9 @@ func (m *Model) firstFill(k *Key, p *Pattern, e *collector.Event) {
 	}
 	m.tellLog(k, p, e, missedAt)
 	if e.Class != collector.ClassNull {
-		if (k.Absent() || k.waiting == 1 || k.waiting <= fewReaders && waited <= p.FillTimeout()) && waited <= MaxLoadTime {
+		// Where misses are reported, a read with no outcome has most likely hit, and the write is no answer to it.
+		mayHaveMissed := !m.sight.Misses && (k.waiting == 1 || k.waiting <= fewReaders && waited <= p.FillTimeout())
+		if (k.Absent() || mayHaveMissed) && waited <= MaxLoadTime {
 			p.loadTimes.add(waited)
 			k.loadTime = coarsen(waited)
 		}

@@ -2,6 +2,7 @@ package detector_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -56,5 +57,21 @@ func TestAReadWithNoOutcomeTimesNoLoad(t *testing.T) {
 	every(12*second, 18*second, 100, func(at time.Duration, i int) { l.miss(at, stranger, fmt.Sprint("product:", 900000+i)) })
 	if in := only(t, l.play(t, true), report.Penetration); in.OriginLoads < 580 || in.OriginLoads > 620 {
 		t.Errorf("got %d loads, want 600", in.OriginLoads)
+	}
+}
+
+func TestACacheThatHitsPoorlyIsStillScanned(t *testing.T) {
+	t.Parallel()
+	l := newTimeline()
+	every(0, 25*second, 200, func(at time.Duration, i int) { l.miss(at, i, fmt.Sprint("offer:", 100000+i*7919%90000)) })
+	every(0, 25*second, 40, func(at time.Duration, i int) {
+		if l.load(at, i, fmt.Sprint("offer:", i), 5*milli, time.Hour); i%4 > 0 {
+			l.send(at+second, i+1, "GET", fmt.Sprint("offer:", i))
+		}
+	})
+	every(15*second, 21*second, 150, func(at time.Duration, i int) { l.miss(at, stranger, fmt.Sprint("offer:", 900000+i)) })
+	found := slices.DeleteFunc(l.play(t, true).Incidents, func(in report.Incident) bool { return in.Standing })
+	if len(found) != 1 || found[0].Kind != report.Penetration || found[0].OriginLoads < 850 || found[0].OriginLoads > 950 {
+		t.Errorf("want one scan of 900 loads, got %+v", found)
 	}
 }

@@ -59,6 +59,8 @@ const (
 	// A cache is read far more than it is written. Counters and locks are written at least once in readsPerOtherWrite reads, and saved
 	// sessions once in readsPerSave.
 	readsPerOtherWrite, readsPerSave = 10, 3
+	// A cache that hits poorly still fills one in missesPerFill misses with data, which no denylist does.
+	missesPerFill = 10
 	// From several writes to live keys, and one in readsPerRewrite reads, those are too common to pass for fills.
 	several, readsPerRewrite = 5, 40
 	// A denylist hardly ever hits, and a flag is one key. So allHitReads on several keys in allHitSpan, with a miss in readsPerStrayMiss at
@@ -80,7 +82,8 @@ func (u *usage) addReads(reads, misses uint64) {
 	// A cache fills most of its misses, or at least some, and its fills pay off in hits.
 	mostlyFilled := u.answered >= fewest && u.answered >= u.unanswered && (outweighs*u.hits >= u.answered || u.hitsUnseen)
 	paysOff := u.dataFills >= fewest && u.hits >= u.dataFills && outweighs*u.hits >= u.unanswered || u.hitsUnseen && u.reloads >= fewest
-	u.proven = u.proven || (mostlyFilled || paysOff) && outweighs*u.lateFills <= u.dataFills && !u.otherUse()
+	hitsPoorly := u.dataFills >= many && missesPerFill*u.dataFills >= u.unanswered && 2*u.hits >= u.dataFills
+	u.proven = u.proven || (mostlyFilled || paysOff || hitsPoorly) && outweighs*u.lateFills <= u.dataFills && !u.otherUse()
 }
 
 func (u *usage) filled(class collector.Class, late bool) {

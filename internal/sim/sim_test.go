@@ -69,6 +69,14 @@ func TestMoreTrafficOnABusyServerIsNoEvictionStorm(t *testing.T) {
 	}
 }
 
+func TestResultsOfTasksAreNoLoadsWhereMissesAreNotSeen(t *testing.T) {
+	for _, seed := range []uint64{5000108, 5001148} {
+		if result := Run(seed, Monitor); !strings.Contains(result.String(), "task-queue") || len(result.Faults) > 0 {
+			t.Error(result)
+		}
+	}
+}
+
 func TestNoEstimateExceedsTheServersCounts(t *testing.T) {
 	for seed := range uint64(2 * len(troubledFamilies())) {
 		family, w := simulate(seed)

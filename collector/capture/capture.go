@@ -25,7 +25,12 @@ type Options struct {
 	Ports []uint16
 	// NullMarkers are the values that mean "this does not exist", besides the usual ones.
 	NullMarkers []string
+	// Among is the number of captures that are read side by side, and share the bounds on memory.
+	Among int
 }
+
+// share returns one capture's part of a bound. A 32nd still holds a busy node's traffic.
+func (o Options) share(bound int) int { return bound / min(max(o.Among, 1), 32) }
 
 // endpoint is an IPv6 or IPv4-mapped address with a port. Unlike a netip.AddrPort it hashes as plain bytes.
 type endpoint struct {

@@ -12,7 +12,7 @@ import (
 	"github.com/drover/drover/collector"
 )
 
-// The two file formats are read here, in place in one fixed buffer. gopacket/pcapgo sizes its buffers
+// The two file formats are read here, in place in a bounded buffer. gopacket/pcapgo sizes its buffers
 // by lengths that it finds in the file, copies every packet, and cannot read joined pcap files.
 
 const (
@@ -141,8 +141,9 @@ type container struct {
 	record       record
 }
 
-func newContainer(r io.Reader) *container {
-	return &container{in: bufio.NewReaderSize(r, maxRecord)}
+// newContainer begins with a buffer of size bytes, and takes one of maxRecord if a packet needs it.
+func newContainer(r io.Reader, size int) *container {
+	return &container{in: bufio.NewReaderSize(r, size)}
 }
 
 // next reads c.record. It returns io.EOF at the end, and io.ErrUnexpectedEOF at a cut.
@@ -182,6 +183,9 @@ func cutShort(err error) error {
 
 // take returns the next n bytes, which are valid until the next read.
 func (c *container) take(n int) ([]byte, error) {
+	if n > c.in.Size() {
+		c.in = bufio.NewReaderSize(c.in, maxRecord)
+	}
 	b, err := c.in.Peek(n)
 	if err != nil {
 		return nil, cutShort(err)

@@ -40,7 +40,7 @@ func (r *Reader) Run(ctx context.Context, sink collector.Sink) error {
 		}
 		t.flush() // a pipe may now stay quiet for long
 		return r.in.Read(p)
-	}))
+	}), r.opts.share(maxRecord))
 	d := newDecoder(r.opts.Ports)
 	var seen survey
 	err := in.next()

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -86,7 +87,7 @@ func TestJoinedFiles(t *testing.T) {
 	if h.err != nil || h.String() != "read a miss; read b miss; read c miss; read d miss" {
 		t.Errorf("%s: %v", h, h.err)
 	}
-	for c := newContainer(bytes.NewReader(joined)); c.next() == nil; {
+	for c := newContainer(bytes.NewReader(joined), 16); c.next() == nil; {
 		if c.record.time != testSecond*1e9+5e8 {
 			t.Errorf("a packet is at %v", c.record.time.UTC())
 		}
@@ -95,6 +96,20 @@ func TestJoinedFiles(t *testing.T) {
 		if !IsCapture(file[:12]) || IsCapture(file[1:]) {
 			t.Errorf("IsCapture is wrong on file %d", i)
 		}
+	}
+}
+
+func TestOneOfManyCapturesTakesLittleMemoryAndStillReadsLargePackets(t *testing.T) {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	must(t, NewReader(bytes.NewReader(halfPast()[0]), Options{Among: 100}).Run(t.Context(), collector.Discard))
+	if runtime.ReadMemStats(&after); after.TotalAlloc-before.TotalAlloc > 300<<10 {
+		t.Errorf("a reader took %d KiB", (after.TotalAlloc-before.TotalAlloc)>>10)
+	}
+	large := overIPv4(tcpPacket(5000, DefaultPort, 1, 1, tcpACK, encode("SET b "+strings.Repeat("v", 60_000))))
+	h, file := &heard{}, pcapFile(little, pcapMicro, linkRaw, 0, append(missOf("a", DefaultPort), large))
+	if err := NewReader(bytes.NewReader(file), Options{Among: 100}).Run(t.Context(), h.sink); err != nil || h.String() != "read a miss; set b" {
+		t.Errorf("%s: %v", h, err)
 	}
 }
 
@@ -167,7 +182,7 @@ func BenchmarkSegments(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			b.ReportAllocs()
 			d := newDecoder([]uint16{DefaultPort})
-			c := newContainer(readFunc(func(p []byte) (int, error) { return copy(p, file), nil }))
+			c := newContainer(readFunc(func(p []byte) (int, error) { return copy(p, file), nil }), maxRecord)
 			for b.Loop() {
 				if err := c.next(); err != nil || d.frame(c.record.tap.link, c.record.data, c.record.lost) != packetOnPort {
 					b.Fatal("no segment:", err)

@@ -89,7 +89,7 @@ func (f *flow) take(s *segment) {
 	}
 	f.hold(s)
 	f.release()
-	for f.heldBytes > 0 && (f.heldBytes > maxHeldOfFlow || len(own.held) > maxHeldSegments || f.t.held > maxHeld) {
+	for f.heldBytes > 0 && (f.heldBytes > maxHeldOfFlow || len(own.held) > maxHeldSegments || f.t.held > f.t.mayHold) {
 		f.giveUp()
 	}
 }

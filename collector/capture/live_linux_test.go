@@ -43,13 +43,6 @@ func inOwnNetwork(t *testing.T) bool {
 	return false
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func setLoopback(t *testing.T, flags uint16) {
 	t.Helper()
 	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM, 0)

@@ -71,7 +71,7 @@ func (t *tracker) lend() *queue {
 
 func (t *tracker) giveBack(q *queue) {
 	t.queued -= q.counted
-	if len(t.spares) < maxSpares && q.footprint() <= maxSpareSize {
+	if len(t.spares) < t.opts.share(maxSpares) && q.footprint() <= maxSpareSize {
 		q.batch.Reset()
 		q.requests, q.head, q.cursor, q.spilledAt, q.counted, q.text = q.requests[:0], 0, 0, 0, 0, q.text[:0]
 		t.spares = append(t.spares, q)
@@ -87,7 +87,7 @@ func (q *queue) footprint() int {
 func (q *queue) tooLarge(t *tracker) bool {
 	size := q.footprint()
 	t.queued, q.counted = t.queued+size-q.counted, size
-	return size > maxQueuedOfFlow || t.queued > maxQueued && (size > 2*queueCost || t.queued > maxQueued+maxQueued/2)
+	return size > maxQueuedOfFlow || t.queued > t.mayQueue && (size > 2*queueCost || t.queued > t.mayQueue+t.mayQueue/2)
 }
 
 func (q *queue) eventsOf(r *request) []collector.Event { return q.batch.Events[r.first:r.end] }

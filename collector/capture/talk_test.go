@@ -9,6 +9,13 @@ import (
 	"github.com/drover/drover/collector"
 )
 
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
 // talk builds the segments of one connection.
 type talk struct {
 	segments []segment

@@ -33,9 +33,10 @@ type tracker struct {
 	busy   []*flow
 	latest *flow
 	// queued and held count bytes against their bounds.
-	queued, held int
-	spares       []*queue
-	scratch      []byte
+	queued, held      int
+	mayQueue, mayHold int
+	spares            []*queue
+	scratch           []byte
 
 	// now is the time of the latest packet. Before completeFrom, packets may have passed unseen.
 	now, completeFrom         collector.Time
@@ -44,6 +45,7 @@ type tracker struct {
 
 func newTracker(opts Options, live bool, sink collector.Sink) *tracker {
 	t := &tracker{opts: opts, sink: sink, out: collector.NewBatch(), classifier: command.NewClassifier(opts.NullMarkers), flows: map[flowKey]*flow{}}
+	t.mayQueue, t.mayHold = opts.share(maxQueued), opts.share(maxHeld)
 	t.state = collector.SourceState{Live: live, Up: true, Commands: true, Capture: true}
 	return t
 }
@@ -103,7 +105,7 @@ func (t *tracker) review(now collector.Time) {
 }
 
 func (t *tracker) open(key flowKey) *flow {
-	if len(t.flows) == maxFlows {
+	if len(t.flows) == t.opts.share(maxFlows) {
 		t.evict()
 	}
 	f := newFlow(t, key)

@@ -1,4 +1,4 @@
-// Package kafka carries events, query-log lines and incidents over Apache Kafka 2.1 or later.
+// Package kafka carries events, query-log lines and incidents over Apache Kafka.
 //
 // The transport knows nothing of what it carries. A Producer writes from a queue of fixed size,
 // Consume reads a topic as a member of a group, and Tail reads all of it alone. Each gives up on a

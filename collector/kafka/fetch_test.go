@@ -3,6 +3,8 @@ package kafka
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
+	"fmt"
 	"hash/crc32"
 	"runtime"
 	"slices"
@@ -10,8 +12,10 @@ import (
 	"testing"
 
 	"github.com/klauspost/compress/zstd"
+	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
 )
 
 func TestEveryCompressionIsReadAndOversizedValuesAreSkipped(t *testing.T) {
@@ -33,6 +37,66 @@ func TestEveryCompressionIsReadAndOversizedValuesAreSkipped(t *testing.T) {
 	}
 }
 
+func TestReadersWorkWithEachVersionOfFetch(t *testing.T) {
+	t.Parallel()
+	for version := int16(oldestFetch - 1); version <= 11; version++ {
+		t.Run(fmt.Sprint("v", version), func(t *testing.T) {
+			t.Parallel()
+			offered := kversion.V2_3_0()
+			if version == 6 { // as Azure Event Hubs
+				offered = kversion.V1_0_0()
+			}
+			offered.SetMaxKeyVersion(kmsg.Fetch.Int16(), version)
+			_, c := wireBroker(t, 2, kfake.MaxVersions(offered))
+			if version < oldestFetch {
+				if err := tailWire(t.Context(), c, Handler{}); err == nil || !strings.Contains(err.Error(), "upgrade it") {
+					t.Errorf("got %v", err)
+				}
+				return
+			}
+			member, tail := listen(t, c, consumeWire), listen(t, c, tailWire)
+			p, _ := startProducer(t, c, 1<<20)
+			p.Send(numberedRecord("k", 1))
+			member.expect(t, "1")
+			tail.expect(t, "1")
+		})
+	}
+}
+
+func TestReadersSkipAbortedTransactionsAndTheirMarkers(t *testing.T) {
+	t.Parallel()
+	b, c := wireBroker(t, 1)
+	listen(t, c, consumeWire).stop()
+	live := listen(t, c, tailWire)
+	client, err := kgo.NewClient(kgo.SeedBrokers(b.Addr()), kgo.TransactionalID("shipper"), kgo.DefaultProduceTopic(wireTopic))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer client.Close()
+	var want []string
+	for i, end := range []kgo.TransactionEndTry{kgo.TryCommit, kgo.TryAbort, kgo.TryCommit, kgo.TryAbort} {
+		inside, beside := fmt.Sprint("inside ", i), fmt.Sprint("beside ", i)
+		if err := errors.Join(client.BeginTransaction(), client.ProduceSync(t.Context(), kgo.StringRecord(inside)).FirstErr()); err != nil {
+			t.Fatal(err)
+		}
+		b.Produce(wireTopic, nil, []byte(beside))
+		if err := client.EndTransaction(t.Context(), end); err != nil {
+			t.Fatal(err)
+		}
+		if end == kgo.TryCommit {
+			want = append(want, inside)
+		}
+		want = append(want, beside)
+	}
+	b.Produce(wireTopic, nil, []byte("end"))
+	for _, l := range []*listener{live, listen(t, c, consumeWire)} { // as they come, and all in one fetch
+		l.expect(t, append(want, "end")...)
+		if h := l.now(); h.oversized+h.corrupt > 0 {
+			t.Errorf("%d oversized and %d corrupt", h.oversized, h.corrupt)
+		}
+	}
+}
+
 func storedRecords(values ...string) (data []byte) {
 	for i, v := range values {
 		body := (&kmsg.Record{OffsetDelta: int32(i), Value: []byte(v)}).AppendTo(nil)[1:]
@@ -47,18 +111,14 @@ func storedBatch(offset int64, attributes int16, count int32, records []byte) []
 		FirstOffset: offset, Length: int32(batchHeaderEnd - batchLengthEnd + len(records)), Magic: 2,
 		Attributes: attributes, LastOffsetDelta: 1, NumRecords: count, Records: records,
 	}).AppendTo(nil)
-	binary.BigEndian.PutUint32(data[batchMagicAt+1:], crc32.Checksum(data[batchCRCEnd:], crc32.MakeTable(crc32.Castagnoli)))
+	binary.BigEndian.PutUint32(data[batchCRCEnd-4:], crc32.Checksum(data[batchCRCEnd:], crc32.MakeTable(crc32.Castagnoli)))
 	return data
 }
 
-func fetchAnswer(batches ...[]byte) []byte {
-	return (&kmsg.FetchResponse{Version: fetchVersion, Topics: []kmsg.FetchResponseTopic{{
-		Topic: wireTopic,
-		Partitions: []kmsg.FetchResponseTopicPartition{{
-			AbortedTransactions: make([]kmsg.FetchResponseTopicPartitionAbortedTransaction, 2),
-			RecordBatches:       slices.Concat(batches...),
-		}},
-	}}}).AppendTo(make([]byte, 8))
+// sized puts before batches the size that they have in an answer.
+func sized(batches ...[]byte) []byte {
+	data := slices.Concat(batches...)
+	return append(binary.BigEndian.AppendUint32(nil, uint32(len(data))), data...)
 }
 
 // Not parallel, since it counts the process's allocations.
@@ -67,7 +127,7 @@ func TestBadBatchesAreSkippedInLittleMemory(t *testing.T) {
 	flipped := storedBatch(2, 0, 2, two)
 	flipped[len(flipped)-2]++
 	oldFormat := storedBatch(2, 0, 2, two)
-	oldFormat[batchMagicAt] = 1
+	oldFormat[batchCRCEnd-5] = 1
 
 	var bomb bytes.Buffer
 	packer, _ := zstd.NewWriter(&bomb, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithWindowSize(1<<20))
@@ -93,16 +153,16 @@ func TestBadBatchesAreSkippedInLittleMemory(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			cut := storedBatch(6, 0, 2, two)
-			answer := fetchAnswer(storedBatch(0, 0, 2, storedRecords("seen", "before")), c.batch,
+			answer := sized(storedBatch(0, 0, 2, storedRecords("seen", "before")), c.batch,
 				storedBatch(4, 0, 2, storedRecords("after", "last")), cut[:len(cut)-1])
 			var before, after runtime.MemStats
 			runtime.ReadMemStats(&before)
-			f, l := newFetcher(), &listener{}
-			runs, err := f.readAnswer(bytes.NewReader(answer))
-			if err != nil || len(runs) != 1 || runs[0].next != 6 {
-				t.Fatalf("runs %v, error %v", runs, err)
+			var run fetchedRun
+			l := &listener{}
+			if _, err := run.Stored.ReadFrom(bytes.NewReader(answer)); err != nil || run.Stored.next != 6 {
+				t.Fatalf("run %v, error %v", run, err)
 			}
-			f.handOver(runs[0], 1, l.handler())
+			new(unpacker).handOver(run, 1, l.handler())
 			runtime.ReadMemStats(&after)
 
 			l.expect(t, "before", "after", "last")
@@ -116,24 +176,23 @@ func TestBadBatchesAreSkippedInLittleMemory(t *testing.T) {
 	}
 }
 
-func FuzzFetchAnswer(f *testing.F) {
+func FuzzStoredBatches(f *testing.F) {
 	two := storedRecords("a", "b")
-	f.Add(fetchAnswer(storedBatch(0, 0, 2, two)), int16(0), int32(2))
+	f.Add(sized(storedBatch(0, 0, 2, two)), int16(0), int32(2))
 	for compression := range int16(5) {
 		f.Add(two, compression, int32(2))
 	}
-	fetcher := newFetcher()
+	var u unpacker
 	f.Fuzz(func(t *testing.T, data []byte, attributes int16, count int32) {
 		h := Handler{Message: func(_ int, _, value []byte) {
 			if len(value) > MaxMessage {
 				t.Errorf("handed over %d bytes", len(value))
 			}
 		}}.complete()
-		for _, answer := range [][]byte{data, fetchAnswer(storedBatch(0, attributes, count, data))} {
-			runs, _ := fetcher.readAnswer(bytes.NewReader(answer))
-			for _, run := range runs {
-				fetcher.handOver(run, 0, h)
-			}
+		for _, answer := range [][]byte{data, sized(storedBatch(0, attributes, count, data))} {
+			var run fetchedRun
+			_, _ = run.Stored.ReadFrom(bytes.NewReader(answer))
+			u.handOver(run, 0, h)
 		}
 	})
 }

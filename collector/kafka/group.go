@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"slices"
 	"time"
 
@@ -24,33 +23,20 @@ const (
 // a restart nor a rebalance repeats any. The price is that one fetch is lost if the process dies,
 // or the broker's answer to the commit is lost, between the two.
 func Consume(ctx context.Context, c Config, topic, group string, h Handler) error {
-	if err := c.validate(topic); err != nil {
-		return err
-	}
-	r := newTopicReader(c, topic, group, h)
-	defer r.link.close()
-	err := r.awaitLayout(ctx)
-	if err == nil {
-		err = r.belong(ctx, group)
-	}
-	if ctx.Err() != nil {
-		err = nil
-	}
-	return err
+	return readTopic(ctx, c, topic, group, h, func(r *topicReader) error { return r.belong(ctx) })
 }
 
 // belong takes part in one generation of the group after another.
-func (r *topicReader) belong(ctx context.Context, name string) error {
+func (r *topicReader) belong(ctx context.Context) error {
 	ctx, leave := context.WithCancel(ctx)
 	defer leave()
 	life, end := outlive(ctx, func() time.Duration { return groupLeaveTime })
 	defer end()
-	c := r.link.config
 	group, err := kafkago.NewConsumerGroup(kafkago.ConsumerGroupConfig{
-		ID:                name,
-		Brokers:           r.link.asked,
-		Topics:            []string{r.link.topic},
-		Dialer:            c.dialer(func(addr string) (net.Conn, error) { return c.openSocket(life, addr) }),
+		ID:                r.group,
+		Brokers:           r.brokers(),
+		Topics:            []string{r.topic},
+		Dialer:            r.config.dialer(life),
 		StartOffset:       kafkago.LastOffset,
 		HeartbeatInterval: groupHeartbeat,
 		SessionTimeout:    groupSession,
@@ -65,7 +51,7 @@ func (r *topicReader) belong(ctx context.Context, name string) error {
 	defer group.Close()
 	defer leave()
 
-	firstCount := len(r.layout)
+	firstCount := len(r.leaders)
 	for {
 		generation, err := group.Next(ctx)
 		if err != nil {
@@ -94,7 +80,7 @@ func (r *topicReader) reportGroup(ctx context.Context, err error) error {
 	if errors.Is(err, kafkago.RebalanceInProgress) || errors.Is(err, kafkago.IllegalGeneration) || errors.Is(err, kafkago.UnknownMemberId) {
 		return nil
 	}
-	return r.health.report(groupPart, err)
+	return r.report(groupPart, err)
 }
 
 // serve reads for one generation. The next cannot begin before it returns.
@@ -103,9 +89,8 @@ func (r *topicReader) serve(ctx, current context.Context, generation *kafkago.Ge
 	defer stop()
 	defer context.AfterFunc(current, stop)()
 
-	topic := r.link.topic
 	partitions := []int{}
-	for _, a := range generation.Assignments[topic] {
+	for _, a := range generation.Assignments[r.topic] {
 		partitions = append(partitions, a.ID)
 		for len(r.offsets) <= a.ID {
 			r.offsets = append(r.offsets, kafkago.LastOffset)
@@ -116,26 +101,20 @@ func (r *topicReader) serve(ctx, current context.Context, generation *kafkago.Ge
 	}
 	slices.Sort(partitions)
 	r.commit = func(offsets map[int]int64) error {
-		if len(offsets) == 0 {
-			return nil
-		}
-		err := generation.CommitOffsets(map[string]map[int]int64{topic: offsets})
+		err := generation.CommitOffsets(map[string]map[int]int64{r.topic: offsets})
 		if err == nil {
 			return nil
 		}
 		if current.Err() != nil {
 			err = kafkago.RebalanceInProgress // whatever the closed connection made of it
 		}
-		return commitError{err}
+		return finalError{err}
 	}
 
 	err := r.read(reading, partitions)
-	if refused, ok := errors.AsType[commitError](err); ok {
+	if refused, ok := errors.AsType[finalError](err); ok {
 		if err = r.reportGroup(ctx, refused.error); err == nil {
-			select { // a refusal that lasts must not keep the group spinning
-			case <-reading.Done():
-			case <-time.After(groupHeartbeat):
-			}
+			pause(reading, groupHeartbeat) // a refusal that lasts must not keep the group spinning
 		}
 	} else if reading.Err() != nil {
 		err = nil
@@ -145,5 +124,6 @@ func (r *topicReader) serve(ctx, current context.Context, generation *kafkago.Ge
 	}
 	// Rejoin only when the topic is there. If kafka-go tried and failed, it would come back as a new
 	// member and wait for its old self to time out; and its own look-up creates a missing topic.
+	r.forget()
 	return r.awaitLayout(ctx)
 }

@@ -35,7 +35,10 @@ func TestProducerNoticesABrokerThatFallsSilent(t *testing.T) {
 	t.Parallel()
 	b, c := wireBroker(t, 1)
 	p, _ := startProducer(t, c, 1<<20)
-	b.Cluster.Control(func(kmsg.Request) (kmsg.Response, error, bool) { return nil, nil, true })
+	b.Cluster.Control(func(kmsg.Request) (kmsg.Response, error, bool) {
+		b.Cluster.KeepControl()
+		return nil, nil, true
+	})
 	soon(t, "a problem", func() bool { return strings.Contains(p.Status().Problem, "no answer in time") })
 }
 

@@ -13,6 +13,7 @@ import (
 	"sync"
 
 	kafkago "github.com/segmentio/kafka-go"
+	"github.com/segmentio/kafka-go/protocol"
 )
 
 var (
@@ -20,7 +21,6 @@ var (
 	errNotSCRAMText  = errors.New("the name or the password holds characters that SCRAM forbids")
 	errLoginNeeded   = errors.New("the broker wants a login")
 	errOldBroker     = errors.New("the broker is too old")
-	errNoLeader      = errors.New("a partition has no leader")
 	errStrangeAnswer = errors.New("the answer does not fit the request")
 )
 
@@ -32,14 +32,6 @@ type brokerError struct {
 
 func (e *brokerError) Error() string { return e.addr + ": " + e.err.Error() }
 func (e *brokerError) Unwrap() error { return e.err }
-
-// answerError turns the code in a broker's answer into an error, or nil.
-func answerError(addr string, code int16) error {
-	if code == 0 {
-		return nil
-	}
-	return &brokerError{addr, kafkago.Error(code)}
-}
 
 // hungUp reports whether an open connection was closed.
 func hungUp(err error) bool {
@@ -103,14 +95,14 @@ func (c Config) explain(err error, topic, group string) (text string, mistake bo
 	case errors.Is(err, errNoPassword), errors.Is(err, errNotSCRAMText):
 		return fmt.Sprintf("cannot log in to Kafka as %s with %s: %v; check %s", user, c.Mechanism, err, checkPassword), true
 	case errors.Is(err, errOldBroker):
-		return broker + " is older than Kafka 2.1; upgrade it", true
+		return broker + " is too old; upgrade it to Kafka 1.0 or later", true
 	case untrusted != nil:
 		return fmt.Sprintf("the certificate of %s is not trusted: %v; check --kafka.tls-ca-file and --kafka.tls-server-name", broker, untrusted.Err), true
 	case op != nil && op.Op == "remote error":
 		return fmt.Sprintf("%s refused the TLS connection: %v; check --kafka.tls-cert-file and --kafka.tls-key-file", broker, op.Err), true
 	case notTLS:
 		return broker + " does not speak TLS; leave out --kafka.tls, or give its TLS port in --kafka.brokers", true
-	case errors.Is(err, errNoLeader):
+	case errors.Is(err, protocol.ErrNoLeader), errors.Is(err, protocol.ErrNoPartition):
 		return fmt.Sprintf("a partition of the Kafka topic %q has no leader; check that all brokers are running", topic), false
 	case code != 0:
 		return fmt.Sprintf("%s answers %q for topic %q; if that lasts, see the broker's log", broker, code.Title(), topic), false

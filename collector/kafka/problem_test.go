@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/tls"
+	"fmt"
 	"log/slog"
 	"net"
 	"net/http/httptest"
@@ -25,35 +26,37 @@ func fixedPassword(p string) func() (string, error) {
 	return func() (string, error) { return p, nil }
 }
 
-func securedBroker(t *testing.T, mechanism string, extra ...kfake.Opt) (*testenv.KafkaBroker, Config) {
+func brokerWithLogin(t *testing.T, mechanism string, secure bool, extra ...kfake.Opt) (*testenv.KafkaBroker, Config) {
 	t.Helper()
 	b := testenv.Kafka(t, testenv.KafkaOptions{
-		Topics: map[string]int32{wireTopic: 1}, TLS: true, Mechanism: mechanism, User: "watcher", Password: wirePassword, Extra: extra,
+		Topics: map[string]int32{wireTopic: 1}, TLS: secure, Mechanism: mechanism, User: "watcher", Password: wirePassword, Extra: extra,
 	})
 	return b, Config{Brokers: []string{b.Addr()}, TLS: b.TLS(), Mechanism: mechanism, User: "watcher", Password: fixedPassword(wirePassword)}
 }
 
-func TestTLSAndEachMechanismWorkOnBothEnds(t *testing.T) {
+func TestEachMechanismWorksOnBothEndsWithAndWithoutTLS(t *testing.T) {
 	t.Parallel()
 	for _, mechanism := range []string{"", "plain", "scram-sha-256", "scram-sha-512"} {
-		t.Run(mechanism, func(t *testing.T) {
-			t.Parallel()
-			b, c := securedBroker(t, mechanism)
-			member, tail := listen(t, c, consumeWire), listen(t, c, tailWire)
-			p, _ := startProducer(t, c, 1<<20)
-			p.Send(numberedRecord("k", 1))
-			member.expect(t, "1")
-			tail.expect(t, "1")
-			if got := storedValues(b); len(got) != 1 {
-				t.Errorf("stored %q", got)
-			}
-		})
+		for _, secure := range []bool{false, true} {
+			t.Run(fmt.Sprintf("%s,tls=%t", mechanism, secure), func(t *testing.T) {
+				t.Parallel()
+				b, c := brokerWithLogin(t, mechanism, secure)
+				member, tail := listen(t, c, consumeWire), listen(t, c, tailWire)
+				p, _ := startProducer(t, c, 1<<20)
+				p.Send(numberedRecord("k", 1))
+				member.expect(t, "1")
+				tail.expect(t, "1")
+				if got := storedValues(b); len(got) != 1 {
+					t.Errorf("stored %q", got)
+				}
+			})
+		}
 	}
 }
 
 func TestMistakesAtTheStartAreErrorsThatNameTheRemedy(t *testing.T) {
 	t.Parallel()
-	b, good := securedBroker(t, "scram-sha-256", kfake.AllowAutoTopicCreation(), kfake.EnableACLs(), kfake.User("PLAIN", "guest", wirePassword))
+	b, good := brokerWithLogin(t, "scram-sha-256", true, kfake.AllowAutoTopicCreation(), kfake.EnableACLs(), kfake.User("PLAIN", "guest", wirePassword))
 	for name, c := range map[string]struct {
 		change func(c *Config, topic *string)
 		want   []string
@@ -92,9 +95,26 @@ func TestMistakesAtTheStartAreErrorsThatNameTheRemedy(t *testing.T) {
 	}
 }
 
+// kfake hangs up on a wrong password, and Apache Kafka answers with an error.
+func TestALoginThatIsRefusedInWordsIsAnErrorAtTheStart(t *testing.T) {
+	t.Parallel()
+	b, c := brokerWithLogin(t, "plain", false)
+	b.Cluster.ControlKey(kmsg.SASLAuthenticate.Int16(), func(r kmsg.Request) (kmsg.Response, error, bool) {
+		b.Cluster.KeepControl()
+		answer := r.ResponseKind().(*kmsg.SASLAuthenticateResponse)
+		answer.ErrorCode, answer.ErrorMessage = kerr.SaslAuthenticationFailed.Code, new("Authentication failed")
+		return answer, nil, true
+	})
+	ctx, cancel := context.WithTimeout(t.Context(), wirePatience)
+	defer cancel()
+	if err := tailWire(ctx, c, Handler{}); err == nil || !strings.Contains(err.Error(), `refused the login of user "watcher"`) {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestTheWrongListenerIsNamed(t *testing.T) {
 	t.Parallel()
-	b, c := securedBroker(t, "")
+	b, c := brokerWithLogin(t, "", true)
 	c.TLS = nil
 	p := NewProducer(c, wireTopic, 1<<20)
 	inBackground(t, p.Run)
@@ -129,21 +149,25 @@ func TestDeniedReadingIsAnErrorAtTheStart(t *testing.T) {
 
 func TestALoginThatFailsLaterIsLoggedOnceAndRetriedWithTheNewPassword(t *testing.T) {
 	t.Parallel()
-	b, c := securedBroker(t, "plain")
+	b, c := brokerWithLogin(t, "plain", true)
 	var log bytes.Buffer
-	var wrong atomic.Int32
+	var wrong atomic.Bool
+	var tries atomic.Int32
 	c.Logger = slog.New(slog.NewTextHandler(&log, nil))
 	c.Password = func() (string, error) {
-		if wrong.Add(-1) >= 0 {
+		if wrong.Load() {
+			tries.Add(1)
 			return "s3cret-old", nil
 		}
 		return wirePassword, nil
 	}
 	p, stop := startProducer(t, c, 1<<20)
-	wrong.Store(3)
+	wrong.Store(true)
 	b.Stop()
 	b.Start()
 	p.Send(numberedRecord("k", 1))
+	soon(t, "several refusals", func() bool { return tries.Load() > 8 })
+	wrong.Store(false)
 	flushWire(t, p)
 	stop()
 	if text := log.String(); strings.Count(text, "refused the login") != 1 || !strings.Contains(text, "works again") || strings.Contains(text, "s3cret") {

@@ -1,7 +1,6 @@
 package kafka
 
 import (
-	"cmp"
 	"container/list"
 	"context"
 	"errors"
@@ -11,13 +10,12 @@ import (
 	"time"
 
 	kafkago "github.com/segmentio/kafka-go"
-	"github.com/segmentio/kafka-go/protocol"
-	"github.com/segmentio/kafka-go/protocol/produce"
 )
 
 const (
 	writeBytes     = 512 << 10 // in one request: half of what a broker takes by default
-	recordOverhead = 128       // what a queued record costs beside its bytes
+	writeRecords   = 256
+	recordOverhead = 128 // what a queued record costs beside its bytes
 	drainTime      = 2 * time.Second
 )
 
@@ -26,11 +24,12 @@ var errProducerStopped = errors.New("writing to Kafka has stopped")
 // Producer writes records to a topic, those of one key to one partition and in order. A write whose
 // acknowledgement is lost is repeated, so a reader may see a record twice.
 //
-// It has one request under way at a time, which takes what has gathered during the last. kafka-go's
-// Writer would wait for more, queue without bound, and give up.
+// It gives kafka-go's Writer one batch at a time, of what has gathered during the last. Left to itself,
+// the Writer would queue without bound, and give up.
 type Producer struct {
+	config Config
+	topic  string
 	limit  int
-	health linkHealth
 	wake   chan struct{}
 
 	mu        sync.Mutex
@@ -43,22 +42,15 @@ type Producer struct {
 	status    Status
 
 	// Run's own.
-	link   *brokerLink
-	layout topicLayout
-	looked time.Time
-	singly int  // records to write one by one, to find those that the broker refuses
-	warned bool // of a refused record
+	cluster *cluster
+	writer  *kafkago.Writer
+	singly  int  // records to write one by one, to find those that the broker refuses
+	warned  bool // of a refused record
 }
 
 // NewProducer returns a producer that holds at most queueBytes, or one record if that is larger.
 func NewProducer(c Config, topic string, queueBytes int) *Producer {
-	p := &Producer{limit: queueBytes, wake: make(chan struct{}, 1), link: newBrokerLink(c, topic)}
-	p.health = linkHealth{config: c, topic: topic, changed: func(problem string) {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		p.status.Problem = problem
-	}}
-	return p
+	return &Producer{config: c, topic: topic, limit: queueBytes, wake: make(chan struct{}, 1)}
 }
 
 func (r Record) cost() int { return len(r.Key) + len(r.Value) + recordOverhead }
@@ -156,7 +148,7 @@ func (p *Producer) idle() bool { return p.Status().QueuedBytes == 0 }
 // Run writes until ctx ends, and then for up to two seconds more. What is left counts as dropped.
 func (p *Producer) Run(ctx context.Context) error {
 	defer p.stop()
-	if err := p.link.config.validate(p.link.topic); err != nil {
+	if err := p.config.validate(p.topic); err != nil {
 		return err
 	}
 	life, end := outlive(ctx, func() time.Duration {
@@ -165,34 +157,40 @@ func (p *Producer) Run(ctx context.Context) error {
 		}
 		return drainTime
 	})
+	p.cluster = newCluster(life, p.config, p.topic, "", func(problem string) {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.status.Problem = problem
+	})
+	p.writer = &kafkago.Writer{
+		Addr: kafkago.TCP(p.config.Brokers...), Transport: p.cluster, Topic: p.topic,
+		Balancer: kafkago.Murmur2Balancer{Consistent: true}, RequiredAcks: kafkago.RequireAll,
+		// One batch for a partition, at once: a second could overtake a first that fails.
+		BatchSize: writeRecords, BatchBytes: 2 * MaxMessage, BatchTimeout: time.Nanosecond,
+		// Its own repeats would go to the old leader, say nothing, and hold up a stop.
+		MaxAttempts: 1,
+	}
+	defer p.cluster.forget()
+	defer p.writer.Close()
 	defer end()
-	defer p.link.close()
 
-	tick := time.NewTicker(layoutInterval / 4)
-	defer tick.Stop()
-	var delay retryDelay
-	for ctx.Err() == nil || !p.idle() {
-		err := p.step(life)
-		if life.Err() != nil {
-			break
-		}
-		if final := p.health.report("", err); final != nil {
-			return final
-		}
-		if err != nil {
-			p.layout = nil
-			delay.wait(life)
-			continue
-		}
-		if delay = 0; p.idle() {
+	err := p.cluster.persist(life, "", func() error { return p.check(life) })
+	for err == nil && (ctx.Err() == nil || !p.idle()) {
+		if p.idle() {
 			select {
 			case <-p.wake:
-			case <-tick.C:
+				continue
 			case <-ctx.Done():
+				continue
+			case <-time.After(checkInterval):
 			}
 		}
+		err = p.cluster.persist(life, "", func() error { return p.step(life) })
 	}
-	return nil
+	if life.Err() != nil {
+		err = nil
+	}
+	return err
 }
 
 func (p *Producer) stop() {
@@ -205,24 +203,36 @@ func (p *Producer) stop() {
 	p.wakeWaiters()
 }
 
-// step checks the topic when that is due, and writes the oldest records.
+func (p *Producer) check(ctx context.Context) error {
+	if _, err := p.cluster.check(ctx); err != nil {
+		return err
+	}
+	p.cluster.succeed()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.checked = true
+	return nil
+}
+
+// step writes the oldest records, or checks the topic if there are none.
 func (p *Producer) step(ctx context.Context) error {
-	if p.layout == nil || time.Since(p.looked) >= layoutInterval {
-		var err error
-		if p.layout, err = p.link.layout(ctx); err != nil {
-			return err
-		}
-		p.looked = time.Now()
-		p.health.succeed()
-		p.mu.Lock()
-		p.checked = true
-		p.mu.Unlock()
+	if p.idle() {
+		return p.check(ctx)
+	}
+	if _, err := p.cluster.layout(ctx); err != nil {
+		return err
 	}
 	records := p.take()
-	if len(records) == 0 {
-		return nil
+	messages := make([]kafkago.Message, len(records))
+	for i, r := range records {
+		messages[i] = kafkago.Message{Key: r.Key, Value: r.Value}
 	}
-	return p.settle(records, p.write(ctx, records))
+	err := p.writer.WriteMessages(ctx, messages...)
+	errs, each := errors.AsType[kafkago.WriteErrors](err)
+	if !each {
+		errs = slices.Repeat([]error{err}, len(records))
+	}
+	return p.settle(records, errs)
 }
 
 func (p *Producer) take() []Record {
@@ -235,7 +245,7 @@ func (p *Producer) take() []Record {
 		p.singly--
 	}
 	var records []Record
-	for e := p.queue.Front(); e != nil; e = p.queue.Front() {
+	for e := p.queue.Front(); e != nil && len(records) < writeRecords; e = p.queue.Front() {
 		r := e.Value.(Record)
 		if budget -= r.cost(); budget < 0 && len(records) > 0 {
 			break
@@ -244,64 +254,6 @@ func (p *Producer) take() []Record {
 		p.queue.Remove(e)
 	}
 	return records
-}
-
-// write returns how each record fared.
-func (p *Producer) write(ctx context.Context, records []Record) []error {
-	all := p.layout.partitions()
-	targets := make([]int, len(records))
-	batches := map[int][]Record{}
-	var used []int
-	for i, r := range records {
-		target := kafkago.Murmur2Balancer{Consistent: true}.Balance(kafkago.Message{Key: r.Key}, all...)
-		if batches[target] == nil {
-			used = append(used, target)
-		}
-		targets[i], batches[target] = target, append(batches[target], r)
-	}
-
-	outcomes := map[int]error{}
-	for leader, partitions := range p.layout.byLeader(used) {
-		answer, err := (*produce.Response)(nil), errNoLeader
-		if leader != "" {
-			answer, err = askBroker[*produce.Response](ctx, p.link, leader, func() protocol.Message {
-				return produceRequest(p.link.topic, partitions, batches)
-			})
-		}
-		for _, partition := range partitions {
-			outcomes[partition] = cmp.Or[error](err, &brokerError{leader, errStrangeAnswer})
-		}
-		if err != nil || len(answer.Topics) != 1 {
-			continue
-		}
-		for _, result := range answer.Topics[0].Partitions {
-			outcomes[int(result.Partition)] = answerError(leader, result.ErrorCode)
-		}
-	}
-	errs := make([]error, len(records))
-	for i, target := range targets {
-		errs[i] = outcomes[target]
-	}
-	return errs
-}
-
-func produceRequest(topic string, partitions []int, batches map[int][]Record) *produce.Request {
-	request := produce.RequestTopic{Topic: topic}
-	for _, partition := range partitions {
-		records := make([]protocol.Record, len(batches[partition]))
-		for i, r := range batches[partition] {
-			records[i] = protocol.Record{Key: protocol.NewBytes(r.Key), Value: protocol.NewBytes(r.Value)}
-		}
-		request.Partitions = append(request.Partitions, produce.RequestPartition{
-			Partition: int32(partition),
-			RecordSet: protocol.RecordSet{Version: 2, Records: protocol.NewRecordReader(records...)},
-		})
-	}
-	return &produce.Request{
-		Acks:    int16(kafkago.RequireAll),
-		Timeout: int32((brokerTimeout - time.Second).Milliseconds()),
-		Topics:  []produce.RequestTopic{request},
-	}
 }
 
 // settle counts what was written or refused for good, and puts the rest back at the head of the queue.
@@ -331,8 +283,8 @@ func (p *Producer) settle(records []Record, errs []error) (failure error) {
 	p.mu.Unlock()
 	if refusal != nil && !p.warned {
 		p.warned = true
-		p.health.log().Warn("Kafka refused a message; such messages are dropped and counted. Check the topic's max.message.bytes",
-			"topic", p.link.topic, "bytes", len(records[0].Value), "err", refusal)
+		p.cluster.log().Warn("Kafka refused a message; such messages are dropped and counted. Check the topic's max.message.bytes",
+			"topic", p.topic, "bytes", len(records[0].Value), "err", refusal)
 	}
 	return failure
 }

@@ -50,6 +50,24 @@ func TestReadersFollowALeaderThatMoves(t *testing.T) {
 	})
 }
 
+func TestClientsOutlastTheOnlyBrokerThatTheyWereGiven(t *testing.T) {
+	t.Parallel()
+	b, c := wireBroker(t, 1, kfake.NumBrokers(2))
+	move := func(node int32) {
+		if err := b.Cluster.MoveTopicPartition(wireTopic, 0, node); err != nil {
+			t.Fatal(err)
+		}
+	}
+	move(0)
+	l := listen(t, c, tailWire)
+	p, _ := startProducer(t, c, 1<<20)
+	b.Stop()
+	move(1)
+	p.Send(numberedRecord("k", 1))
+	l.expect(t, "1")
+	soon(t, "the problems to end", func() bool { return l.now().problem == "" && p.Status().Up })
+}
+
 func TestReadersOutlastADeletedTopicAndDoNotCreateIt(t *testing.T) {
 	bothReaders(t, func(t *testing.T, read readFunc) {
 		b, c := wireBroker(t, 2, kfake.AllowAutoTopicCreation())

@@ -58,6 +58,7 @@ type KafkaMessage struct {
 func Kafka(t testing.TB, o KafkaOptions) *KafkaBroker {
 	t.Helper()
 	b := &KafkaBroker{t: t}
+	var serverTLS *tls.Config
 	opts := []kfake.Opt{
 		kfake.NumBrokers(1),
 		kfake.BrokerConfigs(map[string]string{"message.max.bytes": "67108864"}),
@@ -66,14 +67,21 @@ func Kafka(t testing.TB, o KafkaOptions) *KafkaBroker {
 			if b.gate == nil {
 				b.gate = g
 			}
-			return g, g.open("127.0.0.1:0")
+			var listener net.Listener = g
+			if o.TLS {
+				listener = tls.NewListener(listener, serverTLS)
+			}
+			if o.Mechanism != "" {
+				listener = strictLogins{listener}
+			}
+			return listener, g.open("127.0.0.1:0")
 		}),
 	}
 	for topic, partitions := range o.Topics {
 		opts = append(opts, kfake.SeedTopics(partitions, topic))
 	}
 	if o.TLS {
-		opts = append(opts, kfake.TLS(b.certify()))
+		serverTLS = b.certify()
 		b.client = append(b.client, kgo.DialTLSConfig(b.tls))
 	}
 	if o.Mechanism != "" {

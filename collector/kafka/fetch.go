@@ -44,10 +44,10 @@ type fetchedRun struct {
 	Stored               storedBatches               `kafka:"min=v0,max=v11"`
 }
 
-func (*fetchAnswer) ApiKey() protocol.ApiKey { return protocol.Fetch }
+func (*fetchAnswer) ApiKey() protocol.ApiKey { return protocol.Fetch } //nolint:revive // The name is kafka-go's.
 
 // kafka-go's table of messages has no lock, so it can be changed only now.
-func init() { protocol.Register(&fetch.Request{}, &fetchAnswer{}) }
+func init() { protocol.Register(&fetch.Request{}, &fetchAnswer{}) } //nolint:gochecknoinits // See above.
 
 // fetch asks one leader for all of its partitions at once, which kafka-go's Client cannot.
 func (c *cluster) fetch(ctx context.Context, partitions []int, offsets []int64, wait time.Duration) ([]fetchedRun, error) {

@@ -53,6 +53,9 @@ func (d *Detector) blindSpots() []report.BlindSpot {
 		if d.sql.LacksRowCounts() {
 			spots.add("This log does not say how many rows a statement found.", remedy, judge.RowCounts)
 		}
+		if d.sql.LacksConnections() {
+			spots.add("This log does not say which connection ran a statement.", "Add %p to log_line_prefix.", judge.Connections)
+		}
 	}
 	if d.model.Overflows() {
 		spots.add("There are more key patterns than can be kept apart, and the rest share one bucket.",

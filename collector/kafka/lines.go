@@ -7,8 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/zeebo/xxh3"
-
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/collector/querylog"
 )
@@ -121,11 +119,8 @@ func (l *Lines) take(partition int, key, value []byte) {
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	empty := unwrap(value, func(p piece) {
-		id := [3]uint64{xxh3.HashString(p.host), xxh3.HashString(p.file)}
-		if p.host == "" {
-			id[2] = xxh3.Hash(key)
-		}
+	empty := l.pieces(key, value, func(p piece) {
+		id := originID(p, key)
 		o := l.origins[id]
 		if o == nil {
 			if !l.makeRoom() {

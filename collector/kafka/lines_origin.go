@@ -88,7 +88,7 @@ func (o *origin) add(p piece, partition int, pinned bool) {
 // release reads the pieces that arrived by due, with those before them and those that follow on.
 func (o *origin) release(due beat) {
 	if o.scattered() {
-		slices.SortStableFunc(o.held, func(a, b heldPiece) int { return cmp.Compare(a.offset, b.offset) })
+		slices.SortStableFunc(o.held, func(a, b heldPiece) int { return cmp.Compare(a.Offset, b.Offset) })
 	}
 	overdue := len(o.held)
 	for overdue > 0 && o.held[overdue-1].arrived > due {
@@ -105,23 +105,23 @@ func (o *origin) release(due beat) {
 }
 
 func (o *origin) followsOn(p piece) bool {
-	return o.last != noOffset && p.offset > o.last && p.offset <= o.end+lineEnds
+	return o.last != noOffset && p.Offset > o.last && p.Offset <= o.end+lineEnds
 }
 
 func (o *origin) read(p piece) {
 	if o.scattered() && !o.followsOn(p) {
 		o.feed.Gap()
-		if o.gaps++; o.gaps > fewGaps && !querylog.StartsRecord([]byte(p.text)) {
+		if o.gaps++; o.gaps > fewGaps && !querylog.StartsRecord(p.Text) {
 			o.orphaned = o.lines.now
 			o.lines.skip(skipOutOfOrder, 1)
-			o.last, o.end = p.offset, p.offset+p.length
+			o.last, o.end = p.Offset, p.Offset+p.Length
 			return
 		}
 	} else {
 		o.gaps = 0
 	}
-	o.last, o.end, o.fed = p.offset, p.offset+p.length, o.lines.now
-	if o.feed.Take(p.text) {
+	o.last, o.end, o.fed = p.Offset, p.Offset+p.Length, o.lines.now
+	if o.feed.Take(p.Text) {
 		o.lines.recognised = true
 	} else {
 		o.lines.skip(skipUnknownFormat, 1)

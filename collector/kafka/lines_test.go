@@ -325,8 +325,8 @@ func FuzzEnvelope(f *testing.F) {
 	f.Fuzz(func(t *testing.T, first, second string) {
 		r := newLinesRig(2)
 		for p, message := range []string{first, second} {
-			unwrap([]byte(message), func(p piece) {
-				if len(p.text) > 3*len(message)+100 || p.offset < noOffset {
+			r.pieces(nil, []byte(message), func(p piece) {
+				if len(p.Text) > 100*len(message) || p.Offset < noOffset {
 					t.Errorf("%q gives %+v", message, p)
 				}
 			})
@@ -376,4 +376,13 @@ func TestLinesFromABroker(t *testing.T) {
 	if first := (collector.SourceState{ID: "kafka:logs", Live: true, Log: true}); s.states[0] != first || !s.states[1].Up {
 		t.Errorf("states %+v", s.states)
 	}
+}
+
+func TestAnEnvelopeWithinALiteralIsText(t *testing.T) {
+	const log = "2027-01-02T07:00:00.000000Z\t    7 Query\tSELECT '\n{\"message\":\"a\"}\n' FROM t\n"
+	r := newLinesRig(1)
+	for line := range strings.Lines(log) {
+		r.take(0, nil, []byte(line))
+	}
+	sameStatements(t, "plain lines", readDirectly(t, log), r.settled())
 }

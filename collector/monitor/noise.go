@@ -68,3 +68,13 @@ func startsCapture(s []byte) bool {
 	_, _, isLine := clock.readAny(s)
 	return isLine || string(bytes.TrimSpace(s)) == "OK" || bytes.HasPrefix(s, []byte("^C")) || isTerminalText(s, false)
 }
+
+// startsTraffic reports whether s begins as a MONITOR line does, or a recording in RESP.
+func startsTraffic(s []byte) bool {
+	var clock lineClock
+	if _, rest, ok := clock.readAny(bytes.TrimPrefix(s, []byte("+"))); ok {
+		_, _, _, ok = readClient(rest)
+		return ok
+	}
+	return slices.ContainsFunc([]string{"+OK\r", "*3\r", "*4\r", ">3\r", ">4\r"}, func(start string) bool { return bytes.HasPrefix(s, []byte(start)) })
+}

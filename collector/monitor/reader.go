@@ -11,6 +11,7 @@ import (
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/collector/command"
 	"github.com/drover/drover/collector/resp"
+	"github.com/drover/drover/collector/unwrap"
 )
 
 // ErrNoTraffic says that a file holds no MONITOR line and no notification.
@@ -78,8 +79,11 @@ type Reader struct {
 	handedUntil collector.Time
 }
 
-// NewReader returns a Reader of r.
+// NewReader returns a Reader of r. The lines of a recording may be in any wrapper that unwrap knows.
 func NewReader(r io.Reader, o Options) *Reader {
+	if !o.Live {
+		r = unwrap.NewReader(r, startsTraffic)
+	}
 	return &Reader{
 		opts:       o,
 		in:         resp.NewBuffer(r, bufferSize),

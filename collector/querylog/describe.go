@@ -12,7 +12,10 @@ type Description struct {
 // Describe may be called once Run has returned.
 func (r *Reader) Describe() Description {
 	d := Description{ZoneAssumed: r.out.clock.remedy}
-	switch f := r.out.format.(type) {
+	if r.out.current == nil {
+		return d
+	}
+	switch f := r.out.current.format.(type) {
 	case *postgres:
 		d.Format, d.PostgreSQL = "PostgreSQL stderr or syslog", true
 		if f.csv.rest != nil {

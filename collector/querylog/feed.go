@@ -1,10 +1,11 @@
 package querylog
 
 import (
-	"bytes"
+	"strings"
 	"time"
 
 	"github.com/drover/drover/collector"
+	"github.com/drover/drover/collector/unwrap"
 )
 
 // Feed reads a live log whose text is handed to it, and may have gaps. It needs no goroutine.
@@ -20,36 +21,43 @@ func NewFeed(opts Options, sink collector.Sink) *Feed {
 
 // Take reads the next part of the log, and reports whether its format is known by now.
 func (f *Feed) Take(text string) bool {
-	r := f.reader
-	held := len(r.buf)
-	r.buf = append(r.buf, text...)
-	r.takeLines(held)
-	return r.out.format != nil
+	f.reader.lines.Take([]byte(text))
+	return len(f.reader.out.sources) > 0
+}
+
+// InQuotes reports whether the next line goes on with a literal that no wrapper marks as such.
+func (f *Feed) InQuotes() bool {
+	if s := f.reader.out.current; s != nil && f.reader.lines.Plain() {
+		switch format := s.format.(type) {
+		case *mysqlLog:
+			return format.record.quotes.open()
+		case *postgres:
+			return format.csv.open
+		}
+	}
+	return false
 }
 
 // Gap says that text is missing here, so that nothing that follows is joined to a record before it.
 func (f *Feed) Gap() {
-	r := f.reader
-	if len(r.buf) > 0 {
-		r.out.unparsed(r.out.line + 1)
-	}
-	if r.buf, r.overlong = r.buf[:0], false; r.out.format != nil {
-		r.out.format.flush(forever)
-	}
+	f.reader.lines.Gap()
+	f.reader.out.flush(forever)
 }
 
 // Flush sends what has been read. Nothing has arrived for quiet, which may end the last record.
 func (f *Feed) Flush(quiet time.Duration) {
-	r := f.reader
-	if quiet >= settleTime && len(r.buf) == 0 && r.out.format != nil {
-		r.out.format.flush(quiet)
-	}
-	r.out.handOver()
+	f.reader.settle(quiet)
+	f.reader.settleIdle()
+	f.reader.out.handOver()
 }
 
 // StartsRecord reports whether text begins with a line that the server began, unlike the further
 // lines of a statement.
-func StartsRecord(text []byte) bool {
-	line, _, _ := bytes.Cut(text, []byte("\n"))
-	return startsCSV(line, false) || isPostgresJSON(line) || isPostgresText(line) || new(mysqlLog).isHeader(line)
+func StartsRecord(text string) (starts bool) {
+	line, _, _ := strings.Cut(text, "\n")
+	unwrap.New(unwrap.Options{
+		MaxLine: MaxRecord, Live: true, IsRecord: func(text []byte) bool { return isRecord(text, false) },
+		Line: func(*unwrap.Line) { starts = true }, Stray: func(*unwrap.Line) {}, Lost: func(uint64) {},
+	}).Take([]byte(line + "\n"))
+	return starts
 }

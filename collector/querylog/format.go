@@ -7,6 +7,7 @@ import (
 
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/collector/querylog/fingerprint"
+	"github.com/drover/drover/collector/unwrap"
 )
 
 // forever is how long a log has been quiet once it has ended.
@@ -14,23 +15,13 @@ const forever time.Duration = math.MaxInt64
 
 // A format turns the lines of one kind of log into statements.
 type format interface {
-	// line takes the next line, which may be empty, without its LF or CRLF. It is valid only during
-	// the call. With cut, the line went on beyond MaxRecord.
-	line(text []byte, cut bool)
+	// line takes the next line, which may be empty, without its LF or CRLF. It is valid only during the call.
+	line(*unwrap.Line)
 	// flush finishes the record in hand, if it can be whole. Nothing has arrived for quiet, which is
 	// at least settleTime, and is forever at the end of the input.
 	flush(quiet time.Duration)
 	// remedy says what the log has lacked so far and which setting mends that, or nothing.
 	remedy() string
-}
-
-// recognise returns the format that a line surely belongs to, or nil. It is tried on each line until
-// it succeeds, and the format then gets that line first.
-func recognise(line []byte, out *output) format {
-	if f := recogniseMySQL(line, out); f != nil {
-		return f
-	}
-	return recognisePostgres(line, out)
 }
 
 // output is where a format puts what it reads.
@@ -48,10 +39,18 @@ type output struct {
 
 	sink    collector.Sink
 	batch   *collector.Batch
-	format  format
 	state   *collector.SourceState
 	problem string
 	empty   bool
+	// sources are the databases in the input, current is the one that wrote last, and met counts all so far.
+	sources []*source
+	current *source
+	met     uint32
+	// turns counts the lines that were read while there were several.
+	turns uint64
+	// queue is shared by all PostgreSQL servers, which keeps their statements in order.
+	queue         *pgQueue
+	wrapperRemedy *string
 	// owed is the fraction of an execution that whole weights have left out so far.
 	owed float64
 }
@@ -84,8 +83,8 @@ func (o *output) unparsed(line uint64) {
 // handOver gives the batch to the sink, unless it has nothing to tell.
 func (o *output) handOver() {
 	state := collector.SourceState{Live: o.opts.Live, Up: o.problem == "", Problem: o.problem, Log: true}
-	if o.format != nil && !o.tooEarlyToTell() {
-		state.Remedy = sentences(o.format.remedy(), o.clock.remedy)
+	if len(o.sources) > 0 && !o.tooEarlyToTell() {
+		state.Remedy = sentences(o.remedy(), o.clock.remedy, *o.wrapperRemedy)
 	} else if o.empty {
 		state.Remedy = emptyRemedy
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/collector/querylog/fingerprint"
+	"github.com/drover/drover/collector/unwrap"
 )
 
 // maxDoubt is how long a live log may take to close a quote in which a header was seen.
@@ -27,6 +28,7 @@ const (
 type mysqlLog struct {
 	out          *output
 	fingerprints *fingerprint.Fingerprinter
+	salt         salt
 	kind         mysqlKind
 	record       mysqlRecord
 	doubt        mysqlDoubt
@@ -63,8 +65,8 @@ type mysqlDoubt struct {
 }
 
 // recogniseMySQL returns a format if line is a banner or the start of a record.
-func recogniseMySQL(line []byte, out *output) format {
-	m := &mysqlLog{out: out}
+func recogniseMySQL(line []byte, out *output, salt salt) format {
+	m := &mysqlLog{out: out, salt: salt}
 	if !m.isHeader(line) {
 		return nil
 	}
@@ -73,9 +75,9 @@ func recogniseMySQL(line []byte, out *output) format {
 	return m
 }
 
-func (m *mysqlLog) line(text []byte, cut bool) {
-	m.number = m.out.line
-	m.take(text, cut)
+func (m *mysqlLog) line(l *unwrap.Line) {
+	m.number = l.Number
+	m.take(l.Text, l.Cut)
 }
 
 func (m *mysqlLog) take(text []byte, cut bool) {

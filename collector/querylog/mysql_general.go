@@ -2,6 +2,7 @@ package querylog
 
 import (
 	"bytes"
+	"regexp"
 	"strings"
 )
 
@@ -22,7 +23,7 @@ func parseGeneralHeader(text []byte) (h generalHeader, ok bool) {
 		for n < len(text) && text[n] > ' ' {
 			n++
 		}
-	case hasPrefix(text, "\t\t"):
+	case hasPrefix(text, "\t\t"), hasPrefix(text, journalTab+journalTab):
 	default:
 		if n = mysqlStampLen(text); n == 0 {
 			return h, false
@@ -31,6 +32,9 @@ func parseGeneralHeader(text []byte) (h generalHeader, ok bool) {
 	h.stamp = text[:n]
 	rest := skipBlanks(text[n:])
 	digits := countDigits(rest)
+	if digits == 0 && n > 0 {
+		return parseCloudSQLHeader(h.stamp, rest)
+	}
 	if digits == 0 || digits == len(rest) || rest[digits] != ' ' {
 		return h, false
 	}
@@ -49,6 +53,17 @@ func parseGeneralHeader(text []byte) (h generalHeader, ok bool) {
 	}
 	h.command, h.argument = bytes.TrimSuffix(rest[:n], []byte(" ")), skipBlanks(rest[n:])
 	return h, isMySQLCommand(h.command)
+}
+
+// cloudSQLHeader is what Cloud SQL writes after the time: the user, the host, the id and the server's id.
+var cloudSQLHeader = regexp.MustCompile(`^\S*\[\S*] @ \S* \[\S*] *(\d+) +\d+ ([A-Za-z_ ]+)\t?`)
+
+func parseCloudSQLHeader(stamp, rest []byte) (h generalHeader, ok bool) {
+	match := cloudSQLHeader.FindSubmatch(rest[:min(len(rest), maxPrefix)])
+	if match == nil {
+		return h, false
+	}
+	return generalHeader{stamp, decimal(match[1]), match[2], rest[len(match[0]):]}, isMySQLCommand(match[2])
 }
 
 func isMySQLCommand(name []byte) bool {

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/collector"
+	"github.com/drover/drover/collector/unwrap"
 	"github.com/drover/drover/internal/bench/sqllog"
 )
 
@@ -243,7 +244,7 @@ func TestMySQLRemedies(t *testing.T) {
 
 func TestMySQLLivePauses(t *testing.T) {
 	out := &output{opts: Options{Live: true}, clock: newClock(nil), batch: collector.NewBatch()}
-	m := recogniseMySQL([]byte(strings.TrimSpace(slowUser)), out)
+	m := recogniseMySQL([]byte(strings.TrimSpace(slowUser)), out, 0)
 	for _, step := range []struct {
 		text                 string
 		quiet                time.Duration
@@ -257,7 +258,7 @@ func TestMySQLLivePauses(t *testing.T) {
 	} {
 		for line := range strings.Lines(step.text) {
 			out.line++
-			m.line([]byte(strings.TrimSuffix(line, "\n")), false)
+			m.line(&unwrap.Line{Text: []byte(strings.TrimSuffix(line, "\n"))})
 		}
 		if m.flush(step.quiet); out.statements != step.statements || out.batch.Unparsed != step.unparsed {
 			t.Fatalf("after %q: %d statements, %d unparsed", step.text, out.statements, out.batch.Unparsed)

@@ -126,7 +126,7 @@ func (m *mysqlLog) emit(fp fingerprint.Result, facts mysqlFacts, cut bool) {
 
 func (m *mysqlLog) add(fp fingerprint.Result, f mysqlFacts) {
 	s := m.out.add(fp)
-	s.Time, s.WholeSeconds, s.Duration, s.Conn = f.start, f.wholeSeconds, f.duration, uint32(max(f.thread, 0))
+	s.Time, s.WholeSeconds, s.Duration, s.Conn = f.start, f.wholeSeconds, f.duration, m.salt.conn(uint32(max(f.thread, 0)))
 	if f.rows >= 0 && !f.failed && m.slow.rowsTell(fp.Query) {
 		s.Rows = int32(min(f.rows, math.MaxInt32))
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/collector/querylog/fingerprint"
+	"github.com/drover/drover/collector/unwrap"
 )
 
 // pgRecord is one message of a PostgreSQL log, whatever its framing.
@@ -42,30 +43,37 @@ type postgres struct {
 	text  pgText
 	csv   pgCSV
 	json  pgJSON
-	queue pgQueue
+	queue *pgQueue
+	salt  salt
 
 	params []fingerprint.Param
 	// Counts of executions with parameters: all, those that lack them, and those that have one cut.
 	bound, lacking, shortened uint64
 	timeless                  bool
+	// Counts of all executions, and of those that name no connection.
+	executions, nameless uint64
 }
 
-// recognisePostgres returns a format if only PostgreSQL would write line.
-func recognisePostgres(line []byte, out *output) format {
-	if !startsCSV(line, !out.opts.Live) && !isPostgresJSON(line) && !isPostgresText(line) {
+// isPostgres reports whether only PostgreSQL would write line. See readCSVHead for resaved.
+func isPostgres(line []byte, resaved bool) bool {
+	return startsCSV(line, resaved) || isPostgresJSON(line) || isPostgresText(line)
+}
+
+func recognisePostgres(line []byte, out *output, salt salt) format {
+	if !isPostgres(line, !out.opts.Live) {
 		return nil
 	}
-	p := &postgres{out: out, sql: fingerprint.New(fingerprint.PostgreSQL), queue: pgQueue{out: out}}
+	if out.queue == nil {
+		out.queue = &pgQueue{out: out}
+	}
+	p := &postgres{out: out, sql: fingerprint.New(fingerprint.PostgreSQL), queue: out.queue, salt: salt}
 	p.text.pg, p.csv.pg, p.json.pg = p, p, p
 	return p
 }
 
-func (p *postgres) line(text []byte, cut bool) {
-	if p.csv.take(text, cut) || len(text) == 0 {
-		return
-	}
-	if text[0] != '{' || !p.json.take(text, cut) {
-		p.text.take(text, cut)
+func (p *postgres) line(l *unwrap.Line) {
+	if !p.csv.take(l.Text, l.Cut) && (!hasPrefix(l.Text, "{") || l.Follows || !p.json.take(l.Text, l.Cut)) {
+		p.text.take(l)
 	}
 }
 
@@ -74,14 +82,13 @@ func (p *postgres) flush(quiet time.Duration) {
 		p.csv.abandon()
 	}
 	p.text.flush(quiet)
-	p.queue.flush(quiet)
 }
 
 func (p *postgres) remedy() string {
 	if p.out.statements == 0 && p.queue.empty() && p.text.count == 0 {
 		return "The log holds no statements: set log_min_duration_statement = 0 or log_statement = 'all' in PostgreSQL, and reload it."
 	}
-	var params, times string
+	var params, times, connections, wrapper string
 	// A few may be torn, or really end in three dots.
 	switch few := p.bound / 10; {
 	case p.lacking > few:
@@ -92,7 +99,13 @@ func (p *postgres) remedy() string {
 	if p.timeless {
 		times = "The log's lines have no time: add %m to log_line_prefix."
 	}
-	return sentences(params, times)
+	if p.nameless > p.executions/2 {
+		connections = "The log's lines do not name their connection, so stampedes cannot be seen in it: add %p to log_line_prefix."
+	}
+	if p.text.prefixed {
+		wrapper = "Statements of several lines are cut short, as each line has a prefix that drover does not know: take that off."
+	}
+	return sentences(params, times, connections, wrapper)
 }
 
 // readMessage says what a message tells. duration is negative if it has none.
@@ -130,7 +143,7 @@ func (p *postgres) record(r *pgRecord) {
 	if r.time == 0 && p.out.opts.Live {
 		r.time = collector.TimeOf(p.out.clock.now())
 	}
-	if r.failure {
+	if r.pid = p.salt.conn(r.pid); r.failure {
 		p.queue.finish(r.pid, 0)
 		return
 	}
@@ -174,6 +187,9 @@ func (p *postgres) execution(r *pgRecord, sql []byte, duration time.Duration, ex
 		fp.Args = 0
 	}
 	p.timeless = p.timeless || r.time == 0
+	if p.executions++; r.pid == 0 {
+		p.nameless++
+	}
 	p.queue.push(r, fp, duration, extended)
 }
 

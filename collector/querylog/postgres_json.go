@@ -10,8 +10,6 @@ import (
 // jsonFields are the values of interest in an object, at any depth and still escaped.
 type jsonFields struct {
 	time, pid, severity, message, detail []byte
-	// text is a line of stderr, as Cloud SQL and Docker wrap it.
-	text []byte
 	// last is the value that the line ends within, or nil.
 	last *[]byte
 	// glued is true if a field comes twice, as when a record was written onto a torn one.
@@ -31,7 +29,7 @@ func isPostgresJSON(line []byte) bool {
 	}
 	var f jsonFields
 	f.read(line)
-	return f.severity != nil && f.message != nil || f.text != nil && isPostgresText(appendUnescaped(nil, f.text))
+	return f.severity != nil && f.message != nil
 }
 
 func (f *jsonFields) named(key []byte) *[]byte {
@@ -46,8 +44,6 @@ func (f *jsonFields) named(key []byte) *[]byte {
 		return &f.message
 	case "detail":
 		return &f.detail
-	case "textPayload", "log":
-		return &f.text
 	}
 	return nil
 }
@@ -111,11 +107,6 @@ func (j *pgJSON) take(line []byte, cut bool) bool {
 	switch whole := f.read(line); {
 	case !whole && !cut:
 		out.unparsed(out.line)
-	case f.text != nil && f.severity == nil:
-		j.message = appendUnescaped(j.message[:0], f.text)
-		for text := range bytes.Lines(j.message) {
-			j.pg.text.take(bytes.TrimRight(text, "\r\n"), f.last == &f.text && text[len(text)-1] != '\n')
-		}
 	case string(f.severity) == "LOG" || string(f.severity) == "ERROR":
 		j.message, j.detail = appendUnescaped(j.message[:0], f.message), appendUnescaped(j.detail[:0], f.detail)
 		r := pgRecord{

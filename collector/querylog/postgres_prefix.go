@@ -2,6 +2,7 @@ package querylog
 
 import (
 	"bytes"
+	"cmp"
 	"strconv"
 
 	"github.com/drover/drover/collector"
@@ -63,7 +64,7 @@ func splitLine(line []byte) (prefix []byte, l level, message []byte) {
 // isPostgresText is strict, because many programs write "ERROR: ". Few put two spaces after it.
 func isPostgresText(line []byte) bool {
 	prefix, l, message := splitLine(line)
-	if l == noLevel || line[0] == '\t' {
+	if l == noLevel || line[0] == '\t' || bytes.Contains(prefix, []byte(`":`)) { // or within JSON
 		return false
 	}
 	if event, _, _ := readMessage(message); l == levelLog && event != pgNothing && event != pgTorn {
@@ -75,22 +76,40 @@ func isPostgresText(line []byte) bool {
 }
 
 func indexStamp(b []byte) int {
+	const year = len("2006")
 	for i := 0; i+stampLen <= len(b); i++ {
-		if b[i+4] == '-' && startsWithStamp(b[i:]) {
+		if b[i+year] != '-' {
+			n := bytes.IndexByte(b[i+year:], '-')
+			if n < 0 {
+				break
+			}
+			i += n
+		}
+		if startsWithStamp(b[i:]) {
 			return i
 		}
 	}
 	return -1
 }
 
-// findTime reads %m, %t or %n wherever it is in a prefix.
+// findTime reads %m, %n or %t wherever it is in a prefix. %s looks like %t, and is never later.
 func findTime(c *clock, prefix []byte) (t collector.Time, wholeSeconds bool) {
-	if start := indexStamp(prefix); start >= 0 {
-		if t, wholeSeconds, _ = c.parse(prefix[start:]); !wholeSeconds && t != 0 {
-			return t, false
+	var latest []byte
+	for rest := prefix; ; rest = rest[stampLen:] {
+		start := indexStamp(rest)
+		if start < 0 {
+			break
 		}
-		prefix = prefix[start+stampLen:]
+		rest = rest[start:]
+		if len(rest) > stampLen+1 && rest[stampLen] == '.' && isDigit(rest[stampLen+1]) {
+			if t, _, _ = c.parse(rest); t != 0 {
+				return t, false
+			}
+		} else if latest == nil || bytes.Compare(rest[:stampLen], latest[:stampLen]) > 0 {
+			latest = rest
+		}
 	}
+	t, wholeSeconds, _ = c.parse(latest)
 	const epochDigits = 10
 	for i := 0; ; i++ {
 		n := bytes.IndexByte(prefix[i:], '.')
@@ -106,7 +125,7 @@ func findTime(c *clock, prefix []byte) (t collector.Time, wholeSeconds bool) {
 	}
 }
 
-// findPID reads %p, or the pid in %c, in the ways that prefixes commonly give them.
+// findPID reads %p in the ways that prefixes commonly give it, or else what stands in for it.
 func findPID(prefix []byte) uint32 {
 	for rest := prefix; ; {
 		open := bytes.IndexByte(rest, '[')
@@ -119,33 +138,52 @@ func findPID(prefix []byte) uint32 {
 			return uint32(decimal(rest[:n]))
 		}
 	}
-	for _, label := range [...]string{"pid=", "pid:", "postgres.", "proc="} {
+	for _, label := range [...]string{"pid=", `pid="`, "pid:", "proc="} {
 		if _, rest, _ := bytes.Cut(prefix, []byte(label)); countDigits(rest) > 0 {
 			return uint32(decimal(rest[:countDigits(rest)]))
 		}
 	}
-	if start := indexStamp(prefix); start >= 0 {
-		_, digits := fraction(prefix[start+stampLen:])
-		_, zone := zoneAt(prefix[start+stampLen+digits:])
-		if pid := barePID(prefix[:start]); pid != 0 {
-			return pid
-		}
-		prefix = prefix[start+stampLen+digits+zone:]
-	}
-	return barePID(prefix)
+	return unmarkedPID(prefix)
 }
 
-// barePID takes the first session id or number that stands alone.
-func barePID(prefix []byte) uint32 {
-	for field := range bytes.FieldsFuncSeq(prefix, func(r rune) bool { return r <= '-' || r >= ':' && r <= '>' || r == '[' || r == ']' || r == '|' }) {
-		if started, pid, _ := bytes.Cut(field, []byte(".")); len(started) == len("6b38a1c8") {
-			if number, err := strconv.ParseUint(string(pid), 16, 32); err == nil {
-				return uint32(number)
+// unmarkedPID takes the pid in %c, the backend in %v, the port in %r or a number that stands alone,
+// in that order, since such a number may be something else.
+func unmarkedPID(prefix []byte) uint32 {
+	const maxPID, sessionStart, leastJoined = 1 << 22, len("6b38a1c8"), 100
+	var backend, port, alone int
+	for i := 0; i < len(prefix); i++ {
+		if startsWithStamp(prefix[i:]) {
+			_, digits := fraction(prefix[i+stampLen:])
+			_, zone := zoneAt(prefix[i+stampLen+digits:])
+			i += stampLen + digits + zone - 1
+			continue
+		}
+		start, before := i, prefix[max(i-1, 0)]
+		for i < len(prefix) && !endsField(prefix[i]) {
+			i++
+		}
+		field := prefix[start:i]
+		if len(field) > sessionStart && field[sessionStart] == '.' {
+			if pid, err := strconv.ParseUint(string(field[sessionStart+1:]), 16, 32); err == nil {
+				return uint32(pid)
 			}
 		}
-		if number := decimal(field); number > 0 {
-			return uint32(number)
+		digits := countDigits(field)
+		switch n := decimal(field[:digits]); {
+		case n < 0 || n >= maxPID:
+		case digits < len(field):
+			if field[digits] == '/' && decimal(field[digits+1:]) >= 0 {
+				backend = cmp.Or(backend, n+1)
+			}
+		case before == '(':
+			port = cmp.Or(port, n)
+		case !hasPrefix(prefix[i:], "-1]") && (before != '-' || n >= leastJoined): // neither [%l-1] nor web-1
+			alone = cmp.Or(alone, n)
 		}
 	}
-	return 0
+	return uint32(cmp.Or(backend, port, alone))
+}
+
+func endsField(c byte) bool {
+	return c <= '-' || c >= ':' && c <= '>' || c == '[' || c == ']' || c == '|'
 }

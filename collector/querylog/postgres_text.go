@@ -2,9 +2,11 @@ package querylog
 
 import (
 	"bytes"
+	"cmp"
 	"time"
 
 	"github.com/drover/drover/collector"
+	"github.com/drover/drover/collector/unwrap"
 )
 
 const (
@@ -27,6 +29,8 @@ type openRecord struct {
 	waiting, wantsParams bool
 	// The number and the length of its last piece from syslog.
 	piece, pieceLen int
+	// writer is the pid in its header from syslog.
+	writer uint32
 }
 
 // pgText puts records together from the lines of stderr or syslog.
@@ -39,72 +43,85 @@ type pgText struct {
 	bytes        int
 	// current is the record of the last line that had a prefix, or nil.
 	current *openRecord
-	syslog  syslogReader
+	// settled is true if current was taken as whole, and no line has come since.
+	settled bool
+	// prefixed is true once a line seemed to go on with a statement, behind an unknown prefix.
+	prefixed bool
+	stamps   stampReader
 }
 
-func (t *pgText) take(line []byte, cut bool) {
+func (t *pgText) take(l *unwrap.Line) {
+	line, settled := l.Text, t.settled
+	if t.settled = false; l.Syslog {
+		t.takeSyslog(l)
+		return
+	}
 	if len(line) == 0 {
 		return
 	}
 	if line[0] == '\t' {
-		t.extend(t.current, "\n", line[1:], cut)
-		return
-	}
-	if header, ok := readSyslogHeader(line); ok {
-		t.takeSyslog(&header, cut)
+		if t.extend(t.current, "\n", line[1:], l.Cut); settled {
+			t.pg.out.unparsed(l.Number)
+		}
 		return
 	}
 	prefix, level, message := splitLine(line)
 	switch {
-	case level != noLevel:
-		t.takeMessage(prefix, level, message, nil, cut)
-	case line[0] == ' ': // an editor or a terminal has replaced the tab
-		t.extend(t.current, "\n", line, cut)
+	case level != noLevel && (!hasPrefix(line, journalTab) || t.current == nil):
+		t.takeMessage(prefix, level, message, l)
+	case line[0] == ' ' || l.Follows: // an editor, a terminal or a log service has replaced the tab
+		t.extend(t.current, "\n", bytes.TrimPrefix(line, []byte(journalTab)), l.Cut)
 	default:
+		t.prefixed = t.prefixed || t.current != nil && bytes.IndexByte(line[:min(len(line), maxPrefix)], '\t') > 0
 		t.current = nil
-		t.pg.out.unparsed(t.pg.out.line)
+		t.pg.out.unparsed(l.Number)
 	}
 }
 
-func (t *pgText) takeSyslog(h *syslogHeader, cut bool) {
-	body := t.syslog.unescape(h.body)
-	indented := len(body) == 0 || body[0] == '\t'
-	prefix, level, message := splitLine(body)
-	if !indented && level != noLevel && (level != levelLog || h.piece <= 1) {
-		t.takeMessage(prefix, level, message, h, cut)
-	} else if r := t.waitingOf(h.pid); r != nil && (indented || h.piece != 0) {
-		if h.piece > 1 && h.piece != r.piece+1 { // syslog has lost a piece
+func (t *pgText) takeSyslog(l *unwrap.Line) {
+	body, indented := cutPrefix(l.Text, "\t")
+	if !indented {
+		body, indented = cutPrefix(l.Text, journalTab)
+	}
+	indented = indented || len(body) == 0
+	r := t.current
+	if r == nil || r.writer != l.PID {
+		r = t.waitingOf(l.PID)
+	}
+	if prefix, level, message := splitLine(body); !indented && level != noLevel && (level != levelLog || l.Piece <= 1) {
+		t.takeMessage(prefix, level, message, l)
+	} else if r != nil && (indented || l.Piece != 0 || body[0] == ' ') {
+		if l.Piece > 1 && l.Piece != r.piece+1 { // syslog has lost a piece
 			r.cut, r.field = r.cut || r.field == &r.message, nil
+			t.pg.out.unparsed(l.Number)
 		}
 		separator := ""
-		if indented || r.pieceLen < shortPiece && body[0] != ' ' {
-			separator, body = "\n", bytes.TrimPrefix(body, []byte("\t"))
+		if indented || l.Piece == 0 || r.pieceLen < shortPiece && body[0] != ' ' {
+			separator = "\n"
 		}
-		t.extend(r, separator, body, cut)
+		t.extend(r, separator, body, l.Cut)
 		t.current = r
 	} else {
 		t.current = nil
-		if h.piece == 1 { // the rest is from other programs, or from records of no interest
-			t.pg.out.unparsed(t.pg.out.line)
+		if l.Piece == 1 || l.Piece == 0 && !indented && body[0] != ' ' { // the rest is from records of no interest
+			t.pg.out.unparsed(l.Number)
 		}
 	}
 	if r := t.current; r != nil {
-		r.piece, r.pieceLen = h.piece, len(body)
+		r.piece, r.pieceLen, r.writer = l.Piece, len(body), l.PID
 	}
 }
 
-func (t *pgText) takeMessage(prefix []byte, level level, message []byte, h *syslogHeader, cut bool) {
+func (t *pgText) takeMessage(prefix []byte, level level, message []byte, l *unwrap.Line) {
 	t.current = nil
-	var pid uint32
-	if h != nil {
-		pid = h.pid
-	}
-	if pid == 0 {
-		pid = findPID(prefix)
+	// Unless the server itself wrote to syslog, the header names whatever passed its stderr on.
+	pid, cut := l.PID, l.Cut
+	if pid == 0 || l.Piece == 0 {
+		pid = cmp.Or(findPID(prefix), pid)
 	}
 	earlier := t.waitingOf(pid)
 	if level == levelDetail && earlier != nil && earlier.wantsParams {
-		earlier.field, earlier.wantsParams, earlier.waiting, t.current = &earlier.detail, false, h != nil, earlier
+		earlier.field, earlier.wantsParams, earlier.waiting, t.current = &earlier.detail, false, l.Syslog, earlier
 		t.extend(earlier, "", message, cut)
 		return
 	}
@@ -119,17 +136,17 @@ func (t *pgText) takeMessage(prefix []byte, level level, message []byte, h *sysl
 		t.release(0, false)
 		return
 	}
-	if next := t.gluedLine(sql); next != nil && h == nil {
+	if next := t.gluedLine(sql); next != nil && !l.Syslog {
 		t.pg.out.unparsed(t.pg.out.line)
 		if prefix, level, message = splitLine(next); level != noLevel && t.gluedLine(message) == nil {
-			t.takeMessage(prefix, level, message, nil, cut)
+			t.takeMessage(prefix, level, message, l)
 		}
 		return
 	}
 	out := t.pg.out
 	at, wholeSeconds := findTime(out.clock, prefix)
-	if h != nil && (at == 0 || wholeSeconds) {
-		at, wholeSeconds = t.syslog.refine(out.clock, h, at)
+	if l.Stamp != nil && (at == 0 || wholeSeconds) {
+		at, wholeSeconds = t.stamps.refine(out.clock, l.Stamp, at)
 	}
 	t.release(at, false)
 	slot := (t.first + t.count) % maxOpen
@@ -140,7 +157,7 @@ func (t *pgText) takeMessage(prefix []byte, level level, message []byte, h *sysl
 		message: r.message[:0], detail: r.detail[:0],
 	}
 	r.field, r.wantsParams = &r.message, event == pgExecute
-	r.waiting = r.wantsParams || h != nil
+	r.waiting = r.wantsParams || l.Syslog
 	if r.failure {
 		r.field = nil
 	}
@@ -219,6 +236,6 @@ func (t *pgText) flush(quiet time.Duration) {
 			return
 		}
 	}
-	t.current = nil
+	t.current, t.settled = nil, t.settled || t.current != nil
 	t.release(0, true)
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/collector"
+	"github.com/drover/drover/collector/unwrap"
 )
 
 const (
@@ -57,12 +58,11 @@ type Options struct {
 
 // Reader is a collector.Reader of the statements in one log, whose format it finds out itself.
 type Reader struct {
-	in  io.Reader
-	out output
+	in    io.Reader
+	lines *unwrap.Unwrapper
+	out   output
 
-	buf []byte
-	// overlong is true while the rest of a line that was cut is passed over.
-	overlong bool
+	unescaped []byte
 	// bareCR is true for a file whose first line has records after its CRs.
 	bareCR bool
 	// strays holds the numbers of the first lines before the first record, and strayCount counts all.
@@ -72,7 +72,13 @@ type Reader struct {
 
 // NewReader returns a reader of the log in r.
 func NewReader(r io.Reader, opts Options) *Reader {
-	return &Reader{in: r, out: output{opts: opts, clock: newClock(opts.Zone)}}
+	reader := &Reader{in: r, out: output{opts: opts, clock: newClock(opts.Zone)}}
+	reader.lines = unwrap.New(unwrap.Options{
+		MaxLine: MaxRecord + len("\r"), Live: opts.Live,
+		IsRecord: func(text []byte) bool { return isRecord(text, !opts.Live) }, Line: reader.take, Stray: reader.stray, Lost: reader.lose,
+	})
+	reader.out.wrapperRemedy = &reader.lines.Remedy
+	return reader
 }
 
 // Run reads until the input ends or ctx is cancelled. It does not interrupt a Read that blocks.
@@ -80,32 +86,34 @@ func (r *Reader) Run(ctx context.Context, sink collector.Sink) error {
 	out := &r.out
 	out.sink, out.batch = sink, collector.NewBatch()
 	out.handOver()
-	lastRead := time.Now()
+	lastRead, buf := time.Now(), make([]byte, readSize)
 	for ctx.Err() == nil {
-		held := len(r.buf)
-		r.buf = slices.Grow(r.buf, readSize)
-		n, err := r.in.Read(r.buf[held : held+readSize])
+		n, err := r.in.Read(buf)
 		if n > 0 {
-			r.buf, lastRead = r.buf[:held+n], time.Now()
-			r.takeLines(held)
+			lastRead = time.Now()
+			r.lines.Take(buf[:n])
 		}
 		switch {
 		case r.bareCR:
 			return errBareCR
-		case out.format == nil && !out.opts.Live && r.strayBytes > maxPreamble:
+		case r.lines.Err != nil:
+			return r.lines.Err
+		case len(out.sources) == 0 && !out.opts.Live && r.strayBytes > maxPreamble:
 			return ErrUnknownFormat
 		case err == nil:
 		case errors.Is(err, io.EOF):
 			return r.finish()
 		case out.opts.Live && errors.Is(err, os.ErrDeadlineExceeded):
-			if quiet := time.Since(lastRead); quiet >= settleTime && len(r.buf) == 0 && out.format != nil {
-				out.format.flush(quiet)
-			}
+			r.settle(time.Since(lastRead))
 		default:
+			if !out.opts.Live {
+				r.lines.Gap()
+			}
 			r.drain()
 			return fmt.Errorf("read the query log after line %d: %w", out.line, err)
 		}
 		if out.opts.Live {
+			r.settleIdle()
 			out.handOver()
 		}
 	}
@@ -113,114 +121,122 @@ func (r *Reader) Run(ctx context.Context, sink collector.Sink) error {
 	return ctx.Err()
 }
 
-// takeLines consumes the whole lines in the buffer, whose first searched bytes hold no line end.
-func (r *Reader) takeLines(searched int) {
-	rest := r.buf
-	for {
-		end := bytes.IndexByte(rest[searched:], '\n')
-		if end < 0 {
-			break
-		}
-		if end += searched; !r.overlong {
-			r.take(rest[:end])
-		}
-		rest, searched, r.overlong = rest[end+1:], 0, false
-	}
-	if len(rest) > MaxRecord+len("\r") && !r.overlong {
-		r.take(rest)
-		r.overlong = true
-	}
-	if r.overlong {
-		rest = nil
-	}
-	if len(rest) < len(r.buf) {
-		r.buf = append(r.buf[:0], rest...)
+// settle finishes the records in hand, if nothing has arrived for long enough.
+func (r *Reader) settle(quiet time.Duration) {
+	if quiet >= settleTime && !r.lines.Pending() {
+		r.out.flush(quiet)
 	}
 }
 
-func (r *Reader) take(line []byte) {
+func (r *Reader) settleIdle() {
+	if r.lines.Wrapped() {
+		r.out.flushIdle()
+	}
+}
+
+func (r *Reader) take(l *unwrap.Line) {
 	out := &r.out
-	out.line++
+	out.line, out.unended = l.Number, l.Unended
+	if l.Text = tidy(l.Text); len(l.Text) > MaxRecord {
+		l.Text, l.Cut = l.Text[:MaxRecord], true
+	}
+	if l.Syslog {
+		l.Text = unescapeSyslog(&r.unescaped, l.Text)
+	}
+	s := out.current
+	if s == nil || s.id != l.Source {
+		first := s == nil
+		if s = out.sourceOf(l); s == nil {
+			return
+		} else if first {
+			r.begin(l)
+		}
+	}
+	s.format.line(l)
+	if s.fresh = true; len(out.sources) > 1 {
+		out.flushOvertaken()
+	}
+}
+
+func tidy(line []byte) []byte {
 	if n := len(line); n > 0 && line[n-1] == '\r' {
 		line = line[:n-1]
-	}
-	// Copy-and-truncate leaves a hole of zeros where the writer does not append.
-	for len(line) > 0 && line[0] == 0 {
-		line = line[1:]
-	}
-	cut := len(line) > MaxRecord
-	if cut {
-		line = line[:MaxRecord]
 	}
 	// Text that is pasted from a page or a chat has these in place of spaces, also in a record's header.
 	if bytes.IndexByte(line, noBreakSpace[1]) >= 0 && bytes.Contains(line, []byte(noBreakSpace)) {
 		line = bytes.ReplaceAll(line, []byte(noBreakSpace), []byte(" "))
 	}
-	if out.format == nil {
-		r.bareCR = r.bareCR || out.line == 1 && !out.opts.Live && hasRecordAfterCR(line)
-		if line = bytes.TrimPrefix(line, []byte("\ufeff")); !r.start(line) {
-			return
-		}
+	return line
+}
+
+// isRecord reports whether only a database would write line. See readCSVHead for resaved.
+func isRecord(line []byte, resaved bool) bool {
+	line = tidy(line)
+	return isPostgres(line, resaved) || new(mysqlLog).isHeader(unescapeSyslog(new([]byte), line))
+}
+
+func (r *Reader) lose(line uint64) {
+	r.out.unparsed(line)
+	for _, s := range r.out.sources {
+		s.format.flush(forever)
 	}
-	out.format.line(line, cut)
+}
+
+func (r *Reader) checkLineEnds(l *unwrap.Line) {
+	r.bareCR = r.bareCR || l.Number == 1 && !r.out.opts.Live && hasRecordAfterCR(l.Text)
 }
 
 func hasRecordAfterCR(line []byte) bool {
 	return slices.ContainsFunc(bytes.SplitN(line, []byte("\r"), maxStrayLines)[1:], func(rest []byte) bool {
-		return StartsRecord(rest) || startsCSV(rest, true)
+		return isRecord(rest, true)
 	})
 }
 
-// start reports whether line tells the format.
-func (r *Reader) start(line []byte) bool {
+// stray notes a line that comes before the first record.
+func (r *Reader) stray(l *unwrap.Line) {
+	if len(r.out.sources) > 0 || len(bytes.TrimSpace(l.Text)) == 0 {
+		return
+	}
+	r.checkLineEnds(l)
+	r.strayCount++
+	r.strayBytes += uint64(len(l.Text))
+	if len(r.strays) < maxStrayLines {
+		r.strays = append(r.strays, l.Number)
+	} else if r.out.opts.Live {
+		r.out.problem = ErrUnknownFormat.Error()
+	}
+}
+
+// begin is called with the first record.
+func (r *Reader) begin(l *unwrap.Line) {
 	out := &r.out
-	if len(bytes.TrimSpace(line)) == 0 {
-		return false
-	}
-	if out.format = recognise(line, out); out.format == nil {
-		r.strayCount++
-		r.strayBytes += uint64(len(line))
-		if len(r.strays) < maxStrayLines {
-			r.strays = append(r.strays, out.line)
-		} else if out.opts.Live {
-			out.problem = ErrUnknownFormat.Error()
-		}
-		return false
-	}
+	r.checkLineEnds(l)
 	out.problem, out.recognised = "", out.clock.now()
-	if !out.opts.Live { // a live log is joined anywhere, also within a record
+	// A live log is joined anywhere, also within a record, and a wrapper has other programs' lines.
+	if !out.opts.Live && r.lines.Plain() {
 		for _, number := range r.strays {
 			out.unparsed(number)
 		}
 		out.batch.Unparsed += r.strayCount - uint64(len(r.strays))
 	}
-	return true
 }
 
 func (r *Reader) finish() error {
 	out := &r.out
-	if len(r.buf) > 0 && out.opts.Live {
-		out.unparsed(out.line + 1)
-	} else if len(r.buf) > 0 {
-		out.unended = true
-		r.take(r.buf)
-	}
-	if r.bareCR {
+	if r.lines.End(); r.bareCR {
 		return errBareCR
 	}
-	if out.format == nil && !out.opts.Live {
+	if len(out.sources) == 0 && !out.opts.Live {
 		if r.strayCount > 0 {
 			return ErrUnknownFormat
 		}
 		out.empty = true
 	}
 	r.drain()
-	return nil
+	return r.lines.Err
 }
 
 func (r *Reader) drain() {
-	if r.out.format != nil {
-		r.out.format.flush(forever)
-	}
+	r.out.flush(forever)
 	r.out.handOver()
 }

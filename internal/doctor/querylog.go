@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -115,7 +116,9 @@ func readTail(ctx context.Context, entry follow.Entry, zone *time.Location) (*lo
 			return nil, err
 		}
 		defer file.Close()
-		content = io.NewSectionReader(file, size-tailSize, tailSize)
+		lines := bufio.NewReader(io.NewSectionReader(file, size-tailSize, tailSize))
+		_, _ = lines.ReadBytes('\n') // a torn line would hide its wrapper; an error comes again
+		content = lines
 	} else {
 		file, err := input.Open(entry.Path)
 		if err != nil {

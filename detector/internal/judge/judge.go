@@ -69,6 +69,7 @@ const (
 	AllReaders                    // the reads that replicas serve
 	CacheItself                   // anything from Redis, as a database's log cannot show the kind
 	RowCounts                     // with only a database's log, how many rows each statement found
+	Connections                   // with only a database's log, which connection ran each statement
 )
 
 // Kind describes a kind of incident to the detector.

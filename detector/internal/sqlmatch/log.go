@@ -78,8 +78,8 @@ type Log struct {
 	// began and latest are the times of the first statement and of the newest.
 	began, latest Time
 	// lag is how late statements have lately come.
-	lag        time.Duration
-	countsRows bool
+	lag                    time.Duration
+	countsRows, namesConns bool
 	// wholeSeconds is true if the latest statement had no finer time.
 	wholeSeconds bool
 	// sampledFor is the number of statements for which it still counts as sampled.
@@ -130,7 +130,7 @@ func (l *Log) Observe(batch *collector.Batch) {
 			q.count(from)
 		}
 		l.wholeSeconds = from.WholeSeconds
-		l.countsRows = l.countsRows || from.Rows >= 0
+		l.countsRows, l.namesConns = l.countsRows || from.Rows >= 0, l.namesConns || from.Conn != 0
 		if !l.isTimely(from.Time, batch.Statements[min(i+1, len(batch.Statements)-1)].Time) {
 			continue
 		}

@@ -36,3 +36,6 @@ func (l *Log) Alone() bool { return l.present && l.model.Sources.OnlyLogs() }
 
 // LacksRowCounts reports whether its statements do not say how many rows they found.
 func (l *Log) LacksRowCounts() bool { return !l.countsRows && l.statements > 0 }
+
+// LacksConnections reports whether statements have come, and none has named its connection.
+func (l *Log) LacksConnections() bool { return !l.namesConns && l.statements > 0 }

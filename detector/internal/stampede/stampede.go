@@ -12,7 +12,7 @@ import (
 )
 
 // Kind names this judge's incidents, and the evidence that it needs.
-var Kind = judge.Kind{Name: report.Stampede, Needs: judge.Fills | judge.EveryMiss}
+var Kind = judge.Kind{Name: report.Stampede, Needs: judge.Fills | judge.EveryMiss | judge.Connections}
 
 const (
 	// Misses alone are weak evidence, so it takes unansweredFactor times the usual number.

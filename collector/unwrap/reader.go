@@ -1,0 +1,115 @@
+package unwrap
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"os"
+)
+
+const (
+	// maxHead is how much is held back before the first record. More is passed on as it is.
+	maxHead = 256 << 10
+	// maxReaderLine is the longest line that a Reader can unwrap.
+	maxReaderLine = 8 << 20
+	// lostLine stands for a line that could not be unwrapped, so that it is counted as unreadable.
+	lostLine = "?\n"
+)
+
+type reader struct {
+	src      io.Reader
+	isRecord func([]byte) bool
+	// u is nil once the input is known to have no wrapper.
+	u         *Unwrapper
+	head, out bytes.Buffer
+	lines     uint64
+	began     bool
+	err       error
+}
+
+// NewReader returns the lines of all the sources in src as one text, with blank lines for the others.
+// Input with no wrapper passes untouched. isRecord must be true of a record's beginning alone.
+func NewReader(src io.Reader, isRecord func(text []byte) bool) io.Reader {
+	r := &reader{src: src, isRecord: isRecord}
+	r.u = New(Options{MaxLine: maxReaderLine, IsRecord: isRecord, Line: r.take, Stray: func(*Line) {}, Lost: r.lose})
+	return r
+}
+
+func (r *reader) take(l *Line) {
+	if l.Cut {
+		r.lose(l.Number)
+	} else if l.depth > 0 {
+		if bytes.HasSuffix(l.Text, []byte("\r")) {
+			r.lines++ // a blank line would break a frame of RESP
+		} else {
+			r.skipTo(l.Number)
+		}
+		r.out.Write(l.Text)
+		r.out.WriteByte('\n')
+	}
+}
+
+func (r *reader) lose(number uint64) {
+	if r.u.Wrapped() {
+		r.skipTo(number)
+		r.out.WriteString(lostLine)
+	}
+}
+
+// skipTo keeps the numbers of lines as they are in the input.
+func (r *reader) skipTo(number uint64) {
+	for r.lines++; r.lines < number && r.out.Len() < maxHead; r.lines++ {
+		r.out.WriteByte('\n')
+	}
+	r.lines = max(r.lines, number)
+}
+
+// Read reads the source at most once, so it may return nothing and no error.
+func (r *reader) Read(p []byte) (int, error) {
+	if r.out.Len() == 0 && r.err == nil {
+		n, err := r.src.Read(p)
+		if !r.began && n > 0 && r.isRecord(p[:n]) {
+			r.u = nil
+		}
+		if r.began = r.began || n > 0; r.u == nil || n == 0 && errors.Is(err, os.ErrDeadlineExceeded) {
+			return n, err
+		}
+		r.unwrap(p[:n], err)
+	}
+	if r.out.Len() == 0 {
+		return 0, r.err
+	}
+	n, _ := r.out.Read(p)
+	if r.u == nil && r.out.Len() == 0 {
+		r.out = bytes.Buffer{}
+	}
+	return n, nil
+}
+
+func (r *reader) unwrap(p []byte, err error) {
+	u := r.u
+	if u.Take(p); errors.Is(err, io.EOF) {
+		u.End()
+	} else if err != nil {
+		u.Gap()
+	}
+	if r.err = err; u.Err != nil {
+		r.err = u.Err
+	}
+	if u.Wrapped() {
+		r.head = bytes.Buffer{}
+		return
+	}
+	r.head.Write(p)
+	head := r.head.Bytes()
+	switch {
+	case u.Plain():
+		r.u, r.out, r.head = nil, r.head, bytes.Buffer{}
+	case err != nil || len(head) > maxReaderLine:
+		r.out, r.head = r.head, bytes.Buffer{}
+	case len(head) > maxHead:
+		whole := r.head.Next(bytes.LastIndexByte(head, '\n') + 1)
+		r.out.Write(whole)
+		r.lines += uint64(bytes.Count(whole, []byte("\n")))
+	}
+}

@@ -40,7 +40,7 @@ func TestVerdicts(t *testing.T) { requireGoal(t, 100) }
 // With so few fills in windows, only the server's count of writes shows the slow scans. The origins under the fast ones are slower
 // than a fill is waited for at first. On the ordinary days, windows catch too few fills to show that the pattern is a cache.
 func TestScansOnABusyServer(t *testing.T) {
-	for name, seeds := range map[string][]uint64{"scan/slow-uuids": {513, 665}, "scan/fast": {1499, 2259}, "scan/on-ordinary-day": {700089, 701457}} {
+	for name, seeds := range map[string][]uint64{"scan/slow-uuids": {513, 665}, "scan/fast": {663, 1499, 2259}, "scan/on-ordinary-day": {700089, 701457}} {
 		for _, seed := range seeds {
 			f := troubledFamilies()[seedOf(t, name)/2]
 			result := f.grade(f.simulate(seed), seed, []View{Sampled})

@@ -37,8 +37,8 @@ func (j *Judge) beginStanding(s *state, p *model.Pattern, learned, settled event
 	if f.absent.Rate() < p.Thresholds.ScanRate || learned.Sub(f.lastHigh) > time.Second || f.since.Add(-time.Second) > from {
 		return false
 	}
-	// A slow origin's first misses look unfilled in windows, until their fills come.
-	if j.Model.Sampling() && f.absent.Age() < p.Thresholds.ScanFor {
+	// A slow origin's first misses look unfilled in windows, until their fills come. A scan that begins then hides that they do.
+	if j.Model.Sampling() && (f.absent.Age() < p.Thresholds.ScanFor || s.fresh.incident != nil || s.lastEnd > from) {
 		return false
 	}
 	if eventtime.Rate(&p.History.Absent, from, settled, step) < p.Thresholds.ScanRate {

@@ -118,7 +118,7 @@ func (m *Model) reviewUse(p *Pattern) {
 		u.named, u.presumed = p.Name, namedOriginless(p.Name)
 	}
 	u.unasked = u.writers.comeUnasked(p, len(m.patterns.flushes) > 0)
-	u.foreign, u.presumed = u.unasked || u.writers.areDelivered(), u.presumed && !u.writers.showCache(p)
+	u.foreign, u.presumed = u.unasked || u.writers.areDelivered(), u.presumed && !u.writers.showCache(p, m.Sources.SeeMisses())
 }
 
 // WrittenUnasked reports whether the keys are seen to be written for other reasons than their misses.

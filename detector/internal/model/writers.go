@@ -67,8 +67,12 @@ func (w *writers) comeUnasked(p *Pattern, flushed bool) bool {
 }
 
 // showCache reports whether the writes are clearly fills that pay off. Where misses are not seen, the reads before each pass for hits.
-func (w *writers) showCache(p *Pattern) bool {
-	return w.fills >= 2*many && 2*w.fills > w.answers && p.usage.hits >= outweighs*uint64(w.fills)
+func (w *writers) showCache(p *Pattern, seesMisses bool) bool {
+	hits := p.usage.hits
+	if !seesMisses {
+		hits /= outweighs
+	}
+	return w.fills >= 2*many && 2*w.fills > w.answers && hits >= uint64(w.fills)
 }
 
 // clientIndex remembers, as far as there is room, who has asked for which pattern's new keys, and what each connection last stored.

@@ -18,6 +18,12 @@ import (
 
 const checkInterval = 2 * time.Second // between looks at the brokers and the topic
 
+// The parts of a client whose health is told apart, beside one for each leader that it reads from.
+const (
+	topicPart = "topic"
+	groupPart = "group"
+)
+
 // cluster is one topic's way to the brokers: kafka-go's Transport, and how that fares.
 type cluster struct {
 	linkHealth
@@ -63,7 +69,7 @@ func (c *cluster) persist(ctx context.Context, part string, try func() error) er
 		if _, final := errors.AsType[finalError](err); final {
 			return err
 		}
-		if err != nil {
+		if err != nil && (delay == 0 || part == topicPart) { // a leader that stays away must not hold up the others
 			c.forget()
 		}
 		if delay == 0 && hungUp(err) { // brokers close expired logins, so once is no trouble
@@ -133,6 +139,10 @@ func (c *cluster) layout(ctx context.Context) (topicLayout, error) {
 
 // check is layout, with proof that a broker answers now.
 func (c *cluster) check(ctx context.Context) (topicLayout, error) {
+	layout, err := c.layout(ctx) // first, since Kafka allows a second ApiVersions only after the login
+	if err != nil {
+		return nil, err
+	}
 	answer, err := c.askAny(ctx, &apiversions.Request{})
 	if err != nil {
 		return nil, err
@@ -142,7 +152,7 @@ func (c *cluster) check(ctx context.Context) (topicLayout, error) {
 			return nil, errOldBroker
 		}
 	}
-	return c.layout(ctx)
+	return layout, nil
 }
 
 // askAny asks a broker picked by chance. Its error names none, so that it reads the same each time.

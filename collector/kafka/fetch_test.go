@@ -47,7 +47,7 @@ func TestReadersWorkWithEachVersionOfFetch(t *testing.T) {
 				offered = kversion.V1_0_0()
 			}
 			offered.SetMaxKeyVersion(kmsg.Fetch.Int16(), version)
-			_, c := wireBroker(t, 2, kfake.MaxVersions(offered))
+			_, c := brokerWithLogin(t, "plain", true, kfake.MaxVersions(offered))
 			if version < oldestFetch {
 				if err := tailWire(t.Context(), c, Handler{}); err == nil || !strings.Contains(err.Error(), "upgrade it") {
 					t.Errorf("got %v", err)

@@ -130,14 +130,33 @@ func TestGroupSkipsToTheNewestAfterRetention(t *testing.T) {
 
 // Not parallel, so that only its own goroutines come and go.
 func TestClientsLeaveNoGoroutine(t *testing.T) {
-	b, c := wireBroker(t, 3)
-	before := goleak.IgnoreCurrent()
-	_, stop := startProducer(t, c, 1<<20)
-	var stopping sync.WaitGroup
-	for _, stop := range []func(){stop, listen(t, c, consumeWire).stop, listen(t, c, tailWire).stop} {
-		stopping.Go(stop)
+	for _, frozen := range []bool{false, true} {
+		b, c := brokerWithLogin(t, "plain", true)
+		before := goleak.IgnoreCurrent()
+		p, stop := startProducer(t, c, 1<<20)
+		stops := []func(){stop, listen(t, c, consumeWire).stop, listen(t, c, tailWire).stop}
+		thaw, dropped := make(chan struct{}), uint64(0)
+		if frozen {
+			stuck := make(chan struct{})
+			b.Cluster.ControlKey(kmsg.Produce.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+				close(stuck)
+				<-thaw // which holds up all of the broker's answers
+				return nil, nil, true
+			})
+			p.Send(numberedRecord("k", 1))
+			<-stuck
+			dropped = 10
+		}
+		var stopping sync.WaitGroup
+		for _, stop := range stops {
+			stopping.Go(stop)
+		}
+		stopping.Wait()
+		if s := p.Status(); s.Dropped != dropped || s.QueuedBytes != 0 {
+			t.Errorf("frozen %t: status %+v", frozen, s)
+		}
+		close(thaw)
+		b.Cluster.Close()
+		goleak.VerifyNone(t, before)
 	}
-	stopping.Wait()
-	b.Cluster.Close()
-	goleak.VerifyNone(t, before)
 }

@@ -12,12 +12,6 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// The parts of a reader whose health is told apart, beside one for each leader's address.
-const (
-	layoutPart = "layout"
-	groupPart  = "group"
-)
-
 var errLayoutChanged = errors.New("the topic's partitions have changed")
 
 // topicReader reads some partitions of a topic, with one fetch at a time for each of their leaders.
@@ -77,7 +71,7 @@ func (h Handler) complete() Handler {
 }
 
 func (r *topicReader) awaitLayout(ctx context.Context) error {
-	return r.persist(ctx, layoutPart, func() (err error) {
+	return r.persist(ctx, topicPart, func() (err error) {
 		r.leaders, err = r.check(ctx)
 		return err
 	})
@@ -87,7 +81,7 @@ func (r *topicReader) awaitLayout(ctx context.Context) error {
 // It returns nil when the number of partitions has changed.
 func (r *topicReader) read(ctx context.Context, partitions []int) error {
 	count := len(r.leaders)
-	err := r.persist(ctx, layoutPart, func() (err error) {
+	err := r.persist(ctx, topicPart, func() (err error) {
 		if r.leaders, err = r.layout(ctx); err != nil || len(r.leaders) != count {
 			return err
 		}
@@ -116,7 +110,7 @@ func (r *topicReader) followAll(ctx context.Context, partitions []int) error {
 	for _, p := range partitions {
 		byLeader[r.leaders.leader(p)] = append(byLeader[r.leaders.leader(p)], p)
 	}
-	r.clear(func(part string) bool { return part != layoutPart && byLeader[part] == nil })
+	r.clear(func(part string) bool { return part != topicPart && byLeader[part] == nil })
 	tasks, ctx := errgroup.WithContext(ctx)
 	for leader, led := range byLeader {
 		tasks.Go(func() error { return r.follow(ctx, leader, led) })
@@ -124,7 +118,7 @@ func (r *topicReader) followAll(ctx context.Context, partitions []int) error {
 	tasks.Go(func() (err error) { // also for a member that has no partition
 		for err == nil {
 			pause(ctx, checkInterval)
-			err = r.persist(ctx, layoutPart, func() error { return r.unchanged(r.check(ctx)) })
+			err = r.persist(ctx, topicPart, func() error { return r.unchanged(r.check(ctx)) })
 		}
 		return err
 	})

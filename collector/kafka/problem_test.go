@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	kafkago "github.com/segmentio/kafka-go"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -51,6 +52,23 @@ func TestEachMechanismWorksOnBothEndsWithAndWithoutTLS(t *testing.T) {
 				}
 			})
 		}
+	}
+}
+
+// The tests of logins prove little unless the broker is as strict as Apache Kafka.
+func TestTheBrokerHangsUpOnASecondApiVersionsBeforeTheLogin(t *testing.T) {
+	t.Parallel()
+	for _, secure := range []bool{false, true} {
+		b, _ := brokerWithLogin(t, "plain", secure)
+		conn, err := (&kafkago.Dialer{TLS: b.TLS()}).DialContext(t.Context(), "tcp", b.Addr())
+		if err != nil {
+			t.Fatal(err)
+		}
+		_, first := conn.ApiVersions()
+		if _, second := conn.ApiVersions(); first != nil || !hungUp(second) {
+			t.Errorf("TLS %t: got %v and then %v", secure, first, second)
+		}
+		conn.Close()
 	}
 }
 

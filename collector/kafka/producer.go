@@ -174,7 +174,7 @@ func (p *Producer) Run(ctx context.Context) error {
 	defer p.writer.Close()
 	defer end()
 
-	err := p.cluster.persist(life, "", func() error { return p.check(life) })
+	err := p.cluster.persist(life, topicPart, func() error { return p.check(life) })
 	for err == nil && (ctx.Err() == nil || !p.idle()) {
 		if p.idle() {
 			select {
@@ -185,7 +185,7 @@ func (p *Producer) Run(ctx context.Context) error {
 			case <-time.After(checkInterval):
 			}
 		}
-		err = p.cluster.persist(life, "", func() error { return p.step(life) })
+		err = p.cluster.persist(life, topicPart, func() error { return p.step(life) })
 	}
 	if life.Err() != nil {
 		err = nil

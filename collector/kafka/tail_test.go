@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -48,6 +49,26 @@ func TestReadersFollowALeaderThatMoves(t *testing.T) {
 		l.expect(t, "moved")
 		soon(t, "the problem to end", func() bool { return l.now().problem == "" })
 	})
+}
+
+func TestALeaderThatKeepsFailingCostsTheOthersNoConnection(t *testing.T) {
+	t.Parallel()
+	b, c := wireBroker(t, 2, kfake.NumBrokers(2))
+	for node := range int32(2) {
+		if err := b.Cluster.MoveTopicPartition(wireTopic, node, node); err != nil {
+			t.Fatal(err)
+		}
+	}
+	l := listen(t, c, tailWire)
+	failures := b.Cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Fetch}, Partitions: []int32{0}, Err: kerr.KafkaStorageError, Count: -1})
+	soon(t, "the first failures", func() bool { return failures.Hits() >= 2 })
+	greetings := b.Cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.ApiVersions}, Observe: true, Count: -1})
+	soon(t, "more failures", func() bool { return failures.Hits() >= 7 })
+	if n := greetings.Hits(); n > 5 { // the look at the topic sends some too
+		t.Errorf("%d requests for versions", n)
+	}
+	writeTo(t, b, 1, kgo.NoCompression(), "beside")
+	l.expect(t, "beside")
 }
 
 func TestClientsOutlastTheOnlyBrokerThatTheyWereGiven(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/collector/querylog"
+	"github.com/drover/drover/collector/unwrap"
 )
 
 // Options are the --query-log flags.
@@ -50,8 +51,8 @@ func Name(pattern string) string {
 
 // IsLog reports whether sample is part of a database's log.
 func IsLog(sample []byte) bool {
-	return len(bytes.TrimSpace(sample)) > 0 &&
-		querylog.NewReader(bytes.NewReader(sample), querylog.Options{}).Run(context.Background(), collector.Discard) == nil
+	err := querylog.NewReader(bytes.NewReader(sample), querylog.Options{}).Run(context.Background(), collector.Discard)
+	return len(bytes.TrimSpace(sample)) > 0 && (err == nil || errors.Is(err, unwrap.ErrServersInTurn))
 }
 
 func explain(err error) error {

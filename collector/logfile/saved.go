@@ -76,7 +76,7 @@ func (f *logFile) open(ctx context.Context, o Options) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		options := o.ReaderOptions(f.log.name)
-		options.OnUnparsed = func(line uint64) { f.firstUnparsed = line }
+		options.OnUnparsed = func(line uint64) { f.firstUnparsed = min(cmp.Or(f.firstUnparsed, line), line) }
 		err = querylog.NewReader(content, options).Run(ctx, func(b *collector.Batch) *collector.Batch {
 			if ctx.Err() == nil && !yield(b) {
 				cancel()
@@ -142,7 +142,7 @@ func findLogs(ctx context.Context, o Options, logger *slog.Logger) ([]*savedLog,
 			_, err := os.Stat(pattern)
 			return nil, fmt.Errorf("%w; check the path", cmp.Or(err, os.ErrNotExist))
 		}
-		skipped := 0
+		var skipped []error
 		for _, e := range entries {
 			if slices.ContainsFunc(seen, func(other follow.Entry) bool { return os.SameFile(e.Info, other.Info) }) {
 				continue
@@ -150,15 +150,15 @@ func findLogs(ctx context.Context, o Options, logger *slog.Logger) ([]*savedLog,
 			f := &logFile{log: log, path: e.Path, name: follow.NameOf(e.Path)}
 			if f.start, err = firstStatement(ctx, o, *f); isSet && errors.Is(err, querylog.ErrUnknownFormat) {
 				logger.Info("a file is no query log, and was skipped", "file", e.Path)
-				skipped++
+				skipped = append(skipped, err)
 				continue
 			} else if err != nil && !errors.Is(err, input.ErrTruncated) {
 				return nil, err
 			}
 			seen, log.files, all = append(seen, e), append(log.files, f), append(all, f)
 		}
-		if skipped == len(entries) {
-			return nil, fmt.Errorf("%s: %w", pattern, querylog.ErrUnknownFormat)
+		if len(skipped) == len(entries) {
+			return nil, fmt.Errorf("%s holds no query log: %w", pattern, skipped[0])
 		}
 	}
 	for _, f := range all {

@@ -3,6 +3,7 @@ package monitor
 import (
 	"bytes"
 	"slices"
+	"time"
 )
 
 const byteOrderMark = "\xef\xbb\xbf"
@@ -77,4 +78,12 @@ func startsTraffic(s []byte) bool {
 		return ok
 	}
 	return slices.ContainsFunc([]string{"+OK\r", "*3\r", "*4\r", ">3\r", ">4\r"}, func(start string) bool { return bytes.HasPrefix(s, []byte(start)) })
+}
+
+// timeOfLine returns the Unix time of a MONITOR line, and zero for any other.
+func timeOfLine(s []byte) time.Duration {
+	if at, _, ok := new(lineClock).readAny(bytes.TrimPrefix(s, []byte("+"))); ok {
+		return time.Duration(at)
+	}
+	return 0
 }

@@ -82,7 +82,7 @@ type Reader struct {
 // NewReader returns a Reader of r. The lines of a recording may be in any wrapper that unwrap knows.
 func NewReader(r io.Reader, o Options) *Reader {
 	if !o.Live {
-		r = unwrap.NewReader(r, startsTraffic)
+		r = unwrap.NewReader(r, startsTraffic, timeOfLine)
 	}
 	return &Reader{
 		opts:       o,

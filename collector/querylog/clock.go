@@ -23,6 +23,8 @@ type clock struct {
 	lastStamp  [stampLen]byte
 	lastZone   []byte
 	lastSecond collector.Time
+	// written is when the last record that had a time was written, in whole seconds or finer.
+	written collector.Time
 }
 
 func newClock(zone *time.Location) *clock {
@@ -44,6 +46,7 @@ func (c *clock) parse(b []byte) (t collector.Time, wholeSeconds bool, n int) {
 		}
 		c.lastStamp, c.lastZone, c.lastSecond = stamp, append(c.lastZone[:0], zone...), second
 	}
+	c.written = c.lastSecond
 	return c.lastSecond.Add(nanos), digits == 0, stampLen + digits + zoneLen
 }
 

@@ -20,6 +20,8 @@ type format interface {
 	// flush finishes the record in hand, if it can be whole. Nothing has arrived for quiet, which is
 	// at least settleTime, and is forever at the end of the input.
 	flush(quiet time.Duration)
+	// count returns how many statements it has read.
+	count() uint64
 	// remedy says what the log has lacked so far and which setting mends that, or nothing.
 	remedy() string
 }

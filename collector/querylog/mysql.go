@@ -37,7 +37,8 @@ type mysqlLog struct {
 	// number is that of the line in hand, which lags behind out.line while lines are read again.
 	number uint64
 	// skipping is true within lines that belong to no record, and have been counted as one.
-	skipping bool
+	skipping   bool
+	executions uint64
 }
 
 // mysqlRecord is the record whose SQL is being read.
@@ -224,6 +225,8 @@ func (m *mysqlLog) flush(quiet time.Duration) {
 	m.releaseUntimed()
 }
 
+func (m *mysqlLog) count() uint64 { return m.executions }
+
 func (m *mysqlLog) remedy() string {
 	switch {
 	case m.out.statements == 0 && len(m.clock.untimed) == 0:
@@ -269,6 +272,12 @@ func (r *mysqlRecord) terminated() bool {
 
 func isMySQLBanner(text []byte) bool {
 	return bytes.HasSuffix(bytes.TrimRight(text, " "), []byte("started with:")) && bytes.Contains(text, []byte(", Version: "))
+}
+
+// startsWithProgram reports whether a banner has nothing before the server's path, which may hold spaces.
+func startsWithProgram(banner []byte) bool {
+	first := banner[:bytes.IndexAny(banner, " \t")]
+	return hasPrefix(first, "/") || bytes.HasSuffix(first, []byte(",")) && hasPrefix(banner[len(first):], " Version: ") || bytes.Contains(first, []byte(`:\`))
 }
 
 func isMySQLBannerRest(text []byte) bool {

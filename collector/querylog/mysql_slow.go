@@ -129,7 +129,7 @@ func (m *mysqlLog) timeSlow(t collector.Time, wholeSeconds bool) {
 	if !m.slow.mariaDB {
 		t = t.Add(-f.duration)
 	}
-	f.start, f.wholeSeconds, m.slow.timed = t, wholeSeconds, true
+	f.start, f.wholeSeconds, m.slow.timed, m.out.clock.written = t, wholeSeconds, true, t.Add(f.duration)
 }
 
 // takePrelude reads the "use db;" and "SET timestamp=1;" that the server puts before the SQL.

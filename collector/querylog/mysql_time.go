@@ -82,7 +82,7 @@ func (m *mysqlLog) setTime(stamp []byte) bool {
 }
 
 func (m *mysqlLog) setInstant(t collector.Time, wholeSeconds bool) {
-	m.clock.last, m.clock.wholeSeconds = t, wholeSeconds
+	m.clock.last, m.clock.wholeSeconds, m.out.clock.written = t, wholeSeconds, t
 	if len(m.clock.untimed) > 0 {
 		m.releaseUntimed()
 	}
@@ -125,6 +125,7 @@ func (m *mysqlLog) emit(fp fingerprint.Result, facts mysqlFacts, cut bool) {
 }
 
 func (m *mysqlLog) add(fp fingerprint.Result, f mysqlFacts) {
+	m.executions++
 	s := m.out.add(fp)
 	s.Time, s.WholeSeconds, s.Duration, s.Conn = f.start, f.wholeSeconds, f.duration, m.salt.conn(uint32(max(f.thread, 0)))
 	if f.rows >= 0 && !f.failed && m.slow.rowsTell(fp.Query) {

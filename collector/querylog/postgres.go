@@ -84,6 +84,8 @@ func (p *postgres) flush(quiet time.Duration) {
 	p.text.flush(quiet)
 }
 
+func (p *postgres) count() uint64 { return p.executions }
+
 func (p *postgres) remedy() string {
 	if p.out.statements == 0 && p.queue.empty() && p.text.count == 0 {
 		return "The log holds no statements: set log_min_duration_statement = 0 or log_statement = 'all' in PostgreSQL, and reload it."

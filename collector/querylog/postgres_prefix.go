@@ -119,7 +119,8 @@ func findTime(c *clock, prefix []byte) (t collector.Time, wholeSeconds bool) {
 		if i += n; i >= epochDigits && countDigits(prefix[i-epochDigits:]) == epochDigits && countDigits(prefix[i+1:]) == 3 {
 			part, _ := fraction(prefix[i:])
 			if seconds := decimal(prefix[i-epochDigits : i]); seconds < 1<<32 {
-				return collector.Time(seconds * 1e9).Add(part), false
+				c.written = collector.Time(seconds * 1e9)
+				return c.written.Add(part), false
 			}
 		}
 	}

@@ -36,10 +36,14 @@ const (
 )
 
 // ErrUnknownFormat is returned for input that is no known log.
-var ErrUnknownFormat = errors.New("not a known query log: give a PostgreSQL log (stderr, syslog, csvlog or jsonlog, " +
-	"with lc_messages in English), or a MySQL or MariaDB general or slow log, as plain text or gzip")
+var ErrUnknownFormat = errors.New("not a known query log")
 
-var errBareCR = errors.New(`its lines end in CR alone; convert it with tr '\r' '\n'`)
+var (
+	errOtherFormat = fmt.Errorf("%w: give a PostgreSQL log (stderr, syslog, csvlog or jsonlog, "+
+		"with lc_messages in English), or a MySQL or MariaDB general or slow log, as plain text or gzip", ErrUnknownFormat)
+	errPrefixed = fmt.Errorf("%w: %w", ErrUnknownFormat, unwrap.ErrUnknownPrefix)
+	errBareCR   = errors.New(`its lines end in CR alone; convert it with tr '\r' '\n'`)
+)
 
 // Options says how to read a log.
 type Options struct {
@@ -99,7 +103,7 @@ func (r *Reader) Run(ctx context.Context, sink collector.Sink) error {
 		case r.lines.Err != nil:
 			return r.lines.Err
 		case len(out.sources) == 0 && !out.opts.Live && r.strayBytes > maxPreamble:
-			return ErrUnknownFormat
+			return r.whyUnknown()
 		case err == nil:
 		case errors.Is(err, io.EOF):
 			return r.finish()
@@ -154,7 +158,9 @@ func (r *Reader) take(l *unwrap.Line) {
 	}
 	s.format.line(l)
 	if s.fresh = true; len(out.sources) > 1 {
-		out.flushOvertaken()
+		if out.flushOvertaken(); !out.opts.Live && out.inTurn() {
+			r.lines.Err = unwrap.ErrServersInTurn
+		}
 	}
 }
 
@@ -171,7 +177,9 @@ func tidy(line []byte) []byte {
 
 // isRecord reports whether only a database would write line. See readCSVHead for resaved.
 func isRecord(line []byte, resaved bool) bool {
-	line = tidy(line)
+	if line = tidy(line); isMySQLBanner(line) {
+		return startsWithProgram(line)
+	}
 	return isPostgres(line, resaved) || new(mysqlLog).isHeader(unescapeSyslog(new([]byte), line))
 }
 
@@ -203,8 +211,15 @@ func (r *Reader) stray(l *unwrap.Line) {
 	if len(r.strays) < maxStrayLines {
 		r.strays = append(r.strays, l.Number)
 	} else if r.out.opts.Live {
-		r.out.problem = ErrUnknownFormat.Error()
+		r.out.problem = r.whyUnknown().Error()
 	}
+}
+
+func (r *Reader) whyUnknown() error {
+	if r.lines.Prefixed {
+		return errPrefixed
+	}
+	return errOtherFormat
 }
 
 // begin is called with the first record.
@@ -228,7 +243,7 @@ func (r *Reader) finish() error {
 	}
 	if len(out.sources) == 0 && !out.opts.Live {
 		if r.strayCount > 0 {
-			return ErrUnknownFormat
+			return r.whyUnknown()
 		}
 		out.empty = true
 	}

@@ -14,7 +14,10 @@ const (
 	maxSources = 32
 	// overtakenLines is how many lines of others must pass, as well as openTime, before a record is taken as whole.
 	overtakenLines = 32
-	saltStep       = 0x9e3779b1
+	// maxLate statements in a row may lag behind another source by more than maxLateness, which allows for whole seconds.
+	maxLate     = 8
+	maxLateness = 2 * time.Second
+	saltStep    = 0x9e3779b1
 )
 
 // source is one of the databases whose lines are interleaved in an input.
@@ -26,6 +29,8 @@ type source struct {
 	second collector.Time
 	heard  time.Time
 	fresh  bool
+	// timely is its count of statements when it was last abreast of the others.
+	timely uint64
 }
 
 // salt keeps the connections of one server apart from those of another.
@@ -57,7 +62,7 @@ func (o *output) sourceOf(l *unwrap.Line) *source {
 		o.sources = slices.DeleteFunc(o.sources, func(s *source) bool { return s == stalest })
 	}
 	if o.met++; o.current != nil {
-		o.current.second = o.clock.lastSecond
+		o.current.second = o.clock.written
 	}
 	o.current = &source{id: l.Source, format: f}
 	o.sources = append(o.sources, o.current)
@@ -76,12 +81,21 @@ func (o *output) flush(quiet time.Duration) {
 // flushOvertaken finishes the records of sources that the others have left behind, so that they do not come late.
 func (o *output) flushOvertaken() {
 	o.turns++
-	o.current.turn, o.current.second = o.turns, o.clock.lastSecond
+	o.current.turn, o.current.second = o.turns, o.clock.written
 	for _, s := range o.sources {
-		if o.turns-s.turn >= overtakenLines && o.clock.lastSecond.Sub(s.second) > openTime {
+		if o.turns-s.turn >= overtakenLines && o.clock.written.Sub(s.second) > openTime {
 			s.format.flush(openTime)
 		}
 	}
+}
+
+// inTurn reports whether the current source has run on far behind another, as when kubectl prints one pod after another.
+func (o *output) inTurn() bool {
+	c := o.current
+	if !slices.ContainsFunc(o.sources, func(s *source) bool { return s.second.Sub(c.second) > maxLateness && s.format.count() > 0 }) {
+		c.timely = c.format.count()
+	}
+	return c.format.count()-c.timely > maxLate
 }
 
 // flushIdle finishes the records of live sources that are quiet while other programs keep the input busy.

@@ -13,8 +13,9 @@ import (
 // NoOffset is the Offset of an Entry that gives none.
 const NoOffset = -1
 
-// azureLevel ends the log_line_prefix that Azure may leave in a message.
-var azureLevel = regexp.MustCompile(`^(?:[^a-z\n].{0,255}?)??(LOG|DETAIL|ERROR|STATEMENT|CONTEXT|HINT|WARNING|FATAL):  `)
+// azurePrefix is the log_line_prefix and the level that Azure may leave in a message. The server's own
+// messages begin with a word in small letters, and quote what they cite.
+var azurePrefix = regexp.MustCompile(`^((?:(?:[^a-z'\n]|\w+[=@])[^'\n]{0,255}?)??)(LOG|DETAIL|ERROR|STATEMENT|CONTEXT|HINT|WARNING|FATAL):  `)
 
 // Entry is the part of a log that one JSON object holds.
 type Entry struct {
@@ -37,11 +38,13 @@ type fields struct {
 	Entry
 	text, message          gjson.Result
 	container, stream      string
-	keys                   int
 	partial, partialAtSize bool
+	// asDocker is true while the keys are Docker's own, in its order.
+	asDocker bool
 	// Of a record that has been parsed, by the server or after it:
 	severity, detail, time, otherTime, pid, sql, seconds, rows string
-	inner                                                      string
+	prefix, inner                                              string
+	fromAzure                                                  bool
 	// Of the journal:
 	journalTime int64
 }
@@ -97,8 +100,9 @@ func readEntry(object string) Entry {
 }
 
 func (f *fields) read(object string) {
+	f.asDocker = strings.HasPrefix(object, `{"log":`)
 	gjson.Parse(object).ForEach(func(key, value gjson.Result) bool {
-		f.keys++
+		f.asDocker = f.asDocker && (key.Str == "log" || key.Str == "stream" || key.Str == "attrs" || key.Str == "time")
 		f.readPlace(key.Str, value)
 		switch key.Str {
 		case "log", "textPayload", "MESSAGE":
@@ -113,12 +117,16 @@ func (f *fields) read(object string) {
 			f.partialAtSize = value.Str == "P"
 		case "_partial", "CONTAINER_PARTIAL_MESSAGE":
 			f.partial = value.Bool()
+		case "partial_last": // Docker's fluentd driver
+			f.partial = !value.Bool()
 		case "json", "record", "log_processed", "jsonPayload", "properties":
 			f.inner = value.Raw
 		case "logName", "category":
 			f.exported = key.Str
 		case "error_severity", "errorLevel":
-			f.severity = value.Str
+			f.severity, f.fromAzure = value.Str, key.Str == "errorLevel"
+		case "prefix":
+			f.prefix = value.Str
 		case "detail":
 			f.detail = value.Str
 		case "timestamp", "log_time", "start_time", "event_time":
@@ -168,9 +176,7 @@ func (f *fields) readPlace(key string, value gjson.Result) {
 		}
 	case "container_id", "CONTAINER_ID":
 		f.container += value.Str
-	case "stream", "logStreamName":
-		f.stream = value.Str
-	case "SYSLOG_IDENTIFIER":
+	case "stream", "logStreamName", "SYSLOG_IDENTIFIER":
 		f.stream = value.Str
 	}
 }
@@ -201,29 +207,36 @@ func (f *fields) lines(value gjson.Result) string {
 
 // goesOn reports whether text of that length, which has no line end, is only a part of a line.
 func (f *fields) goesOn(length int) bool {
-	const dockerKeys = 3 // log, stream and time
 	if f.partialAtSize {
 		return length == dockerPart || length == dockerPart/2
 	}
 	fromDocker := f.text.Exists() && strings.HasPrefix(f.stream, "std")
-	return f.partial || fromDocker && (length >= dockerPart && length < 2*dockerPart && length%dockerPart < maxPrefix || f.keys == dockerKeys && f.otherTime != "")
+	return f.partial || fromDocker && (length >= dockerPart && length < dockerPart+maxPrefix || f.asDocker && f.otherTime != "")
 }
 
 // postgresRecord writes a parsed record as stderr has it.
 func (f *fields) postgresRecord() string {
 	message := f.message.Str
-	if match := azureLevel.FindStringSubmatch(message); match != nil {
-		f.severity, message = match[1], message[len(match[0]):]
+	if match := f.matchAzurePrefix(); match != nil {
+		f.prefix, f.severity, message = match[1], match[2], message[len(match[0]):]
 		if strings.Count(message, "\n") == strings.Count(message, "\n\t") {
 			message = strings.ReplaceAll(message, "\n\t", "\n")
 		}
 	}
-	prefix := "[" + f.pid + "] " + cmp.Or(f.time, f.otherTime) + " "
+	// The server's own prefix comes before the envelope's time, which may be that of its delivery.
+	prefix := "pid=" + f.pid + " " + f.prefix + " " + cmp.Or(f.time, f.otherTime) + " "
 	text := prefix + f.severity + ":  " + strings.ReplaceAll(message, "\n", "\n\t") + "\n"
 	if f.detail != "" {
 		text += prefix + "DETAIL:  " + strings.ReplaceAll(f.detail, "\n", "\n\t") + "\n"
 	}
 	return text
+}
+
+func (f *fields) matchAzurePrefix() []string {
+	if !f.fromAzure || f.prefix != "" {
+		return nil
+	}
+	return azurePrefix.FindStringSubmatch(f.message.Str)
 }
 
 // mysqlRecord writes one of Azure's records as the slow log has it or, with no duration, the general log.

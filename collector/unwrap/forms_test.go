@@ -61,6 +61,12 @@ func dockerObject(s string) string {
 	return `{"log":` + quoted(s) + `,"stream":"stderr","time":"` + nanoStamp + `"}`
 }
 
+func fluentdPart(last string) func(string) string {
+	return func(s string) string {
+		return `{"source":"stderr","log":` + quoted(s) + `,"partial_message":"true","partial_last":"` + last + `"}`
+	}
+}
+
 // asExport gives each line an entry of Cloud Logging.
 func asExport(name string, lines []string) (entries []string) {
 	for i, line := range lines {
@@ -88,21 +94,23 @@ func listed(open, end, indent string) form {
 
 // named are the forms that tell programs apart.
 var named = map[string]form{
-	"compose":             prefixed("NAME-1  | "),
-	"compose in colour":   prefixed("\x1b[36mNAME-1  | \x1b[0m"),
-	"old compose":         prefixed("\x1b[33;1mNAME_1     |\x1b[0m "),
-	"compose -t":          prefixed("NAME-1  | " + nanoStamp + " "),
-	"compose through ts":  prefixed("Feb  3 04:05:06 NAME-1  | "),
-	"kubectl":             prefixed("[pod/NAME-0/main] " + nanoStamp + " "),
-	"journalctl":          prefixed("Feb 03 04:05:06 host NAME[812]: "),
-	"short-iso":           prefixed("2001-02-03T04:05:06+0000 host NAME[812]: "),
-	"short-precise":       prefixed("Feb 03 04:05:06.123456 10.0.0.1 NAME[812]: "),
-	"short-full":          prefixed("Sat 2001-02-03 04:05:06 UTC host NAME[812]: "),
-	"RFC 5424":            prefixed("<134>1 " + nanoStamp + " host NAME 812 - - "),
-	"journalctl -o json":  inJSON(`{"__REALTIME_TIMESTAMP":"981173106123456","_PID":"812","SYSLOG_IDENTIFIER":"NAME","MESSAGE":%s}`),
-	"Cloud SQL":           asExport,
-	"shipper around CRI":  nested(asCRI, inJSON(`{"host":"NAME","message":%s}`)),
-	"joined by FluentBit": inJSON(`{"stream":"stderr","_p":"P","log":%s,"kubernetes":{"pod_name":"NAME"}}`),
+	"compose":              prefixed("NAME-1  | "),
+	"compose in colour":    prefixed("\x1b[36mNAME-1  | \x1b[0m"),
+	"old compose":          prefixed("\x1b[33;1mNAME_1     |\x1b[0m "),
+	"compose, digit first": prefixed("3NAME-1  | "),
+	"short-monotonic":      prefixed("[  812.123456] host NAME[812]: "),
+	"compose -t":           prefixed("NAME-1  | " + nanoStamp + " "),
+	"compose through ts":   prefixed("Feb  3 04:05:06 NAME-1  | "),
+	"kubectl":              prefixed("[pod/NAME-0/main] " + nanoStamp + " "),
+	"journalctl":           prefixed("Feb 03 04:05:06 host NAME[812]: "),
+	"short-iso":            prefixed("2001-02-03T04:05:06+0000 host NAME[812]: "),
+	"short-precise":        prefixed("Feb 03 04:05:06.123456 10.0.0.1 NAME[812]: "),
+	"short-full":           prefixed("Sat 2001-02-03 04:05:06 UTC host NAME[812]: "),
+	"RFC 5424":             prefixed("<134>1 " + nanoStamp + " host NAME 812 - - "),
+	"journalctl -o json":   inJSON(`{"__REALTIME_TIMESTAMP":"981173106123456","_PID":"812","SYSLOG_IDENTIFIER":"NAME","MESSAGE":%s}`),
+	"Cloud SQL":            asExport,
+	"shipper around CRI":   nested(asCRI, inJSON(`{"host":"NAME","message":%s}`)),
+	"joined by FluentBit":  inJSON(`{"stream":"stderr","_p":"P","log":%s,"kubernetes":{"pod_name":"NAME"}}`),
 }
 
 var unnamed = map[string]form{
@@ -112,6 +120,12 @@ var unnamed = map[string]form{
 	"ts -s":               prefixed("00:00:01 "),
 	"ts in brackets":      prefixed("[2001-02-03 04:05:06] "),
 	"ts %F %.T":           prefixed("2001-02-03 04:05:06.123456 "),
+	"ts in German":        prefixed("Okt 03 04:05:06 "),
+	"ts in Korean":        prefixed(" 2월 03 04:05:06 "),
+	"ts %c":               prefixed("Sat 03 Feb 2001 04:05:06 AM UTC "),
+	"ts %H:%M":            prefixed("04:05 "),
+	"fluentd driver":      inParts(fluentdPart("false"), fluentdPart("true")),
+	"trimmed json-file":   inJSON(`{"time":"` + nanoStamp + `","stream":"stderr","log":%s}`),
 	"date":                prefixed("Sat Feb  3 04:05:06 UTC 2001 "),
 	"docker logs -t":      prefixed(nanoStamp + " "),
 	"CRI":                 asCRI,

@@ -16,13 +16,17 @@ const (
 var (
 	// postgresTime is %m or %t of log_line_prefix up to the zone's first character, or %n.
 	postgresTime = regexp.MustCompile(`^[^A-Z]*\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(\.\d+)? [A-Z+-]$|^\[?\d{10}\.\d{3}(\D|$)`)
-	// afterClock is a zone, a year or a separator.
-	afterClock = regexp.MustCompile(`^(([A-Z]{3,5}|[+-]\d\d:?\d\d|20\d\d)]?:?|[|-])$`)
+	// stampedPostgres is a time with a zone before %m. Nothing is lost by cutting that, even if it is the server's own.
+	stampedPostgres = regexp.MustCompile(`^\[?\d{4}-\d\d-\d\d [\d:.]+ \S+ \d{4}-\d\d-\d\d [\d:]{8}\.\d`)
+	// rareStamp has a month in any language, as ts and journalctl print it, or no seconds, or no colons, or counts from boot.
+	rareStamp = regexp.MustCompile(`^(( \d)?[\pL\pM\d]{1,9}\.? +\d\d? \d\d:\d\d:\d\d(\.\d+)?|\d\d:\d\d|20\d{6}[-_T]\d{6}|\[ +\d+\.\d{6}])( |\r?$)`)
+	// afterClock is AM or PM, a zone, a year or a separator, but not PostgreSQL's "LOG:  ".
+	afterClock = regexp.MustCompile(`^([AP]M|[A-Z]{3,5}|[+-]\d\d:?\d\d|20\d\d|[|-])]?( |: [^ ])`)
 )
 
 func startsLikePostgres(text []byte) bool {
 	l := Line{Text: text}
-	return cutStamp(&l, new(int), false) && postgresTime.Match(text[:min(len(text), len(l.Stamp)+len(" U"))])
+	return cutStamp(&l, new(int), false) && postgresTime.Match(text[:min(len(text), len(l.Stamp)+len(" U"))]) && !stampedPostgres.Match(text)
 }
 
 // cutLabel cuts Compose's "db-1  | " and kubectl's "[pod/db-0/postgres] ".
@@ -33,10 +37,13 @@ func cutLabel(text []byte) (name, rest []byte, ok bool) {
 		return name, rest, true
 	}
 	n := 0
-	for n < len(text) && (isLetter(text[n]) || n > 0 && (isDigit(text[n]) || strings.IndexByte("_.-@", text[n]) >= 0)) {
+	for n < len(text) && (isLetter(text[n]) || isDigit(text[n]) || n > 0 && strings.IndexByte("_.-@", text[n]) >= 0) {
 		n++
 	}
 	if rest, ok = cutPrefix(bytes.TrimLeft(text[n:], " "), "|"); !ok || n == 0 || text[n] != ' ' {
+		return nil, nil, false
+	}
+	if isDigit(text[0]) && (countDigits(text) == n || bytes.IndexByte(text[:n], '.') >= 0) { // PostgreSQL's %p, %c or %h
 		return nil, nil, false
 	}
 	if rest, _ = cutPrefix(rest, " "); coloured && hasPrefix(rest, "\x1b[0m") {
@@ -69,27 +76,20 @@ func cutRuntime(text []byte) (name, rest []byte, partial, ok bool) {
 	return name, rest, partial, partial || string(tag) == "F"
 }
 
-// cutStamp cuts a count of seconds, or a time of day with any date before it. Of the words after
-// that it cuts as many as it did when it learned them, since later ones may be SQL.
+// cutStamp cuts a time. Of the words after that it cuts as many as it did when it learned them,
+// since later ones may be SQL.
 func cutStamp(l *Line, words *int, learn bool) bool {
-	const dateWords = 4
 	start := skipPriority(l.Text)
-	rest := start
-	for i := 0; ; i++ {
-		var word []byte
-		if word, rest = cutWord(rest); len(word) == 0 || i > dateWords {
+	rest, ok := cutTime(start)
+	if !ok {
+		rare := rareStamp.Find(start[:min(len(start), maxPrefix)])
+		if rest = start[len(rare):]; rare == nil {
 			return false
 		}
-		if numeric, clock := readTimeWord(word); clock || i == 0 && numeric && isSeconds(word) {
-			break
-		} else if name := bytes.Trim(word, "[,"); !numeric && (len(name) != len("Jan") || !strings.Contains(dateNames, string(name))) {
-			return false
-		}
-		rest, _ = cutPrefix(rest, " ") // before a day of one digit
 	}
 	if learn {
 		*words = 0
-		for word, after := cutWord(rest); len(word) <= len("+00:00]:") && afterClock.Match(word); word, after = cutWord(after) {
+		for after := rest; afterClock.Match(after[:min(len(after), maxPrefix)]); _, after = cutWord(after) {
 			*words++
 		}
 	}
@@ -101,6 +101,30 @@ func cutStamp(l *Line, words *int, learn bool) bool {
 		l.Text = withoutRepeats(rest, l.Stamp)
 	}
 	return true
+}
+
+// cutTime cuts a count of seconds, or a time of day with any date before it.
+func cutTime(text []byte) (rest []byte, ok bool) {
+	const dateWords = 4
+	for i := range dateWords + 1 {
+		word, rest := cutWord(text)
+		numeric, clock := readTimeWord(word)
+		if clock || i == 0 && numeric && isSeconds(word) {
+			return rest, true
+		}
+		if !isPartOfDate(bytes.Trim(word, "[,"), numeric) {
+			break
+		}
+		text, _ = cutPrefix(rest, " ") // before a day of one digit
+	}
+	return nil, false
+}
+
+func isPartOfDate(word []byte, numeric bool) bool {
+	if numeric {
+		return len(word) > 0 && len(word) <= len("2006-01-02") && bytes.IndexByte(word, ':') < 0
+	}
+	return len(word) == len("Jan") && strings.Contains(dateNames, string(word))
 }
 
 // withoutRepeats drops the time that "docker logs -t" prints again before each part of a long line.

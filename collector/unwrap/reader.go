@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"time"
 )
 
 const (
@@ -14,11 +15,21 @@ const (
 	maxReaderLine = 8 << 20
 	// lostLine stands for a line that could not be unwrapped, so that it is counted as unreadable.
 	lostLine = "?\n"
+	// maxLateness is how far one server's lines may lag behind another's. With more, loads go uncounted.
+	maxLateness = 500 * time.Millisecond
 )
+
+// ErrServersInTurn says that an input's servers cannot be read as one.
+var ErrServersInTurn = errors.New("it holds the lines of several servers, which are not in the order of their times; " +
+	"save each pod or container to its own file, and give drover all of them")
 
 type reader struct {
 	src      io.Reader
 	isRecord func([]byte) bool
+	timeOf   func([]byte) time.Duration
+	// newest is the time of the last line of leader, the source that is furthest on.
+	newest time.Duration
+	leader uint64
 	// u is nil once the input is known to have no wrapper.
 	u         *Unwrapper
 	head, out bytes.Buffer
@@ -29,8 +40,9 @@ type reader struct {
 
 // NewReader returns the lines of all the sources in src as one text, with blank lines for the others.
 // Input with no wrapper passes untouched. isRecord must be true of a record's beginning alone.
-func NewReader(src io.Reader, isRecord func(text []byte) bool) io.Reader {
-	r := &reader{src: src, isRecord: isRecord}
+// timeOf gives a line's Unix time, or zero.
+func NewReader(src io.Reader, isRecord func(text []byte) bool, timeOf func(text []byte) time.Duration) io.Reader {
+	r := &reader{src: src, isRecord: isRecord, timeOf: timeOf}
 	r.u = New(Options{MaxLine: maxReaderLine, IsRecord: isRecord, Line: r.take, Stray: func(*Line) {}, Lost: r.lose})
 	return r
 }
@@ -39,6 +51,7 @@ func (r *reader) take(l *Line) {
 	if l.Cut {
 		r.lose(l.Number)
 	} else if l.depth > 0 {
+		r.checkOrder(l)
 		if bytes.HasSuffix(l.Text, []byte("\r")) {
 			r.lines++ // a blank line would break a frame of RESP
 		} else {
@@ -46,6 +59,16 @@ func (r *reader) take(l *Line) {
 		}
 		r.out.Write(l.Text)
 		r.out.WriteByte('\n')
+	}
+}
+
+func (r *reader) checkOrder(l *Line) {
+	switch at := r.timeOf(l.Text); {
+	case at == 0:
+	case at >= r.newest || l.Source == r.leader:
+		r.newest, r.leader = at, l.Source
+	case r.newest-at > maxLateness:
+		r.u.Err = ErrServersInTurn
 	}
 }
 
@@ -95,6 +118,8 @@ func (r *reader) unwrap(p []byte, err error) {
 	}
 	if r.err = err; u.Err != nil {
 		r.err = u.Err
+	} else if errors.Is(err, io.EOF) && u.Prefixed && u.root.layer == undecided {
+		r.err = ErrUnknownPrefix
 	}
 	if u.Wrapped() {
 		r.head = bytes.Buffer{}

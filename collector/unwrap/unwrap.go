@@ -5,10 +5,20 @@
 // So text within a statement or a key is never taken for a wrapper.
 package unwrap
 
-import "bytes"
+import (
+	"bytes"
+	"errors"
+)
 
-// keptBuffer is the largest buffer that outlives its line.
-const keptBuffer = 64 << 10
+const (
+	// keptBuffer is the largest buffer that outlives its line.
+	keptBuffer = 64 << 10
+	// searchedLines are looked into for a record behind an unknown prefix.
+	searchedLines = 200
+)
+
+// ErrUnknownPrefix says why no record was found.
+var ErrUnknownPrefix = errors.New("its lines have a prefix that drover does not know; take that off, as with cut -d' ' -f2-")
 
 // Line is a line as its program wrote it, without the LF. It is valid only during a callback.
 type Line struct {
@@ -50,10 +60,12 @@ type Options struct {
 
 // Unwrapper turns the bytes of a log into its lines, in bounded memory.
 type Unwrapper struct {
-	// Err is set once the rest of the input cannot be read.
+	// Err is set, also by a callback, once the rest of the input cannot be read.
 	Err error
 	// Remedy says how to get the lines that the wrapper has left out, if it has.
 	Remedy string
+	// Prefixed is true if a stray line had a record further in.
+	Prefixed bool
 
 	opts    Options
 	root    stream
@@ -142,6 +154,11 @@ func (u *Unwrapper) takeOuter(l Line) outcome {
 }
 
 func (u *Unwrapper) stray(l Line) {
+	if l.Number <= searchedLines && u.root.layer == undecided && len(l.Text) > 0 && l.Text[0] > ' ' && l.Text[0] != '{' {
+		for i, c := range l.Text[:min(len(l.Text), maxPrefix)] {
+			u.Prefixed = u.Prefixed || (c == ' ' || c == '\t') && u.opts.IsRecord(l.Text[i+1:])
+		}
+	}
 	u.line = l
 	u.opts.Stray(&u.line)
 }

@@ -166,6 +166,10 @@ func TestPlatformsOwnForms(t *testing.T) {
 		"CloudWatch":          {pg, {nanoStamp + " " + pg[0], pg[1], nanoStamp + " " + pg[2]}},
 		"Compose's words":     {pg, {"Attaching to db", "db | " + pg[0], "web exited with code 0", "db | " + pg[1], "db | " + pg[2]}},
 		"Azure":               {pg, {azure("2027-01-02 07:00:00 UTC-6b38a1c8.7-LOG:  "+execute, "parameters: $1 = '4'")}},
+		"Azure, prefix only":  {pg, {`{"time":"2027-01-02T07:00:01.7Z","properties":{"errorLevel":"LOG","prefix":"","message":` + quoted("user=u,"+prefix+"LOG:  "+execute) + `,"detail":"parameters: $1 = '4'"}}`}},
+		"Azure, prefix apart": {pg, {`{"time":"2027-01-02T07:00:00.5Z","properties":{"errorLevel":"LOG","prefix":"2027-01-02 07:00:00 UTC-6b38a1c8.7-","message":` + quoted(execute) + `,"detail":"parameters: $1 = '4'"}}`}},
+		"ts with a zone":      {pg, prefixed("2027-01-02 08:00:00 CET ")("", pg)},
+		"ts, no prefix":       {{prefix[:24] + "UTC LOG:  statement: SELECT a", "\tFROM t"}, prefixed("2027-01-02T07:00:00.5Z ")("", []string{"LOG:  statement: SELECT a", "\tFROM t"})},
 		"Azure's records":     {pg, {`{"records": [` + azure(execute, "") + "," + azure("DETAIL:  parameters: $1 = '4'", "") + "]}"}},
 		"Cloud SQL, no tabs":  {pg, asExport("db", []string{prefix + "LOG:  " + execute, pg[2]})},
 		"docker logs -t":      {{long}, {nanoStamp + " " + long[:16384] + nanoStamp + " " + long[16384:]}},
@@ -223,11 +227,56 @@ func TestWhatCannotBeReadIsNamed(t *testing.T) {
 	}
 }
 
+func TestAnUnknownPrefixIsNamed(t *testing.T) {
+	stern := prefixed("db-0 main ")
+	readers := []collector.Reader{monitor.NewReader(joined(stern("", []string{"OK", `1798873362.000001 [0 h:1] "GET" "k"`})), monitor.Options{})}
+	for _, path := range []string{samples[3], samples[4], samples[5], samples[6]} {
+		readers = append(readers, querylog.NewReader(joined(stern("", sample(t, path))), querylog.Options{}))
+	}
+	for i, reader := range readers {
+		if err := reader.Run(t.Context(), collector.Discard); !errors.Is(err, unwrap.ErrUnknownPrefix) {
+			t.Errorf("input %d: %v", i, err)
+		}
+	}
+}
+
+func TestServersOneAfterAnotherAreRefused(t *testing.T) {
+	const (
+		redis   = `17988733%02d.000001 [0 h:1] "GET" "k"`
+		pg      = "2027-01-02 07:00:%02d.000 UTC [7] LOG:  statement: SELECT 1"
+		idle    = `{"timestamp":"2027-01-02 07:00:%02d.000 UTC","pid":7,"error_severity":"LOG","message":"checkpoint starting"}`
+		mariaDB = "270102  7:00:%02d\t     7 Query\tSELECT 1"
+	)
+	pod := func(name, format string, from int) (lines []string) {
+		for second := from; second < from+20; second++ {
+			lines = append(lines, fmt.Sprintf(format, second))
+		}
+		return named["kubectl"](name, lines)
+	}
+	for _, c := range []struct {
+		first, second string
+		from          int
+		want          error
+	}{
+		{redis, redis, 0, unwrap.ErrServersInTurn}, {pg, pg, 0, unwrap.ErrServersInTurn}, {mariaDB, mariaDB, 0, unwrap.ErrServersInTurn},
+		{redis, redis, 19, nil}, {pg, pg, 18, nil}, {pg, idle, 0, nil}, {idle, pg, 0, nil},
+	} {
+		in := joined(append(pod("a", c.first, 0), pod("b", c.second, c.from)...))
+		var reader collector.Reader = querylog.NewReader(in, querylog.Options{Zone: time.UTC})
+		if c.first == redis {
+			reader = monitor.NewReader(in, monitor.Options{})
+		}
+		if err := reader.Run(t.Context(), collector.Discard); !errors.Is(err, c.want) {
+			t.Errorf("%+v: %v", c, err)
+		}
+	}
+}
+
 func TestASlowPipeIsNotHeldUp(t *testing.T) {
 	for _, line := range []string{"record\n", "00:00:01 record\n"} {
 		in := io.MultiReader(strings.NewReader(line), iotest.ErrReader(errors.New("read again")))
 		buf := make([]byte, 100)
-		if n, err := unwrap.NewReader(in, isTestRecord).Read(buf); string(buf[:n]) != "record\n" || err != nil {
+		if n, err := unwrap.NewReader(in, isTestRecord, func([]byte) time.Duration { return 0 }).Read(buf); string(buf[:n]) != "record\n" || err != nil {
 			t.Errorf("%q gives %q, %v", line, buf[:n], err)
 		}
 	}

@@ -5,7 +5,7 @@ cd "$(dirname "$0")/.."
 
 status=0
 # program:version:build tags
-for server in redis-server:8.8:hotkeys valkey-server:9.1:; do
+for server in redis-server:8.8:hotkeys valkey-server:9.1:valkey; do
 	IFS=: read -r program version tags <<<"$server"
 	prefix=$PWD/.tools/$program-$version
 	if [[ ! -x $prefix/bin/$program ]]; then
@@ -18,7 +18,7 @@ for server in redis-server:8.8:hotkeys valkey-server:9.1:; do
 	fi
 	"$prefix/bin/$program" --version
 	export DROVER_TEST_REDIS=$prefix/bin/$program
-	"${GO:-go}" test -race -count=1 -tags "$tags" ./collector/live || status=1
+	"${GO:-go}" test -race -count=1 -tags "$tags" ./collector/command ./collector/live || status=1
 	"${GO:-go}" test -race -count=1 -tags "$tags" -run '^Test(Live|WithoutMonitor)' ./internal/acceptance || status=1
 done
 exit $status

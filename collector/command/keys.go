@@ -19,6 +19,14 @@ func (t *Translator) readThen() {
 	t.add(t.cmd.op, t.args[0])
 }
 
+// compareAndDelete handles DELEX, which looks its key up only if it has a condition.
+func (t *Translator) compareAndDelete() {
+	if len(t.args) > 1 {
+		t.add(collector.OpInspect, t.args[0])
+	}
+	t.add(collector.OpDelete, t.args[0])
+}
+
 func (t *Translator) flush() { t.add(collector.OpFlush, Arg{}) }
 
 // subcommand handles commands such as OBJECT ENCODING key. Their subcommands that take no key

@@ -66,6 +66,7 @@ func replyRules() map[string]Rule {
 		"setex psetex mset hmset":         statusOnly,
 		"del unlink hset hdel incr incrby decr decrby hincrby lpush rpush sadd srem":       integerOnly,
 		"setnx msetnx hsetnx renamenx copy move expire pexpire expireat pexpireat persist": zeroIfRefused,
+		"msetex hsetex delex delifeq": zeroIfRefused,
 		"hexists sismember getbit strlen hstrlen getrange substr lindex zscore zcount xlen xrange xrevrange " +
 			"zrangebyscore zrevrangebyscore zrangebylex zrevrangebylex srandmember hrandfield zrandmember bitcount": hitIfAny,
 	}
@@ -78,6 +79,8 @@ func (t *Translator) EndAwaiting(b *collector.Batch) Rule {
 	switch rule := t.cmd.reply; {
 	case len(b.Events) == first && t.cmd.step == 0:
 		return AnyReply
+	case t.cmd.name == "delex" && len(t.args) == 1: // with no condition it is DEL
+		return integerOnly
 	case rule == rangeOfItems:
 		if len(t.args) >= 3 && string(t.args[1].Text) == "0" && string(t.args[2].Text) == "-1" &&
 			(len(t.args) == 3 || len(t.args) == 4 && t.args[3].is("withscores")) {
@@ -171,7 +174,7 @@ func (r Rule) labelRead(e *collector.Event, reply Reply, keys int) {
 		e.Outcome = outcomeOf(reply.N != -2)
 	case typeName:
 		e.Outcome = outcomeOf(reply.Kind != StatusNone)
-	case hitIfAny:
+	case hitIfAny, zeroIfRefused:
 		if reply.N > 0 || reply.Kind == Other {
 			e.Outcome = collector.Hit
 		}

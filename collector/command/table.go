@@ -136,7 +136,6 @@ func rows() map[string]Command {
 			"json.nummultby json.strappend json.arrappend json.arrinsert json.arrpop json.arrtrim " +
 			"bf.add bf.madd bf.insert cf.add cf.addnx cf.del vadd vrem vsetattr " +
 			"ardel ardelrange arinsert armset arring arseek arset": one(update),
-		"delex delifeq": one(remove),
 		"bitfield xack xackdel xautoclaim xclaim xnack": {emit: t.oneKey, op: update, arity: 1, misses: MissesExtra},
 
 		"mget sdiff sinter sunion pfcount": all(read),
@@ -180,6 +179,8 @@ func rows() map[string]Command {
 
 		"getex":     {emit: t.getAndExpire, arity: 1},
 		"getdel":    {emit: t.readThen, op: remove, arity: 1},
+		"delex":     {emit: t.compareAndDelete, arity: 1, value: 2},
+		"delifeq":   {emit: t.oneKey, op: remove, arity: 2, value: 1},
 		"hgetdel":   {emit: t.readThen, op: update, arity: 1, misses: MissesSilent},
 		"hgetex":    {emit: t.oneKey, op: read, arity: 1, misses: MissesSilent},
 		"persist":   one(collector.OpExpire),

@@ -14,6 +14,9 @@ import (
 	"github.com/drover/drover/collector/command"
 )
 
+// Scripts are counted by their inner commands, and the others do nothing to a key.
+var noEvents = strings.Fields("eval eval_ro evalsha evalsha_ro fcall fcall_ro watch pfdebug clusterscan spublish ssubscribe sunsubscribe")
+
 func translate(args ...string) *collector.Batch {
 	b, t := collector.NewBatch(), command.NewTranslator(nil)
 	t.Time = 1000e9
@@ -55,6 +58,7 @@ func describe(b *collector.Batch) string {
 func TestEvents(t *testing.T) {
 	for line, want := range map[string]string{
 		"GeT k": "read k", "EXISTS a b": "probe a, probe b", "PTTL k": "inspect k", "INCR k": "update k",
+		"DELEX k": "delete k", "DELEX k IFEQ v": "inspect k, delete k", "DELIFEQ k v": "delete k",
 		"SET k abc":                              "set k 3B",
 		"set k null nx ex 60":                    "set k 4B 1m0s nx null",
 		"SET k 1 XX GET PX 1500":                 "set k 1B 1.5s xx old flag",
@@ -211,8 +215,6 @@ func TestKeyPositionsAgreeWithTheServers(t *testing.T) {
 	if len(paths) != 3 {
 		t.Fatalf("found %v", paths)
 	}
-	// Scripts are counted by their inner commands, and the others do nothing to a key.
-	noEvents := strings.Fields("eval eval_ro evalsha evalsha_ro fcall fcall_ro watch pfdebug clusterscan spublish ssubscribe sunsubscribe")
 	// These need a keyword that COMMAND does not describe.
 	byHand := map[string]string{"hsetex": "hsetex key1 FIELDS 1 f v"}
 	for _, path := range paths {

@@ -57,6 +57,9 @@ func (e *Examination) Refuses(command string) bool {
 	})
 }
 
+// clusterDatabases is the setting by which a cluster of Valkey 9 or later has more than one.
+const clusterDatabases = "cluster-databases"
+
 // trial is a harmless use of a command. It has no args if the survey has found the answer.
 type trial struct {
 	command, rule, loss string
@@ -78,7 +81,16 @@ func (c *control) tryPermissions(ctx context.Context, e *Examination) error {
 	if err != nil && !refused(err) {
 		return err
 	}
-	for _, t := range e.trials(c.source.opts, hello) {
+	cluster := cmp.Or(e.Info.Mode, field(hello.items, "mode")) == "cluster"
+	hasDatabases := !cluster
+	if cluster {
+		setting, err := c.ask(ctx, "CONFIG", "GET", clusterDatabases)
+		if err != nil && !refused(err) {
+			return err
+		}
+		hasDatabases = number(field(setting.items, clusterDatabases)) > 1
+	}
+	for _, t := range e.trials(c.source.opts, hello, cluster, hasDatabases) {
 		if !t.needed {
 			continue
 		}
@@ -99,14 +111,13 @@ func (c *control) tryPermissions(ctx context.Context, e *Examination) error {
 	return nil
 }
 
-func (e *Examination) trials(opts Options, hello reply) []trial {
+func (e *Examination) trials(opts Options, hello reply, cluster, hasDatabases bool) []trial {
 	// A selector, in parentheses, gives its keys or channels to one command alone. It is also valid
 	// for a user who has them all, where Redis rejects a further pattern. It dates from Redis 7.
 	subscribe, ttl, lease := "+psubscribe &"+channelPattern, "+pttl ~*", strings.NewReplacer("(", "", ")", "").Replace(leaseACL)
 	if major, _, _ := strings.Cut(field(hello.items, "version"), "."); number(major) >= 7 {
 		subscribe, ttl, lease = "(resetchannels "+subscribe+")", "("+ttl+")", leaseACL
 	}
-	cluster := cmp.Or(e.Info.Mode, field(hello.items, "mode")) == "cluster"
 	unseen := "misses and evictions go unseen"
 	if opts.BesideCapture {
 		unseen = "expiries and evictions go unseen"
@@ -124,7 +135,7 @@ func (e *Examination) trials(opts Options, hello reply) []trial {
 		{"CONFIG GET", "+config|get", "flags and buffer limits cannot be read", true, nil, []string{"CONFIG", "GET", notifySetting}},
 		{"CLIENT LIST", "+client|list", "other monitors are not counted", !opts.NoMonitor, nil, []string{command.Own("CLIENT"), "LIST", "TYPE", "master"}},
 		{"PTTL", ttl, "a key is forecast only once it has been seen written", true, nil, []string{command.OwnPTTL, probeKey()}},
-		{"SELECT", "+select", "TTLs are asked only in database 0", !cluster, nil, []string{command.OwnSelect, "0"}},
+		{"SELECT", "+select", "TTLs are asked only in database 0", hasDatabases, nil, []string{command.OwnSelect, "0"}},
 		{"CLUSTER NODES", "+cluster|nodes", "the cluster's other nodes go unseen", cluster, nil, []string{command.OwnCluster, "NODES"}},
 		{"HOTKEYS", "+hotkeys", "nothing ranks keys in MONITOR's place", opts.HotKeys, nil, []string{"HOTKEYS", "GET"}},
 	}

@@ -43,8 +43,6 @@ func (f *Fleet) Client(keyspace string, db uint32) (redis.UniversalClient, error
 	switch {
 	case len(primaries) == 0:
 		return nil, errNoPrimary
-	case isCluster && db != 0:
-		return nil, errClusterDB
 	case !isCluster && len(primaries) > 1:
 		return nil, errors.New("more than one node claims to be the primary")
 	}
@@ -58,7 +56,7 @@ func (f *Fleet) Client(keyspace string, db uint32) (redis.UniversalClient, error
 	}
 	fresh := client{primaries: primaries}
 	if isCluster {
-		fresh.UniversalClient = clusterClient(s, primaries, f.opts)
+		fresh.UniversalClient = clusterClient(s, primaries, db, f.opts)
 	} else {
 		fresh.UniversalClient = plainClient(f.members[primaries[0]].source, db)
 	}
@@ -97,9 +95,13 @@ func plainClient(source *Source, db uint32) *redis.Client {
 	})
 }
 
-func clusterClient(s *seed, primaries []string, opts Options) *redis.ClusterClient {
+func clusterClient(s *seed, primaries []string, db uint32, opts Options) *redis.ClusterClient {
 	return redis.NewClusterClient(&redis.ClusterOptions{
 		Addrs: slices.Clone(primaries),
+		NewClient: func(node *redis.Options) *redis.Client {
+			node.DB = int(db) // a cluster has several from Valkey 9 on; any other refuses the SELECT
+			return redis.NewClient(node)
+		},
 		Dialer: func(ctx context.Context, _, addr string) (net.Conn, error) {
 			source, err := s.sourceFor(addr, opts)
 			if err != nil {

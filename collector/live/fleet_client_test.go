@@ -76,7 +76,8 @@ func TestTheClientOfAClusterReachesEveryPrimary(t *testing.T) {
 			t.Errorf("%s got no key", n.Addr())
 		}
 	}
-	if _, err := w.Client(nodes[0].Addr(), 1); err == nil {
-		t.Error("database 1 of a cluster should be refused")
+	other, err := w.Client(nodes[0].Addr(), 1)
+	if err != nil || other.Set(t.Context(), "k0", "lost", 0).Err() == nil {
+		t.Errorf("a write to a database that the cluster lacks should be refused: %v", err)
 	}
 }

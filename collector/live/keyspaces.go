@@ -2,7 +2,6 @@ package live
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/redis/go-redis/v9"
@@ -39,10 +38,8 @@ func (k Keyspace) Client(db uint32) (redis.UniversalClient, error) {
 	switch {
 	case k.seed == nil:
 		return nil, errNoPrimary
-	case k.seed.mode == "cluster" && db != 0:
-		return nil, errClusterDB
 	case k.seed.mode == "cluster":
-		return clusterClient(k.seed, k.primaries, k.opts), nil
+		return clusterClient(k.seed, k.primaries, db, k.opts), nil
 	}
 	source, err := k.seed.sourceFor(k.primaries[0], k.opts)
 	if err != nil {
@@ -50,5 +47,3 @@ func (k Keyspace) Client(db uint32) (redis.UniversalClient, error) {
 	}
 	return plainClient(source, db), nil
 }
-
-var errClusterDB = errors.New("on a cluster, only database 0 can be written to")

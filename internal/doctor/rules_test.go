@@ -102,7 +102,7 @@ func TestARuleIsTriedOnceOnACluster(t *testing.T) {
 		node.Client.Set(t.Context(), "product:7", cachedValue, time.Hour) // only its owner takes it
 	}
 	o := tryRules(t, nodes[0].Client.Options().Addr, shopRule(t, "product:{id}", "products"), `{match: "b:{id}", db: 1, spread: {jitter: 1m}}`).
-		wantBroken(t, "b:{id}").want(t, false, "only database 0")
+		wantBroken(t, "b:{id}").want(t, false, "a cluster has only 0")
 	if n := strings.Count(o.flat, "equal the cached value"); n != 1 {
 		t.Errorf("tried %d times", n)
 	}

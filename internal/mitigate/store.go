@@ -257,6 +257,8 @@ func describe(err error) string {
 		return "Redis refused it; grant the ACL that drover doctor prints"
 	case strings.Contains(answer.Error(), "unknown command"):
 		return "Redis lacks a command; mitigation needs version 7 or later, with scripts"
+	case strings.Contains(answer.Error(), "SELECT is not allowed") || strings.Contains(answer.Error(), "DB index is out of range"):
+		return "the server lacks the rule's database; a cluster has only 0, unless Valkey's cluster-databases is set"
 	default:
 		return "Redis answered " + code
 	}

@@ -19,13 +19,14 @@ needs=(
 if [[ $(uname) == Linux ]]; then
 	needs+=(gcc:build-essential) # for the race detector
 	needs+=(systemd-analyze:systemd)
+	needs+=(ip:iproute2 nft:nftables) # for a capture behind NAT, in namespaces of the test's own
 fi
 if [[ ${1:-} == bench ]]; then
 	needs+=(pgbadger:pgbadger pt-query-digest:percona-toolkit)
 fi
 
-# Debian keeps PostgreSQL's programs off PATH. The tests look there too.
-for dir in /usr/lib/postgresql/*/bin; do
+# Debian keeps these programs off a user's PATH. The tests look there too.
+for dir in /usr/sbin /usr/lib/postgresql/*/bin; do
 	PATH+=:$dir
 done
 

@@ -60,6 +60,9 @@ type segment struct {
 	direction             direction
 	seq, ack              uint32
 	syn, fin, rst, hasAck bool
+	// stamp holds the sender's IP identifier and TCP timestamps. via is a hash of where the packet was
+	// seen: its link's header and its hop limit.
+	stamp, via uint64
 	// payload is valid only while the segment is being taken in. cut counts the further bytes that
 	// the packet had, and that the snap length left out.
 	payload []byte

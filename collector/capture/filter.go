@@ -1,11 +1,18 @@
 package capture
 
-import "golang.org/x/net/bpf"
+import (
+	"slices"
+
+	"golang.org/x/net/bpf"
+)
 
 const (
 	// packetOutgoing and hardwareLoopback are Linux's PACKET_OUTGOING and ARPHRD_LOOPBACK.
 	packetOutgoing   = 4
 	hardwareLoopback = 772
+
+	// maxTunnels is enough for a mirror of an overlay network.
+	maxTunnels = 2
 )
 
 // kernelFilter returns the program that lets only the ports' packets into the ring. It is for a socket
@@ -36,13 +43,32 @@ func kernelFilter(ports []uint16) []bpf.Instruction {
 	return append(program, portFilter(ports)...)
 }
 
-// portFilter passes the IP packet at offset X if it is TCP to or from one of ports.
+// portFilter passes the IP packet at offset X if it is TCP to or from one of ports, bare or in VXLAN.
 func portFilter(ports []uint16) []bpf.Instruction {
+	// A filter cannot loop, so each tunnel has its own instructions. TCP jumps past those that remain.
+	unwrap := append(skipIPHeader(), bpf.JumpIf{Cond: bpf.JumpEqual, Val: ipTCP, SkipTrue: 1}, bpf.RetConstant{})
+	for range maxTunnels {
+		inner := append(skipVXLAN(), unwrap...)
+		ifTCP := []bpf.Instruction{bpf.JumpIf{Cond: bpf.JumpEqual, Val: ipTCP, SkipTrue: uint8(len(inner))}}
+		unwrap = slices.Concat(skipIPHeader(), ifTCP, inner)
+	}
+	program := unwrap
+	for _, offset := range []uint32{0, 2} {
+		program = append(program, bpf.LoadIndirect{Off: offset, Size: 2})
+		for _, port := range ports {
+			program = append(program, bpf.JumpIf{Cond: bpf.JumpEqual, Val: uint32(port), SkipFalse: 1}, bpf.RetConstant{Val: maxRecord})
+		}
+	}
+	return append(program, bpf.RetConstant{})
+}
+
+// skipIPHeader moves X past the IP header that it points at, and leaves the next protocol in A.
+func skipIPHeader() []bpf.Instruction {
 	pass, drop := bpf.RetConstant{Val: maxRecord}, bpf.RetConstant{}
-	// Each of these two leaves the size of the IP header in A.
+	// Each of these two leaves the size of the header in A, and the protocol in scratch memory.
 	ipv4 := []bpf.Instruction{
 		bpf.LoadIndirect{Off: 9, Size: 1},
-		bpf.JumpIf{Cond: bpf.JumpEqual, Val: ipTCP, SkipFalse: 2},
+		bpf.StoreScratch{Src: bpf.RegA},
 		bpf.LoadIndirect{Off: 6, Size: 2},
 		bpf.JumpIf{Cond: bpf.JumpBitsSet, Val: 0x1fff, SkipFalse: 1}, // a later fragment
 		drop,
@@ -52,13 +78,13 @@ func portFilter(ports []uint16) []bpf.Instruction {
 	}
 	ipv6 := []bpf.Instruction{
 		bpf.LoadIndirect{Off: 6, Size: 1},
-		bpf.JumpIf{Cond: bpf.JumpEqual, Val: ipTCP, SkipTrue: 10},
+		bpf.StoreScratch{Src: bpf.RegA},
 		bpf.JumpIf{Cond: bpf.JumpEqual, Val: ipHopByHop, SkipTrue: 4},
 		bpf.JumpIf{Cond: bpf.JumpEqual, Val: ipRouting, SkipTrue: 3},
 		bpf.JumpIf{Cond: bpf.JumpEqual, Val: ipFragment, SkipTrue: 2},
 		bpf.JumpIf{Cond: bpf.JumpEqual, Val: ipAuth, SkipTrue: 1},
-		bpf.JumpIf{Cond: bpf.JumpEqual, Val: ipDestination, SkipFalse: 4},
-		// A filter cannot loop, so extension headers that may lead to TCP are left to the decoder.
+		bpf.JumpIf{Cond: bpf.JumpEqual, Val: ipDestination, SkipFalse: 5},
+		// Extension headers that may lead to TCP are left to the decoder.
 		bpf.LoadIndirect{Off: ipv6HeaderSize, Size: 1},
 		bpf.JumpIf{Cond: bpf.JumpEqual, Val: ipUDP, SkipTrue: 2},
 		bpf.JumpIf{Cond: bpf.JumpEqual, Val: ipICMPv6, SkipTrue: 1},
@@ -66,20 +92,29 @@ func portFilter(ports []uint16) []bpf.Instruction {
 		drop,
 		bpf.LoadConstant{Dst: bpf.RegA, Val: ipv6HeaderSize},
 	}
-	program := []bpf.Instruction{
+	ipv4 = append(ipv4, bpf.Jump{Skip: uint32(len(ipv6))})
+	version := []bpf.Instruction{
 		bpf.LoadIndirect{Size: 1},
 		bpf.ALUOpConstant{Op: bpf.ALUOpShiftRight, Val: 4},
-		bpf.JumpIf{Cond: bpf.JumpEqual, Val: 6, SkipTrue: uint8(len(ipv4) + 1)},
+		bpf.JumpIf{Cond: bpf.JumpEqual, Val: 6, SkipTrue: uint8(len(ipv4))},
 	}
-	program = append(program, ipv4...)
-	program = append(program, bpf.Jump{Skip: uint32(len(ipv6))})
-	program = append(program, ipv6...)
-	program = append(program, bpf.ALUOpX{Op: bpf.ALUOpAdd}, bpf.TAX{})
-	for _, offset := range []uint32{0, 2} {
-		program = append(program, bpf.LoadIndirect{Off: offset, Size: 2})
-		for _, port := range ports {
-			program = append(program, bpf.JumpIf{Cond: bpf.JumpEqual, Val: uint32(port), SkipFalse: 1}, pass)
-		}
+	return append(slices.Concat(version, ipv4, ipv6), bpf.ALUOpX{Op: bpf.ALUOpAdd}, bpf.TAX{}, bpf.LoadScratch{Dst: bpf.RegA})
+}
+
+// skipVXLAN moves X from a header of protocol A to the IP packet inside, and drops all but VXLAN.
+func skipVXLAN() []bpf.Instruction {
+	return []bpf.Instruction{
+		bpf.JumpIf{Cond: bpf.JumpEqual, Val: ipUDP, SkipFalse: 3},
+		bpf.LoadIndirect{Off: 2, Size: 2},
+		bpf.JumpIf{Cond: bpf.JumpEqual, Val: vxlanPort, SkipTrue: 2},
+		bpf.JumpIf{Cond: bpf.JumpEqual, Val: linuxVXLANPort, SkipTrue: 1},
+		bpf.RetConstant{},
+		bpf.LoadIndirect{Off: vxlanOverhead - 2, Size: 2},
+		bpf.JumpIf{Cond: bpf.JumpEqual, Val: etherVLAN, SkipFalse: 2},
+		bpf.LoadConstant{Dst: bpf.RegA, Val: vxlanOverhead + vlanTagSize},
+		bpf.Jump{Skip: 1},
+		bpf.LoadConstant{Dst: bpf.RegA, Val: vxlanOverhead},
+		bpf.ALUOpX{Op: bpf.ALUOpAdd},
+		bpf.TAX{},
 	}
-	return append(program, drop)
 }

@@ -28,6 +28,8 @@ type flow struct {
 	key    flowKey
 	sides  [2]side
 	seenAt collector.Time
+	// copyOf reads the segments, if the addresses are those of its connection on the other side of NAT.
+	copyOf *flow
 	// heldBytes counts its segments that wait.
 	heldBytes      int
 	closed, listed bool
@@ -49,8 +51,12 @@ func after(a, b uint32) bool { return int32(a-b) > 0 }
 func far(a, b uint32) bool { return a-b+farSequence > 2*farSequence }
 
 func newFlow(t *tracker, key flowKey) *flow {
-	client := key.client.addrPort().AppendTo(nil)
-	return &flow{key: key, conversation: conversation{t: t, client: client, conn: collector.ConnID(client)}}
+	return &flow{key: key, conversation: newConversation(t, key.client)}
+}
+
+func newConversation(t *tracker, from endpoint) conversation {
+	client := from.addrPort().AppendTo(nil)
+	return conversation{t: t, client: client, conn: collector.ConnID(client)}
 }
 
 func (f *flow) waits() bool { return f.heldBytes > 0 || f.queue != nil }
@@ -111,7 +117,7 @@ func (f *flow) shakeHands(s *segment) {
 // restart takes the addresses for a new connection.
 func (f *flow) restart() {
 	f.close(false)
-	f.conversation = conversation{t: f.t, client: f.client, conn: f.conn}
+	f.conversation = newConversation(f.t, f.key.client)
 	f.sides, f.closed = [2]side{}, false
 }
 

@@ -62,9 +62,14 @@ func (t linkType) unknown() error {
 
 // frame decodes a packet that begins with its link's header.
 func (d *decoder) frame(l link, data []byte, lost int) packetKind {
-	switch {
-	case len(data) < l.size:
+	if len(data) < l.size {
 		return tooShort(lost)
+	}
+	d.segment.via = 0
+	for header := data[:l.size]; len(header) >= 4; header = header[4:] {
+		d.segment.via = bits.RotateLeft64(d.segment.via, 13) + uint64(binary.LittleEndian.Uint32(header))
+	}
+	switch {
 	case l.etherTypeAt >= 0:
 		return d.ether(be16(data[l.etherTypeAt:]), data[l.size:], lost)
 	case l.size > 0 && !isIPFamily(binary.BigEndian.Uint32(data)):

@@ -32,6 +32,14 @@ const (
 	// tcpEssentials is the part of a TCP header that ends with the flags.
 	tcpEssentials = 14
 
+	// tcpTimestamps is where systems put the values of that option, after two bytes of padding.
+	tcpTimestamps = 24
+
+	// VXLAN has a standard port, and an older one that Linux, Flannel and Cilium use.
+	vxlanPort, linuxVXLANPort = 4789, 8472
+	// vxlanOverhead is the size of the UDP, VXLAN and Ethernet headers before the inner packet.
+	vxlanOverhead = 8 + 8 + 14
+
 	tcpFIN = 0x01
 	tcpSYN = 0x02
 	tcpRST = 0x04
@@ -112,17 +120,21 @@ func (d *decoder) ip(data []byte, lost int) packetKind {
 func (d *decoder) ipv4(data []byte, lost int) packetKind {
 	const moreFragments, fragmentOffset = 0x2000, 0x1fff
 	fragment := be16(data[6:])
-	if data[9] != ipTCP || fragment&fragmentOffset != 0 {
+	if data[9] != ipTCP && data[9] != ipUDP || fragment&fragmentOffset != 0 {
 		return packetForeign
 	}
 	header, size := int(data[0]&0xf)*4, int(be16(data[2:]))
 	if header < ipv4HeaderSize {
 		return packetMalformed
 	}
+	if data[9] == ipUDP {
+		return d.udp(data, lost, header)
+	}
 	if size == 0 { // left to the network card, or over 64 KB
 		size = len(data) + lost
 	}
 	s := &d.segment
+	s.stamp, s.via = uint64(be16(data[4:])), s.via+uint64(data[8])<<56
 	s.client.addr, s.server.addr = [16]byte{10: 0xff, 11: 0xff}, [16]byte{10: 0xff, 11: 0xff}
 	copy(s.client.addr[12:], data[12:16])
 	copy(s.server.addr[12:], data[16:20])
@@ -140,6 +152,9 @@ func (d *decoder) ipv6(data []byte, lost int) packetKind {
 	}
 	header, fragmented := ipv6HeaderSize, false
 	for next := data[6]; next != ipTCP; {
+		if next == ipUDP {
+			return d.udp(data, lost, header)
+		}
 		if next != ipHopByHop && next != ipRouting && next != ipDestination && next != ipFragment && next != ipAuth {
 			return packetForeign
 		}
@@ -161,8 +176,25 @@ func (d *decoder) ipv6(data []byte, lost int) packetKind {
 		}
 		next = extension[0]
 	}
+	d.segment.stamp, d.segment.via = 0, d.segment.via+uint64(data[7])<<56
 	d.segment.client.addr, d.segment.server.addr = [16]byte(data[8:]), [16]byte(data[24:])
 	return d.tcp(data, lost, header, size, fragmented)
+}
+
+// udp decodes the frame in a VXLAN packet whose UDP header is at start.
+func (d *decoder) udp(data []byte, lost, start int) packetKind {
+	const flagsAt, hasNetworkID = 8, 0x08
+	data = data[min(start, len(data)):]
+	switch {
+	case len(data) < 4 || be16(data[2:]) != vxlanPort && be16(data[2:]) != linuxVXLANPort:
+		return packetForeign
+	case len(data) < vxlanOverhead:
+		return tooShort(lost)
+	case data[flagsAt]&hasNetworkID == 0:
+		return packetForeign
+	}
+	d.segment.via = mix(d.segment.via, binary.LittleEndian.Uint64(data[vxlanOverhead-10:])) // the inner sender
+	return d.ether(be16(data[vxlanOverhead-2:]), data[vxlanOverhead:], lost)
 }
 
 // tcp decodes the TCP header at start, in an IP packet that claims size bytes. Whatever follows
@@ -190,6 +222,9 @@ func (d *decoder) tcp(data []byte, lost, start, size int, fragmented bool) packe
 	flags := header[13]
 	s.seq, s.ack = binary.BigEndian.Uint32(header[4:]), binary.BigEndian.Uint32(header[8:])
 	s.syn, s.fin, s.rst, s.hasAck = flags&tcpSYN != 0, flags&tcpFIN != 0, flags&tcpRST != 0, flags&tcpACK != 0
+	if min(body-start, len(header)) >= tcpTimestamps+8 {
+		s.stamp += binary.LittleEndian.Uint64(header[tcpTimestamps:])
+	}
 	s.payload = data[min(body, len(data)):min(size, len(data))]
 	s.cut = size - body - len(s.payload)
 	s.direction = toServer

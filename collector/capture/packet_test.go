@@ -1,6 +1,7 @@
 package capture
 
 import (
+	"bytes"
 	"encoding/binary"
 	"slices"
 	"testing"
@@ -33,6 +34,15 @@ func overEthernet(ip []byte, types ...uint16) []byte {
 	return slices.Concat(make([]byte, 12), words(types...), ip)
 }
 
+// overVXLAN returns a UDP datagram with an Ethernet frame in it.
+func overVXLAN(port uint16, frame []byte) []byte {
+	return append(words(50000, port, uint16(16+len(frame)), 0, 0x0800, 0, 0, 0x0100), frame...)
+}
+
+func tunnelled(port uint16, ip []byte, types ...uint16) []byte {
+	return patched(overIPv4(overVXLAN(port, overEthernet(ip, types...))), 8, ipUDP)
+}
+
 func patched(b []byte, at int, value uint16) []byte {
 	return slices.Concat(b[:at], words(value), b[at+2:])
 }
@@ -56,6 +66,10 @@ func TestPackets(t *testing.T) {
 		{"offloaded", linkRaw, patched(v4, 2, 0), packetOnPort},
 		{"BIG TCP", linkRaw, patched(extended(ipHopByHop, ipTCP<<8, 0xc204, 0, 0), 4, 0), packetOnPort},
 		{"authenticated", linkRaw, extended(ipAuth, ipTCP<<8|1, 0, 0, 0, 0, 0), packetOnPort},
+		{"VXLAN", linkRaw, tunnelled(vxlanPort, v6, etherIPv6), packetOnPort},
+		{"VXLAN over IPv6", linkRaw, overIPv6(ipUDP, overVXLAN(linuxVXLANPort, overEthernet(v4, etherVLAN, 1, etherIPv4))), packetOnPort},
+		{"mirrored overlay", linkRaw, tunnelled(vxlanPort, tunnelled(linuxVXLANPort, v4, etherIPv4), etherIPv4), packetOnPort},
+		{"another tunnel", linkRaw, tunnelled(6081, v4, etherIPv4), packetForeign},
 		{"first fragment", linkRaw, patched(v4, 6, 0x2000), packetMalformed},
 		{"first IPv6 fragment", linkRaw, extended(ipFragment, ipTCP<<8, 1, 0, 0), packetMalformed},
 		{"later fragment", linkRaw, patched(v4, 6, 9), packetForeign},
@@ -78,6 +92,9 @@ func TestPackets(t *testing.T) {
 		}
 		for snap := range len(c.data) {
 			got := d.frame(l, c.data[:snap:snap], len(c.data)-snap)
+			if got == packetForeign && snap < bytes.LastIndex(c.data, words(50000))+4 {
+				continue // UDP, for all that can be seen
+			}
 			if got != packetHeadless && (got != packetOnPort || len(s.payload)+s.cut != len("hello")) {
 				t.Errorf("%s at snap length %d: kind %d, %+v", c.name, snap, got, *s)
 			}
@@ -108,6 +125,10 @@ func TestPortFilter(t *testing.T) {
 		{overIPv4(to), true}, {overIPv4(from), true}, {overIPv4(other), false},
 		{patched(overIPv4(to), 8, ipUDP), false}, {patched(overIPv4(to), 6, 9), false},
 		{overIPv6(ipTCP, to), true}, {overIPv6(ipTCP, from), true}, {overIPv6(ipTCP, other), false}, {overIPv6(ipUDP, to), false},
+		{tunnelled(vxlanPort, overIPv4(to), etherIPv4), true}, {tunnelled(vxlanPort, overIPv4(other), etherIPv4), false},
+		{tunnelled(53, overIPv4(to), etherIPv4), false}, {tunnelled(vxlanPort, overIPv6(ipUDP, to), etherIPv6), false},
+		{overIPv6(ipUDP, overVXLAN(linuxVXLANPort, overEthernet(overIPv6(ipTCP, from), etherVLAN, 1, etherIPv6))), true},
+		{tunnelled(vxlanPort, tunnelled(linuxVXLANPort, overIPv4(to), etherIPv4), etherIPv4), true},
 		{overIPv6(ipRouting, words(ipTCP<<8, 0, 0, 0)), true}, {overIPv6(ipHopByHop, words(ipICMPv6<<8, 0, 0, 0)), false},
 	} {
 		for _, tag := range []int{0, vlanTagSize} {

@@ -88,7 +88,7 @@ func (v *survey) explain(ports []uint16) error {
 	case len(busy) > 0:
 		return fmt.Errorf("%w; the most are on %s: name Redis's port with --capture.port", none, describePorts(busy))
 	}
-	return fmt.Errorf("%w; capture where Redis's traffic passes, outside any tunnel, as in "+
+	return fmt.Errorf("%w; capture where Redis's traffic passes, outside any tunnel but VXLAN, as in "+
 		"tcpdump -i any -w redis.pcap tcp port %d", none, ports[0])
 }
 

@@ -2,6 +2,8 @@ package capture
 
 import (
 	"fmt"
+	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -77,13 +79,22 @@ func bulk(text string) string { return fmt.Sprintf("$%d\r\n%s\r\n", len(text), t
 
 // heard is what a tracker has made of segments.
 type heard struct {
-	events                      []string
+	events, clients             []string
 	commands, dropped, unparsed uint64
 	state                       collector.SourceState
 	err                         error
 }
 
 func (h *heard) String() string { return strings.Join(h.events, "; ") }
+
+// hosts lists the clients' addresses without their ports.
+func (h *heard) hosts() (hosts []string) {
+	for _, client := range h.clients {
+		hosts = append(hosts, netip.MustParseAddrPort(client).Addr().String())
+	}
+	slices.Sort(hosts)
+	return slices.Compact(hosts)
+}
 
 func (h *heard) sink(b *collector.Batch) *collector.Batch {
 	ops := []string{"read", "probe", "inspect", "set", "add", "update", "expire", "delete", "", "", "", "flush"}
@@ -104,7 +115,7 @@ func (h *heard) sink(b *collector.Batch) *collector.Batch {
 				text += " " + mark.text
 			}
 		}
-		h.events = append(h.events, text)
+		h.events, h.clients = append(h.events, text), append(h.clients, string(b.Client(e)))
 	}
 	if h.commands, h.dropped, h.unparsed = h.commands+b.Commands, h.dropped+b.Dropped, h.unparsed+b.Unparsed; b.State != nil {
 		h.state = *b.State

@@ -32,6 +32,8 @@ type tracker struct {
 	// busy lists the flows that are waiting for something.
 	busy   []*flow
 	latest *flow
+	// recent is indexed by a segment's mark.
+	recent []recentSegment
 	// queued and held count bytes against their bounds.
 	queued, held      int
 	mayQueue, mayHold int
@@ -46,6 +48,7 @@ type tracker struct {
 func newTracker(opts Options, live bool, sink collector.Sink) *tracker {
 	t := &tracker{opts: opts, sink: sink, out: collector.NewBatch(), classifier: command.NewClassifier(opts.NullMarkers), flows: map[flowKey]*flow{}}
 	t.mayQueue, t.mayHold = opts.share(maxQueued), opts.share(maxHeld)
+	t.recent = make([]recentSegment, opts.share(maxRecent))
 	t.state = collector.SourceState{Live: live, Up: true, Commands: true, Capture: true}
 	return t
 }
@@ -63,6 +66,11 @@ func (t *tracker) take(s *segment) {
 			f = t.open(s.flowKey)
 		}
 		t.latest = f
+	}
+	if reader := t.reader(f, s); reader != f {
+		if f = reader; s.syn {
+			return // a late copy of the handshake would open a closed connection again
+		}
 	}
 	f.take(s)
 	if !f.listed && f.waits() {
@@ -97,9 +105,9 @@ func (t *tracker) review(now collector.Time) {
 		return
 	}
 	t.sweptAt, t.latest = now, nil
-	for key, f := range t.flows {
-		if f.closed && now.Sub(f.seenAt).Abs() >= closedFor {
-			delete(t.flows, key)
+	for _, f := range t.flows {
+		if f.original().closed && now.Sub(f.seenAt).Abs() >= closedFor {
+			t.forget(f)
 		}
 	}
 }
@@ -129,8 +137,13 @@ func (t *tracker) evict() {
 	if !victim.closed && (victim.waits() || t.now.Sub(victim.seenAt) < quietFor) {
 		t.completeFrom = t.now // when it comes back it will look new, and quiet
 	}
-	victim.close(false)
-	delete(t.flows, victim.key)
+	t.forget(victim)
+}
+
+func (t *tracker) forget(f *flow) {
+	f.close(false)
+	f.copyOf = nil
+	delete(t.flows, f.key)
 }
 
 // emit hands on an event of a flow's.

@@ -85,6 +85,8 @@ type SourceState struct {
 	// Log is true for a database's log. Of the fields below, only Remedy applies to one: it says what
 	// the log lacks, if anything, and which setting or flag mends that.
 	Log bool `json:"log,omitempty"`
+	// Joins is true for a recording that begins while others are under way, so that what it shows at first is not new.
+	Joins bool `json:"joins,omitempty"`
 	// Gone is true when the node has left its keyspace for good.
 	Gone bool `json:"gone,omitempty"`
 

@@ -2,7 +2,6 @@
 package replay
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -12,12 +11,12 @@ import (
 	"math"
 	"os"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/dustin/go-humanize"
 
 	"github.com/drover/drover/collector"
-	"github.com/drover/drover/collector/capture"
 	"github.com/drover/drover/collector/input"
 	"github.com/drover/drover/collector/internal/warn"
 	"github.com/drover/drover/collector/logfile"
@@ -26,11 +25,11 @@ import (
 )
 
 const (
-	// formatBytes is how many bytes it takes to tell a file's format.
-	formatBytes = 12
 	// drainTimeout is how long a pipe is still read after Ctrl-C. That stops its writer too, and tcpdump
 	// only then writes what it has buffered.
 	drainTimeout = 300 * time.Millisecond
+
+	endOfTime collector.Time = math.MaxInt64
 )
 
 // Replay is a set of recordings and logs. Logger is required.
@@ -45,6 +44,67 @@ type Replay struct {
 	OnKeyspaces func(int)
 	// ShowProgress, if set, shows a line, which it may ask for from any goroutine, until hide is called.
 	ShowProgress func(line func() string) (hide func())
+
+	recordings []recording
+	warnings   warn.Once
+	bytesRead  atomic.Int64
+}
+
+// recording is a file or a pipe.
+type recording struct {
+	path string
+	pipe bool
+	size int64
+	// start is the time of its first event. That of a pipe, which cannot be read twice, is zero.
+	start collector.Time
+}
+
+// Survey finds when each recording starts, and a missing file before any is read. It must come before Run.
+func (r *Replay) Survey(ctx context.Context) error {
+	if slices.Contains(r.Paths, "-") && slices.Contains(r.Logs.Patterns, "-") {
+		return errors.New("standard input cannot be both a recording and a --query-log; give one of them as a file")
+	}
+	for _, path := range r.Paths {
+		rec := recording{path: path, pipe: input.IsPipe(path)}
+		if info, err := os.Stat(path); err == nil && !rec.pipe {
+			rec.size = info.Size()
+		}
+		if len(r.Paths) > 1 && !rec.pipe {
+			var err error
+			if rec.start, err = r.startOf(ctx, path); err != nil {
+				return err
+			}
+		}
+		r.recordings = append(r.recordings, rec)
+	}
+	slices.SortStableFunc(r.recordings, func(a, b recording) int { return cmp.Compare(a.start, b.start) })
+	return nil
+}
+
+// startOf leaves whatever is wrong with the content to be reported when the file is read in full.
+func (r *Replay) startOf(ctx context.Context, path string) (collector.Time, error) {
+	file, err := input.Open(path)
+	if err != nil {
+		return 0, err
+	}
+	defer file.Close()
+	ctx, found := context.WithCancel(ctx)
+	defer found()
+	start := endOfTime
+	reader := (&Replay{Ports: r.Ports}).reader(file.Peek(formatBytes), io.LimitReader(file, wire.MaxMessage), monitor.Options{}, 1)
+	_ = reader.Run(ctx, func(b *collector.Batch) *collector.Batch {
+		for i := range b.Events {
+			start = min(start, cmp.Or(b.Events[i].Time, endOfTime))
+		}
+		if len(b.Statements) > 0 {
+			start = min(start, cmp.Or(b.Statements[0].Time, endOfTime))
+		}
+		if start != endOfTime {
+			found()
+		}
+		return collector.Discard(b)
+	})
+	return start, nil
 }
 
 // Run gives each batch to observe. A file can wait, so there is no queue: a batch goes on while it
@@ -56,27 +116,51 @@ func (r *Replay) Run(ctx context.Context, observe func(*collector.Batch)) error 
 		return err
 	}
 	defer logs.Close()
-	warnings := &warn.Once{Logger: r.Logger}
-	var empty []error
-	for _, path := range r.Paths {
-		if err := r.read(ctx, path, logs, warnings); isEmpty(err) {
-			empty = append(empty, err)
-		} else if err != nil {
-			return err
-		}
-	}
-	if len(empty) > 0 && len(empty) == len(r.Paths) {
-		return errors.Join(empty...)
-	}
-	for _, err := range empty {
-		r.Logger.Warn("a file was skipped", "err", err)
+	r.warnings.Logger = r.Logger
+	if err := r.readAll(ctx, logs.Observe); err != nil {
+		return err
 	}
 	defer r.show(func() string { return fmt.Sprintf("Reading, %d statements so far", logs.Statements.Load()) })()
 	return logs.Finish()
 }
 
-func isEmpty(err error) bool {
-	return errors.Is(err, monitor.ErrNoTraffic) || errors.Is(err, capture.ErrNoTraffic)
+func (r *Replay) readAll(ctx context.Context, observe func(*collector.Batch)) error {
+	if len(r.recordings) == 0 {
+		return nil
+	}
+	piped := slices.ContainsFunc(r.recordings, func(rec recording) bool { return rec.pipe })
+	// With a pipe among the inputs, Ctrl-C ends only that, and the files are read to their end.
+	pipes, endPipes := context.WithCancel(context.WithoutCancel(ctx))
+	defer endPipes()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(drainTimeout, endPipes) })()
+	if piped {
+		ctx = context.WithoutCancel(ctx)
+	}
+	defer r.show(r.progress(piped))()
+
+	if len(r.recordings) == 1 {
+		return r.read(ctx, pipes, r.recordings[0], 1, func(b *collector.Batch) *collector.Batch {
+			observe(b)
+			return collector.Discard(b)
+		})
+	}
+	m := newMerge(r.recordings, observe, r.Logger, func(ctx context.Context, rec recording, among int, sink collector.Sink) error {
+		return r.read(ctx, pipes, rec, among, sink)
+	})
+	return m.run(ctx)
+}
+
+func (r *Replay) progress(piped bool) (line func() string) {
+	var size int64
+	for _, rec := range r.recordings {
+		size += rec.size
+	}
+	return func() string {
+		if piped || size == 0 {
+			return fmt.Sprintf("Reading, %s so far. Ctrl-C reports now.", humanize.IBytes(uint64(r.bytesRead.Load())))
+		}
+		return fmt.Sprintf("Reading, %d%% of %s", 100*r.bytesRead.Load()/size, humanize.IBytes(uint64(size)))
+	}
 }
 
 func (r *Replay) show(line func() string) (hide func()) {
@@ -84,111 +168,4 @@ func (r *Replay) show(line func() string) (hide func()) {
 		return func() {}
 	}
 	return r.ShowProgress(line)
-}
-
-// reader returns the reader for the format that a file's first bytes show.
-func (r *Replay) reader(head []byte, content io.Reader, options monitor.Options) collector.Reader {
-	switch {
-	case capture.IsCapture(head):
-		return capture.NewReader(content, capture.Options{Node: options.Node, Ports: r.Ports, NullMarkers: options.NullMarkers})
-	case bytes.HasPrefix(head, []byte(wire.Magic)):
-		saved := wire.NewReader(content)
-		if r.OnKeyspaces != nil {
-			saved.OnHeader = func(h wire.Header) { r.OnKeyspaces(int(h.Keyspaces)) }
-		}
-		return saved
-	}
-	return monitor.NewReader(content, options)
-}
-
-func (r *Replay) read(ctx context.Context, path string, logs *logfile.Merge, warnings *warn.Once) error {
-	if input.IsPipe(path) {
-		draining, cancel := context.WithCancel(context.WithoutCancel(ctx))
-		defer cancel()
-		defer context.AfterFunc(ctx, func() { time.AfterFunc(drainTimeout, cancel) })()
-		ctx = draining
-	}
-	file, content, err := input.OpenContext(ctx, path)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	if _, size := file.Progress(); size == 0 {
-		ctx = context.WithoutCancel(ctx)
-	}
-	head := bytes.Clone(file.Peek(max(file.Buffered(), formatBytes)))
-	hideProgress := r.show(func() string {
-		read, size := file.Progress()
-		if size == 0 {
-			return fmt.Sprintf("Reading, %s so far. Ctrl-C reports now.", humanize.IBytes(uint64(read)))
-		}
-		return fmt.Sprintf("Reading, %d%% of %s", 100*read/size, humanize.IBytes(uint64(size)))
-	})
-	var unparsed, firstUnparsed uint64
-	var read bool
-	gone := collector.Batch{State: &collector.SourceState{Gone: true}}
-	options := monitor.Options{Node: file.Name(), NullMarkers: r.NullMarkers, OnUnparsed: func(line uint64) { firstUnparsed = line }}
-	err = r.reader(head, content, options).Run(ctx, func(b *collector.Batch) *collector.Batch {
-		unparsed, gone.Node, gone.Keyspace = unparsed+b.Unparsed, b.Node, b.Keyspace
-		if read = read || b.Commands > 0; read { // otherwise the error will name the flaw
-			warnings.Flaw(b)
-		}
-		logs.Observe(b)
-		return collector.Discard(b)
-	})
-	hideProgress()
-	if isEmpty(err) { // what it does not show is no blind spot of the other files
-		logs.Observe(&gone)
-	}
-
-	switch {
-	case ctx.Err() != nil:
-		return fmt.Errorf("interrupted while reading %s", file.Name())
-	case errors.Is(err, monitor.ErrNoTraffic) && logfile.IsLog(head):
-		return fmt.Errorf("%s is a database's log, not a Redis recording; put --query-log before it", file.Name())
-	case errors.Is(err, input.ErrTruncated), errors.Is(err, wire.ErrCutOff), errors.Is(err, capture.ErrCutOff):
-		r.Logger.Warn("the report covers only the first part of a file", "file", file.Name(), "err", err)
-	case err != nil:
-		return fmt.Errorf("%s: %w", file.Name(), err)
-	}
-	if firstUnparsed > 0 {
-		r.Logger.Warn(fmt.Sprintf("line %d is not MONITOR output, and was skipped; the rest was read", firstUnparsed),
-			"file", file.Name(), "unparsed", unparsed)
-	}
-	return nil
-}
-
-// Sort orders Paths by their first event, because a shell lists rotated logs newest first.
-// It also finds a missing file before any is read. Pipes, which cannot be read twice, go last.
-func (r *Replay) Sort(ctx context.Context) error {
-	if slices.Contains(r.Paths, "-") && slices.Contains(r.Logs.Patterns, "-") {
-		return errors.New("standard input cannot be both a recording and a --query-log; give one of them as a file")
-	}
-	if len(r.Paths) < 2 {
-		return nil
-	}
-	starts := map[string]collector.Time{}
-	for _, path := range r.Paths {
-		starts[path] = math.MaxInt64
-		if info, err := os.Stat(path); path == "-" || err == nil && !info.Mode().IsRegular() {
-			continue
-		}
-		file, err := input.Open(path)
-		if err != nil {
-			return err
-		}
-		// Whatever is wrong with the content is reported when the file is read in full.
-		start := io.LimitReader(file, wire.MaxMessage)
-		_ = (&Replay{Ports: r.Ports}).reader(file.Peek(input.MaxPeek), start, monitor.Options{}).Run(ctx, func(b *collector.Batch) *collector.Batch {
-			for _, e := range b.Events {
-				if e.Time != 0 {
-					starts[path] = min(starts[path], e.Time)
-				}
-			}
-			return collector.Discard(b)
-		})
-		_ = file.Close()
-	}
-	slices.SortStableFunc(r.Paths, func(a, b string) int { return cmp.Compare(starts[a], starts[b]) })
-	return nil
 }

@@ -35,7 +35,7 @@ type AnalyzeOptions struct {
 // Report is what Analyze finds.
 type Report = report.Report
 
-// Analyze returns one masked report on all inputs: files in turn, then servers together, with the
+// Analyze returns one masked report on all inputs: files in the order of their times, then servers, with the
 // query logs beside both. Cancelling ctx ends a pipe or a server's stream, and the report
 // covers what came until then. If only saving fails, it returns both the report and the error.
 func Analyze(ctx context.Context, o AnalyzeOptions) (*Report, error) {

@@ -67,10 +67,10 @@ func (s Settings) checkCapture() error {
 	return nil
 }
 
-// recordings returns the files, in order, with the logs beside them.
+// recordings returns the files, with the logs beside them.
 func (s Settings) recordings(ctx context.Context, paths []string, file *config.Config) (*replay.Replay, error) {
 	r := &replay.Replay{Paths: paths, Logs: s.Logs, Ports: s.CapturePorts, NullMarkers: file.NullMarkers, Logger: s.Logger}
-	return r, r.Sort(ctx)
+	return r, r.Survey(ctx)
 }
 
 // announcements returns a batch for each node that the sources know of, which shows it as down.

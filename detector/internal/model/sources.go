@@ -43,7 +43,8 @@ func (l *Sources) Update(batch *collector.Batch, at Time) (state *collector.Sour
 	s.commands += batch.Commands
 	if now := batch.State; now != nil {
 		interrupted = s.state.Up && (!now.Up || now.Sampled && !s.state.Sampled || s.state.Commands && !now.Commands)
-		if now.Live && now.Up && (!s.state.Up || now.Commands && !s.state.Commands || now.Misses && !s.state.Misses) {
+		showsMore := !s.state.Up || now.Commands && !s.state.Commands || now.Misses && !s.state.Misses
+		if now.Live && now.Up && showsMore || now.Joins && !s.state.Up {
 			s.since = at
 		}
 		if s.state = *now; now.Gone {

@@ -96,7 +96,9 @@ func (u *Unwrapper) Plain() bool { return u.root.layer == plain }
 func (u *Unwrapper) Wrapped() bool { return u.root.layer > plain }
 
 // Pending reports whether a line has begun and not ended.
-func (u *Unwrapper) Pending() bool { return len(u.buf) > 0 || u.partialBytes > 0 }
+func (u *Unwrapper) Pending() bool {
+	return len(u.buf) > 0 || u.partialBytes > 0 || u.inDocument && u.document.depth > 0
+}
 
 // Take reads the next bytes.
 func (u *Unwrapper) Take(p []byte) {
@@ -154,13 +156,22 @@ func (u *Unwrapper) takeOuter(l Line) outcome {
 }
 
 func (u *Unwrapper) stray(l Line) {
-	if l.Number <= searchedLines && u.root.layer == undecided && len(l.Text) > 0 && l.Text[0] > ' ' && l.Text[0] != '{' {
-		for i, c := range l.Text[:min(len(l.Text), maxPrefix)] {
-			u.Prefixed = u.Prefixed || (c == ' ' || c == '\t') && u.opts.IsRecord(l.Text[i+1:])
-		}
-	}
+	u.Prefixed = u.Prefixed || l.Number <= searchedLines && u.root.layer == undecided && u.hasRecordWithin(l.Text)
 	u.line = l
 	u.opts.Stray(&u.line)
+}
+
+// hasRecordWithin is false of what goes on with a statement, of JSON, and of lines that end in CR alone.
+func (u *Unwrapper) hasRecordWithin(text []byte) bool {
+	if len(text) == 0 || text[0] <= ' ' || text[0] == '{' || bytes.IndexByte(text[:len(text)-1], '\r') >= 0 {
+		return false
+	}
+	for i, c := range text[:min(len(text), maxPrefix)] {
+		if (c == ' ' || c == '\t') && u.opts.IsRecord(text[i+1:]) {
+			return true
+		}
+	}
+	return false
 }
 
 func (u *Unwrapper) scan(p []byte) {
@@ -186,7 +197,7 @@ func (u *Unwrapper) End() {
 // Gap says that bytes are missing here. Lines that have begun are lost.
 func (u *Unwrapper) Gap() {
 	u.release()
-	if u.Pending() || u.inDocument && u.document.depth > 0 {
+	if u.Pending() {
 		u.opts.Lost(u.number + 1)
 	}
 	for _, s := range u.streams {

@@ -272,6 +272,19 @@ func TestServersOneAfterAnotherAreRefused(t *testing.T) {
 	}
 }
 
+func TestAPauseWithinAnEntryEndsNoStatement(t *testing.T) {
+	lines := []string{"2027-01-02T07:00:00.500000Z\t    7 Query\tSELECT a", "FROM t"}
+	text := strings.Join(unnamed["gcloud"]("db", lines), "\n")
+	var got result
+	feed := querylog.NewFeed(querylog.Options{}, got.sink)
+	pause := strings.Index(text, "FROM")
+	for _, part := range []string{text[:pause], text[pause:]} {
+		feed.Take(part)
+		feed.Flush(time.Second / 2)
+	}
+	same(t, "gcloud", readLog(t, lines...), got)
+}
+
 func TestASlowPipeIsNotHeldUp(t *testing.T) {
 	for _, line := range []string{"record\n", "00:00:01 record\n"} {
 		in := io.MultiReader(strings.NewReader(line), iotest.ErrReader(errors.New("read again")))

@@ -1,6 +1,7 @@
 package querylog
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 )
@@ -15,6 +16,19 @@ func TestPrefixesGiveTheStatementsTimeAndAConnection(t *testing.T) {
 		log := readPG(t, strings.NewReader(prefix+"LOG:  statement: SELECT a\n\tFROM t\n"), Options{})
 		if s := log.statements[0]; s.Time.UTC().Format("15:04:05") != "07:00:00" || s.Conn != conn || s.Query.Text != "SELECT a FROM t" || strings.Contains(log.remedy, "%p") != (conn == 0) {
 			t.Errorf("%q: %v, connection %d, %q, remedy %q", prefix, s.Time.UTC(), s.Conn, s.Query.Text, log.remedy)
+		}
+	}
+}
+
+func TestTheJournalsPIDNamesAConnectionOnlyIfItVaries(t *testing.T) {
+	for writers, conn := range map[int]uint32{1: 0, 20: 119} {
+		var text strings.Builder
+		for i := range 20 {
+			fmt.Fprintf(&text, "Jan 02 07:00:00 db postgres[%d]: 2027-01-02 07:00:00.000 UTC LOG:  statement: SELECT a\n", 100+i%writers)
+		}
+		log := readPG(t, strings.NewReader(text.String()), Options{})
+		if got := log.statements[19].Conn; got != conn || strings.Contains(log.remedy, "%p") != (conn == 0) {
+			t.Errorf("%d writers: connection %d, remedy %q", writers, got, log.remedy)
 		}
 	}
 }

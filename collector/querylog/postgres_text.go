@@ -19,6 +19,8 @@ const (
 	keptBuffer = 16 << 10
 	// shortPiece is well below the 900 bytes at which the server splits a line for syslog.
 	shortPiece = 450
+	// A header's pid that changes more than fewRestarts times is that of each backend.
+	fewRestarts = 4
 )
 
 type openRecord struct {
@@ -48,6 +50,9 @@ type pgText struct {
 	// prefixed is true once a line seemed to go on with a statement, behind an unknown prefix.
 	prefixed bool
 	stamps   stampReader
+	// writer is the pid in the last header from syslog, and writerTurns counts its changes.
+	writer      uint32
+	writerTurns uint64
 }
 
 func (t *pgText) take(l *unwrap.Line) {
@@ -114,10 +119,9 @@ func (t *pgText) takeSyslog(l *unwrap.Line) {
 
 func (t *pgText) takeMessage(prefix []byte, level level, message []byte, l *unwrap.Line) {
 	t.current = nil
-	// Unless the server itself wrote to syslog, the header names whatever passed its stderr on.
 	pid, cut := l.PID, l.Cut
-	if pid == 0 || l.Piece == 0 {
-		pid = cmp.Or(findPID(prefix), pid)
+	if pid == 0 || l.Piece == 0 { // only the server itself numbers its messages to syslog
+		pid = cmp.Or(findPID(prefix), t.backend(pid))
 	}
 	earlier := t.waitingOf(pid)
 	if level == levelDetail && earlier != nil && earlier.wantsParams {
@@ -162,6 +166,17 @@ func (t *pgText) takeMessage(prefix []byte, level level, message []byte, l *unwr
 		r.field = nil
 	}
 	t.extend(r, "", message, cut)
+}
+
+// backend returns the pid in a header, unless that may be of whatever passes the server's stderr on.
+func (t *pgText) backend(writer uint32) uint32 {
+	if writer != t.writer {
+		t.writer, t.writerTurns = writer, t.writerTurns+1
+	}
+	if t.writerTurns <= fewRestarts {
+		return 0
+	}
+	return writer
 }
 
 // gluedLine returns the line that was written onto the end of a torn statement, if there is one.

@@ -5,6 +5,7 @@
 package capture
 
 import (
+	"encoding/binary"
 	"errors"
 	"net/netip"
 
@@ -36,6 +37,12 @@ func (o Options) share(bound int) int { return bound / min(max(o.Among, 1), 32) 
 type endpoint struct {
 	addr [16]byte
 	port uint16
+}
+
+func (e *endpoint) setIPv4(addr []byte) {
+	const mapped = 0xffff << 32
+	binary.BigEndian.PutUint64(e.addr[:], 0)
+	binary.BigEndian.PutUint64(e.addr[8:], mapped|uint64(binary.BigEndian.Uint32(addr)))
 }
 
 func (e endpoint) addrPort() netip.AddrPort {

@@ -64,7 +64,7 @@ func (t *tracker) reader(f *flow, s *segment) *flow {
 			return original
 		}
 	}
-	*last = recentSegment{mark: mark, via: s.via, time: s.time, flow: f, first: f.at == 0}
+	last.mark, last.via, last.time, last.flow, last.first = mark, s.via, s.time, f, f.at == 0
 	return f
 }
 

@@ -135,9 +135,8 @@ func (d *decoder) ipv4(data []byte, lost int) packetKind {
 	}
 	s := &d.segment
 	s.stamp, s.via = uint64(be16(data[4:])), s.via+uint64(data[8])<<56
-	s.client.addr, s.server.addr = [16]byte{10: 0xff, 11: 0xff}, [16]byte{10: 0xff, 11: 0xff}
-	copy(s.client.addr[12:], data[12:16])
-	copy(s.server.addr[12:], data[16:20])
+	s.client.setIPv4(data[12:])
+	s.server.setIPv4(data[16:])
 	return d.tcp(data, lost, header, size, fragment&moreFragments != 0)
 }
 

@@ -71,7 +71,7 @@ func (t *tracker) lend() *queue {
 
 func (t *tracker) giveBack(q *queue) {
 	t.queued -= q.counted
-	if len(t.spares) < t.opts.share(maxSpares) && q.footprint() <= maxSpareSize {
+	if len(t.spares) < t.maySpare && q.footprint() <= maxSpareSize {
 		q.batch.Reset()
 		q.requests, q.head, q.cursor, q.spilledAt, q.counted, q.text = q.requests[:0], 0, 0, 0, 0, q.text[:0]
 		t.spares = append(t.spares, q)

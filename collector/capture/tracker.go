@@ -37,6 +37,7 @@ type tracker struct {
 	// queued and held count bytes against their bounds.
 	queued, held      int
 	mayQueue, mayHold int
+	maySpare          int
 	spares            []*queue
 	scratch           []byte
 
@@ -47,7 +48,7 @@ type tracker struct {
 
 func newTracker(opts Options, live bool, sink collector.Sink) *tracker {
 	t := &tracker{opts: opts, sink: sink, out: collector.NewBatch(), classifier: command.NewClassifier(opts.NullMarkers), flows: map[flowKey]*flow{}}
-	t.mayQueue, t.mayHold = opts.share(maxQueued), opts.share(maxHeld)
+	t.mayQueue, t.mayHold, t.maySpare = opts.share(maxQueued), opts.share(maxHeld), opts.share(maxSpares)
 	t.recent = make([]recentSegment, opts.share(maxRecent))
 	t.state = collector.SourceState{Live: live, Up: true, Commands: true, Capture: true}
 	return t

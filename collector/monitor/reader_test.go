@@ -25,6 +25,11 @@ func TestLabels(t *testing.T) {
 		{"repeated key", miss("x") + miss("x") + line("MGET", "x", "y", "x"), "read x miss, read y hit, read x miss"},
 		{"SET GET", miss("k") + line("SET", "k", "v", "GET") + line("GETSET", "k", "v") + line("SET", "k", "v"), "set k miss, set k hit, set k"},
 		{"GETEX", miss("k") + line("GETEX", "k", "EX", "5"), "read k miss, expire k"},
+		{
+			"DELEX with a condition",
+			strings.Repeat(miss("l")+line("DELEX", "l", "IFEQ", "v"), 4) + line("DELEX", "l") + get("a"),
+			strings.Repeat("inspect l miss, delete l, ", 4) + "delete l, read a hit",
+		},
 		{"silent command", miss("k") + get("k") + line("OBJECT", "FREQ", "k"), "read k miss, inspect k"},
 		{"XREAD looks twice", miss("s") + miss("s") + line("XREAD", "STREAMS", "s", "0"), "read s miss"},
 		{"one stray miss", miss("x") + miss("a") + get("a") + get("b"), "read a miss, read x miss*, read b hit"},

@@ -17,6 +17,8 @@ const (
 	copyWithin = time.Second
 	// markedBytes is less than any full segment, so that one which is split on its way is still known.
 	markedBytes = 512
+	// Copies begin together, so only a flow's first segments need be compared.
+	comparedSegments = 8
 )
 
 // recentSegment is a segment with data, or the server's half of a handshake, that may be seen again.
@@ -50,6 +52,13 @@ func (t *tracker) reader(f *flow, s *segment) *flow {
 		f.copyOf = nil // NAT has given the addresses to another connection
 	}
 	if len(s.payload) == 0 && (!s.syn || !s.hasAck) {
+		return f
+	}
+	if f.compared < comparedSegments {
+		if f.compared++; !f.fromStart && !s.syn {
+			t.compareAllUntil = s.time.Add(copyWithin) // this may be a new view of an old flow
+		}
+	} else if s.time > t.compareAllUntil {
 		return f
 	}
 	mark := s.mark()

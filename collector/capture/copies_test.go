@@ -91,6 +91,20 @@ func TestCopiesCountOnce(t *testing.T) {
 	expectSame(t, "after the connection's end", hear(t, byTime(clean, late)), hear(t, clean))
 }
 
+func TestASecondViewOfAnOldConnection(t *testing.T) {
+	c := newTalk(true)
+	for range 20 {
+		c.exchange(encode("GET a"), "$-1\r\n")
+		c.pause(2 * time.Second)
+	}
+	clean := changed(c.segments, func(s *segment) { s.stamp = uint64(s.time) })
+	for start := 20; start < 24; start++ {
+		if h := hear(t, slices.Concat(clean[:start], forwarded(clean[start:], dnat))); h.commands < 20 || h.commands > 21 {
+			t.Errorf("from packet %d on: %d commands, want 20, or the first copy too", start, h.commands)
+		}
+	}
+}
+
 func TestConnectionsWithTheSameBytesStayApart(t *testing.T) {
 	one := shopping(1, 0)
 	for name, other := range map[string][]segment{

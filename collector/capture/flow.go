@@ -33,6 +33,8 @@ type flow struct {
 	// heldBytes counts its segments that wait.
 	heldBytes      int
 	closed, listed bool
+	// compared counts its first segments, which are compared with those of other flows.
+	compared uint8
 }
 
 // side is one direction of a flow.
@@ -118,7 +120,7 @@ func (f *flow) shakeHands(s *segment) {
 func (f *flow) restart() {
 	f.close(false)
 	f.conversation = newConversation(f.t, f.key.client)
-	f.sides, f.closed = [2]side{}, false
+	f.sides, f.closed, f.compared = [2]side{}, false, 0
 }
 
 // isDue reports whether all that came before s, in both directions, has been delivered. A direction

@@ -33,7 +33,8 @@ type tracker struct {
 	busy   []*flow
 	latest *flow
 	// recent is indexed by a segment's mark.
-	recent []recentSegment
+	recent          []recentSegment
+	compareAllUntil collector.Time
 	// queued and held count bytes against their bounds.
 	queued, held      int
 	mayQueue, mayHold int

@@ -231,7 +231,8 @@ func (d *decoder) tcp(data []byte, lost, start, size int, fragmented bool) packe
 		return packetOtherPort
 	}
 	if from && (!to || d.fromServer()) {
-		s.client, s.server, s.direction = s.server, s.client, toClient
+		s.client.addr, s.server.addr = s.server.addr, s.client.addr
+		s.client.port, s.server.port, s.direction = s.server.port, s.client.port, toClient
 	}
 	return packetOnPort
 }

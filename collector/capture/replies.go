@@ -71,7 +71,7 @@ func (c *conversation) readReplies(data []byte) {
 			data = data[n:]
 			continue
 		}
-		line, rest, whole := bytes.Cut(data, []byte("\n"))
+		line, rest, whole := cutLine(data)
 		if data = rest; !whole || p.lineSize > 0 {
 			if line = p.gather(line); !whole {
 				break

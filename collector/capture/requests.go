@@ -1,7 +1,6 @@
 package capture
 
 import (
-	"bytes"
 	"math"
 
 	"github.com/drover/drover/collector/command"
@@ -99,7 +98,7 @@ func (c *conversation) readRequests(data []byte) {
 // readLine reads a count of arguments, an argument's length, or an inline command.
 func (c *conversation) readLine(data []byte) (rest []byte, ok bool) {
 	p, q := &c.requests, c.queue
-	line, rest, whole := bytes.Cut(data, []byte("\n"))
+	line, rest, whole := cutLine(data)
 	if !whole || p.inLine {
 		if len(q.text)+len(line) > maxInline {
 			return rest, false

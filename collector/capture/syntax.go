@@ -7,6 +7,16 @@ import (
 	"github.com/drover/drover/collector/command"
 )
 
+// cutLine is bytes.Cut at a newline. Nearly all lines are so short that a loop is faster.
+func cutLine(data []byte) (line, rest []byte, whole bool) {
+	for i, c := range data {
+		if c == '\n' {
+			return data[:i], data[i+1:], true
+		}
+	}
+	return data, nil, false
+}
+
 // parseNumber reads a decimal integer. Unlike strconv it takes bytes, and does not allocate when it fails.
 func parseNumber(text []byte) (n int64, ok bool) {
 	digits, negative := bytes.CutPrefix(text, []byte("-"))
@@ -81,7 +91,7 @@ func findCommand(data []byte, mayBeTyped bool) []byte {
 // If not, it says how many bytes were sound.
 func areCommands(data []byte) (sound int, ok bool) {
 	for args, wantsName := int64(0), false; sound < len(data); {
-		line, rest, whole := bytes.Cut(data[sound:], []byte("\n"))
+		line, rest, whole := cutLine(data[sound:])
 		if opening := "*$"[min(args, 1)]; len(line) == 0 || line[0] != opening || len(line) > maxHeaderLine {
 			return sound, false
 		} else if !whole {

@@ -26,7 +26,7 @@ const (
 	linesSettle = time.Second
 
 	noLogProblem = "the topic holds no known query log: ship a PostgreSQL, MySQL or MariaDB log, " +
-		"as text or as JSON with each line in message or log"
+		"as text or as JSON with each line in message or log. For Redis traffic, use drover forward and --kafka.events-topic"
 )
 
 // The reasons for which Lines skips a message, or one of the objects in it.

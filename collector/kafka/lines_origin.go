@@ -121,7 +121,7 @@ func (o *origin) read(p piece) {
 		o.gaps = 0
 	}
 	o.last, o.end, o.fed = p.Offset, p.Offset+p.Length, o.lines.now
-	if o.feed.Take(p.Text) {
+	if o.feed.Take(p.Entry) {
 		o.lines.recognised = true
 	} else {
 		o.lines.skip(skipUnknownFormat, 1)

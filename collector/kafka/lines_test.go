@@ -386,3 +386,21 @@ func TestAnEnvelopeWithinALiteralIsText(t *testing.T) {
 	}
 	sameStatements(t, "plain lines", readDirectly(t, log), r.settled())
 }
+
+func TestTheLinesOfACloudEntryAreOneStatement(t *testing.T) {
+	r := newLinesRig(1)
+	entry := `{"logName":"postgres.log","textPayload":"2027-01-02 07:05:50.000 UTC [7] LOG:  statement: SELECT name\nFROM t"}`
+	r.take(0, nil, []byte(entry))
+	r.take(0, nil, []byte(entry))
+	sameStatements(t, "Cloud SQL", readDirectly(t, entry+"\n"+entry+"\n"), r.settled())
+}
+
+func TestMonitorLinesAreSentToTheEventsTopic(t *testing.T) {
+	r := newLinesRig(1)
+	for range maxStrays {
+		r.take(0, nil, []byte(asVector("cache", `1798873362.000001 [0 h:1] "GET" "k"`, 0)[0]))
+	}
+	if r.settled(); r.state.Up || !strings.Contains(r.state.Problem, "--kafka.events-topic") {
+		t.Errorf("%+v", r.state)
+	}
+}

@@ -20,8 +20,8 @@ func NewFeed(opts Options, sink collector.Sink) *Feed {
 }
 
 // Take reads the next part of the log, and reports whether its format is known by now.
-func (f *Feed) Take(text string) bool {
-	f.reader.lines.Take([]byte(text))
+func (f *Feed) Take(e unwrap.Entry) bool {
+	f.reader.lines.TakeEntry(e)
 	return len(f.reader.out.sources) > 0
 }
 

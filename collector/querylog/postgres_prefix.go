@@ -72,7 +72,7 @@ func isPostgresText(line []byte) bool {
 	}
 	rest := line[len(prefix):]
 	return hasPrefix(rest, "LOG:  ") || hasPrefix(rest, "STATEMENT:  ") ||
-		l != levelOther && hasPrefix(rest[bytes.IndexByte(rest, ':'):], ":  ") && findPID(prefix) != 0
+		l != levelOther && hasPrefix(rest[bytes.IndexByte(rest, ':'):], ":  ") && findPID(prefix, 0) != 0
 }
 
 func indexStamp(b []byte) int {
@@ -127,7 +127,8 @@ func findTime(c *clock, prefix []byte) (t collector.Time, wholeSeconds bool) {
 }
 
 // findPID reads %p in the ways that prefixes commonly give it, or else what stands in for it.
-func findPID(prefix []byte) uint32 {
+// It passes over a number that is known to be something else.
+func findPID(prefix []byte, other uint32) uint32 {
 	for rest := prefix; ; {
 		open := bytes.IndexByte(rest, '[')
 		if open < 0 {
@@ -136,7 +137,9 @@ func findPID(prefix []byte) uint32 {
 		rest = rest[open+1:]
 		// [%p], [%p-%l] and [%p:%l], but neither [%l-1] nor [%h].
 		if n := countDigits(rest); n > 0 && n < len(rest) && (rest[n] == ']' || rest[n] == ':' || rest[n] == '-' && !hasPrefix(rest[n:], "-1]") && n != len("2006")) {
-			return uint32(decimal(rest[:n]))
+			if pid := uint32(decimal(rest[:n])); pid != other {
+				return pid
+			}
 		}
 	}
 	for _, label := range [...]string{"pid=", `pid="`, "pid:", "proc="} {
@@ -144,12 +147,12 @@ func findPID(prefix []byte) uint32 {
 			return uint32(decimal(rest[:countDigits(rest)]))
 		}
 	}
-	return unmarkedPID(prefix)
+	return unmarkedPID(prefix, other)
 }
 
 // unmarkedPID takes the pid in %c, the backend in %v, the port in %r or a number that stands alone,
 // in that order, since such a number may be something else.
-func unmarkedPID(prefix []byte) uint32 {
+func unmarkedPID(prefix []byte, other uint32) uint32 {
 	const maxPID, sessionStart, leastJoined = 1 << 22, len("6b38a1c8"), 100
 	var backend, port, alone int
 	for i := 0; i < len(prefix); i++ {
@@ -178,6 +181,7 @@ func unmarkedPID(prefix []byte) uint32 {
 			}
 		case before == '(':
 			port = cmp.Or(port, n)
+		case uint32(n) == other:
 		case !hasPrefix(prefix[i:], "-1]") && (before != '-' || n >= leastJoined): // neither [%l-1] nor web-1
 			alone = cmp.Or(alone, n)
 		}

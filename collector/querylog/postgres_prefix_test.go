@@ -32,3 +32,22 @@ func TestTheJournalsPIDNamesAConnectionOnlyIfItVaries(t *testing.T) {
 		}
 	}
 }
+
+func TestALinesNumberIsNoConnection(t *testing.T) {
+	for prefix, conn := range map[string]uint32{"%d 700 ": 700, "[%d] 6b38a1c8.1f ": 31, "[%d] [700] ": 700, "%d ": 0} {
+		var text strings.Builder
+		for line := 1; line < 8; line += 2 {
+			head := "2027-01-02 07:00:00.000 UTC " + prefix
+			fmt.Fprintf(&text, head+"LOG:  execute <unnamed>: SELECT a FROM t WHERE b = $1\n"+head+"DETAIL:  parameters: $1 = '5'\n", line, line+1)
+		}
+		log := readPG(t, strings.NewReader(text.String()), Options{})
+		if len(log.statements) != 4 || strings.Contains(log.remedy, "%p") != (conn == 0) {
+			t.Errorf("%q: %d statements, remedy %q", prefix, len(log.statements), log.remedy)
+		}
+		for _, s := range log.statements {
+			if s.Conn != conn || s.Args == 0 {
+				t.Errorf("%q: connection %d, parameters %x", prefix, s.Conn, s.Args)
+			}
+		}
+	}
+}

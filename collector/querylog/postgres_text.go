@@ -53,6 +53,9 @@ type pgText struct {
 	// writer is the pid in the last header from syslog, and writerTurns counts its changes.
 	writer      uint32
 	writerTurns uint64
+	// number is what looked most like a pid in the last prefix, and counted is true if that is %l.
+	number  uint32
+	counted bool
 }
 
 func (t *pgText) take(l *unwrap.Line) {
@@ -118,11 +121,11 @@ func (t *pgText) takeSyslog(l *unwrap.Line) {
 }
 
 func (t *pgText) takeMessage(prefix []byte, level level, message []byte, l *unwrap.Line) {
-	t.current = nil
 	pid, cut := l.PID, l.Cut
 	if pid == 0 || l.Piece == 0 { // only the server itself numbers its messages to syslog
-		pid = cmp.Or(findPID(prefix), t.backend(pid))
+		pid = cmp.Or(t.process(prefix, level), t.backend(pid))
 	}
+	t.current = nil
 	earlier := t.waitingOf(pid)
 	if level == levelDetail && earlier != nil && earlier.wantsParams {
 		earlier.field, earlier.wantsParams, earlier.waiting, t.current = &earlier.detail, false, l.Syslog, earlier
@@ -166,6 +169,23 @@ func (t *pgText) takeMessage(prefix []byte, level level, message []byte, l *unwr
 		r.field = nil
 	}
 	t.extend(r, "", message, cut)
+}
+
+// process returns the pid in a prefix. %l may look like one, but rises from a statement to its DETAIL.
+func (t *pgText) process(prefix []byte, level level) uint32 {
+	pid, last, counted := findPID(prefix, 0), t.number, t.counted
+	t.number = pid
+	newest := uint(t.first+t.count-1) % maxOpen
+	if level == levelDetail && t.current == &t.open[newest] && t.current.wantsParams {
+		t.counted = last != 0 && pid == last+1 && (counted || t.waitingOf(pid) == nil)
+	}
+	if t.counted {
+		pid = findPID(prefix, pid)
+	}
+	if t.counted != counted && (t.counted || pid == last) {
+		t.current.pid, t.pids[newest] = pid, pid
+	}
+	return pid
 }
 
 // backend returns the pid in a header, unless that may be of whatever passes the server's stderr on.

@@ -14,8 +14,7 @@ const (
 	maxSources = 32
 	// overtakenLines is how many lines of others must pass, as well as openTime, before a record is taken as whole.
 	overtakenLines = 32
-	// maxLate statements in a row may lag behind another source by more than maxLateness, which allows for whole seconds.
-	maxLate     = 8
+	// maxLateness is how far a source may lag behind another. It allows for whole seconds.
 	maxLateness = 2 * time.Second
 	saltStep    = 0x9e3779b1
 )
@@ -95,7 +94,7 @@ func (o *output) inTurn() bool {
 	if !slices.ContainsFunc(o.sources, func(s *source) bool { return s.second.Sub(c.second) > maxLateness && s.format.count() > 0 }) {
 		c.timely = c.format.count()
 	}
-	return c.format.count()-c.timely > maxLate
+	return c.format.count()-c.timely > unwrap.MaxLate
 }
 
 // flushIdle finishes the records of live sources that are quiet while other programs keep the input busy.

@@ -17,6 +17,8 @@ const (
 	lostLine = "?\n"
 	// maxLateness is how far one server's lines may lag behind another's. With more, loads go uncounted.
 	maxLateness = 500 * time.Millisecond
+	// MaxLate records in a row may lag by more: kubectl begins to follow a pod with its last ten lines.
+	MaxLate = 10
 )
 
 // ErrServersInTurn says that an input's servers cannot be read as one.
@@ -30,6 +32,8 @@ type reader struct {
 	// newest is the time of the last line of leader, the source that is furthest on.
 	newest time.Duration
 	leader uint64
+	// late counts the lines since a source was last abreast of the leader.
+	late map[uint64]int
 	// u is nil once the input is known to have no wrapper.
 	u         *Unwrapper
 	head, out bytes.Buffer
@@ -42,7 +46,7 @@ type reader struct {
 // Input with no wrapper passes untouched. isRecord must be true of a record's beginning alone.
 // timeOf gives a line's Unix time, or zero.
 func NewReader(src io.Reader, isRecord func(text []byte) bool, timeOf func(text []byte) time.Duration) io.Reader {
-	r := &reader{src: src, isRecord: isRecord, timeOf: timeOf}
+	r := &reader{src: src, isRecord: isRecord, timeOf: timeOf, late: map[uint64]int{}}
 	r.u = New(Options{MaxLine: maxReaderLine, IsRecord: isRecord, Line: r.take, Stray: func(*Line) {}, Lost: r.lose})
 	return r
 }
@@ -63,11 +67,16 @@ func (r *reader) take(l *Line) {
 }
 
 func (r *reader) checkOrder(l *Line) {
-	switch at := r.timeOf(l.Text); {
-	case at == 0:
-	case at >= r.newest || l.Source == r.leader:
+	at := r.timeOf(l.Text)
+	if at == 0 {
+		return
+	}
+	if at >= r.newest || l.Source == r.leader {
 		r.newest, r.leader = at, l.Source
-	case r.newest-at > maxLateness:
+	}
+	if r.newest-at <= maxLateness {
+		delete(r.late, l.Source)
+	} else if r.late[l.Source]++; r.late[l.Source] > MaxLate || len(r.late) > maxStreams {
 		r.u.Err = ErrServersInTurn
 	}
 }

@@ -127,6 +127,8 @@ func (u *Unwrapper) takeBare(s *stream, l Line) outcome {
 		l.Text = l.Text[min(spaces, s.last.indent):]
 	case len(bytes.TrimSpace(text)) == 0, hasPrefix(text, "-- "), bytes.Contains(text, []byte(" exited with code ")):
 		return foreign // journalctl's and Compose's own words
+	case s.layer == label && u.opts.IsRecord(l.Text): // the labels are a log_line_prefix such as "%a | "
+		s.last.Source = xxh3.HashSeed(nil, l.Source+uint64(label))
 	default:
 		u.opts.Lost(l.Number)
 		return foreign

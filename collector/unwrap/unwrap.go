@@ -82,6 +82,8 @@ type Unwrapper struct {
 	buf    []byte
 	// overlong is true while the rest of a line that was cut is passed over.
 	overlong bool
+	// follows is true during the further lines of an entry that is one record.
+	follows bool
 }
 
 // New returns an Unwrapper.
@@ -123,6 +125,15 @@ func (u *Unwrapper) Take(p []byte) {
 	u.scan(p)
 }
 
+// TakeEntry reads an entry that Entries has found.
+func (u *Unwrapper) TakeEntry(e Entry) {
+	for line := range bytes.Lines([]byte(e.Text)) {
+		u.Take(line)
+		u.follows = e.oneRecord
+	}
+	u.follows = false
+}
+
 func (u *Unwrapper) takeLine(text []byte, unended bool) {
 	u.number++
 	// Copy-and-truncate leaves a hole of zeros where the writer does not append.
@@ -131,11 +142,12 @@ func (u *Unwrapper) takeLine(text []byte, unended bool) {
 	}
 	if l := &u.line; u.root.layer == plain {
 		l.Text, l.Number, l.Cut, l.Unended = text[:min(len(text), u.opts.MaxLine)], u.number, len(text) > u.opts.MaxLine, unended
+		l.Follows = u.follows
 		u.opts.Line(l)
 		return
 	}
 	text = bytes.TrimPrefix(text, []byte("\ufeff"))
-	l := Line{Text: text[:min(len(text), u.opts.MaxLine)], Number: u.number, Cut: len(text) > u.opts.MaxLine, Unended: unended}
+	l := Line{Text: text[:min(len(text), u.opts.MaxLine)], Number: u.number, Cut: len(text) > u.opts.MaxLine, Unended: unended, Follows: u.follows}
 	result := u.takeOuter(l)
 	if start := bytes.TrimSpace(text); result == unknown && u.root.layer == undecided && (u.document.depth > 0 || hasPrefix(start, "{") || hasPrefix(start, "[")) {
 		if u.scan(text); !u.overlong {

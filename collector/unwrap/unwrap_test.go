@@ -272,6 +272,38 @@ func TestServersOneAfterAnotherAreRefused(t *testing.T) {
 	}
 }
 
+func TestTheTailThatKubectlBeginsWithIsNotRefused(t *testing.T) {
+	for _, format := range []string{`17988733%02d.000001 [0 h:1] "GET" "k"`, "2027-01-02 07:00:%02d.000 UTC [7] LOG:  statement: SELECT 1", "270102  7:00:%02d\t     7 Query\tSELECT 1"} {
+		var lines []string
+		for _, part := range []struct {
+			pod         string
+			from, count int
+		}{{"a", 30, 10}, {"b", 0, 10}, {"c", 10, 10}, {"a", 40, 2}, {"b", 42, 2}, {"c", 44, 2}} {
+			for i := range part.count {
+				lines = append(lines, named["kubectl"](part.pod, []string{fmt.Sprintf(format, part.from+i)})...)
+			}
+		}
+		var reader collector.Reader = querylog.NewReader(joined(lines), querylog.Options{Zone: time.UTC})
+		if strings.Contains(format, "GET") {
+			reader = monitor.NewReader(joined(lines), monitor.Options{})
+		}
+		if got := run(t, reader); len(got.Records) != len(lines) {
+			t.Errorf("%q: %d of %d records", format, len(got.Records), len(lines))
+		}
+	}
+}
+
+func TestAPrefixThatLooksLikeComposeLosesNoLine(t *testing.T) {
+	var plain, prefixed []string
+	for _, application := range []string{"web", "PostgreSQL JDBC Driver", "[unknown]", "", "web"} {
+		plain = append(plain, pgLine+"SELECT a", "\tFROM t")
+		prefixed = append(prefixed, application+" | "+pgLine+"SELECT a", "\tFROM t")
+	}
+	want, got := readLog(t, plain...), readLog(t, prefixed...)
+	want.Conns, got.Conns = nil, nil
+	same(t, "%a |", want, got)
+}
+
 func TestAPauseWithinAnEntryEndsNoStatement(t *testing.T) {
 	lines := []string{"2027-01-02T07:00:00.500000Z\t    7 Query\tSELECT a", "FROM t"}
 	text := strings.Join(unnamed["gcloud"]("db", lines), "\n")
@@ -279,7 +311,7 @@ func TestAPauseWithinAnEntryEndsNoStatement(t *testing.T) {
 	feed := querylog.NewFeed(querylog.Options{}, got.sink)
 	pause := strings.Index(text, "FROM")
 	for _, part := range []string{text[:pause], text[pause:]} {
-		feed.Take(part)
+		feed.Take(unwrap.Entry{Text: part})
 		feed.Flush(time.Second / 2)
 	}
 	same(t, "gcloud", readLog(t, lines...), got)

@@ -4,7 +4,9 @@ import (
 	"context"
 	"encoding/binary"
 	"io"
+	"math/bits"
 	"slices"
+	"sync"
 	"time"
 
 	kafkago "github.com/segmentio/kafka-go"
@@ -99,11 +101,31 @@ const (
 type fetchedBatch struct {
 	header recordBatchHeader
 	data   []byte // with the header; nil if it was too large to hold
+	buffer *[]byte
 }
 
 type storedBatches struct {
 	batches []fetchedBatch
 	next    int64 // the offset after the last batch
+}
+
+// batchBuffers has a pool for each power of two, so that no batch holds over twice its size.
+var batchBuffers [bits.UintSize]sync.Pool
+
+func poolOf(size int) int { return bits.Len(uint(size - 1)) }
+
+func batchBuffer(size int) *[]byte {
+	if buffer, ok := batchBuffers[poolOf(size)].Get().(*[]byte); ok {
+		return buffer
+	}
+	return new(make([]byte, 1<<poolOf(size)))
+}
+
+// release ends the use of the batches' data.
+func (s *storedBatches) release() {
+	for _, batch := range s.batches {
+		batchBuffers[poolOf(len(*batch.buffer))].Put(batch.buffer)
+	}
 }
 
 // ReadFrom is called by kafka-go's decoder, at the size that precedes the batches.
@@ -122,15 +144,17 @@ func (s *storedBatches) ReadFrom(r io.Reader) (int64, error) {
 		if length > rest.N { // brokers cut the last batch short
 			break
 		}
-		data := make([]byte, batchHeaderEnd)
+		kept := batchHeaderEnd
 		if length <= maxRecordBatch {
-			data = make([]byte, batchLengthEnd+length)
+			kept = batchLengthEnd + int(length)
 		}
+		buffer := batchBuffer(kept)
+		data := (*buffer)[:kept]
 		read, err := io.ReadFull(rest, data[copy(data, start[:batchLengthEnd]):])
 		if err != nil {
 			return 0, err
 		}
-		batch := fetchedBatch{data: data}
+		batch := fetchedBatch{data: data, buffer: buffer}
 		copy(start[:], data)
 		_, _ = binary.Decode(start[:], binary.BigEndian, &batch.header)
 		if held += int64(len(data)); length > maxRecordBatch {

@@ -220,6 +220,7 @@ func (r *topicReader) deliver(leader string, partitions []int, runs []fetchedRun
 		if offset, ok := next[int(run.Partition)]; ok {
 			r.unpacker.handOver(run, r.offsets[run.Partition], r.handler)
 			r.offsets[run.Partition] = offset
+			run.Stored.release()
 		}
 	}
 	return failure

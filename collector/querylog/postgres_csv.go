@@ -98,7 +98,11 @@ func csvSeparator(line []byte) byte {
 
 // take reports whether the line is its own.
 func (c *pgCSV) take(line []byte, cut bool) bool {
-	head, starts := readCSVHead(line, !c.open && !c.skipping && !c.pg.out.opts.Live)
+	between := !c.open && !c.skipping
+	if between && csvSeparator(line) == 0 { // as every line of the other formats
+		return false
+	}
+	head, starts := readCSVHead(line, between && !c.pg.out.opts.Live)
 	switch {
 	case starts:
 		c.abandon()

@@ -62,7 +62,9 @@ func (f *jsonFields) read(line []byte) bool {
 			continue
 		}
 		start := i + 1
-		i = start + jsonStringLen(line[start:])
+		if i = start + bytes.IndexByte(line[start:], '"'); i < start || line[i-1] == '\\' { // few strings hold a quote
+			i = start + jsonStringLen(line[start:])
+		}
 		switch {
 		case field != nil:
 			f.glued = f.glued || *field != nil && field == &f.severity

@@ -174,7 +174,9 @@ func (t *pgText) takeMessage(prefix []byte, level level, message []byte, l *unwr
 // process returns the pid in a prefix. %l may look like one, but rises from a statement to its DETAIL.
 func (t *pgText) process(prefix []byte, level level) uint32 {
 	pid, last, counted := findPID(prefix, 0), t.number, t.counted
-	t.number = pid
+	if t.number = pid; !counted && (level != levelDetail || pid != last+1) {
+		return pid
+	}
 	newest := uint(t.first+t.count-1) % maxOpen
 	if level == levelDetail && t.current == &t.open[newest] && t.current.wantsParams {
 		t.counted = last != 0 && pid == last+1 && (counted || t.waitingOf(pid) == nil)

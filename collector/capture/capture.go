@@ -26,7 +26,7 @@ type Options struct {
 	Ports []uint16
 	// NullMarkers are the values that mean "this does not exist", besides the usual ones.
 	NullMarkers []string
-	// Among is the number of captures that are read side by side, and share the bounds on memory.
+	// Among is the number of captures that are read side by side, and share the bounds on their buffers.
 	Among int
 }
 

@@ -1,6 +1,7 @@
 package capture
 
 import (
+	"cmp"
 	"encoding/binary"
 	"time"
 
@@ -61,6 +62,8 @@ func (t *tracker) reader(f *flow, s *segment) *flow {
 	} else if s.time > t.compareAllUntil {
 		return f
 	}
+	t.firstStamps[s.direction] = cmp.Or(t.firstStamps[s.direction], s.stamp)
+	t.stampsVary = t.stampsVary || s.stamp != t.firstStamps[s.direction]
 	mark := s.mark()
 	last := &t.recent[(mark>>32)*uint64(len(t.recent))>>32]
 	if last.mark == mark && last.flow != nil && s.time.Sub(last.time).Abs() <= copyWithin {
@@ -84,7 +87,12 @@ func (r *recentSegment) isCopied(f *flow, s *segment) bool {
 		return false // a packet does not pass one place both before and after NAT
 	}
 	// With no stamp to go by, a copy must show at the first chance, and before the answer does.
-	return s.stamp != 0 || (r.first || f.at == 0) && r.flow.original().sides[1-s.direction].next == s.ack
+	return f.t.isTelling(s) || (r.first || f.at == 0) && r.flow.original().sides[1-s.direction].next == s.ack
+}
+
+// isTelling reports whether s's stamp sets it apart, unlike a constant or a count that starts anew with each connection.
+func (t *tracker) isTelling(s *segment) bool {
+	return s.stamp > 0xff && t.stampsVary
 }
 
 func (f *flow) original() *flow {

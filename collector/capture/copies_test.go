@@ -4,6 +4,8 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/drover/drover/collector"
 )
 
 // shopping is a connection from a client with the given last byte, whose numbers start at first.
@@ -120,11 +122,16 @@ func TestConnectionsWithTheSameBytesStayApart(t *testing.T) {
 }
 
 func TestMadeUpConnectionsWithTheSameNumbersStayApart(t *testing.T) {
-	one := changed(shopping(1, 0), unstamped)
-	for name, change := range map[string]func(*segment){"another client": snat, "another server": dnat} {
-		other := changed(one, func(s *segment) { change(s); s.time = s.time.Add(time.Millisecond) })
-		if h := hear(t, byTime(one, other)); h.commands != 14 || len(h.events) != 12 {
-			t.Errorf("%s: %d commands: %v", name, h.commands, h)
+	var count uint64
+	for stamps, stamp := range map[string]func(*segment){
+		"no": unstamped, "constant": func(s *segment) { s.stamp = 0x1234 }, "counted": func(s *segment) { count++; s.stamp = count },
+	} {
+		one := changed(shopping(1, 0), stamp)
+		for name, change := range map[string]func(*segment){"another client": snat, "another server": dnat} {
+			other := changed(one, func(s *segment) { change(s); s.time = s.time.Add(time.Millisecond) })
+			if h := hear(t, byTime(one, other)); h.commands != 14 || len(h.events) != 12 {
+				t.Errorf("%s, with %s stamps: %d commands: %v", name, stamps, h.commands, h)
+			}
 		}
 	}
 }
@@ -136,5 +143,15 @@ func TestNATGivesItsPortToAnotherClient(t *testing.T) {
 		"in full": slices.Concat(first, second), "with no end or start": slices.Concat(first[:len(first)-2], second[2:]),
 	} {
 		expectSame(t, name, hear(t, forwarded(clean, snat)), hear(t, clean))
+	}
+}
+
+func TestACaptureAmongManyFollowsAsManyConnections(t *testing.T) {
+	tracker := newTracker(Options{Among: 100}, false, collector.Discard)
+	for port := range uint16(maxFlows) {
+		tracker.take(&segment{flowKey: flowKey{client: endpoint{port: port}}, time: 1, syn: true})
+	}
+	if len(tracker.flows) != maxFlows {
+		t.Errorf("%d connections are followed, want %d", len(tracker.flows), maxFlows)
 	}
 }

@@ -35,6 +35,8 @@ type tracker struct {
 	// recent is indexed by a segment's mark.
 	recent          []recentSegment
 	compareAllUntil collector.Time
+	firstStamps     [2]uint64
+	stampsVary      bool
 	// queued and held count bytes against their bounds.
 	queued, held      int
 	mayQueue, mayHold int
@@ -115,7 +117,7 @@ func (t *tracker) review(now collector.Time) {
 }
 
 func (t *tracker) open(key flowKey) *flow {
-	if len(t.flows) == t.opts.share(maxFlows) {
+	if len(t.flows) == maxFlows {
 		t.evict()
 	}
 	f := newFlow(t, key)

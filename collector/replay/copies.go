@@ -77,8 +77,8 @@ type copies struct {
 
 // remove works in place on some of b's events, and takes what it removes off b's count of commands.
 func (c *copies) remove(n *node, b *collector.Batch, events []collector.Event) []collector.Event {
-	// Packets hold no replication, and what was saved of a live server has been seen to.
-	mayReplicate := n.state != nil && !n.state.Capture && !n.state.Live
+	// What was saved of a live server has been seen to.
+	mayReplicate := n.state != nil && !n.state.Live
 	var lastCommand collector.Time
 	return slices.DeleteFunc(events, func(e collector.Event) bool {
 		isCopy := c.isRepeated(n, &e) || mayReplicate && c.isReplicated(n, &e)
@@ -98,11 +98,12 @@ func (c *copies) isRepeated(n *node, e *collector.Event) bool {
 		*seen = sighting{hash: hash, time: e.Time, node: n}
 		return false
 	}
-	if !n.loggedRepeat {
+	// Two replicas may well get a write from their primary in the same microsecond.
+	if !n.loggedRepeat && e.Op.IsRead() {
 		c.logger.Warn("two files hold some of the same commands, which were counted once; give one file for each node and time",
 			"file", n.name, "other_file", seen.node.name)
+		n.loggedRepeat, seen.node.loggedRepeat = true, true
 	}
-	n.loggedRepeat, seen.node.loggedRepeat = true, true
 	return true
 }
 
@@ -150,12 +151,12 @@ func (c *copies) matchWrite(n *node, e *collector.Event) (isCopy bool) {
 	return false
 }
 
-// follow makes n a replica of another node, if it can be one.
+// follow makes n a replica of another node, if it can be one. Packets hold no replication.
 func (c *copies) follow(n, primary *node) bool {
 	for primary.primary != nil {
 		primary = primary.primary
 	}
-	if primary == n || n.hadOthers && n.run < linkRun || c.readers[n.writer>>1%tableSlots] == n.writer {
+	if primary == n || n.captured() || n.hadOthers && n.run < linkRun || c.readers[n.writer>>1%tableSlots] == n.writer {
 		return false
 	}
 	if !n.loggedReplica {

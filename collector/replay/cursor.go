@@ -54,6 +54,8 @@ func (c *cursor) nextBatch() {
 		c.spare = nil
 	} else if len(c.batch.Events) == 0 && len(c.batch.Statements) > 0 {
 		c.due = cmp.Or(c.batch.Statements[0].Time, c.due)
+	} else if len(c.batch.Events) == 0 {
+		c.due = max(c.due, c.batch.Until)
 	} else {
 		c.date()
 	}

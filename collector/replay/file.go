@@ -31,7 +31,11 @@ func (r *Replay) reader(head []byte, content io.Reader, options monitor.Options,
 	case bytes.HasPrefix(head, []byte(wire.Magic)):
 		saved := wire.NewReader(content)
 		if r.OnKeyspaces != nil {
-			saved.OnHeader = func(h wire.Header) { r.OnKeyspaces(int(h.Keyspaces)) }
+			saved.OnHeader = func(h wire.Header) {
+				r.calling.Lock()
+				defer r.calling.Unlock()
+				r.OnKeyspaces(int(h.Keyspaces))
+			}
 		}
 		return saved
 	}
@@ -52,15 +56,26 @@ func (r *Replay) read(ctx, pipes context.Context, rec recording, among int, sink
 		return err
 	}
 	defer file.Close()
-	head := bytes.Clone(file.Peek(max(file.Buffered(), formatBytes)))
+	// Unlike the file's own Peek, this wait ends with Ctrl-C. An idle node's pipe holds only "OK".
+	start := make([]byte, max(file.Buffered(), formatBytes))
+	n, _ := io.ReadAtLeast(content, start, formatBytes) // an error comes again
+	head := start[:n]
+	content = io.MultiReader(bytes.NewReader(head), content)
 	var unparsed, firstUnparsed uint64
 	var read bool
 	gone := collector.Batch{State: &collector.SourceState{Gone: true}}
 	options := monitor.Options{Node: file.Name(), NullMarkers: r.NullMarkers, OnUnparsed: func(line uint64) { firstUnparsed = line }}
-	err = r.reader(head, &counted{content: content, file: file, total: &r.bytesRead}, options, among).Run(ctx, func(b *collector.Batch) *collector.Batch {
+	in := &counted{content: content, file: file, total: &r.bytesRead}
+	reader := r.reader(head, in, options, among)
+	if lines, ok := reader.(*monitor.Reader); ok && rec.prompt {
+		in.beforeRead = lines.Flush
+	}
+	err = reader.Run(ctx, func(b *collector.Batch) *collector.Batch {
 		unparsed, gone.Node, gone.Keyspace = unparsed+b.Unparsed, b.Node, b.Keyspace
 		if read = read || b.Commands > 0; read { // otherwise the error will name the flaw
+			r.calling.Lock()
 			r.warnings.Flaw(b)
+			r.calling.Unlock()
 		}
 		return sink(b)
 	})
@@ -91,9 +106,14 @@ type counted struct {
 	file    *input.File
 	total   *atomic.Int64
 	added   int64
+	// beforeRead may be nil.
+	beforeRead func()
 }
 
 func (c *counted) Read(p []byte) (int, error) {
+	if c.beforeRead != nil {
+		c.beforeRead()
+	}
 	n, err := c.content.Read(p)
 	read, _ := c.file.Progress()
 	c.total.Add(read - c.added)

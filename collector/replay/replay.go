@@ -11,6 +11,7 @@ import (
 	"math"
 	"os"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -48,13 +49,17 @@ type Replay struct {
 	recordings []recording
 	warnings   warn.Once
 	bytesRead  atomic.Int64
+	// calling guards warnings, OnKeyspaces and the observer, since each of several pipes has its own goroutine.
+	calling sync.Mutex
 }
 
 // recording is a file or a pipe.
 type recording struct {
 	path string
 	pipe bool
-	size int64
+	// prompt is true if its events must not wait for their batch to fill.
+	prompt bool
+	size   int64
 	// start is the time of its first event. That of a pipe, which cannot be read twice, is zero.
 	start collector.Time
 }
@@ -144,10 +149,35 @@ func (r *Replay) readAll(ctx context.Context, observe func(*collector.Batch)) er
 			return collector.Discard(b)
 		})
 	}
-	m := newMerge(r.recordings, observe, r.Logger, func(ctx context.Context, rec recording, among int, sink collector.Sink) error {
+	return r.merge(ctx, pipes, observe)
+}
+
+func (r *Replay) merge(ctx, pipes context.Context, observe func(*collector.Batch)) error {
+	var readers sync.WaitGroup
+	defer readers.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	set, backlogs := new(pipeSet), map[string]*backlog{}
+	if piped := slices.DeleteFunc(slices.Clone(r.recordings), func(rec recording) bool { return !rec.pipe }); len(piped) > 1 {
+		for _, rec := range piped {
+			q := &backlog{set: set}
+			backlogs[rec.path], rec.prompt = q, true
+			readers.Go(func() {
+				q.fill(ctx, func(sink collector.Sink) error { return r.read(ctx, pipes, rec, len(piped), sink) })
+			})
+		}
+	}
+	deliver := func(b *collector.Batch) {
+		r.calling.Lock()
+		defer r.calling.Unlock()
+		observe(b)
+	}
+	return newMerge(r.recordings, deliver, r.Logger, func(ctx context.Context, rec recording, among int, sink collector.Sink) error {
+		if q := backlogs[rec.path]; q != nil {
+			return q.drain(ctx, sink)
+		}
 		return r.read(ctx, pipes, rec, among, sink)
-	})
-	return m.run(ctx)
+	}).run(ctx)
 }
 
 func (r *Replay) progress(piped bool) (line func() string) {

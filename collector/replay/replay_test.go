@@ -256,6 +256,44 @@ func TestAReplicasWritesCountOnceItsPrimarysFileHasEnded(t *testing.T) {
 	}
 }
 
+func TestShardsThatAreFlushedAndWarmedAreNoReplicas(t *testing.T) {
+	var files [3]string
+	const writes = 300
+	for i := range len(files) + writes {
+		words := []string{"SET", fmt.Sprint("item:", i), "value", "EX", "60"}
+		if i < len(files) {
+			words = []string{"FLUSHDB"}
+		}
+		files[i%len(files)] += line(time.Duration(i)*time.Millisecond, client(i%len(files)), words...)
+	}
+	if got := replay(t, save(t, files[:]...)...); got.count(collector.OpSet) != writes || got.log != "" {
+		t.Errorf("%d writes of %d, and the log is %q", got.count(collector.OpSet), writes, got.log)
+	}
+}
+
+func TestReplicasInStepAreNoCopiesOfOneFile(t *testing.T) {
+	ofReplica := line(time.Millisecond, primary, "SET", "a", "value")
+	got := replay(t, save(t, line(0, client(0), "SET", "a", "value")+line(time.Second, client(0), "GET", "a"), ofReplica, ofReplica)...)
+	if got.count(collector.OpSet) != 1 || strings.Contains(got.log, "same commands") {
+		t.Errorf("%d writes, and the log is %q", got.count(collector.OpSet), got.log)
+	}
+}
+
+func TestACaptureIsOfAPrimaryAndNeverOfAReplica(t *testing.T) {
+	for secondIsCapture, want := range map[bool]int{false: 1, true: 2} {
+		c, kept := &copies{logger: slog.New(slog.DiscardHandler)}, 0
+		for i, isCapture := range []bool{true, secondIsCapture} {
+			b := collector.NewBatch()
+			e := b.Add([]byte("a"), nil)
+			e.Op, e.Hash, e.Conn, e.Time = collector.OpSet, 1, uint32(1+i), collector.Time(epoch)+collector.Time(i)
+			kept += len(c.remove(&node{state: &collector.SourceState{Capture: isCapture}}, b, b.Events))
+		}
+		if kept != want {
+			t.Errorf("with a second capture %v, %d writes were kept, want %d", secondIsCapture, kept, want)
+		}
+	}
+}
+
 func TestAFileThatBeginsLateJoins(t *testing.T) {
 	got := replay(t, save(t,
 		line(0, client(0), "GET", "a")+line(time.Minute, client(0), "GET", "a"),

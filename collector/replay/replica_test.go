@@ -41,16 +41,19 @@ func TestARealPrimaryAndItsReplica(t *testing.T) {
 	host, port, _ := net.SplitHostPort(leader.Addr())
 	follower := testenv.Redis(t, "--replicaof", host, port)
 	ctx, writes, reads := t.Context(), testenv.Client(t, leader.Addr()), testenv.Client(t, follower.Addr())
-	writes.Set(ctx, "ready", "1", 0)
-	testenv.Eventually(t, time.Minute, "the replica to follow", func() bool { return writes.Wait(ctx, 1, time.Second).Val() == 1 })
+	// The first value may come with the snapshot, up to a second before the stream of writes begins.
+	for _, value := range []string{"1", "2"} {
+		writes.Set(ctx, "ready", value, 0)
+		testenv.Eventually(t, time.Minute, "the replica to follow", func() bool { return reads.Get(ctx, "ready").Val() == value })
+	}
 
 	ofLeader, ofFollower := record(t, leader.Addr()), record(t, follower.Addr())
 	const keys = 50
 	for i := range keys {
 		key := fmt.Sprint("item:", i)
 		reads.Get(ctx, key)
-		writes.Set(ctx, key, "value", time.Millisecond)
 		writes.Eval(ctx, "redis.call('HSET', KEYS[1], 'field', 'value')", []string{"hash:" + key})
+		writes.Set(ctx, key, "value", time.Millisecond) // last, as a copy that is already overdue shows no replica
 	}
 	testenv.Eventually(t, time.Minute, "the keys to expire", func() bool { return writes.DBSize(ctx).Val() == keys+1 })
 	writes.Set(ctx, lastKey, "value", 0)

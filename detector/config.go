@@ -25,6 +25,8 @@ type Config struct {
 	Keyspaces int
 	// Siblings, if set, returns the detectors of all the cache's keyspaces. One goroutine must own them all.
 	Siblings func() []*Detector
+	// Memory, if set, is what an earlier detector of the same keyspace had learned.
+	Memory *Memory
 	// OnIncident, if set, is called when an incident opens and again when it ends.
 	OnIncident func(report.Incident)
 }

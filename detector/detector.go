@@ -30,12 +30,16 @@ type Detector struct {
 	incidents *incident.Log
 	sql       *sqlmatch.Log
 	judges    []judge.Judge
+	hotKeys   *hotkey.Judge
+	scans     *penetration.Judge
 	waves     *wave.Judge
+	// unrecalled waits for the first time.
+	unrecalled *Memory
 }
 
 // New returns a detector that has seen nothing.
 func New(config Config) *Detector {
-	d := &Detector{}
+	d := &Detector{unrecalled: config.Memory}
 	d.model = model.New(model.Config{
 		Thresholds: config.Thresholds, Patterns: config.Patterns, Window: config.Window, Keyspace: config.Keyspace, Keyspaces: config.Keyspaces,
 	}, (*ticks)(d))
@@ -45,7 +49,9 @@ func New(config Config) *Detector {
 	base := judge.Base{Model: d.model, Incidents: d.incidents}
 	avalanches := avalanche.New(base)
 	d.waves = wave.New(base, avalanches.TakesReloads)
-	d.judges = []judge.Judge{hotkey.New(base), stampede.New(base), penetration.New(base), d.waves, avalanches}
+	stampedes := stampede.New(base)
+	d.hotKeys, d.scans = hotkey.New(base), penetration.New(base)
+	d.judges = []judge.Judge{d.hotKeys, stampedes, d.scans, d.waves, avalanches}
 	return d
 }
 
@@ -66,6 +72,9 @@ func (d *Detector) logsOf(siblings func() []*Detector) func() []*sqlmatch.Log {
 
 // Observe takes in a batch. It keeps no reference to it.
 func (d *Detector) Observe(batch *collector.Batch) {
+	if d.unrecalled != nil {
+		d.recall(batch)
+	}
 	d.model.Observe(batch)
 	d.sql.Observe(batch)
 	d.model.PassTime(batch.Until)

@@ -27,6 +27,7 @@ func TestAReplayGivesTheSameIncidentsAndCallbacks(t *testing.T) {
 
 func TestTheHistoryIsBounded(t *testing.T) {
 	l := newTimeline()
+	l.config.Window = time.Minute
 	every(0, 120*second, 10, func(start time.Duration, key int) {
 		for i := range 10 {
 			l.load(start+time.Duration(i)*milli, i, fmt.Sprint("page:", key), 20*milli, time.Hour)

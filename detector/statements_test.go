@@ -84,8 +84,7 @@ func (l *timeline) playWithLog(t *testing.T, stream io.Reader) *report.Report {
 		}
 	}
 	logUntil(time.Hour)
-	d.Finish()
-	return d.Report()
+	return l.finish(d)
 }
 
 // loggedCatalogue is a catalogue whose loads are all in the log, beside another query on small ids.

@@ -40,6 +40,8 @@ type timeline struct {
 	connections int
 	// config is the default one unless the test changes it.
 	config detector.Config
+	// stopping, if set, is called at the end of the traffic.
+	stopping func(*detector.Detector)
 }
 
 type line struct {
@@ -128,10 +130,23 @@ func (l *timeline) play(t *testing.T, notifications bool) *report.Report {
 	if l.log != nil {
 		return l.playWithLog(t, &stream)
 	}
-	return replay(t, &stream, l.config)
+	return l.finish(observed(t, &stream, l.config))
+}
+
+func (l *timeline) finish(d *detector.Detector) *report.Report {
+	if l.stopping != nil {
+		l.stopping(d)
+	}
+	d.Finish()
+	return d.Report()
 }
 
 func replay(t *testing.T, stream io.Reader, config detector.Config) *report.Report {
+	t.Helper()
+	return new(timeline).finish(observed(t, stream, config))
+}
+
+func observed(t *testing.T, stream io.Reader, config detector.Config) *detector.Detector {
 	t.Helper()
 	d := detector.New(config)
 	err := monitor.NewReader(stream, monitor.Options{Node: "test"}).Run(context.Background(), func(b *collector.Batch) *collector.Batch {
@@ -142,8 +157,7 @@ func replay(t *testing.T, stream io.Reader, config detector.Config) *report.Repo
 	if err != nil {
 		t.Fatal(err)
 	}
-	d.Finish()
-	return d.Report()
+	return d
 }
 
 // inBothViews checks the report with notifications and without.

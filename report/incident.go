@@ -102,6 +102,8 @@ type Incident struct {
 	Scripted bool `json:"scripted,omitempty"`
 	// PeakRate is the busiest second: in commands for a hot key, otherwise in origin loads.
 	PeakRate float64 `json:"peak_per_second,omitempty"`
+	// CurrentRate is the same for the last seconds, while it lasts.
+	CurrentRate float64 `json:"current_per_second,omitempty"`
 	// LoadSeconds is how long the origin took to answer.
 	LoadSeconds float64 `json:"load_seconds,omitempty"`
 	TTLSeconds  float64 `json:"ttl_seconds,omitempty"`
@@ -124,7 +126,7 @@ type Incident struct {
 	Hosts   int      `json:"hosts,omitempty"`
 	Clients []Client `json:"clients"`
 	Advice  []Advice `json:"advice"`
-	// Timeline is kept for the latest 100 incidents. It never changes, and may be shared.
+	// Timeline is kept for the latest 100 incidents and the largest 100. It never changes, and may be shared.
 	Timeline *Timeline `json:"timeline,omitempty"`
 }
 
@@ -220,7 +222,7 @@ type Advice struct {
 }
 
 // Timeline is the traffic around an incident: that of its pattern or, for an avalanche, of the whole
-// cache. For an incident in a database's log alone, Fills holds the query's executions.
+// cache. For an incident in a database's log alone, Fills holds the query's executions. Its steps grow with the incident, and are 180 at most.
 type Timeline struct {
 	Start       time.Time `json:"start"`
 	StepSeconds float64   `json:"step_seconds"`

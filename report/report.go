@@ -49,6 +49,8 @@ type Report struct {
 	Caches []Cache `json:"caches,omitzero"`
 	// Kafka is filled in by whoever runs the traffic with Kafka.
 	Kafka KafkaReport `json:"kafka,omitzero"`
+	// Storage is filled in by whoever keeps the history.
+	Storage StorageStatus `json:"storage,omitzero"`
 	// Totals has an entry for each of Kinds, and also counts incidents that left the history.
 	Totals  []KindTotal `json:"totals"`
 	Dropped Dropped     `json:"dropped"`

@@ -27,13 +27,13 @@ var rarePeriods = [...]time.Duration{45 * time.Second, 90 * time.Second, 3 * tim
 
 // Slot is a span of time that a key names.
 type Slot struct {
-	Start time.Time
+	Start time.Time `json:"start"`
 	// Unit is the shortest period that the key's spelling allows.
-	Unit time.Duration
+	Unit time.Duration `json:"unit"`
 	// Exact is true when the period is Unit itself, as with a time divided by a number.
-	Exact bool
+	Exact bool `json:"exact"`
 	// Named is the time as the key spells it. It differs from Start by the application's zone.
-	Named time.Time
+	Named time.Time `json:"named"`
 
 	// from and to say where in the key it stands. scale is what its number counts, or 0 for a date.
 	from, to int

@@ -36,6 +36,8 @@ type Judge struct {
 	judge.Base
 	keys model.PerKey[state]
 	days history
+	// recalled holds the keys that were warm when the run before this one ended.
+	recalled map[uint64]keyMemory
 	// tail is the last second's reads of all the keys that are far from hot.
 	tail float64
 }
@@ -51,7 +53,7 @@ type state struct {
 func New(base judge.Base) *Judge { return &Judge{Base: base} }
 
 // ForgetTimes drops the hours of the old clock.
-func (j *Judge) ForgetTimes() { j.days = history{} }
+func (j *Judge) ForgetTimes() { j.days, j.recalled = history{}, nil }
 
 // run is a run of seconds in which a key was hot.
 type run struct {
@@ -94,7 +96,7 @@ func (j *Judge) ReviewKey(t *model.TrackedKey, at eventtime.Time) (busy bool) {
 	s, threshold := j.keys.Of(t), j.Model.LastPatternOf(t).Thresholds.HotKeyRate
 	young := t.Seconds <= 1 || t.Estimate.Samples > 0 && t.Seconds <= sampledYouth
 	if young {
-		s.usual.begin(j.Model, t)
+		s.usual.begin(j.Model, t, j.recalled[identity(j.Model, t)])
 	}
 	_, own := j.readsOf(t)
 	if s.usual.follow(j.tail-own, threshold); s.standing.incident != nil {
@@ -103,6 +105,11 @@ func (j *Judge) ReviewKey(t *model.TrackedKey, at eventtime.Time) (busy bool) {
 	j.followFresh(s, t, threshold, at)
 	if s.fresh.incident == nil && !young {
 		s.usual.learn(float64(rateOf(t, 0)), j.tail-own, threshold, s.standing.incident != nil)
+	}
+	for _, in := range [...]*incident.Incident{s.fresh.incident, s.standing.incident} {
+		if in != nil {
+			in.CurrentRate = float64(rateOf(t, 0))
+		}
 	}
 	if !young && min(s.usual.Rate(), float64(rateOf(t, 0))) >= stillWarm*threshold {
 		j.days.note(j.Model, t, at, s.usual.Rate())

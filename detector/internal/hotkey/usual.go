@@ -36,13 +36,18 @@ type usual struct {
 }
 
 // begin is for the first seconds in which a key is tracked, of which one is only a part.
-func (u *usual) begin(m *model.Model, t *model.TrackedKey) {
+func (u *usual) begin(m *model.Model, t *model.TrackedKey, was keyMemory) {
 	rate := float64(rateOf(t, cautionSigmas))
-	u.sampled = t.Estimate.Samples > 0
-	if u.fromStart = u.fromStart || m.FromTheStart(t.Node, t.Since); u.fromStart {
-		u.Level = normal.Since(max(rate, u.Rate()), 0)
-	} else {
+	u.sampled, u.fromStart = t.Estimate.Samples > 0, u.fromStart || m.FromTheStart(t.Node, t.Since)
+	switch {
+	case !u.fromStart:
 		u.Level = normal.Since(0, t.Since.Sub(m.Since))
+	case was.Risen || was.Level != nil && m.KnewAll():
+		u.Level = was.Level.Level()
+	case m.KnewAll() && !m.LastPatternOf(t).Slots.Known():
+		u.Level = normal.Since(0, time.Minute)
+	default:
+		u.Level = normal.Since(max(rate, u.Rate()), 0)
 	}
 }
 

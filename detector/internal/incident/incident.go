@@ -39,6 +39,8 @@ type Incident struct {
 	thresholds          *model.Thresholds
 	cost                cost
 	parts               parts
+	// earlier is its part before a restart, if it has one.
+	earlier *report.Incident
 	// countedTo is how far CountSteps has come.
 	countedTo eventtime.Time
 	// counted is true once the incident is in the totals, and listed once it is in the log.
@@ -137,6 +139,9 @@ func (in *Incident) snapshot() report.Incident {
 		if in.Estimated {
 			in.Tally.Scale(out.Clients, in.OriginLoads)
 		}
+	}
+	if in.earlier != nil {
+		addEarlier(&out, in.earlier)
 	}
 	return out
 }

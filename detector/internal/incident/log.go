@@ -1,6 +1,7 @@
 package incident
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -10,9 +11,10 @@ import (
 )
 
 const (
-	maxOpen  = 1000
-	maxEnded = 1000
-	maxNotes = 50
+	maxOpen = 1000
+	// An exporter has a history beside its report. The report on a whole input has not, and keeps more.
+	maxEnded, maxEndedInAll = 1000, 5000
+	maxNotes                = 50
 )
 
 // Log holds the open incidents, a bounded history and the totals.
@@ -32,9 +34,13 @@ type Log struct {
 	endedKeys map[string]bool
 	// settling holds those that have ended, and whose timeline is not complete.
 	settling []*Incident
-	totals   map[report.Kind]*report.KindTotal
-	notes    []report.Note
-	dropped  uint64
+	// largest lists the older ones that keep their timelines, largest first.
+	largest []sized
+	// recalled are those of an earlier run, and interrupted the ones among them that may still be going on.
+	recalled, interrupted []Memory
+	totals                map[report.Kind]*report.KindTotal
+	notes                 []report.Note
+	dropped               uint64
 }
 
 // NewLog returns an empty log for a cache. If announce is set, it is called when an incident opens and again when it ends.
@@ -44,6 +50,13 @@ func NewLog(m *model.Model, cache string, announce func(report.Incident)) *Log {
 		l.totals[kind] = &report.KindTotal{Kind: kind}
 	}
 	return l
+}
+
+func (l *Log) capacity() int {
+	if l.model.Config.Window == 0 {
+		return maxEndedInAll
+	}
+	return maxEnded
 }
 
 func (l *Log) total(kind report.Kind) *report.KindTotal { return l.totals[kind] }
@@ -65,15 +78,18 @@ func (l *Log) Open(in *Incident) {
 
 func (l *Log) list(in *Incident) {
 	in.Cache, in.DetectedAt = l.cache, max(l.model.Now, in.Began).UTC()
-	if !in.Standing {
+	resumed, total := l.resume(in), l.total(in.Kind)
+	if !in.Standing && !resumed {
 		l.linkRepeat(in)
 		l.grade(in)
-		total := l.total(in.Kind)
-		total.Incidents, in.counted = total.Incidents+1, true
-		if total.OriginLoads += in.OriginLoads; in.Severity == report.Critical {
+		if total.Incidents++; in.Severity == report.Critical {
 			total.Critical++
 		}
 	}
+	if in.counted = !in.Standing; in.counted {
+		total.OriginLoads += in.OriginLoads
+	}
+	l.noteRate(in)
 	if len(l.open) == maxOpen {
 		l.dropped++
 		return
@@ -82,7 +98,7 @@ func (l *Log) list(in *Incident) {
 		l.draw(in)
 	}
 	l.open, in.listed = append(l.open, in), true
-	if l.announce != nil {
+	if l.announce != nil && !resumed {
 		l.announce(advised(in.snapshot()))
 	}
 }
@@ -94,7 +110,7 @@ func (l *Log) End(in *Incident, at eventtime.Time) {
 		return
 	}
 	in.Ended, in.parts.over = in.parts.endAt, false // a part that joins late must not end it again
-	in.End = in.Ended.UTC()
+	in.End, in.CurrentRate = in.Ended.UTC(), 0
 	l.Ending.Send(in)
 	if l.leave(in); in.listed {
 		l.retire(in)
@@ -105,7 +121,7 @@ func (l *Log) End(in *Incident, at eventtime.Time) {
 func (l *Log) retire(in *Incident) {
 	l.grade(in)
 	l.open = slices.DeleteFunc(l.open, func(other *Incident) bool { return other == in })
-	if len(l.ended) == maxEnded {
+	if len(l.ended) == l.capacity() {
 		l.trim()
 	}
 	l.draw(in)
@@ -115,7 +131,7 @@ func (l *Log) retire(in *Incident) {
 	ended := in.snapshot()
 	l.noteEndedKey(ended.Key)
 	if l.ended = append(l.ended, ended); len(l.ended) > maxTimelines {
-		l.ended[len(l.ended)-1-maxTimelines].Timeline = nil
+		l.ageTimeline(&l.ended[len(l.ended)-1-maxTimelines])
 	}
 	if l.announce != nil {
 		l.announce(advised(ended))
@@ -148,7 +164,7 @@ func (l *Log) Amend(in *Incident) {
 }
 
 func (l *Log) noteEndedKey(key string) {
-	if l.endedKeys == nil || len(l.endedKeys) == 2*maxEnded {
+	if l.endedKeys == nil || len(l.endedKeys) == 2*l.capacity() {
 		l.endedKeys = map[string]bool{}
 		for i := range l.ended {
 			l.endedKeys[l.ended[i].Key] = true
@@ -175,18 +191,21 @@ func (l *Log) Withdraw(wrong func(*report.Incident) bool) {
 	})
 }
 
-// trim drops a tenth of the history from its older half, warnings before critical incidents.
+// trim drops a tenth of the history from its older half: warnings before critical incidents, and the small before the large.
 func (l *Log) trim() {
-	const share = maxEnded / 10
-	kept, dropped := l.ended[:0], 0
-	for i := range l.ended {
-		if dropped < share && i < maxEnded/2 && l.ended[i].Severity != report.Critical {
-			dropped++
-		} else {
-			kept = append(kept, l.ended[i])
-		}
+	older := make([]*report.Incident, len(l.ended)/2)
+	for i := range older {
+		older[i] = &l.ended[i]
 	}
-	l.ended, l.dropped = slices.Delete(kept, 0, share-dropped), l.dropped+share
+	slices.SortStableFunc(older, func(a, b *report.Incident) int {
+		return cmp.Or(cmp.Compare(b.Severity, a.Severity), cmp.Compare(a.OriginLoads, b.OriginLoads))
+	})
+	const tenth = 10
+	for _, in := range older[:len(l.ended)/tenth] {
+		in.ID = ""
+		l.dropped++
+	}
+	l.ended = slices.DeleteFunc(l.ended, func(in report.Incident) bool { return in.ID == "" })
 }
 
 // Note records an observation, in place of an earlier one about the same key or pattern.
@@ -209,12 +228,14 @@ func (l *Log) AddTo(r *report.Report) {
 			l.ended[i] = advised(l.ended[i])
 		}
 	}
-	r.Incidents = append(make([]report.Incident, 0, len(l.ended)+len(l.open)), l.ended...)
+	earlier := l.recalledWithPeriods()
+	all := append(append(make([]report.Incident, 0, len(earlier)+len(l.ended)+len(l.open)), earlier...), l.ended...)
 	for _, in := range l.open {
-		r.Incidents = append(r.Incidents, advised(in.snapshot()))
+		all = append(all, advised(in.snapshot()))
 	}
+	r.Incidents = all[len(earlier):]
 	slices.SortStableFunc(r.Incidents, report.ByStart)
-	r.Forecasts = linkForecasts(r.Incidents, r.Forecasts, l.model.Now.UTC())
+	r.Forecasts = linkForecasts(all, r.Forecasts, l.model.Now.UTC())
 	r.Notes, r.Dropped.Incidents = append([]report.Note{}, l.notes...), l.dropped
 	for _, kind := range report.Kinds() {
 		r.Totals = append(r.Totals, *l.total(kind))

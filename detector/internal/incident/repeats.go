@@ -43,36 +43,44 @@ func sameButForOneNumber(a, b string) bool {
 	return last-first <= len("9T23:59")
 }
 
+// lastLike returns the last incident like one that opens, or nil.
+func (l *Log) lastLike(in *report.Incident) *report.Incident {
+	for i := len(l.ended) - 1; i >= 0 && (in.Cause == report.CauseSlotRollover || l.endedKeys[in.Key]); i-- {
+		before := &l.ended[i]
+		if sameSubject(before, in.Kind, in.Cause, in.DB, in.Key, in.Pattern) && (in.Pattern != "" || in.Query == before.Query) &&
+			in.Start.Sub(before.Start) >= sameTime {
+			return before
+		}
+	}
+	if before := l.recalledLike(in); before != nil && in.Start.Sub(before.Start) >= sameTime {
+		return before
+	}
+	return nil
+}
+
 // linkRepeat connects an incident to the last one like it.
 func (l *Log) linkRepeat(in *Incident) {
-	if in.Cause != report.CauseSlotRollover && !l.endedKeys[in.Key] {
+	before := l.lastLike(&in.Incident)
+	if before == nil {
 		return
 	}
-	for i := len(l.ended) - 1; i >= 0; i-- {
-		before := &l.ended[i]
-		if !sameSubject(before, in.Kind, in.Cause, in.DB, in.Key, in.Pattern) || in.Pattern == "" && in.Query != before.Query ||
-			in.Start.Sub(before.Start) < sameTime {
-			continue
-		}
-		gap := in.Start.Sub(before.Start).Seconds()
-		repeat := report.Repeat{Count: max(before.Repeat.Count, 1) + 1, PreviousID: before.ID}
-		// The TTL starts again with the last fill, not with the first miss, so slow loads add to the period.
-		slack := max(sameTime.Seconds(), in.TTLSeconds/ttlSlackShare)
-		withTTL := in.Cause == report.CauseExpiry && in.TTLSeconds > 0 && math.Abs(gap-in.TTLSeconds) <= slack+before.End.Sub(before.Start).Seconds()
-		switch {
-		case in.Cause == report.CauseSlotRollover && in.SlotSeconds > 0:
-			repeat.EverySeconds, repeat.Because = in.SlotSeconds, report.RepeatsWithSlot
-		case withTTL && math.Abs(gap-in.TTLSeconds) <= max(slack, in.TTLSeconds/gapSlackShare):
-			repeat.EverySeconds, repeat.Because = in.TTLSeconds, report.RepeatsWithTTL
-		case math.Abs(gap-before.Repeat.GapSeconds) <= gap/gapSlackShare:
-			repeat.EverySeconds = (gap + before.Repeat.GapSeconds) / 2
-		case withTTL:
-			repeat.EverySeconds = gap
-		}
-		repeat.GapSeconds = gap
-		in.Repeat = repeat
-		return
+	gap := in.Start.Sub(before.Start).Seconds()
+	repeat := report.Repeat{Count: max(before.Repeat.Count, 1) + 1, PreviousID: before.ID}
+	// The TTL starts again with the last fill, not with the first miss, so slow loads add to the period.
+	slack := max(sameTime.Seconds(), in.TTLSeconds/ttlSlackShare)
+	withTTL := in.Cause == report.CauseExpiry && in.TTLSeconds > 0 && math.Abs(gap-in.TTLSeconds) <= slack+before.End.Sub(before.Start).Seconds()
+	switch {
+	case in.Cause == report.CauseSlotRollover && in.SlotSeconds > 0:
+		repeat.EverySeconds, repeat.Because = in.SlotSeconds, report.RepeatsWithSlot
+	case withTTL && math.Abs(gap-in.TTLSeconds) <= max(slack, in.TTLSeconds/gapSlackShare):
+		repeat.EverySeconds, repeat.Because = in.TTLSeconds, report.RepeatsWithTTL
+	case math.Abs(gap-before.Repeat.GapSeconds) <= gap/gapSlackShare:
+		repeat.EverySeconds = (gap + before.Repeat.GapSeconds) / 2
+	case withTTL:
+		repeat.EverySeconds = gap
 	}
+	repeat.GapSeconds = gap
+	in.Repeat = repeat
 }
 
 // linkForecasts gives the latest incident of each subject the time when it is due again.

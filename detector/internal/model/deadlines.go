@@ -46,6 +46,8 @@ type Deadlines struct {
 	byKey []Deadline
 	// lapsed holds recent deadlines whose keys have been written again.
 	lapsed []Deadline
+	// recalled is true if some are from an earlier run, so that their keys do not know of them.
+	recalled bool
 }
 
 func (s *Deadlines) set(hash uint64, at Time, ttl time.Duration, now Time) {

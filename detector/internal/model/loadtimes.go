@@ -19,34 +19,45 @@ const (
 
 // loadTimes is a histogram of the time from a miss to its fill, in powers of two from 1 ms.
 type loadTimes struct {
-	buckets [16]struct {
-		n            uint32
-		sum, longest time.Duration
-	}
+	Buckets [16]struct {
+		N       uint32        `json:"n,omitempty"`
+		Sum     time.Duration `json:"sum,omitempty"`
+		Longest time.Duration `json:"longest,omitempty"`
+	} `json:"buckets"`
 	n uint32
 	// slow is the 98th percentile.
 	slow time.Duration
 }
 
 func (l *loadTimes) add(took time.Duration) {
-	b := &l.buckets[bits.Len64(uint64(took>>millisecondBits))]
-	b.n, b.sum, b.longest = b.n+1, b.sum+took, max(b.longest, took)
+	b := &l.Buckets[bits.Len64(uint64(took>>millisecondBits))]
+	b.N, b.Sum, b.Longest = b.N+1, b.Sum+took, max(b.Longest, took)
 	if l.n++; l.n >= loadMemory {
 		l.n = 0
-		for i := range l.buckets {
-			b := &l.buckets[i]
-			b.sum = b.sum / time.Duration(max(b.n, 1)) * time.Duration(b.n/2)
-			b.n /= 2
-			l.n += b.n
+		for i := range l.Buckets {
+			b := &l.Buckets[i]
+			b.Sum = b.Sum / time.Duration(max(b.N, 1)) * time.Duration(b.N/2)
+			b.N /= 2
+			l.n += b.N
 		}
 	}
 	if took > l.slow || l.n%slowEvery == 0 {
-		l.slow = l.buckets[l.bucketAt(slowQuantile)].longest
+		l.slow = l.Buckets[l.bucketAt(slowQuantile)].Longest
 	}
 }
 
+// completed works out the rest from buckets that were stored.
+func (l *loadTimes) completed() loadTimes {
+	out := loadTimes{Buckets: l.Buckets}
+	for i := range out.Buckets {
+		out.n += out.Buckets[i].N
+	}
+	out.slow = out.Buckets[out.bucketAt(slowQuantile)].Longest
+	return out
+}
+
 func (l *loadTimes) bucketAt(quantile float64) (i int) {
-	for below := l.buckets[0].n; float64(below) < quantile*float64(l.n); below += l.buckets[i].n {
+	for below := l.Buckets[0].N; float64(below) < quantile*float64(l.n); below += l.Buckets[i].N {
 		i++
 	}
 	return i
@@ -54,8 +65,8 @@ func (l *loadTimes) bucketAt(quantile float64) (i int) {
 
 // typical returns the median load time, or zero if no load has been seen.
 func (l *loadTimes) typical() time.Duration {
-	b := l.buckets[l.bucketAt(median)]
-	return b.sum / time.Duration(max(b.n, 1))
+	b := l.Buckets[l.bucketAt(median)]
+	return b.Sum / time.Duration(max(b.N, 1))
 }
 
 // LoadTime returns the median time from a miss to its fill, or zero if no load has been seen.

@@ -49,7 +49,7 @@ func (m *Model) vanish(k *Key, p *Pattern, how Loss) {
 	if k.presence == Unknown && k.waiting > 0 && how != Flushed || how == Expired && k.has(wasLoaded) {
 		k.marks |= wasCached
 	}
-	if k.deadline != 0 && (how != Expired || k.deadline > m.Now) {
+	if (k.deadline != 0 || p.Deadlines.recalled) && (how != Expired || k.deadline > m.Now) {
 		if how == Expired && !m.sight.Sampled {
 			p.Deadlines.set(k.hash, m.Now, k.TTL(), m.Now)
 		} else {

@@ -40,6 +40,7 @@ type Model struct {
 	log      logLink
 	hosts    hostNames
 	clients  clientIndex
+	earlier  earlier
 
 	// batch is the one being observed; it holds the events' keys and clients.
 	batch *collector.Batch
@@ -194,7 +195,7 @@ func (m *Model) ForgetTimes() {
 	m.markers, m.fields, m.gaps = markerIndex{}, fieldTable{}, gapHistory{}
 	m.History = CacheHistory{BulkLosses: m.History.BulkLosses}
 	m.sampling.at, m.sampling.requests, m.triggers = 0, nil, triggers{}
-	m.hits.until = 0
+	m.hits.until, m.earlier = 0, earlier{}
 	m.Sources.forgetTimes()
 	m.patterns.forgetTimes()
 }

@@ -17,7 +17,9 @@ type Pattern struct {
 	isMarker  bool
 	// mixed is true if unrelated keys may have ended up here, for lack of room or by a widening.
 	mixed bool
-	ID    Handle[Pattern]
+	// recalledInUse is true if it had traffic when the run before this one ended.
+	recalledInUse bool
+	ID            Handle[Pattern]
 	// total is the traffic so far, and recorded the part of it that History has.
 	total, recorded report.Traffic
 

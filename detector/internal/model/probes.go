@@ -41,10 +41,11 @@ func (m *Model) learnTTL(e *collector.Event) {
 	if k == nil || k.tracked == 0 || k.Absent() || e.Outcome != collector.Hit {
 		return
 	}
-	if t := m.tracked.at(k); max(k.writtenAt, t.retimedAt) > t.probedAt {
+	t := m.tracked.at(k)
+	if max(k.writtenAt, t.retimedAt) > t.probedAt {
 		return
 	}
-	k.presence, k.deadline = Present, 0
+	k.presence, k.deadline, t.recalledDeadline = Present, 0, 0
 	if e.TTL > 0 {
 		k.deadline = cmp.Or(e.Time, m.Now).Add(e.TTL)
 	}

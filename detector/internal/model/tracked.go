@@ -58,6 +58,7 @@ type TrackedKey struct {
 
 	missers             *missers
 	probedAt, retimedAt Time
+	recalledDeadline    Time
 	place               uint16
 	// serial tells it from the keys that had its place before.
 	serial uint64
@@ -184,6 +185,7 @@ func (m *Model) track(k *Key, e *collector.Event, limit int) *TrackedKey {
 	t := s.at(k)
 	*t = TrackedKey{Key: k, Name: string(m.batch.Key(e)), Node: m.batch.Node, DB: e.DB, Since: m.Now, Field: k.hash != e.Hash}
 	t.place, t.serial = k.tracked, s.serial
+	m.recallKey(t)
 	if m.log.OriginLog != nil {
 		t.IDs = m.literalIDs(nil, e)
 	}

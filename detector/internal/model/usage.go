@@ -50,8 +50,8 @@ type usage struct {
 }
 
 const (
-	// usageMemory is the number of reads after which older evidence counts half.
-	usageMemory = 1 << 18
+	// usageReads is the number of reads after which older evidence counts half.
+	usageReads = 1 << 18
 	// fewest is how often something must have happened to be no accident, and many how often to mark a pattern out as no cache.
 	fewest, many = 3, 10
 	// Patterns are never pure, so one kind of use must be outweighs times as common as another to count.
@@ -68,14 +68,19 @@ const (
 	allHitReads, allHitSpan, readsPerStrayMiss = 20, 2 * time.Second, 50
 )
 
+// counts lists the evidence that fades. It is stored in this order, so add only at the end.
+func (u *usage) counts() []*uint64 {
+	return []*uint64{
+		&u.reads, &u.hits, &u.answered, &u.unanswered, &u.dataFills, &u.lateFills, &u.rewrites, &u.overwrites,
+		&u.preloads, &u.updates, &u.lockWrites, &u.releases, &u.slides, &u.tinyWrites, &u.markings,
+	}
+}
+
 func (u *usage) addReads(reads, misses uint64) {
 	u.reads += reads
 	u.hits += reads - min(reads, misses)
-	if u.reads > usageMemory {
-		for _, n := range []*uint64{
-			&u.reads, &u.hits, &u.answered, &u.unanswered, &u.dataFills, &u.lateFills, &u.rewrites, &u.overwrites,
-			&u.preloads, &u.updates, &u.lockWrites, &u.releases, &u.slides, &u.tinyWrites, &u.markings,
-		} {
+	if u.reads > usageReads {
+		for _, n := range u.counts() {
 			*n /= 2
 		}
 	}

@@ -41,9 +41,14 @@ type writers struct {
 	reads uint64
 }
 
+// counts lists the evidence that fades. It is stored in this order, so add only at the end.
+func (w *writers) counts() []*uint32 {
+	return []*uint32{&w.stores, &w.answers, &w.fills, &w.deliveries, &w.afterthoughts, &w.listings, &w.askedListings, &w.drains}
+}
+
 func (w *writers) count(p *Pattern) {
 	if w.stores++; w.stores == writesMemory {
-		for _, n := range []*uint32{&w.stores, &w.answers, &w.fills, &w.deliveries, &w.afterthoughts, &w.listings, &w.askedListings, &w.drains} {
+		for _, n := range w.counts() {
 			*n /= 2
 		}
 		w.reads += (p.total.Reads - w.reads) / 2

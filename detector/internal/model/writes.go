@@ -216,7 +216,7 @@ func (m *Model) setTTL(k *Key, p *Pattern, e *collector.Event) {
 
 func (m *Model) setDeadline(k *Key, p *Pattern, ttl time.Duration) {
 	if ttl == 0 {
-		if k.deadline != 0 {
+		if k.deadline != 0 || p.Deadlines.recalled {
 			p.Deadlines.remove(k.hash, m.Now)
 		}
 		k.deadline = 0

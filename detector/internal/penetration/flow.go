@@ -31,6 +31,8 @@ type flow struct {
 	learnedTo, aboveFrom eventtime.Time
 	// since is when the flow reached the threshold, and lastHigh when it last was above half of that.
 	since, lastHigh eventtime.Time
+	// recalled is what it was when the run before this one ended, if that was just now.
+	recalled *Memory
 }
 
 // level is what is normal for some span: a rate, and how far above it is still level.
@@ -60,7 +62,12 @@ func (f *flow) begin(m *model.Model, p *model.Pattern, at eventtime.Time) {
 	}
 	hits, misses := hitRate(p, at, m.Now), eventtime.Rate(&p.History.Misses, at, m.Now, step)
 	firstRead := !p.ReadBefore(before, m.Now) && absentPerHit*hits >= misses && hits > 0
-	if !firstRead && !m.FromTheStart(p.Node, at) {
+	switch was := f.recalled; {
+	case was != nil && at.Sub(m.Since) < normal.Linger && (was.Risen || m.KnewInUse(p)):
+		if f.absent, f.hits = was.Absent.Level(), was.Hits.Level(); !f.absent.Known() {
+			f.absent = normal.Since(0, time.Minute)
+		}
+	case !firstRead && !m.FromTheStart(p.Node, at):
 		f.absent = normal.Since(0, at.Sub(m.Since))
 	}
 }

@@ -35,6 +35,8 @@ type link struct {
 	candidates []candidate
 	// place is the position, among a key's ids, of the one that its query holds.
 	place uint8
+	// recalled holds the queries that loaded it in an earlier run, and have not run since.
+	recalled []candidateMemory
 	coverage
 }
 

@@ -93,6 +93,8 @@ type Log struct {
 	// linksChanged is true when there is evidence that reviewLinks has not seen.
 	linksChanged bool
 	links        model.PerPattern[link]
+	// recalled has, by the hash of a query, the pattern that it loaded in an earlier run.
+	recalled     map[uint64]model.Handle[model.Pattern]
 	skew         logSkew
 	attributions []*attribution
 	runs         runTable
@@ -125,6 +127,9 @@ func (l *Log) Observe(batch *collector.Batch) {
 	for i := range batch.Statements {
 		from := &batch.Statements[i]
 		q := l.queries.of(from.Query)
+		if len(l.recalled) > 0 && q.executions == 0 {
+			l.recallLink(q)
+		}
 		if !batch.Echo {
 			l.statements++
 			q.count(from)

@@ -40,7 +40,7 @@ func (j *Judge) forecast(t *model.TrackedKey) (f report.Forecast, ok bool) {
 		return f, false
 	}
 	f = report.Forecast{Kind: report.Stampede, Cause: report.CauseExpiry, Node: t.Node, DB: t.DB, Key: t.Name, Pattern: p.Name, ReadRate: rate}
-	due := k.Deadline()
+	due := m.DeadlineOf(t)
 	if turn, _, ok := p.Slots.NextTurn(m.Now); ok {
 		slot, found := timeslot.Find([]byte(t.Name), m.Now.UTC())
 		if current := p.Slots.Current(); !found || !slot.Named.Equal(current.Named) || k.WrittenAt() != 0 && k.WrittenAt().UTC().Before(current.Start) {
@@ -60,7 +60,7 @@ func (j *Judge) forecast(t *model.TrackedKey) (f report.Forecast, ok bool) {
 // sampleWhenDue asks for a window on a stampede that is forecast for the next second.
 func (j *Judge) sampleWhenDue(rated model.KeySecond) {
 	m, t := j.Model, rated.Key
-	due := t.Key.Deadline()
+	due := m.DeadlineOf(t)
 	if wait := due.Sub(rated.At); !m.Sampling() || wait < eventtime.Step || wait >= eventtime.Step+time.Second {
 		return
 	}

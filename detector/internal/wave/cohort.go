@@ -37,11 +37,11 @@ type cohort struct {
 }
 
 // findCohort returns the largest set of keys that expire together, starting between from and to.
-// watched is how long the pattern has been seen. Every test is a ratio, so that it holds for TTLs
+// watched says for how long the writes of keys with some TTL have been seen. Every test is a ratio, so that it holds for TTLs
 // of seconds and of hours alike.
-func findCohort(all []model.Deadline, from, to eventtime.Time, watched time.Duration, minKeys int) (cohort, bool) {
+func findCohort(all []model.Deadline, from, to eventtime.Time, watched func(ttl time.Duration) time.Duration, minKeys int) (cohort, bool) {
 	together := func(e model.Deadline) time.Duration {
-		return min(max(min(e.TTL(), watched)/togetherShare, step), maxTogether)
+		return min(max(watched(e.TTL())/togetherShare, step), maxTogether)
 	}
 	var best []model.Deadline
 	var bestAt int
@@ -73,7 +73,7 @@ func findCohort(all []model.Deadline, from, to eventtime.Time, watched time.Dura
 	shortest, longest := c.ttl, c.ttl
 	for _, e := range all {
 		if e.WrittenAt() < c.start && (e.At >= c.start || e.At >= from && e.WrittenAt() >= firstWrite) {
-			flow += float64(e.Weight) / min(e.TTL(), watched).Seconds()
+			flow += float64(e.Weight) / watched(e.TTL()).Seconds()
 		}
 		if e.WrittenAt() >= firstWrite && e.WrittenAt() <= lastWrite && similarTTL(e.TTL(), c.ttl) {
 			shortest, longest = min(shortest, e.TTL()), max(longest, e.TTL())
@@ -85,7 +85,7 @@ func findCohort(all []model.Deadline, from, to eventtime.Time, watched time.Dura
 	c.jitter = longest - shortest
 	span, needed := together(middle), float64(concentration)
 	if c.jitter > span && stragglers > c.keys {
-		needed = jitteredConcentration * min(1, watched.Seconds()/c.ttl.Seconds())
+		needed = jitteredConcentration * watched(c.ttl).Seconds() / c.ttl.Seconds()
 		if c.jitter > c.ttl/jitteredConcentration {
 			return cohort{}, false
 		}

@@ -1,0 +1,29 @@
+package penetration
+
+import (
+	"github.com/drover/drover/detector/internal/model"
+	"github.com/drover/drover/detector/internal/normal"
+)
+
+// Memory is a pattern's normal lookups of absent ids, as they are stored.
+type Memory struct {
+	Absent normal.LevelMemory `json:"absent,omitzero"`
+	Hits   normal.LevelMemory `json:"hits,omitzero"`
+	Days   normal.DaysMemory  `json:"days,omitzero"`
+	// Risen is true if they were above that at the end.
+	Risen bool `json:"risen,omitempty"`
+}
+
+// Memory returns what there is to store of a pattern.
+func (j *Judge) Memory(p *model.Pattern) Memory {
+	s := j.patterns.Of(p)
+	return Memory{Absent: s.flow.absent.Memory(), Hits: s.flow.hits.Memory(), Days: s.flow.days.Memory(), Risen: s.fresh.incident != nil}
+}
+
+// Recall takes in what an earlier run has stored of a pattern.
+func (j *Judge) Recall(p *model.Pattern, from *Memory) {
+	f := &j.patterns.Of(p).flow
+	if f.days = from.Days.Days(); j.Model.Resumed() {
+		f.recalled = from
+	}
+}

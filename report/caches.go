@@ -23,6 +23,7 @@ type Cache struct {
 	Statements  uint64      `json:"statements"`
 	Unparsed    uint64      `json:"unparsed"`
 	Events      uint64      `json:"events"`
+	OriginLoads uint64      `json:"-"`
 	Log         LogStatus   `json:"query_log,omitzero"`
 	Totals      []KindTotal `json:"totals"`
 	Dropped     Dropped     `json:"dropped"`
@@ -40,7 +41,7 @@ func JoinCaches(reports map[string]*Report) *Report {
 		own.addCounts(r)
 		j.Caches = append(j.Caches, Cache{
 			Name: name, Start: r.Start, End: r.End, WindowStart: r.WindowStart, Estimated: r.Estimated,
-			Commands: r.Commands, Statements: r.Statements, Unparsed: r.Unparsed, Events: r.Events,
+			Commands: r.Commands, Statements: r.Statements, Unparsed: r.Unparsed, Events: r.Events, OriginLoads: r.OriginLoads,
 			Log: r.Log, Totals: own.Totals, Dropped: r.Dropped,
 		})
 		j.addSpan(r)
@@ -108,7 +109,7 @@ func (r *Report) ByCache() map[string]*Report {
 	for _, c := range r.Caches {
 		parts[c.Name] = &Report{
 			Start: c.Start, End: c.End, WindowStart: c.WindowStart, Rolling: r.Rolling, Estimated: c.Estimated,
-			Commands: c.Commands, Statements: c.Statements, Unparsed: c.Unparsed, Events: c.Events,
+			Commands: c.Commands, Statements: c.Statements, Unparsed: c.Unparsed, Events: c.Events, OriginLoads: c.OriginLoads,
 			Log: c.Log, Totals: c.Totals, Dropped: c.Dropped,
 		}
 	}

@@ -80,6 +80,7 @@ func (r *Report) addCounts(other *Report) {
 	r.Statements += other.Statements
 	r.Unparsed += other.Unparsed
 	r.Events += other.Events
+	r.OriginLoads += other.OriginLoads
 	r.Dropped.Events += other.Dropped.Events
 	r.Dropped.Keys += other.Dropped.Keys
 	r.Dropped.Patterns += other.Dropped.Patterns

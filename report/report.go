@@ -27,6 +27,8 @@ type Report struct {
 	Statements uint64 `json:"statements"`
 	Unparsed   uint64 `json:"unparsed"`
 	Events     uint64 `json:"events"`
+	// OriginLoads counts those of all patterns, each once, or with a log alone its ranked queries. The history draws it.
+	OriginLoads uint64 `json:"-"`
 
 	// Incidents holds those that last and the latest that ended, oldest first.
 	Incidents  []Incident     `json:"incidents"`

@@ -12,6 +12,7 @@ import (
 	"github.com/drover/drover/collector/wire"
 	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/exporter"
+	"github.com/drover/drover/internal/history"
 	"github.com/drover/drover/internal/mask"
 	"github.com/drover/drover/report"
 )
@@ -56,9 +57,11 @@ func Start(ctx context.Context, o Options) (*Exporter, error) {
 	if topics.incidents != nil {
 		sinks = append(sinks, &topicSink{producer: topics.incidents})
 	}
+	past := history.NewMemory()
+	sinks = append(sinks, historySink{past})
 	p := newPipeline(config, o.Keys, o.Secret, sinks...)
 	var err error
-	if p.mitigator, err = o.Mitigation.mitigator(p.out.masker, logger); err != nil {
+	if p.mitigator, err = o.Mitigation.mitigator(p.out.masker, past, logger); err != nil {
 		return nil, err
 	}
 	p.out.addStatus = func(r *report.Report) {
@@ -72,7 +75,7 @@ func Start(ctx context.Context, o Options) (*Exporter, error) {
 	p.publish()
 
 	handler, err := exporter.NewHandler(exporter.Options{
-		Report: p.out.latest.Load, Ready: p.out.attached.Load, TelemetryPath: o.Web.TelemetryPath, Logger: logger,
+		Report: p.out.latest.Load, History: past, Ready: p.out.attached.Load, TelemetryPath: o.Web.TelemetryPath, Logger: logger,
 		Age: func() time.Duration { return time.Since(*p.out.publishedAt.Load()) },
 	})
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/internal/config"
+	"github.com/drover/drover/internal/history"
 	"github.com/drover/drover/internal/mask"
 	"github.com/drover/drover/internal/mitigate"
 	"github.com/drover/drover/report"
@@ -29,7 +30,7 @@ type MitigationOptions struct {
 type RedisClient = func(keyspace string, db uint32) (redis.UniversalClient, error)
 
 // mitigator returns nil if mitigation is off. Otherwise it reads the origins' secrets.
-func (o MitigationOptions) mitigator(masker *mask.Masker, logger *slog.Logger) (*mitigate.Mitigator, error) {
+func (o MitigationOptions) mitigator(masker *mask.Masker, past *history.History, logger *slog.Logger) (*mitigate.Mitigator, error) {
 	if o.Mode == "" || o.Mode == mitigate.Off {
 		return nil, nil
 	}
@@ -38,7 +39,11 @@ func (o MitigationOptions) mitigator(masker *mask.Masker, logger *slog.Logger) (
 	}
 	return mitigate.New(mitigate.Options{
 		Mode: o.Mode, Config: o.Config, Client: o.Client,
-		OnAction: func(action report.Mitigation) { logMitigation(logger, masker.Mitigation(action)) },
+		OnAction: func(action report.Mitigation) {
+			action = masker.Mitigation(action)
+			logMitigation(logger, action)
+			past.Mitigation(action)
+		},
 		OnAlarm: func(rule, text string) {
 			logger.Error("mitigation needs attention", "rule", mask.Printable(rule), "reason", mask.Printable(text))
 		},

@@ -83,7 +83,7 @@ func Run(ctx context.Context, o RunOptions) error {
 	defer collector.Close(logs)
 	mitigation := MitigationOptions{Mode: o.Mitigate, Config: file.Mitigation, Client: client}
 	if sources = slices.Concat(sources, logs, topics.sources()); o.CheckOnly {
-		if _, err := mitigation.mitigator(nil, o.Logger); err != nil {
+		if _, err := mitigation.mitigator(nil, nil, o.Logger); err != nil {
 			return err
 		}
 		return o.Web.Check()

@@ -40,6 +40,8 @@ var plainPath = regexp.MustCompile(`^(/[\w~-][\w.~-]*)+$`)
 type Options struct {
 	// Report returns the latest masked snapshot, without waiting.
 	Report func() *report.Report
+	// History holds the incidents and loads of this run and of earlier ones.
+	History report.History
 	// Age returns how long ago that snapshot was taken. Without it, snapshots count as fresh.
 	Age func() time.Duration
 	// Ready reports whether the sources have been attached.

@@ -41,6 +41,9 @@ func (m *Model) book(p *Pattern, l load) {
 		return
 	}
 	h, n, fills := &m.History, l.count, report.Traffic{Fills: l.count, OriginLoads: l.count}
+	if l.evidence != byMiss && l.evidence != byRefill {
+		m.originLoads += n
+	}
 	switch l.evidence {
 	case byNoFill:
 		p.total.OriginLoads += n

@@ -48,6 +48,7 @@ type Model struct {
 	// reclassed is a copy of one of its events, with the class that its value has in its pattern.
 	reclassed collector.Event
 
+	originLoads                uint64
 	commands, unparsed, events uint64
 	dropped                    report.Dropped
 	// warmth keeps the reads in warm from being optimised away.

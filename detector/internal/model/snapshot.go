@@ -11,7 +11,7 @@ import (
 func (m *Model) Report() *report.Report {
 	r := &report.Report{
 		Rolling: m.Config.Window > 0, Estimated: m.Estimated(),
-		Commands: m.commands, Unparsed: m.unparsed, Events: m.events, Dropped: m.dropped,
+		Commands: m.commands, Unparsed: m.unparsed, Events: m.events, OriginLoads: m.originLoads, Dropped: m.dropped,
 		TopKeys: m.TopKeys(), TopBandwidth: m.topBandwidth(), Patterns: m.reportPatterns(),
 		Sources: m.Sources.Report(), Shards: m.Sources.Shards(m.Config.Keyspace),
 	}

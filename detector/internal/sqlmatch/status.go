@@ -12,6 +12,11 @@ func (l *Log) AddTo(r *report.Report) {
 		return
 	}
 	r.Log = report.LogStatus{Read: true, Partial: l.isPartial(), SkewSeconds: l.skew.offset.Seconds()}
+	for i := range r.Queries {
+		if q := &r.Queries[i]; q.Ranked() && l.Alone() {
+			r.OriginLoads += q.Count
+		}
+	}
 	if r.Log.Partial {
 		r.Notes = append(r.Notes, report.Note{Text: "The query log is partial: it lacks loads that the cache shows. It may hold only slow or " +
 			"sampled statements, or only the primary's. It adds evidence, and clears no miss."})

@@ -48,9 +48,11 @@ type Incident struct {
 	Cache    string   `json:"cache,omitempty"`
 	Kind     Kind     `json:"kind"`
 	Severity Severity `json:"severity"`
-	// Standing is true for a hot key or a flow of absent ids that is part of the ordinary day. It is in no total, and never critical.
-	Standing bool  `json:"standing,omitempty"`
-	Cause    Cause `json:"cause,omitempty"`
+	// Standing is true for a hot key or a flow of absent ids that is part of the ordinary day. It is counted apart, and is never critical.
+	Standing bool `json:"standing,omitempty"`
+	// CriticalCost is true for a standing one whose loads would make any other critical.
+	CriticalCost bool  `json:"critical_cost,omitempty"`
+	Cause        Cause `json:"cause,omitempty"`
 	// Trigger is the write that set it off, if one was seen.
 	Trigger Trigger `json:"trigger,omitzero"`
 	Node    string  `json:"node,omitempty"`

@@ -28,7 +28,7 @@ func Merge(reports ...*Report) *Report {
 		}
 		for _, p := range r.Patterns {
 			if i, ok := patternAt[p.Pattern]; ok {
-				m.Patterns[i].add(&p)
+				m.Patterns[i].Add(&p)
 			} else {
 				patternAt[p.Pattern], m.Patterns = len(m.Patterns), append(m.Patterns, p)
 			}
@@ -89,11 +89,19 @@ func (r *Report) addCounts(other *Report) {
 		i := slices.IndexFunc(r.Totals, func(t KindTotal) bool { return t.Kind == total.Kind })
 		r.Totals[i].Incidents += total.Incidents
 		r.Totals[i].Critical += total.Critical
+		r.Totals[i].Standing += total.Standing
+		r.Totals[i].CriticalCost += total.CriticalCost
 		r.Totals[i].OriginLoads += total.OriginLoads
 	}
 }
 
-func (p *PatternStats) add(other *PatternStats) {
+// Add adds another pattern's figures. Loads that were not timed are taken to be like the rest.
+func (p *PatternStats) Add(other *PatternStats) {
+	ours, theirs := float64(p.OriginLoads), float64(other.OriginLoads)
+	mean := func(a, b float64) float64 { return (cmp.Or(a, b)*ours + cmp.Or(b, a)*theirs) / max(ours+theirs, 1) }
+	p.LoadSeconds = mean(p.LoadSeconds, other.LoadSeconds)
+	p.OriginSeconds = mean(p.OriginSeconds/max(ours, 1), other.OriginSeconds/max(theirs, 1)) * (ours + theirs)
+	p.Logged = (p.Logged || ours == 0) && (other.Logged || theirs == 0) && ours+theirs > 0
 	switch {
 	case p.TTL == TTLRange{}:
 		p.TTL = other.TTL

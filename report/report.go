@@ -208,6 +208,9 @@ type KindTotal struct {
 	// Critical counts those among them that became critical.
 	Critical    uint64 `json:"critical"`
 	OriginLoads uint64 `json:"origin_loads"`
+	// Standing counts the standing conditions, which are in none of the above, and CriticalCost those of them that had one.
+	Standing     uint64 `json:"standing,omitempty"`
+	CriticalCost uint64 `json:"standing_at_critical_cost,omitempty"`
 }
 
 // Dropped counts what did not fit in fixed memory.

@@ -84,6 +84,11 @@ type PatternStats struct {
 	Traffic
 	Estimated    bool   `json:"estimated,omitempty"`
 	DistinctKeys uint64 `json:"distinct_keys"`
+	// LoadSeconds is the time of one load as the cache shows it, from the miss to the fill. OriginSeconds is that of all, by the
+	// database's log if Logged, and else by LoadSeconds. Each is zero if it is not known.
+	LoadSeconds   float64 `json:"load_seconds,omitempty"`
+	OriginSeconds float64 `json:"origin_seconds,omitempty"`
+	Logged        bool    `json:"origin_seconds_from_log,omitempty"`
 	// TTL is zero if no write in the window set one.
 	TTL TTLRange `json:"ttl_seconds,omitzero"`
 	// Total counts from when the pattern was first seen, and never falls.

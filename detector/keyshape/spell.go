@@ -1,6 +1,9 @@
 package keyshape
 
-import "bytes"
+import (
+	"bytes"
+	"slices"
+)
 
 // place is where a segment stands in its key.
 type place struct{ first, last, afterID bool }
@@ -124,6 +127,21 @@ func isNamespace(s *segment) bool {
 	before, _, _ := s.split()
 	return len(before) == 0 && s.traits&nonHex != 0 && byteTraits[s.text[0]]&digit == 0 && len(s.text) < 16 ||
 		len(before) > 0 && len(s.text)-len(before) <= 12
+}
+
+// AnyVersion returns a glob as it would read had a second version been seen: api:v*:* for api:v1:*.
+func AnyVersion(glob string) string {
+	var out []byte
+	for rest, first := []byte(glob), true; len(rest) > 0; {
+		var s segment
+		s, rest = cut(rest)
+		text := s.text
+		if start, end := s.version(place{first: first, last: len(rest) == 0}); end > 0 {
+			text = slices.Concat(text[:start], []byte("*"), text[end:])
+		}
+		out, first = append(append(out, text...), s.separators...), first && len(text) == 0
+	}
+	return string(out)
 }
 
 // version returns where the number is in a segment that may be a version, such as v2, Django's 1 or app_3f9a2c1.

@@ -1,6 +1,7 @@
 package incident
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/drover/drover/detector/internal/eventtime"
@@ -43,8 +44,11 @@ func (in *Incident) secondsEach() (seconds float64, logged bool) {
 func (l *Log) grade(in *Incident) {
 	m := l.model
 	each, logged := in.secondsEach()
-	if in.OriginSeconds = each * float64(in.OriginLoads); in.Severity == report.Critical || in.Standing {
+	if in.OriginSeconds = each * float64(in.OriginLoads); in.Severity == report.Critical || in.CriticalCost {
 		return
+	}
+	if in.Standing { // its loads have no times, but come at a level rate
+		in.cost.worst = min(in.OriginLoads, uint64(in.NormalRate*criticalSpan.Seconds()))
 	}
 	seconds, many := each*float64(in.cost.worst), in.cost.worst >= uint64(in.thresholds.CriticalLoads)
 	if many && in.cost.manyAt == 0 {
@@ -54,7 +58,33 @@ func (l *Log) grade(in *Incident) {
 	if seconds < in.thresholds.CriticalSeconds && (!many || mayBeCheap) {
 		return
 	}
-	if in.Severity = report.Critical; in.counted {
-		l.total(in.Kind).Critical++
+	if !in.Standing {
+		if in.Severity = report.Critical; in.counted {
+			l.total(in.Kind).Critical++
+		}
+	} else if in.CriticalCost = !in.DetectedAt.IsZero(); in.CriticalCost {
+		l.total(in.Kind).CriticalCost++
+	}
+}
+
+// timePatterns works out the origin's time of each pattern from its usual load time. A stampede's loads count
+// at their own, since the key that stampedes is often the slow one.
+func timePatterns(r *report.Report) {
+	type timed struct{ loads, seconds float64 }
+	stampedes := map[string]timed{}
+	for i := range r.Incidents {
+		if in := &r.Incidents[i]; in.Kind == report.Stampede && in.LoadSeconds > 0 && !in.Start.Before(r.WindowStart) {
+			sum, loads := stampedes[in.Pattern], float64(in.OriginLoads)
+			stampedes[in.Pattern] = timed{sum.loads + loads, sum.seconds + loads*in.LoadSeconds}
+		}
+	}
+	for i := range r.Patterns {
+		p := &r.Patterns[i]
+		loads := float64(p.OriginLoads)
+		if s := stampedes[p.Pattern]; s.loads > 0 {
+			share := min(s.loads/max(loads, 1), 1)
+			p.LoadSeconds = share*s.seconds/s.loads + (1-share)*cmp.Or(p.LoadSeconds, s.seconds/s.loads)
+		}
+		p.OriginSeconds = p.LoadSeconds * loads
 	}
 }

@@ -88,6 +88,9 @@ func (l *Log) list(in *Incident) {
 	}
 	if in.counted = !in.Standing; in.counted {
 		total.OriginLoads += in.OriginLoads
+	} else {
+		total.Standing++
+		l.grade(in)
 	}
 	l.noteRate(in)
 	if len(l.open) == maxOpen {
@@ -235,6 +238,7 @@ func (l *Log) AddTo(r *report.Report) {
 	}
 	r.Incidents = all[len(earlier):]
 	slices.SortStableFunc(r.Incidents, report.ByStart)
+	timePatterns(r)
 	r.Forecasts = linkForecasts(all, r.Forecasts, l.model.Now.UTC())
 	r.Notes, r.Dropped.Incidents = append([]report.Note{}, l.notes...), l.dropped
 	for _, kind := range report.Kinds() {

@@ -146,7 +146,7 @@ func (m *Model) reportPatterns() []report.PatternStats {
 		if w := p.window.Window(); p.total != (report.Traffic{}) {
 			stats = append(stats, report.PatternStats{
 				Pattern: p.Name, Traffic: p.total.Minus(w.before), Total: p.total,
-				DistinctKeys: p.ReportedKeys(), TTL: w.ttls.summed(), Estimated: m.Estimated(),
+				DistinctKeys: p.ReportedKeys(), TTL: w.ttls.summed(), Estimated: m.Estimated(), LoadSeconds: p.LoadTime().Seconds(),
 			})
 			if s := &stats[len(stats)-1]; m.Config.Window == 0 && p.OtherUse() { // with a window they are counters, which must not fall
 				s.Traffic, s.Total = s.WithoutLoads(), s.Total.WithoutLoads()

@@ -2,6 +2,7 @@ package sqlmatch
 
 import (
 	"slices"
+	"time"
 
 	"github.com/drover/drover/report"
 )
@@ -17,6 +18,7 @@ func (l *Log) AddTo(r *report.Report) {
 			r.OriginLoads += q.Count
 		}
 	}
+	l.timePatterns(r.Patterns)
 	if r.Log.Partial {
 		r.Notes = append(r.Notes, report.Note{Text: "The query log is partial: it lacks loads that the cache shows. It may hold only slow or " +
 			"sampled statements, or only the primary's. It adds evidence, and clears no miss."})
@@ -32,6 +34,26 @@ func (l *Log) AddTo(r *report.Report) {
 	for name, s := range l.model.Sources.All {
 		if s.Log && s.Remedy != "" {
 			r.Notes = append(r.Notes, report.Note{Text: name + ": " + s.Remedy})
+		}
+	}
+}
+
+// timePatterns gives a pattern the time of its queries, if the log has half of its loads or more.
+func (l *Log) timePatterns(patterns []report.PatternStats) {
+	linked := map[string][]*query{}
+	for _, q := range l.queries.byHash {
+		if q.loads != nil && q.spent > 0 {
+			linked[q.loads.Name] = append(linked[q.loads.Name], q)
+		}
+	}
+	for i := range patterns {
+		p, logged, spent := &patterns[i], uint64(0), time.Duration(0)
+		for _, q := range linked[p.Pattern] {
+			runs := min(q.executions, max(q.tried, p.Total.OriginLoads)) // a log may cover more time than the cache's traffic
+			logged, spent = logged+runs, spent+time.Duration(float64(q.spent)*float64(runs)/float64(q.executions))
+		}
+		if loads := p.Total.OriginLoads; p.OriginLoads > 0 && 2*logged >= loads {
+			p.OriginSeconds, p.Logged = spent.Seconds()/float64(min(logged, loads))*float64(p.OriginLoads), true
 		}
 	}
 }

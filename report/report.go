@@ -53,6 +53,8 @@ type Report struct {
 	Kafka KafkaReport `json:"kafka,omitzero"`
 	// Storage is filled in by whoever keeps the history.
 	Storage StorageStatus `json:"storage,omitzero"`
+	// Comparison is filled in by whoever has an earlier run's report, once both are masked.
+	Comparison *Comparison `json:"comparison,omitempty"`
 	// Totals has an entry for each of Kinds, and also counts incidents that left the history.
 	Totals  []KindTotal `json:"totals"`
 	Dropped Dropped     `json:"dropped"`

@@ -1,8 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"time"
 
@@ -10,19 +12,22 @@ import (
 
 	"github.com/drover/drover/internal/app"
 	"github.com/drover/drover/internal/render"
+	"github.com/drover/drover/report"
 )
 
 type analyzeCommand struct {
-	Inputs   []string      `arg:"" optional:"" name:"input" help:"A recording (MONITOR output, pcap, pcapng or from --save; plain or compressed), - for standard input, or a Redis URL."`
-	Format   string        `enum:"text,json,markdown,html" default:"text" help:"Format of the report: text, json, markdown or html."`
-	Duration time.Duration `default:"30s" help:"How long to watch a URL; 0 means until Ctrl-C."`
-	Save     string        `placeholder:"FILE" help:"Also write what is read as a recording, masked as --keys says and free of values."`
+	Inputs   []string         `arg:"" optional:"" name:"input" help:"A recording (MONITOR output, pcap, pcapng or from --save; plain or compressed), - for standard input, or a Redis URL."`
+	Format   string           `enum:"text,json,markdown,html" default:"text" help:"Format of the report: text, json, markdown or html."`
+	Duration time.Duration    `default:"30s" help:"How long to watch a URL; 0 means until Ctrl-C."`
+	Save     string           `placeholder:"FILE" help:"Also write what is read as a recording, masked as --keys says and free of values."`
+	Compare  []string         `sep:"none" placeholder:"FILE" help:"Say for each pattern how loads and origin time differ from this earlier recording. Repeat it if that run has several files."`
+	FailOn   *report.Severity `enum:"warning,critical" placeholder:"SEVERITY" help:"Exit with status 3 if there is an incident, new or standing, of at least this severity: warning or critical."`
 	sharedFlags
 	logFlags `set:"log_level=warn"`
 }
 
 func (*analyzeCommand) Help() string {
-	return `All inputs go into one report. The exit status is 0 whether or not there are incidents.
+	return `All inputs go into one report. Without --fail-on, the exit status is 0 whether or not there are incidents.
 
 Examples:
 
@@ -34,7 +39,8 @@ Examples:
 	drover analyze redis://cache.internal:6379 --save tonight.drover
 	drover analyze monitor.log --query-log /var/log/postgresql
 	drover analyze monitor.log --format html > post-mortem.html
-	drover analyze --query-log mysql-slow.log`
+	drover analyze --query-log mysql-slow.log
+	drover analyze after.drover --compare before.drover --fail-on critical`
 }
 
 func (c *analyzeCommand) Validate() error {
@@ -54,26 +60,36 @@ func (c *analyzeCommand) Run(ctx context.Context) error {
 		flush()
 		return err
 	}
-	options := app.AnalyzeOptions{Settings: settings, Inputs: c.Inputs, Duration: c.Duration, Save: c.Save}
+	options := app.AnalyzeOptions{Settings: settings, Inputs: c.Inputs, Duration: c.Duration, Save: c.Save, Compare: c.Compare}
 	if term.IsTerminal(int(os.Stderr.Fd())) {
 		options.Progress = os.Stderr
 	}
-	report, err := app.Analyze(ctx, options)
-	if flush(); report == nil {
+	r, err := app.Analyze(ctx, options)
+	if flush(); r == nil {
 		return err
 	}
-	return errors.Join(err, c.write(report))
+	if err = errors.Join(err, c.write(r)); c.FailOn == nil {
+		return err
+	}
+	doubt, verdict := app.Gate(r, *c.FailOn)
+	if doubt != "" {
+		fmt.Fprintln(os.Stderr, "drover:", doubt)
+	}
+	if err != nil && verdict != nil { // the failure decides the status
+		return fmt.Errorf("%w\n%s", err, verdict.Error())
+	}
+	return cmp.Or(err, verdict)
 }
 
-func (c *analyzeCommand) write(report *app.Report) error {
+func (c *analyzeCommand) write(r *app.Report) error {
 	switch c.Format {
 	case "json":
-		return render.JSON(os.Stdout, report)
+		return render.JSON(os.Stdout, r)
 	case "markdown":
-		return render.Markdown(os.Stdout, report)
+		return render.Markdown(os.Stdout, r)
 	case "html":
-		return render.HTML(os.Stdout, report)
+		return render.HTML(os.Stdout, r)
 	default:
-		return render.Text(os.Stdout, report)
+		return render.Text(os.Stdout, r)
 	}
 }

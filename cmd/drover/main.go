@@ -15,12 +15,14 @@ import (
 	"github.com/prometheus/common/version"
 	"github.com/redis/go-redis/v9/logging"
 
+	"github.com/drover/drover/internal/app"
 	"github.com/drover/drover/internal/mask"
 )
 
 const (
-	exitFailure = 1
-	exitUsage   = 2
+	exitFailure   = 1
+	exitUsage     = 2
+	exitIncidents = 3
 )
 
 // These are low because the heap is mostly tables without pointers, which cost a collection next to nothing.
@@ -76,7 +78,9 @@ func execute(args []string) int {
 		return exitUsage
 	}
 	if err := command.Run(); err != nil {
-		printError(err, args)
+		if printError(err, args); errors.Is(err, app.ErrIncidents) {
+			return exitIncidents
+		}
 		return exitFailure
 	}
 	return 0

@@ -30,6 +30,8 @@ type AnalyzeOptions struct {
 	Progress io.Writer
 	// Save, if set, is the file to which what is read is written as a recording.
 	Save string
+	// Compare holds the files of an earlier run, if the report is to be compared with one.
+	Compare []string
 }
 
 // Report is what Analyze finds.
@@ -37,8 +39,19 @@ type Report = report.Report
 
 // Analyze returns one masked report on all inputs: files in the order of their times, then servers, with the
 // query logs beside both. Cancelling ctx ends a pipe or a server's stream, and the report
-// covers what came until then. If only saving fails, it returns both the report and the error.
+// covers what came until then. If only saving or comparing fails, it returns both the report and the error.
 func Analyze(ctx context.Context, o AnalyzeOptions) (*Report, error) {
+	if err := o.checkEarlier(); err != nil {
+		return nil, err
+	}
+	r, err := analyze(ctx, o)
+	if r != nil && len(o.Compare) > 0 {
+		err = errors.Join(err, o.addComparison(ctx, r))
+	}
+	return r, err
+}
+
+func analyze(ctx context.Context, o AnalyzeOptions) (*Report, error) {
 	file, err := config.Load(o.ConfigFile)
 	if err != nil {
 		return nil, err
@@ -61,7 +74,7 @@ func Analyze(ctx context.Context, o AnalyzeOptions) (*Report, error) {
 	if o.Save != "" {
 		// With Rehash, the recording gives this very report again.
 		options := o.sealing(p.out.masker, wire.Options{Rehash: true})
-		if p.saver, err = newSaver(o.Save, slices.Concat(paths, o.Logs.Distinct()), options); err != nil {
+		if p.saver, err = newSaver(o.Save, slices.Concat(paths, o.Compare, o.Logs.Distinct()), options); err != nil {
 			return nil, err
 		}
 	}

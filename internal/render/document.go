@@ -132,6 +132,7 @@ const (
 // lists returns all that follows the incidents.
 func lists(r *report.Report, c caches) []section {
 	var d document
+	d.comparison(r.Comparison)
 	d.standing(r, c)
 	d.due(r.Forecasts, c)
 	d.mitigation(&r.Mitigation)

@@ -1,0 +1,69 @@
+package app
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/drover/drover/internal/render"
+	"github.com/drover/drover/report"
+	"github.com/drover/drover/report/units"
+)
+
+// ErrIncidents is in the error of a gate that has found what it looks for.
+var ErrIncidents = errors.New("failed")
+
+// Gate judges a report for --fail-on. It goes by the totals, which also hold the incidents that have left the list.
+// It fails with another error than ErrIncidents if a pass would mean nothing. A pass may come with a doubt, which is one line.
+func Gate(r *Report, least report.Severity) (doubt string, _ error) {
+	gate := "--fail-on " + string(least)
+	if found := incidentsFrom(r, least); len(found) > 0 {
+		return "", fmt.Errorf("%s %w: %s", gate, ErrIncidents, strings.Join(found, ", "))
+	}
+	read := slices.ContainsFunc(r.Patterns, func(p report.PatternStats) bool { return p.Reads+p.OriginLoads > 0 })
+	logAlone := len(r.Nodes()) == 0 && r.Statements > 0
+	var unseen, doubts []string
+	for _, spot := range r.BlindSpots {
+		if spot.Kind == report.Stampede {
+			return "", fmt.Errorf("%s cannot pass a run in which a stampede could go unseen. %s %s", gate, spot.Reason, spot.Remedy)
+		}
+		if name := render.KindName(spot.Kind); !slices.Contains(unseen, name) {
+			unseen = append(unseen, name)
+		}
+	}
+	if !read && !logAlone {
+		return "", fmt.Errorf("%s cannot pass a run in which nothing was read from the cache; check the address, and that the load runs while drover watches", gate)
+	}
+	if len(unseen) > 0 {
+		doubts = append(doubts, "these could go unseen: "+strings.Join(unseen, ", "))
+	}
+	if r.Estimated {
+		doubts = append(doubts, "the traffic was sampled")
+	}
+	if r.Dropped.Events+r.Unparsed > 0 || slices.ContainsFunc(r.Sources, func(s report.Source) bool { return s.Reconnects > 0 }) {
+		doubts = append(doubts, "some of the traffic was lost or could not be read")
+	}
+	if len(doubts) == 0 {
+		return "", nil
+	}
+	return gate + " passed, but " + strings.Join(doubts, "; ") + ". The report says more.", nil
+}
+
+// incidentsFrom counts in words the incidents of at least a severity. A standing one goes by its cost.
+func incidentsFrom(r *Report, least report.Severity) (found []string) {
+	for _, total := range r.Totals {
+		add := func(n uint64, before, after string) {
+			if n > 0 {
+				found = append(found, units.Number(n)+" "+before+render.KindName(total.Kind)+after)
+			}
+		}
+		add(total.Critical, "critical ", "")
+		add(total.CriticalCost, "standing ", " at a critical cost")
+		if least == report.Warning {
+			add(total.Incidents-total.Critical, "", "")
+			add(total.Standing-total.CriticalCost, "standing ", "")
+		}
+	}
+	return found
+}

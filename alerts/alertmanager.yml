@@ -26,6 +26,8 @@ inhibit_rules:
     target_matchers: ['severity="warning"']
     equal: [alertname, job, instance, cache, pattern, scope]
 
+# A webhook gets each alert's description, which ends in the link to drover's page. Other receivers need it in their
+# text, as in: '{{ range .Alerts }}{{ .Annotations.description }} {{ end }}'
 # Names that end in .invalid never resolve.
 receivers:
   - name: on-call

@@ -1,4 +1,5 @@
 # Alerts for drover, for Prometheus 2.42 or later. docs/alerts.md explains them.
+# A link to drover's page is looked up for the text alone, so that it is no part of an alert's identity.
 groups:
   - name: drover-incidents
     rules:
@@ -41,6 +42,9 @@ groups:
             {{- with $labels.pattern }} in the pattern {{ template "code" . }}{{ end }}
             {{- with $labels.query }} by the query {{ template "code" . }}{{ end }}.
             {{- with $labels.fix }} First fix: {{ . }}.{{ end }}
+            {{- range printf "drover_page_info{job=%q,instance=%q}" $labels.job $labels.instance | query }} See {{ .Labels.url }}incidents?
+            {{- with $labels.cache }}cache={{ urlquery . }}&{{ end }}
+            {{- if and $labels.pattern (ne $labels.kind "avalanche") }}pattern={{ urlquery $labels.pattern }}&{{ end }}kind={{ $labels.kind }}{{ end }}
           runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droverstampede
 
       - alert: DroverStampede
@@ -142,6 +146,7 @@ groups:
           description: |-
             {{- define "code" }}`{{ . | reReplaceAll "`" `\x60` | reReplaceAll "<" `\x3c` | reReplaceAll ">" `\x3e` }}`{{ end -}}
             Standing conditions of the kind {{ $labels.kind }}{{ with $labels.cache }} in the cache {{ template "code" . }}{{ end }}: {{ printf "%.0f" $value }}. The page of {{ $labels.instance }} lists them.
+            {{- range printf "drover_page_info{job=%q,instance=%q}" $labels.job $labels.instance | query }} See {{ .Labels.url }}{{ end }}
           runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droverstanding
 
       - alert: DroverLargeIncidentForecast
@@ -157,6 +162,7 @@ groups:
             {{- with $labels.cache }} in the cache {{ template "code" . }}{{ end }}
             {{- with $labels.key }} for the key {{ template "code" . }}{{ end }} in the pattern {{ template "code" $labels.pattern }}. First fix:
             {{- if eq $labels.kind "stampede" }} prewarm{{ else }} ttl_jitter{{ end }}.
+            {{- range printf "drover_page_info{job=%q,instance=%q}" $labels.job $labels.instance | query }} See {{ .Labels.url }}{{ end }}
           runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droverlargeincidentforecast
 
   - name: drover-health
@@ -198,6 +204,7 @@ groups:
           description: |-
             {{- define "code" }}`{{ . | reReplaceAll "`" `\x60` | reReplaceAll "<" `\x3c` | reReplaceAll ">" `\x3e` }}`{{ end -}}
             {{ with $labels.cache }}{{ template "code" $labels.source }} in the cache {{ template "code" . }}{{ else }}{{ $labels.source }}{{ end }} is not being watched.
+            {{- range printf "drover_page_info{job=%q,instance=%q}" $labels.job $labels.instance | query }} See {{ .Labels.url }}{{ end }}
           runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droversourcedown
 
       - alert: DroverBlind
@@ -211,6 +218,7 @@ groups:
           description: |-
             {{- define "code" }}`{{ . | reReplaceAll "`" `\x60` | reReplaceAll "<" `\x3c` | reReplaceAll ">" `\x3e` }}`{{ end -}}
             Incidents of the kind {{ $labels.kind }} may go unseen{{ with $labels.cache }} in the cache {{ template "code" . }}{{ end }}. The page of {{ $labels.instance }} gives the reason and the remedy.
+            {{- range printf "drover_page_info{job=%q,instance=%q}" $labels.job $labels.instance | query }} See {{ .Labels.url }}{{ end }}
           runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droverblind
 
       # Running without keyspace notifications is a fair choice, so these blind spots notify nobody.
@@ -225,6 +233,7 @@ groups:
           description: |-
             {{- define "code" }}`{{ . | reReplaceAll "`" `\x60` | reReplaceAll "<" `\x3c` | reReplaceAll ">" `\x3e` }}`{{ end -}}
             Incidents of the kind {{ $labels.kind }} may go unseen{{ with $labels.cache }} in the cache {{ template "code" . }}{{ end }}. The page of {{ $labels.instance }} gives the reason and the remedy.
+            {{- range printf "drover_page_info{job=%q,instance=%q}" $labels.job $labels.instance | query }} See {{ .Labels.url }}{{ end }}
           runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droverblind
 
       - alert: DroverDroppingEvents

@@ -31,6 +31,57 @@ tests:
               description: '60 origin loads for the key `page:front` in the pattern `page:*`. First fix: single_flight.'
               runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droverstampede
 
+  - name: an alert links to the page of its own drover, and stays the same alert when the address changes
+    interval: 1m
+    input_series:
+      - series: 'drover_page_info{job="cache", instance="a", url="https://ops.example/drover/"}'
+        values: 1 1 1 stale
+      - series: 'drover_page_info{job="cache", instance="a", url="https://new.example/"}'
+        values: _ _ _ 1x9
+      - series: 'drover_page_info{job="other", instance="a", url="https://other.example/"}'
+        values: 1x12
+      - series: 'drover_incidents_total{job="cache", instance="a", cache="eu 1", kind="stampede"}'
+        values: 0 0 1x10
+      - series: 'drover_recent_incident_timestamp_seconds{job="cache", instance="a", cache="eu 1", kind="stampede", pattern="a&b=#+%é <*>", min_severity="warning"}'
+        values: _ _ 100x10
+      - series: 'drover_recent_incident_origin_loads{job="cache", instance="a", cache="eu 1", kind="stampede", pattern="a&b=#+%é <*>", min_severity="warning"}'
+        values: _ _ 60x10
+      - series: 'drover_incidents_total{job="cache", instance="a", kind="avalanche"}'
+        values: 0 0 1x10
+      - series: 'drover_recent_incident_timestamp_seconds{job="cache", instance="a", kind="avalanche", pattern="p:*", min_severity="warning"}'
+        values: _ _ 100x10
+      - series: 'drover_recent_incident_origin_loads{job="cache", instance="a", kind="avalanche", pattern="p:*", min_severity="warning"}'
+        values: _ _ 300x10
+      - series: 'drover_source_up{job="cache", instance="a", source="r:1"}'
+        values: 0x12
+    promql_expr_test:
+      - {eval_time: 9m, expr: 'count(count_over_time(ALERTS{alertname="DroverStampede"}[9m]))', exp_samples: [{labels: '{}', value: 1}]}
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: DroverStampede
+        exp_alerts:
+          - exp_labels: {severity: warning, job: cache, instance: a, cache: eu 1, kind: stampede, pattern: "a&b=#+%é <*>"}
+            exp_annotations:
+              summary: Many requests loaded the same key from the origin at once.
+              description: '60 origin loads in the cache `eu 1` in the pattern `a&b=#+%é \x3c*\x3e`. See https://ops.example/drover/incidents?cache=eu+1&pattern=a%26b%3D%23%2B%25%C3%A9+%3C%2A%3E&kind=stampede'
+              runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droverstampede
+      - eval_time: 3m
+        alertname: DroverAvalanche
+        exp_alerts:
+          - exp_labels: {severity: warning, job: cache, instance: a, kind: avalanche}
+            exp_annotations:
+              summary: Many cached keys were lost or made stale, and are being loaded again.
+              description: '300 origin loads in the pattern `p:*`. See https://new.example/incidents?kind=avalanche'
+              runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droveravalanche
+      - eval_time: 5m
+        alertname: DroverSourceDown
+        exp_alerts:
+          - exp_labels: {severity: warning, job: cache, instance: a, source: "r:1"}
+            exp_annotations:
+              summary: drover has lost a Redis node or a query log.
+              description: r:1 is not being watched. See https://new.example/
+              runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droversourcedown
+
   - name: what is standing is only info, and a change on top of it fires
     interval: 1m
     input_series:

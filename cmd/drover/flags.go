@@ -38,7 +38,7 @@ func (f serviceFlags) webOptions() app.WebOptions {
 
 // pageFlags belong to the commands that serve the page.
 type pageFlags struct {
-	ExternalURL string `name:"web.external-url" placeholder:"URL" help:"Address of a proxy in front of drover. On loopback with no login, the page answers only to its host and to localhost."`
+	ExternalURL string `name:"web.external-url" placeholder:"URL" help:"Address of a proxy in front of drover, to which alerts link. On loopback with no login, the page answers only to its host and to localhost."`
 }
 
 // checked passes on how a command ended, and says so if it was a check that passed.

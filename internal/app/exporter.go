@@ -76,7 +76,7 @@ func Start(ctx context.Context, o Options) (*Exporter, error) {
 
 	handler, err := exporter.NewHandler(exporter.Options{
 		Report: p.out.latest.Load, History: past, Ready: p.out.attached.Load, TelemetryPath: o.Web.TelemetryPath, Logger: logger,
-		Age: func() time.Duration { return time.Since(*p.out.publishedAt.Load()) },
+		Age: func() time.Duration { return time.Since(*p.out.publishedAt.Load()) }, ExternalURL: o.Web.ExternalURL,
 	})
 	if err != nil {
 		return nil, err

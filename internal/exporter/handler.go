@@ -46,6 +46,8 @@ type Options struct {
 	Age func() time.Duration
 	// Ready reports whether the sources have been attached.
 	Ready func() bool
+	// ExternalURL is where people open the page, if that is known.
+	ExternalURL string
 	// TelemetryPath defaults to /metrics.
 	TelemetryPath string
 	Logger        *slog.Logger
@@ -65,7 +67,9 @@ func NewHandler(o Options) (http.Handler, error) {
 		return nil, err
 	}
 	metricsPath := cmp.Or(o.TelemetryPath, defaultMetricsPath)
-	mux := newMux(metricsPath, newMetrics(o.Report, o.Age).collect, o.Logger)
+	own := newMetrics(o.Report, o.Age)
+	own.pageURL = pageURL(o.ExternalURL)
+	mux := newMux(metricsPath, own.collect, o.Logger)
 	mux.Handle("GET "+readyPath, readiness(o.Ready, "drover is not attached to its sources yet; "+reportPath+" says why."))
 	mux.HandleFunc("GET "+reportPath, func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/json")

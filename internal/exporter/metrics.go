@@ -30,6 +30,7 @@ const (
 type metrics struct {
 	report  func() *report.Report
 	age     func() time.Duration
+	pageURL string
 	kafka   kafkaMetrics
 	packets packetMetrics
 	replies replyMetrics
@@ -38,6 +39,7 @@ type metrics struct {
 	lastInfo, lastLoads, lastStart                       metric
 	standing, standingRate                               metric
 	recentAt, recentLoads                                metric
+	page                                                 metric
 	dueIn, dueLoads                                      metric
 	keyRate, keyCommands                                 metric
 	reads, misses, writes, fills, patternLoads, distinct metric
@@ -70,6 +72,7 @@ func newMetrics(r func() *report.Report, age func() time.Duration) *metrics {
 
 	m.recentAt = gauge("recent_incident_timestamp_seconds", "When a pattern last had an incident of at least this severity; advances while one lasts.", "kind", "pattern", "min_severity")
 	m.recentLoads = gauge("recent_incident_origin_loads", "Origin loads of that incident, with its key, query and first fix.", "kind", "pattern", "min_severity", "key", "query", "fix")
+	m.page = gauge("page_info", "The address of the page, for the links in alerts; always 1.", "url")
 
 	m.dueIn = gauge("forecast_due_seconds", "Seconds until a forecast incident is due.", "kind", "pattern", "key", "keyspace")
 	m.dueLoads = gauge("forecast_expected_loads", "Origin loads that a forecast incident is expected to cause.", "kind", "pattern", "key", "keyspace")
@@ -127,6 +130,9 @@ func (m *metrics) collect(into families) {
 	r, process := m.report(), scrape{into: into}
 	m.collectMitigation(process, &r.Mitigation)
 	m.kafka.collect(into, &r.Kafka)
+	if m.pageURL != "" {
+		process.put(m.page, 1, m.pageURL)
+	}
 	if r.Caches == nil {
 		m.collectIncidents(process, r)
 		m.collectTraffic(process, r)

@@ -228,6 +228,7 @@ func TestOnLoopbackAForeignHostIsRefused(t *testing.T) {
 		{open, "foreign.example", "/", false, 403}, {open, "foreign.example:10073", "/api/v1/report", false, 403},
 		{open, "localhost.foreign.example", "/", false, 403}, {open, "127.0.0.1.foreign.example", "/", false, 403},
 		{open, "foreign.example", "/metrics", true, 403}, {open, "cache-1", "/metrics", false, 200}, {open, "cache-1", "/-/healthy", false, 200},
+		{open, "foreign.example", "/incidents", false, 403}, {open, "foreign.example", "/cache/api/v1/incidents", false, 403}, {open, "drover.example", "/cache/incidents", true, 200},
 		{locked, "foreign.example", "/", true, 200},
 	} {
 		request := must(http.NewRequestWithContext(t.Context(), http.MethodGet, c.server.url()+c.path, nil))(t)

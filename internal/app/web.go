@@ -53,7 +53,7 @@ func (o WebOptions) serve(ctx context.Context, group *errgroup.Group, handler ht
 		return "", fmt.Errorf("%w; choose another address with --web.listen-address", err)
 	}
 	if listener.Addr().(*net.TCPAddr).IP.IsLoopback() {
-		handler = exporter.LocalOnly(handler, o.hostNames(), o.loggedIn)
+		handler = exporter.LocalOnly(handler, o.hostNames(), o.TelemetryPath, o.loggedIn)
 	}
 
 	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 5 * time.Minute}

@@ -14,6 +14,7 @@ import (
 	"github.com/drover/drover/internal/bench/crowd"
 	"github.com/drover/drover/internal/bench/strain"
 	"github.com/drover/drover/internal/exporter"
+	"github.com/drover/drover/internal/history"
 	"github.com/drover/drover/internal/mask"
 	"github.com/drover/drover/internal/redisserver"
 	"github.com/drover/drover/internal/render"
@@ -73,7 +74,9 @@ func benchOutputs(ctx context.Context, ws *workspace) ([]target, error) {
 func (s reportSize) timeOutputs(ctx context.Context, calls int) (scrape time.Duration, _ error) {
 	masker := mask.New(mask.Masked, nil, "")
 	r := masker.Report(s.report)
-	handler, err := exporter.NewHandler(exporter.Options{Report: func() *report.Report { return r }, Logger: slog.Default()})
+	past := history.NewMemory()
+	past.Report(r, time.Now())
+	handler, err := exporter.NewHandler(exporter.Options{Report: func() *report.Report { return r }, History: past, Logger: slog.Default()})
 	if err != nil {
 		return 0, err
 	}

@@ -28,8 +28,7 @@ import (
 const (
 	defaultMetricsPath = "/metrics"
 
-	apiPrefix   = "/api/"
-	reportPath  = apiPrefix + "v1/report"
+	reportPath  = "/api/v1/report"
 	healthyPath = "/-/healthy"
 	readyPath   = "/-/ready"
 )
@@ -75,16 +74,12 @@ func NewHandler(o Options) (http.Handler, error) {
 		w.Header().Set("Content-Type", "application/json")
 		_ = render.JSON(w, o.Report())
 	})
-	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Content-Type", "text/html; charset=utf-8")
-		w.Header().Set("Content-Security-Policy", render.LivePolicy())
-		live := render.Live{MetricsPath: metricsPath, ReportPath: reportPath, Incident: r.URL.Query().Get("incident")}
-		if o.Age != nil {
-			live.Age = o.Age()
-		}
-		_ = render.Page(w, o.Report(), live)
-	})
-	return uncached(mux), nil
+	pages, err := newPages(o, metricsPath)
+	if err != nil {
+		return nil, err
+	}
+	pages.register(mux)
+	return uncached(pages.underPrefix(mux)), nil
 }
 
 // newMux serves metrics and health. Here and in all handlers, a failed write means that the client

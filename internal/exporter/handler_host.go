@@ -1,6 +1,7 @@
 package exporter
 
 import (
+	"cmp"
 	"net/http"
 	"net/netip"
 	"net/url"
@@ -12,10 +13,10 @@ import (
 // Otherwise any site could point its own name at 127.0.0.1, and read the report through a browser.
 //
 // Health checks and scrapers are served under any name.
-func LocalOnly(next http.Handler, names []string, loggedIn func(*http.Request) bool) http.HandlerFunc {
+func LocalOnly(next http.Handler, names []string, telemetryPath string, loggedIn func(*http.Request) bool) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		_, fromBrowser := r.Header["Accept-Language"] // a page's script cannot take it away
-		private := r.URL.Path == "/" || strings.HasPrefix(r.URL.Path, apiPrefix) || fromBrowser
+		private := fromBrowser || !slices.Contains([]string{cmp.Or(telemetryPath, defaultMetricsPath), healthyPath, readyPath}, r.URL.Path)
 		if private && !isOwnHost(r.Host, names) && !loggedIn(r) {
 			http.Error(w, "drover listens on loopback with no login, so it answers only to localhost. "+
 				"To reach it through a proxy or by another name, give that address with --web.external-url.", http.StatusForbidden)

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/drover/drover/internal/history"
 	"github.com/drover/drover/internal/mask"
 	"github.com/drover/drover/internal/testenv"
 	"github.com/drover/drover/report"
@@ -58,7 +59,7 @@ func crowded() *report.Report {
 func handler(t testing.TB, r *report.Report) http.Handler {
 	t.Helper()
 	h, err := NewHandler(Options{
-		Report: func() *report.Report { return r }, Age: func() time.Duration { return 2 * time.Second },
+		Report: func() *report.Report { return r }, History: history.NewMemory(), Age: func() time.Duration { return 2 * time.Second },
 		Ready: func() bool { return false }, Logger: slog.New(slog.DiscardHandler),
 	})
 	if err != nil {

@@ -49,11 +49,6 @@ func (c caches) of(name string) cache {
 
 func (c caches) dueIn(f *report.Forecast) time.Duration { return f.DueAt.Sub(c.of(f.Cache).now) }
 
-// latestFirst compares two moments by how long ago each was in its own cache.
-func (c caches) latestFirst(aCache string, a time.Time, bCache string, b time.Time) int {
-	return b.Add(c.of(aCache).now.Sub(c.of(bCache).now)).Compare(a)
-}
-
 func inCache(name string) string {
 	if name == "" {
 		return ""
@@ -79,16 +74,21 @@ func cacheLead(names ...string) string {
 // fairTable is a table whose rows are taken from the caches in turn, so that a busy one hides no
 // other. They keep their order.
 func fairTable[T any](d *document, title, header string, rows []T, limit int, cacheOf, row func(T) string) {
-	type place struct{ rank, index int }
-	places, ranks := make([]place, len(rows)), map[string]int{}
-	for n, r := range rows {
-		places[n] = place{ranks[cacheOf(r)], n}
-		ranks[cacheOf(r)]++
+	names, _ := grouped(rows, func(r T) (string, string) { return cacheOf(r), "" })
+	limit = max(limit, len(names))
+	table(d, title, header, inTurn(rows, limit, cacheOf), limit, func(n int) string { return row(rows[n]) + inCache(cacheOf(rows[n])) })
+}
+
+// inTurn returns the indexes of all. The first limit of them are taken from the groups in turn, and are in order.
+func inTurn[T any](all []T, limit int, groupOf func(T) string) []int {
+	indexes, ranks, seen := make([]int, len(all)), make([]int, len(all)), map[string]int{}
+	for n, item := range all {
+		indexes[n], ranks[n] = n, seen[groupOf(item)]
+		seen[groupOf(item)]++
 	}
-	limit = max(limit, len(ranks))
-	slices.SortFunc(places, func(a, b place) int { return cmp.Or(a.rank-b.rank, a.index-b.index) })
-	slices.SortFunc(places[:min(len(places), limit)], func(a, b place) int { return a.index - b.index })
-	table(d, title, header, places, limit, func(p place) string { return row(rows[p.index]) + inCache(cacheOf(rows[p.index])) })
+	slices.SortFunc(indexes, func(a, b int) int { return cmp.Or(ranks[a]-ranks[b], a-b) })
+	slices.Sort(indexes[:min(len(all), limit)])
+	return indexes
 }
 
 // caches lists them if there are several. The summary tells of a single one.

@@ -3,7 +3,6 @@ package render
 import (
 	"fmt"
 	"testing"
-	"time"
 
 	"github.com/drover/drover/report"
 )
@@ -39,11 +38,8 @@ func consumer() *report.Report {
 
 func TestPageNamesCachesAndKeepsTheirTimesApart(t *testing.T) {
 	r := consumer()
-	wantParts(t, livePage(t, r, Live{}), "<h1>A Kafka topic cannot be reached", "</b> Stampede in cache <code>shop</code>", "</b> Stampede in cache <code>replay</code>",
+	wantParts(t, written(t, liveOf(r).Overview), "<b>A Kafka topic cannot be reached", "<title>Warning stampede: menu in cache `shop`", "<code>menu</code> in cache <code>replay</code></span>",
 		"<code>a:1</code> in cache <code>shop</code>", `id="forwarders"`, "<span>in 30 s</span>")
-	r.Kafka.Topics = nil
-	wantParts(t, livePage(t, r, Live{}), "<h1>A forwarder is silent")
-	r.Kafka.Forwarders = nil
-	r.Incidents[0].End = r.Incidents[0].End.Add(5 * time.Second)
-	wantParts(t, livePage(t, r, Live{}), "<h1>The last incident ended at 15:00:57 in cache `replay`")
+	r.Kafka.Topics, r.Incidents = nil, nil
+	wantParts(t, written(t, liveOf(r).Overview), "<h1>A forwarder is silent")
 }

@@ -35,7 +35,7 @@ func whatWasLost(r *report.Report) (said string) {
 func (d *document) bandwidth(keys []report.BandwidthKey) {
 	cacheOf := func(k report.BandwidthKey) string { return k.Cache }
 	fairTable(d, "Bandwidth", "read and written\taverage a second\tkey", keys, maxBandwidthKeys, cacheOf, func(k report.BandwidthKey) string {
-		return fmt.Sprintf("%s\t%s\t%s%s", about(k.Estimated)+humanize.Bytes(k.Bytes), humanize.Bytes(uint64(k.Rate)), bare(shortened(k.Key)), database(k.DB)+on(k.Keyspace))
+		return fmt.Sprintf("%s\t%s\t%s%s", about(k.Estimated)+humanize.Bytes(k.Bytes), humanize.Bytes(uint64(k.Rate)), bare(d.shortened(k.Key)), database(k.DB)+on(k.Keyspace))
 	})
 }
 
@@ -47,6 +47,6 @@ func (d *document) replies(patterns []report.PatternStats) {
 	cacheOf := func(p report.PatternStats) string { return p.Cache }
 	fairTable(d, "Replies", "read\twritten\tfield misses\trefused writes\terrors\tpattern", told, maxPatterns, cacheOf, func(p report.PatternStats) string {
 		return fmt.Sprintf("%s\t%s\t%s\t%s\t%s\t%s", humanize.Bytes(p.BytesRead), humanize.Bytes(p.BytesWritten),
-			units.Number(p.FieldMisses), units.Number(p.RefusedWrites), units.Number(p.Errors), bare(shortened(p.Pattern)))
+			units.Number(p.FieldMisses), units.Number(p.RefusedWrites), units.Number(p.Errors), bare(d.shortened(p.Pattern)))
 	})
 }

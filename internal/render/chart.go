@@ -42,7 +42,7 @@ func newChart(i *report.Incident, blind bool) *chart {
 	length := time.Duration(float64(len(t.Fills)) * t.StepSeconds * float64(time.Second))
 	c := &chart{Of: bare(shortened(i.Pattern)), Step: units.Seconds(t.StepSeconds), Steps: len(t.Fills)}
 	for n := range c.Ticks {
-		c.Ticks[n] = clock(t.Start.Add(length * time.Duration(n) / 2))
+		c.Ticks[n] = clockAfter(i.Start, t.Start.Add(length*time.Duration(n)/2))
 	}
 	from, to := min(share(i.Start.Sub(t.Start), length), 100-minSpan), 100.0
 	if !i.Open() {
@@ -111,7 +111,7 @@ type dueChart struct {
 type dueMark struct{ X, Y, Title string }
 
 func newDueChart(forecasts []report.Forecast, caches caches) *dueChart {
-	forecasts = forecasts[:min(len(forecasts), maxDueMarks)]
+	forecasts = largestWithin(forecasts, maxDueMarks)[:min(len(forecasts), maxDueMarks)]
 	var peak uint64
 	var furthest time.Duration
 	for _, f := range forecasts {

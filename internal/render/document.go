@@ -1,10 +1,12 @@
 package render
 
 import (
+	"cmp"
 	"fmt"
 	"iter"
 	"regexp"
 	"strings"
+	"time"
 
 	"github.com/drover/drover/report"
 	"github.com/drover/drover/report/units"
@@ -18,10 +20,10 @@ const (
 )
 
 // quoted marks code that a terminal shows between backticks.
-func quoted(s string) string { return quotedMark + s + quotedMark }
+func quoted(s string) string { return quotedMark + legible(s) + quotedMark }
 
 // bare marks code that a terminal shows as it is.
-func bare(s string) string { return bareMark + s + bareMark }
+func bare(s string) string { return bareMark + legible(s) + bareMark }
 
 var ownCode = regexp.MustCompile("`[^`]+`|--[a-z][\\w.=-]*\\w")
 
@@ -74,10 +76,16 @@ type section struct {
 	Header []string
 	Rows   [][]string
 	More   string
+	// Filters, if set, choose the incidents of each row.
+	Filters []report.Filter
 }
 
 // document collects sections. What is said goes to the last one.
-type document struct{ sections []section }
+type document struct {
+	sections    []section
+	severalDays bool
+	lookalikes
+}
 
 func (d *document) heading(title string) { d.sections = append(d.sections, section{Title: title}) }
 
@@ -131,7 +139,7 @@ const (
 
 // lists returns all that follows the incidents.
 func lists(r *report.Report, c caches) []section {
-	var d document
+	d := document{severalDays: severalDays(r), lookalikes: lookalikesAmong(listedNames(r))}
 	d.comparison(r.Comparison)
 	d.standing(r, c)
 	d.due(r.Forecasts, c)
@@ -156,6 +164,9 @@ func stories(r *report.Report, c caches) []section {
 	for _, g := range groups[:min(len(groups), maxStories)] {
 		i := g.worst
 		title := strings.ToUpper(string(i.Severity)) + "  " + KindName(i.Kind) + inCache(i.Cache)
+		if severalDays(r) {
+			title += ", on " + i.Start.UTC().Format(time.DateOnly)
+		}
 		if i.Open() {
 			title += ", still going"
 		}
@@ -180,19 +191,23 @@ func account(g repeats, i *report.Incident, nameNodes bool) []line {
 	}
 	if len(g.all) > 1 {
 		which := "one"
-		switch i {
-		case g.worst:
+		switch i.ID {
+		case g.worst.ID:
 			which = "the worst"
-		case g.latest:
+		case g.latest.ID:
 			which = "the latest"
 		}
-		again := fmt.Sprintf("That is %s of %d times between %s and %s", which, len(g.all), clock(g.first.Start), clock(g.latest.Start))
+		atLeast := ""
+		if g.partial {
+			atLeast = "at least "
+		}
+		again := fmt.Sprintf("That is %s of %s%s between %s", which, atLeast, units.Counted(uint64(len(g.all)), "time"), between(g.first.Start, "and", g.latest.Start))
 		if g.loads > 0 {
-			again += ", with " + about(i.Estimated) + units.Counted(g.loads, "origin load") + " in all"
+			again += ", with " + cmp.Or(atLeast, about(i.Estimated)) + units.Counted(g.loads, "origin load") + " in all"
 		}
 		d.say(again + ".")
 	}
-	if s := rhythm(g.latest); s != "" {
+	if s := rhythm(g.latest, i.Start); s != "" {
 		d.say(s)
 	}
 	var clients []string

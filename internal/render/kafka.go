@@ -52,3 +52,7 @@ func skipped(reasons map[string]uint64) string {
 func firstThose[T any](all []T, first func(T) bool) []T {
 	return slices.Concat(only(all, first), slices.DeleteFunc(slices.Clone(all), first))
 }
+
+func only[T any](all []T, keep func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(all), func(v T) bool { return !keep(v) })
+}

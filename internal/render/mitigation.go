@@ -48,14 +48,18 @@ func (d *document) mitigation(r *report.MitigationReport) {
 	d.heading("Latest mitigations")
 	latest := slices.Clone(r.Recent[max(len(r.Recent)-maxMitigations, 0):])
 	slices.Reverse(latest)
-	for _, m := range latest {
-		subject := quoted(shortened(cmp.Or(m.Key, m.Rule)))
+	d.actions(latest)
+	d.more(len(r.Recent) - maxMitigations)
+}
+
+func (d *document) actions(actions []report.Mitigation) {
+	for _, m := range actions {
+		subject := quoted(d.shortened(cmp.Or(m.Key, m.Rule)))
 		if m.Key == "" && m.Result != report.Failed {
 			subject = units.Counted(m.Count, "key") + " of " + subject
 		}
-		d.add(hanging, fmt.Sprintf("%s %s of %s%s, %s: %s", clock(m.At), m.Action, subject, database(m.DB), resultName(m.Result), sentence(m.Reason)))
+		d.add(hanging, fmt.Sprintf("%s %s of %s%s, %s: %s", d.clock(m.At), m.Action, subject, database(m.DB), resultName(m.Result), sentence(m.Reason)))
 	}
-	d.more(len(r.Recent) - maxMitigations)
 }
 
 func (d *document) ruleTrouble(r report.RuleStatus) {

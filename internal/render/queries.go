@@ -85,7 +85,7 @@ func (d *document) queries(queries []report.Query, log report.LogStatus) {
 	cacheOf := func(q report.Query) string { return q.Cache }
 	fairTable(d, title, "executions\ttime\tno rows\tquery", queries, maxQueries, cacheOf, func(q report.Query) string {
 		// A log may hold neither figure, and a zero would pass for one.
-		seconds, noRows, query := "-", "-", bare(shortened(q.Query))
+		seconds, noRows, query := "-", "-", bare(d.shortened(q.Query))
 		if q.Seconds > 0 {
 			seconds = units.Seconds(q.Seconds)
 		}
@@ -93,7 +93,7 @@ func (d *document) queries(queries []report.Query, log report.LogStatus) {
 			noRows = units.Number(q.NoRows)
 		}
 		if q.Pattern != "" {
-			query += "  (loads " + bare(shortened(q.Pattern)) + ")"
+			query += "  (loads " + bare(d.shortened(q.Pattern)) + ")"
 		}
 		return fmt.Sprintf("%s\t%s\t%s\t%s", units.Number(q.Count), seconds, noRows, query)
 	})

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/dustin/go-humanize"
 
@@ -18,9 +19,12 @@ type repeats struct {
 	loads                uint64
 	// seconds is the sum of their originTime.
 	seconds float64
+	// partial is true if there may have been more than these.
+	partial bool
 }
 
-// foldRepeats groups incidents, which come oldest first, and puts the worst group first. It leaves out what is standing.
+// foldRepeats groups incidents, which come oldest first, and leaves out what is standing. The group of the worst
+// incident comes first, and the others follow by what they cost in all.
 func foldRepeats(incidents []report.Incident) []repeats {
 	type subject struct {
 		kind                             report.Kind
@@ -69,11 +73,20 @@ func foldRepeats(incidents []report.Incident) []repeats {
 		}
 	}
 	slices.SortStableFunc(groups, func(a, b repeats) int { return worseFirst(a.worst, b.worst, a.seconds, b.seconds) })
+	worst := 0
+	for n, g := range groups {
+		if w := groups[worst].worst; worseFirst(g.worst, w, originTime(g.worst), originTime(w)) < 0 {
+			worst = n
+		}
+	}
+	if worst > 0 {
+		return slices.Concat(groups[worst:worst+1], groups[:worst], groups[worst+1:])
+	}
 	return groups
 }
 
 // rhythm says how an incident repeats and when it is due again, as far as either is known.
-func rhythm(i *report.Incident) string {
+func rhythm(i *report.Incident, told time.Time) string {
 	var sentences []string
 	if r := i.Repeat; r.EverySeconds > 0 {
 		because := ""
@@ -94,7 +107,7 @@ func rhythm(i *report.Incident) string {
 		sentences = append(sentences, "It came back after "+units.Seconds(r.GapSeconds)+"; "+humanize.Ordinal(r.Count)+" time.")
 	}
 	if !i.NextDueAt.IsZero() {
-		sentences = append(sentences, "Next: "+clock(i.NextDueAt)+".")
+		sentences = append(sentences, "Next: "+clockAfter(told, i.NextDueAt)+".")
 	}
 	return strings.Join(sentences, " ")
 }

@@ -86,7 +86,7 @@ func (d *document) summary(r *report.Report) {
 	}
 	read += whatWasLost(r)
 	if r.Dropped.Incidents > 0 {
-		read += " The history no longer holds " + units.Counted(r.Dropped.Incidents, "incident") + "."
+		read += " The report no longer lists " + units.Counted(r.Dropped.Incidents, "incident") + "."
 	}
 	if len(r.Caches) > 1 {
 		d.say(read)
@@ -102,13 +102,13 @@ func (d *document) summary(r *report.Report) {
 }
 
 func (d *document) due(forecasts []report.Forecast, c caches) {
-	table(d, dueTitle, "at\tin\texpected loads\twhat", forecasts, maxForecasts, func(f report.Forecast) string {
-		what := quoted(shortened(f.Key))
+	table(d, dueTitle, "at\tin\texpected loads\twhat", largestWithin(forecasts, maxForecasts), maxForecasts, func(f report.Forecast) string {
+		what := quoted(d.shortened(f.Key))
 		switch {
 		case f.DistinctKeys > 1:
-			what = units.Counted(f.DistinctKeys, "key") + " of " + quoted(shortened(f.Pattern))
-		case f.Key == "":
-			what = "a key of " + quoted(shortened(f.Pattern))
+			what = units.Counted(f.DistinctKeys, "key") + " of " + quoted(d.shortened(f.Pattern))
+		case f.Key == "" && f.Pattern != "":
+			what = "a key of " + quoted(d.shortened(f.Pattern))
 		}
 		what = KindName(f.Kind) + ": " + what + database(f.DB)
 		if c.of(f.Cache).nameNodes {
@@ -121,8 +121,22 @@ func (d *document) due(forecasts []report.Forecast, c caches) {
 		if f.LoadAssumed {
 			what += " (assumes a load takes " + units.Seconds(f.LoadSeconds) + ")"
 		}
-		return fmt.Sprintf("%s\t%s\t%s\t%s", clock(f.DueAt), units.Seconds(max(c.dueIn(&f), 0).Seconds()), units.Number(f.ExpectedLoads), what)
+		return fmt.Sprintf("%s\t%s\t%s\t%s", d.clock(f.DueAt), units.Seconds(max(c.dueIn(&f), 0).Seconds()), units.Number(f.ExpectedLoads), what)
 	})
+}
+
+// largestWithin moves the largest forecast up to the last of the first limit places, if it is due later than those.
+func largestWithin(forecasts []report.Forecast, limit int) []report.Forecast {
+	largest := 0
+	for n, f := range forecasts {
+		if f.ExpectedLoads > forecasts[largest].ExpectedLoads {
+			largest = n
+		}
+	}
+	if largest < limit {
+		return forecasts
+	}
+	return slices.Concat(forecasts[:limit-1], forecasts[largest:largest+1], forecasts[limit-1:largest], forecasts[largest+1:])
 }
 
 // blindSpots tells a reason once, however many kinds it hides, and in however many caches.
@@ -166,13 +180,15 @@ func (d *document) topKeys(r *report.Report) {
 	}
 	cacheOf := func(k report.TopKey) string { return k.Cache }
 	fairTable(d, "Top keys"+fromSamples(r.Estimated), "commands\t"+rate+"\tkey", r.TopKeys, maxTopKeys, cacheOf, func(k report.TopKey) string {
-		return fmt.Sprintf("%s\t%s\t%s%s", about(k.Estimated && !r.Estimated)+units.Number(k.Count), units.Rounded(k.Rate), bare(shortened(k.Key)), database(k.DB)+on(k.Keyspace))
+		return fmt.Sprintf("%s\t%s\t%s%s", about(k.Estimated && !r.Estimated)+units.Number(k.Count), units.Rounded(k.Rate), bare(d.shortened(k.Key)), database(k.DB)+on(k.Keyspace))
 	})
 }
 
 func (d *document) patterns(patterns []report.PatternStats, c caches, estimated bool) {
 	cacheOf := func(p report.PatternStats) string { return p.Cache }
+	var filters []report.Filter
 	fairTable(d, "Patterns"+fromSamples(estimated), "reads\tmisses\twrites\torigin loads\tkeys\tTTL\tpattern", patterns, maxPatterns, cacheOf, func(p report.PatternStats) string {
+		filters = append(filters, report.Filter{Pattern: p.Pattern, Cache: p.Cache})
 		misses := units.Number(p.Misses)
 		// Where misses are not reported, a zero would pass for a perfect hit ratio.
 		if c.of(p.Cache).blind && p.Misses == 0 && p.Reads > 0 {
@@ -186,8 +202,11 @@ func (d *document) patterns(patterns []report.PatternStats, c caches, estimated 
 			}
 		}
 		return fmt.Sprintf("%s\t%s\t%s\t%s\t%s\t%s\t%s", units.Number(p.Reads), misses, units.Number(p.Writes),
-			units.Number(p.OriginLoads), units.Number(p.DistinctKeys), ttl, bare(shortened(p.Pattern)))
+			units.Number(p.OriginLoads), units.Number(p.DistinctKeys), ttl, bare(d.shortened(p.Pattern)))
 	})
+	if filters != nil {
+		d.last().Filters = filters
+	}
 }
 
 func (d *document) notes(notes []report.Note) {
@@ -197,10 +216,10 @@ func (d *document) notes(notes []report.Note) {
 	for _, n := range notes[:min(len(notes), maxNotes)] {
 		note := sentence(n.Text)
 		if subject := cmp.Or(n.Key, n.Pattern); subject != "" {
-			note = quoted(shortened(subject)) + ": " + note
+			note = quoted(d.shortened(subject)) + ": " + note
 		}
 		if !n.At.IsZero() {
-			note = clock(n.At) + " " + note
+			note = d.clock(n.At) + " " + note
 		}
 		d.say(cacheLead(n.Cache) + note)
 	}

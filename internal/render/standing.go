@@ -64,7 +64,11 @@ func (d *document) standing(r *report.Report, c caches) {
 	advised := map[report.Kind]bool{}
 	leads := !slices.ContainsFunc(r.Incidents, func(i report.Incident) bool { return !i.Standing })
 	for _, i := range all[:min(len(all), maxStories)] {
-		d.say(cacheLead(i.Cache) + events(i) + place(i, c.of(i.Cache).nameNodes) + originSide(i))
+		lead := cacheLead(i.Cache)
+		if d.severalDays && sameDay(i.Start, i.End) {
+			lead += "On " + i.Start.UTC().Format(time.DateOnly) + ": "
+		}
+		d.say(lead + events(i) + place(i, c.of(i.Cache).nameNodes) + originSide(i))
 		if i.Query != "" {
 			d.add(statement, queryLine(i))
 		}
@@ -82,12 +86,12 @@ func (d *document) standing(r *report.Report, c caches) {
 }
 
 func standingStory(i *report.Incident) string {
-	level, span := "a level rate", "since "+i.Start.UTC().Format(time.DateTime) // it may be days
+	level, span := "a level rate", "since "+dated(i.Start) // it may be days
 	if i.NormalRate > 0 {
 		level = "about " + units.Rounded(i.NormalRate) + " a second"
 	}
 	if !i.Open() {
-		span = "from " + clock(i.Start) + " to " + clock(i.End)
+		span = "from " + between(i.Start, "to", i.End)
 	}
 	switch {
 	case i.Kind == report.HotKey && i.Writes > i.Reads:

@@ -3,7 +3,6 @@ package render
 import (
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/dustin/go-humanize/english"
 
@@ -172,8 +171,9 @@ func by(t report.Trigger) (words string) {
 // some lists the first few of some keys or patterns.
 func some(names []string) string {
 	var shown []string
+	apart := lookalikesAmong(names)
 	for _, name := range names[:min(len(names), maxNames)] {
-		shown = append(shown, quoted(shortened(name)))
+		shown = append(shown, quoted(apart.shortened(name)))
 	}
 	if len(names) > maxNames {
 		shown = append(shown, "others")
@@ -234,6 +234,8 @@ func penetrationStory(i *report.Incident) string {
 
 func subject(i *report.Incident) string {
 	switch {
+	case i.Key == "" && i.Pattern == "":
+		return "The key with the empty name" + database(i.DB)
 	case i.OneField && i.Key == "":
 		return "A field of a key of " + pattern(i)
 	case i.OneField:
@@ -252,8 +254,6 @@ func patterns(i *report.Incident) string {
 	}
 	return some(append([]string{i.Pattern}, i.AlsoPatterns...)) + database(i.DB)
 }
-
-func clock(t time.Time) string { return t.UTC().Format(time.TimeOnly) }
 
 func database(db uint32) string {
 	if db == 0 {

@@ -93,19 +93,3 @@ func Wrap(lead, indent, s string) string {
 }
 
 func sentence(s string) string { return strings.TrimSuffix(s, ".") + "." }
-
-func shortened(key string) string {
-	if key == "" {
-		return "(empty)"
-	}
-	return Cut(key, maxCell)
-}
-
-// Cut leaves out the middle of a text that is longer than limit characters. Both ends tell most: of
-// a query, the end has the table and the conditions.
-func Cut(s string, limit int) string {
-	if runes := []rune(s); len(runes) > limit {
-		return string(runes[:limit/2]) + "…" + string(runes[len(runes)-limit/2:])
-	}
-	return s
-}

@@ -25,8 +25,9 @@ type Config struct {
 	Keyspaces int
 	// Siblings, if set, returns the detectors of all the cache's keyspaces. One goroutine must own them all.
 	Siblings func() []*Detector
-	// Memory, if set, is what an earlier detector of the same keyspace had learned.
-	Memory *Memory
+	// Recall, if set, returns what an earlier detector of the same keyspace had learned, or nil. It is called once, at the
+	// first batch that has a time, when the keyspace's nodes are known.
+	Recall func() *Memory
 	// OnIncident, if set, is called when an incident opens and again when it ends.
 	OnIncident func(report.Incident)
 }

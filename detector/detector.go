@@ -34,12 +34,12 @@ type Detector struct {
 	scans     *penetration.Judge
 	waves     *wave.Judge
 	// unrecalled waits for the first time.
-	unrecalled *Memory
+	unrecalled func() *Memory
 }
 
 // New returns a detector that has seen nothing.
 func New(config Config) *Detector {
-	d := &Detector{unrecalled: config.Memory}
+	d := &Detector{unrecalled: config.Recall}
 	d.model = model.New(model.Config{
 		Thresholds: config.Thresholds, Patterns: config.Patterns, Window: config.Window, Keyspace: config.Keyspace, Keyspaces: config.Keyspaces,
 	}, (*ticks)(d))

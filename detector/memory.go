@@ -46,8 +46,8 @@ type Names struct{ Key, Pattern func(string) bool }
 
 // Memory returns what has been learned, or nil if that is nothing yet.
 func (d *Detector) Memory() *Memory {
-	if d.unrecalled != nil || d.model.First == 0 {
-		return d.unrecalled
+	if d.model.First == 0 {
+		return nil
 	}
 	m := &Memory{cache: d.model.Memory(), hotKeys: d.hotKeys.Memory(), incidents: d.incidents.Memories()}
 	for p, learned := range d.model.PatternMemories {
@@ -56,9 +56,9 @@ func (d *Detector) Memory() *Memory {
 	return m
 }
 
-// recall takes in Config.Memory once a batch says what time it is, since that decides how much still holds.
+// recall calls Config.Recall once a batch says what time it is, since that decides how much still holds.
 func (d *Detector) recall(batch *collector.Batch) {
-	m, now := d.unrecalled, batch.Until
+	now := batch.Until
 	if len(batch.Statements) > 0 {
 		now = cmp.Or(batch.Statements[0].Time, now)
 	}
@@ -68,7 +68,10 @@ func (d *Detector) recall(batch *collector.Batch) {
 	if now == 0 {
 		return
 	}
-	d.unrecalled = nil
+	m := d.unrecalled()
+	if d.unrecalled = nil; m == nil {
+		return
+	}
 	d.model.Recall(&m.cache, now)
 	d.hotKeys.Recall(&m.hotKeys)
 	d.incidents.Recall(m.incidents, m.cache.At.UTC())

@@ -37,8 +37,10 @@ func (l *timeline) restart(t *testing.T, stop, start time.Duration) (r restart) 
 	first, next := l.between(0, stop), l.between(start, math.MaxInt64)
 	first.stopping = func(d *detector.Detector) {
 		var err error
+		var memory *detector.Memory
+		next.config.Recall = func() *detector.Memory { return memory }
 		if r.parts, err = d.Memory().Parts(detector.Names{Key: isPublic, Pattern: isPublic}); err == nil {
-			next.config.Memory, err = detector.ReadMemory(r.parts)
+			memory, err = detector.ReadMemory(r.parts)
 		}
 		if err != nil {
 			t.Fatal(err)

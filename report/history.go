@@ -61,4 +61,6 @@ type StorageStatus struct {
 	RetentionSeconds float64 `json:"retention_seconds,omitempty"`
 	Bytes            uint64  `json:"bytes"`
 	Incidents        uint64  `json:"incidents"`
+	// Dropped counts the incidents and actions that found no room before their retention was over.
+	Dropped uint64 `json:"dropped,omitempty"`
 }

@@ -59,8 +59,8 @@ type sharedFlags struct {
 	Keys       mask.Mode `enum:"masked,full,patterns" default:"masked" help:"How keys show: masked hides tokens and e-mail addresses, full shows them whole, patterns shows no single key."`
 }
 
-func (f sharedFlags) settings(logger *slog.Logger, checkOnly bool) (app.Settings, error) {
-	secret, err := f.secret(logger, checkOnly)
+func (f sharedFlags) settings(logger *slog.Logger, givenSecretOnly bool) (app.Settings, error) {
+	secret, err := f.secret(logger, givenSecretOnly)
 	return app.Settings{
 		ConfigFile: f.ConfigFile, Keys: f.Keys, Secret: secret, Redis: f.redisOptions(), Logs: f.logOptions(), CapturePorts: f.Ports.numbers, Logger: logger,
 	}, err

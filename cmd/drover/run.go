@@ -19,6 +19,7 @@ type runCommand struct {
 	IncidentsTopic string `name:"kafka.incidents-topic" placeholder:"TOPIC" help:"Topic that gets each incident as JSON, when it opens and when it closes."`
 	serviceFlags   `set:"listen_address=127.0.0.1:10073"`
 	pageFlags
+	storageFlags
 	logFlags
 }
 
@@ -52,7 +53,7 @@ func (c *runCommand) Run(ctx context.Context) error {
 	defer signal.Stop(hangups)
 	logger, flush := c.logger()
 	defer flush()
-	settings, err := c.settings(logger, c.ConfigCheck)
+	settings, err := c.settings(logger, c.ConfigCheck || !c.StorageOff) // with a history, the kept secret comes with its folder
 	if err != nil {
 		return err
 	}
@@ -61,6 +62,6 @@ func (c *runCommand) Run(ctx context.Context) error {
 	web.ExternalURL = c.ExternalURL
 	return c.checked(app.Run(ctx, app.RunOptions{
 		Settings: settings, Addrs: addrs, CheckOnly: c.ConfigCheck, Mitigate: c.Mitigate, Reload: hangups,
-		Web: web, Cache: string(c.Cache), Kafka: kafka,
+		Web: web, Cache: string(c.Cache), Kafka: kafka, Storage: c.storageOptions(),
 	}))
 }

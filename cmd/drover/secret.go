@@ -15,10 +15,10 @@ type secretFlags struct {
 	SecretFile string `name:"kafka.secret-file" placeholder:"FILE" help:"File of the secret that keys the digests of masked keys and SQL literals; drovers that share it agree on them ($$${env}). Or put the secret itself in DROVER_KAFKA_SECRET. Default: drover/secret under the state home."`
 }
 
-// secret leaves nothing on the disk if the command only checks its settings.
-func (f secretFlags) secret(logger *slog.Logger, checkOnly bool) (string, error) {
+// secret leaves nothing on the disk with givenOnly, as a command that only checks its settings must.
+func (f secretFlags) secret(logger *slog.Logger, givenOnly bool) (string, error) {
 	given, err := app.GivenSecret(f.SecretFile, os.Getenv(secretVariable))
-	if given != "" || err != nil || checkOnly {
+	if given != "" || err != nil || givenOnly {
 		return given, err
 	}
 	return app.KeptSecret(logger), nil

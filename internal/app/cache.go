@@ -1,6 +1,8 @@
 package app
 
 import (
+	"time"
+
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/detector"
 	"github.com/drover/drover/report"
@@ -17,6 +19,9 @@ type cache struct {
 	remote map[string]*remoteKeyspace
 	// past is what is left of it from before it went to another consumer.
 	past *report.Report
+	// learning is true if its detectors have had traffic or incidents since rememberedAt.
+	learning     bool
+	rememberedAt time.Time
 	// merger belongs to the publisher.
 	merger merger
 }
@@ -43,7 +48,7 @@ func (c *cache) isNews(b *collector.Batch) bool {
 
 // observe hands a batch to the detectors that it concerns, and passes on what they would like to see.
 func (c *cache) observe(b *collector.Batch, request func([]collector.SampleRequest)) {
-	if c.logs.has(b) {
+	if c.learning = c.learning || len(b.Events)+len(b.Statements) > 0; c.logs.has(b) {
 		c.observeLog(b, request)
 		return
 	}

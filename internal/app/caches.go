@@ -27,6 +27,7 @@ func (p *pipeline) cacheNamed(name string) *cache {
 		return c
 	}
 	c := newCache(name, p.config)
+	p.recallIn(c)
 	if i := slices.IndexFunc(p.departed, func(d departure) bool { return d.name == name }); i >= 0 {
 		c.past, p.departed = p.departed[i].report, slices.Delete(p.departed, i, i+1)
 	}
@@ -44,6 +45,7 @@ func (p *pipeline) findCache(name string) *cache {
 // release frees a cache's memory. Its incidents and their counts stay, so that no alert is lost.
 func (p *pipeline) release(c *cache) {
 	p.remote.logger.Info("no longer holding a cache", "cache", mask.Printable(c.name))
+	p.remember(c)
 	c.finish()
 	last := c.snapshot(func() {}).merge(new(merger))
 	left := &report.Report{

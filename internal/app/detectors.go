@@ -13,6 +13,8 @@ type detectors struct {
 	config     detector.Config
 	all        []*detector.Detector
 	byKeyspace map[string]*detector.Detector
+	// recall, if set, returns what was learned of a keyspace before.
+	recall func(keyspace string) *detector.Memory
 }
 
 func (s *detectors) of(keyspace string) *detector.Detector {
@@ -24,6 +26,9 @@ func (s *detectors) of(keyspace string) *detector.Detector {
 			config.Keyspaces = max(config.Keyspaces, len(s.all)+1)
 		}
 		config.Siblings = func() []*detector.Detector { return s.all }
+		if s.recall != nil {
+			config.Recall = func() *detector.Memory { return s.recall(keyspace) }
+		}
 		d = detector.New(config)
 		s.all, s.byKeyspace[keyspace] = append(s.all, d), d
 	}

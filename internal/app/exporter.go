@@ -34,6 +34,8 @@ type Options struct {
 	Logger *slog.Logger
 
 	topics *topics
+	// history defaults to one in memory. The caller closes it.
+	history *history.History
 }
 
 // Exporter is a running exporter.
@@ -57,15 +59,19 @@ func Start(ctx context.Context, o Options) (*Exporter, error) {
 	if topics.incidents != nil {
 		sinks = append(sinks, &topicSink{producer: topics.incidents})
 	}
-	past := history.NewMemory()
+	past := cmp.Or(o.history, history.NewMemory())
 	sinks = append(sinks, historySink{past})
 	p := newPipeline(config, o.Keys, o.Secret, sinks...)
+	if past.Stores() {
+		p.history = past
+	}
 	var err error
 	if p.mitigator, err = o.Mitigation.mitigator(p.out.masker, past, logger); err != nil {
 		return nil, err
 	}
 	p.out.addStatus = func(r *report.Report) {
 		topics.addTo(r)
+		r.Storage = past.Status()
 		r.Mitigation = p.mitigator.Report() // a nil one says that it is off
 	}
 	if topics.events != nil {

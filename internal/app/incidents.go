@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/drover/drover/collector/kafka"
-	"github.com/drover/drover/internal/history"
 	"github.com/drover/drover/internal/render"
 	"github.com/drover/drover/report"
 )
@@ -33,14 +32,6 @@ func (f SinkFunc) Incident(i report.Incident) { f(i) }
 
 // Report does nothing.
 func (SinkFunc) Report(*report.Report, time.Time, bool) {}
-
-type historySink struct{ history *history.History }
-
-func (s historySink) Incident(i report.Incident) { s.history.Announce(i) }
-
-func (s historySink) Report(r *report.Report, takenAt time.Time, _ bool) {
-	s.history.Report(r, takenAt)
-}
 
 // The database's log tells of an incident's query and loads only after the cache has seen it end. So
 // where there is a log, the closing message waits for logCatchesUp of event time, or longestClosing by the clock.

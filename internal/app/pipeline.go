@@ -9,6 +9,7 @@ import (
 
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/detector"
+	"github.com/drover/drover/internal/history"
 	"github.com/drover/drover/internal/mask"
 	"github.com/drover/drover/internal/mitigate"
 	"github.com/drover/drover/report"
@@ -36,6 +37,8 @@ type pipeline struct {
 	remote    *remote
 	saver     *saver
 	mitigator *mitigate.Mitigator
+	// history is nil unless what is learned is stored.
+	history *history.History
 	// pause is how long after the last report the next snapshot is due.
 	pause time.Duration
 }
@@ -46,6 +49,9 @@ func newPipeline(config detector.Config, keys mask.Mode, secret string, sinks ..
 	if len(sinks) > 0 {
 		config.OnIncident = func(i report.Incident) {
 			p.pause = afterNews
+			if c := p.findCache(i.Cache); c != nil {
+				c.learning = true
+			}
 			p.out.push(i)
 		}
 	}
@@ -190,6 +196,9 @@ func (p *pipeline) snapshot(between func()) *snapshot {
 		p.cacheNamed("")
 	}
 	for _, c := range slices.Clone(p.caches) {
+		if c.learning && time.Since(c.rememberedAt) >= rememberEvery {
+			p.remember(c)
+		}
 		s.caches = append(s.caches, c.snapshot(between))
 	}
 	if p.remote != nil {
@@ -208,7 +217,9 @@ func (p *pipeline) publish() *report.Report { return p.out.publish(p.snapshot(fu
 // finish ends the incidents that are open, and returns the last report.
 func (p *pipeline) finish() *report.Report {
 	for _, c := range p.caches {
+		p.remember(c) // with its incidents still open, so that the next run goes on with them
 		c.finish()
 	}
+	p.history = nil
 	return p.out.publish(p.snapshot(func() {}), true)
 }

@@ -53,6 +53,7 @@ type RunOptions struct {
 	Cache    string
 	Kafka    KafkaOptions
 	Web      WebOptions
+	Storage  StorageOptions
 	Mitigate MitigationMode
 	// Reload makes the rules be read again from ConfigFile.
 	Reload <-chan os.Signal
@@ -81,19 +82,27 @@ func Run(ctx context.Context, o RunOptions) error {
 		return err
 	}
 	defer collector.Close(logs)
+	if err := o.Web.Check(); err != nil {
+		return err
+	}
+	past, err := o.openHistory(file, sources)
+	if err != nil {
+		return err
+	}
+	defer past.Close()
 	mitigation := MitigationOptions{Mode: o.Mitigate, Config: file.Mitigation, Client: client}
 	if sources = slices.Concat(sources, logs, topics.sources()); o.CheckOnly {
-		if _, err := mitigation.mitigator(nil, nil, o.Logger); err != nil {
-			return err
-		}
-		return o.Web.Check()
+		_, err := mitigation.mitigator(nil, nil, o.Logger)
+		return err
 	}
 	o.Logger.Info("starting drover", "version", version.Version, "keys", string(o.Keys), "mitigate", string(o.Mitigate))
 	config := detectorConfig(file)
 	if config.Cache = o.Cache; o.Kafka.inUse() {
 		config.Cache = cmp.Or(o.Cache, DefaultCache)
 	}
-	e, err := Start(ctx, Options{Sources: sources, Detector: config, Keys: o.Keys, Secret: o.Secret, Web: o.Web, Mitigation: mitigation, Logger: o.Logger, topics: topics})
+	e, err := Start(ctx, Options{
+		Sources: sources, Detector: config, Keys: o.Keys, Secret: o.Secret, Web: o.Web, Mitigation: mitigation, Logger: o.Logger, topics: topics, history: past,
+	})
 	if err != nil {
 		return err
 	}

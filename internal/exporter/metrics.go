@@ -32,6 +32,7 @@ type metrics struct {
 	age     func() time.Duration
 	pageURL string
 	kafka   kafkaMetrics
+	storage storageMetrics
 	packets packetMetrics
 	replies replyMetrics
 
@@ -56,7 +57,7 @@ type metrics struct {
 }
 
 func newMetrics(r func() *report.Report, age func() time.Duration) *metrics {
-	m := &metrics{report: r, age: age, kafka: newKafkaMetrics(), packets: newPacketMetrics("capture_"), replies: newReplyMetrics()}
+	m := &metrics{report: r, age: age, kafka: newKafkaMetrics(), storage: newStorageMetrics(), packets: newPacketMetrics("capture_"), replies: newReplyMetrics()}
 
 	m.incidents = counter("incidents_total", "Incidents that have opened.", "kind")
 	m.critical = counter("critical_incidents_total", "Incidents that have become critical.", "kind")
@@ -130,6 +131,7 @@ func (m *metrics) collect(into families) {
 	r, process := m.report(), scrape{into: into}
 	m.collectMitigation(process, &r.Mitigation)
 	m.kafka.collect(into, &r.Kafka)
+	m.storage.collect(process, &r.Storage)
 	if m.pageURL != "" {
 		process.put(m.page, 1, m.pageURL)
 	}

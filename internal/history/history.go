@@ -24,6 +24,10 @@ const (
 type History struct {
 	retention time.Duration
 	now       func() time.Time
+	// disk is nil if nothing is stored.
+	disk *disk
+	// mostHours and mostActions are lower in a small file.
+	mostHours, mostActions int
 
 	incidentQueue chan report.Incident
 	actionQueue   chan report.Mitigation
@@ -69,9 +73,22 @@ func factsOf(in *report.Incident) facts {
 // NewMemory returns a History that stores nothing. It holds the latest 5,000 incidents.
 func NewMemory() *History {
 	return &History{
-		retention: DefaultRetention, now: time.Now, index: newIndex(), loads: newLoads(), reported: map[string]version{},
+		retention: DefaultRetention, now: time.Now, mostHours: maxHours, mostActions: maxActions,
+		index: newIndex(), loads: newLoads(), reported: map[string]version{},
 		incidentQueue: make(chan report.Incident, maxQueued), actionQueue: make(chan report.Mitigation, maxQueued),
 	}
+}
+
+// Status says how the storing goes. It never waits for the disk.
+func (h *History) Status() report.StorageStatus {
+	s := report.StorageStatus{RetentionSeconds: h.retention.Seconds(), Dropped: h.dropped.Load()}
+	h.mu.RLock()
+	s.Incidents = uint64(len(h.index.entries))
+	h.mu.RUnlock()
+	if h.disk != nil {
+		h.disk.describe(&s)
+	}
+	return s
 }
 
 // Announce takes an incident that opens or closes. It shows from the next report on.
@@ -128,19 +145,21 @@ func (h *History) Report(r *report.Report, takenAt time.Time) {
 		h.actions.all = append(h.actions.all, &action{Mitigation: m, place: place{m.At.UnixMicro(), rand.Text()[:8]}})
 	}
 	h.loads.observe(r, takenAt)
-	h.trim()
+	if h.trim(); h.disk != nil && (len(h.index.unwritten) > maxUnwritten/5 || h.disk.learned.waiting()) {
+		h.disk.wake()
+	}
 }
 
 // trim keeps all within the retention and the bounds on memory.
 func (h *History) trim() {
 	now, x := h.now(), &h.index
 	oldest := now.Add(-h.retention)
-	if now.Sub(h.trimmedAt) >= min(trimEvery, h.retention/10) || len(h.loads.hours) > maxHours {
+	if now.Sub(h.trimmedAt) >= min(trimEvery, h.retention/10) || len(h.loads.hours) > h.mostHours {
 		h.trimmedAt = now
 		x.remove(func(e *entry) bool { return !e.open && e.last < oldest.UnixMicro() })
-		h.loads.trim(oldest, maxHours-maxHours/20)
+		h.loads.trim(oldest, h.mostHours-h.mostHours/20)
 	}
-	h.actions.trim(oldest, maxActions)
+	h.actions.trim(oldest, h.mostActions)
 	if over := len(x.unwritten) - maxUnwritten; over > 0 {
 		h.dropped.Add(uint64(x.shed(over+maxUnwritten/20, func(e *entry) bool { return e.whole != nil })))
 	}
@@ -148,5 +167,3 @@ func (h *History) trim() {
 		h.dropped.Add(uint64(x.shed(max(len(x.entries)-maxIncidents, len(x.entries)/20), func(*entry) bool { return true })))
 	}
 }
-
-func (h *History) fetch([]place) map[string]*report.Incident { return nil }

@@ -2,6 +2,7 @@ package history
 
 import (
 	"cmp"
+	"iter"
 	"math"
 	"slices"
 	"strings"
@@ -208,7 +209,7 @@ func (x *index) shed(n int, among func(*entry) bool) (gone int) {
 }
 
 // matching yields the entries that pass a filter, newest first.
-func (x *index) matching(f report.Filter) func(yield func(*entry) bool) {
+func (x *index) matching(f report.Filter) iter.Seq[*entry] {
 	type verdict struct{ passes, found bool }
 	search, verdicts := strings.ToLower(f.Search), map[unique.Handle[class]]verdict{}
 	judge := func(c class) verdict {

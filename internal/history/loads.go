@@ -13,11 +13,8 @@ import (
 // maxHours are kept over all caches: 14 days of 97 caches, in about 12 MB.
 const maxHours = 1 << 15
 
-// hourKey has the start of an hour in Unix microseconds.
-type hourKey struct {
-	start int64
-	cache string
-}
+// hourKey is the start of an hour, with the name of a cache for an id.
+type hourKey = place
 
 // hour is an hour of one cache's origin loads, as it is stored.
 type hour struct {

@@ -21,7 +21,7 @@ func (h *History) Incidents(f report.Filter) report.IncidentPage {
 	}
 	var page report.IncidentPage
 	var found []entry
-	h.mu.RLock()
+	h.lockLoaded()
 	for e := range h.index.matching(f) {
 		switch page.Total++; {
 		case page.Next != "" || e.compare(after) >= 0:
@@ -49,7 +49,7 @@ func placeAfter(next string) place {
 // Incident returns one with its timeline.
 func (h *History) Incident(id string) (report.Incident, bool) {
 	var found []entry
-	h.mu.RLock()
+	h.lockLoaded()
 	if e := h.index.byID[id]; e != nil {
 		found = append(found, *e)
 	}
@@ -68,7 +68,7 @@ func (h *History) complete(entries []entry) []report.Incident {
 			wanted = append(wanted, e.place)
 		}
 	}
-	stored, incidents := h.fetch(wanted), make([]report.Incident, len(entries))
+	stored, incidents := h.disk.fetch(wanted), make([]report.Incident, len(entries))
 	for i := range entries {
 		e, in := &entries[i], &incidents[i]
 		switch old := stored[e.id]; {
@@ -99,7 +99,7 @@ func (h *History) Totals(f report.Filter) []report.KindTotal {
 		totals[i].Kind = kind
 	}
 	f.Kind = ""
-	h.mu.RLock()
+	h.lockLoaded()
 	defer h.mu.RUnlock()
 	for e := range h.index.matching(f) {
 		c := e.class.Value()
@@ -129,10 +129,10 @@ func (h *History) Loads(cache string, from, to time.Time, step time.Duration) []
 		}
 		return nil
 	}
-	h.mu.RLock()
+	h.lockLoaded()
 	defer h.mu.RUnlock()
 	for key, hour := range h.loads.hours {
-		for minute := 0; minute < len(hour.Loads) && allows(cache, key.cache); minute++ {
+		for minute := 0; minute < len(hour.Loads) && allows(cache, key.id); minute++ {
 			if s := stepOf(key.start + int64(minute)*time.Minute.Microseconds()); s != nil && hour.Watched&(1<<minute) != 0 {
 				s.Loads, s.Watched = s.Loads+uint64(hour.Loads[minute]), true
 			}
@@ -151,7 +151,7 @@ func (h *History) Loads(cache string, from, to time.Time, step time.Duration) []
 // Mitigations returns the latest actions in a span, newest first. A time or a limit that is zero sets no bound.
 func (h *History) Mitigations(since, until time.Time, limit int) []report.Mitigation {
 	found := []report.Mitigation{}
-	h.mu.RLock()
+	h.lockLoaded()
 	defer h.mu.RUnlock()
 	for _, a := range slices.Backward(h.actions.all) {
 		if !a.At.Before(since) && (until.IsZero() || !a.At.After(until)) && (limit <= 0 || len(found) < limit) {
@@ -159,4 +159,12 @@ func (h *History) Mitigations(since, until time.Time, limit int) []report.Mitiga
 		}
 	}
 	return found
+}
+
+// lockLoaded takes the read lock. Just after the start it first waits a moment for the file, lest a link seem to lead nowhere.
+func (h *History) lockLoaded() {
+	if h.disk != nil {
+		<-h.disk.loaded.Done()
+	}
+	h.mu.RLock()
 }

@@ -11,9 +11,7 @@ func (m *Masker) Incident(i report.Incident) report.Incident {
 	key, pattern := m.Key(i.Key), m.Pattern(i.Pattern)
 	// The id and the slot are plain hashes of the key, against which a guess could be tried.
 	if key != Escape(i.Key) || pattern != Escape(i.Pattern) {
-		if i.ID = m.keyedID(i.ID); i.Repeat.PreviousID != "" {
-			i.Repeat.PreviousID = m.keyedID(i.Repeat.PreviousID)
-		}
+		m.keyIDs(&i)
 	}
 	if i.Slot != nil && m.hidesSlot(i.Key, *i.Slot) {
 		i.Slot = nil
@@ -25,6 +23,12 @@ func (m *Masker) Incident(i report.Incident) report.Incident {
 	i.Clients = printable(i.Clients, func(c *report.Client) *string { return &c.Host })
 	i.Advice = printable(i.Advice, func(a *report.Advice) *string { return &a.Why })
 	return i
+}
+
+func (m *Masker) keyIDs(i *report.Incident) {
+	if i.ID = m.keyedID(i.ID); i.Repeat.PreviousID != "" {
+		i.Repeat.PreviousID = m.keyedID(i.Repeat.PreviousID)
+	}
 }
 
 // shown returns what may be shown of some names.

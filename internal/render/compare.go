@@ -64,17 +64,18 @@ func (d *document) changes(title string, c *report.Comparison, of func(report.Pa
 				totals[side], perThousand[side], perSecond[side] = &a.Total, a.PerThousand, a.PerSecond
 			}
 		}
+		name := "all patterns"
+		if p.Loads != c.Total.Loads {
+			name = changedPattern(&p)
+		}
 		return strings.Join([]string{
 			fromTo(totals, p.Status, write), fromTo(perThousand, p.Status, write), growth(perThousand, p.Status),
-			fromTo(perSecond, p.Status, write), growth(perSecond, p.Status), changedPattern(&p),
+			fromTo(perSecond, p.Status, write), growth(perSecond, p.Status), name,
 		}, "\t")
 	})
 }
 
 func changedPattern(p *report.PatternChange) string {
-	if p.Pattern == "" && p.Status == "" {
-		return "all patterns"
-	}
 	text := bare(shortened(p.Pattern))
 	var names []string
 	for _, name := range p.Includes[:min(len(p.Includes), maxNames)] {

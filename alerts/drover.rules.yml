@@ -259,6 +259,18 @@ groups:
             About {{ printf "%.0f" $value }} packets on {{ template "code" $labels.source }}{{ with $labels.cache }} in the cache {{ template "code" . }}{{ end }} were dropped from the capture in 10 minutes. Redis and its clients lost nothing, but counts are too low.
           runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droverdroppingpackets
 
+      - alert: DroverStorageDown
+        expr: |
+          drover_storage_up == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: drover cannot write its history to disk.
+          description: |-
+            {{ $labels.instance }} goes on watching, but a restart would lose its latest incidents and what it has learned.
+            {{- range printf "drover_page_info{job=%q,instance=%q}" $labels.job $labels.instance | query }} See {{ .Labels.url }}{{ end }}
+          runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droverstoragedown
+
   - name: drover-kafka
     rules:
       # A consumer without its events is as good as down.

@@ -82,6 +82,21 @@ tests:
               description: r:1 is not being watched. See https://new.example/
               runbook_url: https://github.com/drover/drover/blob/main/docs/runbooks.md#droversourcedown
 
+  - name: a disk that stays out of use fires, and a short stall does not
+    interval: 1m
+    input_series:
+      - series: 'drover_incidents_total{job="cache", instance="a", kind="stampede"}'
+        values: 0x20
+      - series: 'drover_storage_up{job="cache", instance="a"}'
+        values: 1 0 0 1 1 0x15
+    promql_expr_test:
+      - {eval_time: 9m, expr: 'count_over_time(ALERTS{alertstate="firing"}[60m])', exp_samples: []}
+      - eval_time: 10m
+        expr: ALERTS{alertstate="firing"}
+        exp_samples:
+          - labels: 'ALERTS{alertname="DroverStorageDown", severity="warning", job="cache", instance="a", alertstate="firing"}'
+            value: 1
+
   - name: what is standing is only info, and a change on top of it fires
     interval: 1m
     input_series:

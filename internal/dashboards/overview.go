@@ -105,12 +105,12 @@ func patternList() panel {
 func health() []panel {
 	return []panel{
 		figure{
-			title: "Sources down", width: 5, unit: units.Short, empty: "No data", warnFrom: 1,
+			title: "Sources down", width: 4, unit: units.Short, empty: "No data", warnFrom: 1,
 			about: "Redis nodes and query logs that drover is not attached to.",
 			expr:  `sum(drover_sources{TARGETS, state="down"})`,
 		},
 		figure{
-			title: "Blind spots", width: 5, unit: units.Short, empty: "No data", warnFrom: 1,
+			title: "Blind spots", width: 4, unit: units.Short, empty: "No data", warnFrom: 1,
 			about: "Kinds of incident that may go unseen. drover's own page gives the reason and the remedy.",
 			expr:  "sum(max by (kind) (drover_blind{TARGETS}))",
 		},
@@ -122,12 +122,18 @@ func health() []panel {
 			words: []word{{"Off", "text"}, {"Dry run", "blue"}, {"On", "green"}},
 		},
 		figure{
-			title: "CPU", width: 5, unit: units.PercentUnit, empty: "No data",
+			title: "History", width: 4, unit: units.NoUnit, empty: "Not stored",
+			about: "Whether incidents, and what drover has learned, are being written to disk. Of several drovers, the worst shows.",
+			expr:  "min(drover_storage_up{PROCESSES})",
+			words: []word{{"In memory only", "orange"}, {"On disk", "green"}},
+		},
+		figure{
+			title: "CPU", width: 4, unit: units.PercentUnit, empty: "No data",
 			about: "The share of a core that the busiest drover uses on its own host.",
 			expr:  "max(rate(process_cpu_seconds_total{PROCESSES}[$__rate_interval]))",
 		},
 		figure{
-			title: "Memory", width: 5, unit: units.BytesIEC, empty: "No data",
+			title: "Memory", width: 4, unit: units.BytesIEC, empty: "No data",
 			about: "The resident memory of the largest drover.",
 			expr:  "max(process_resident_memory_bytes{PROCESSES})",
 		},

@@ -65,7 +65,10 @@ type pod struct {
 	Volumes []struct {
 		Name      string
 		ConfigMap struct{ Name string } `yaml:"configMap"`
-		Secret    struct {
+		Claim     struct {
+			Name string `yaml:"claimName"`
+		} `yaml:"persistentVolumeClaim"`
+		Secret struct {
 			Name string `yaml:"secretName"`
 		}
 	}
@@ -74,10 +77,10 @@ type pod struct {
 // release holds the rendered manifests by kind/name.
 type release map[string]manifest
 
-func render(t *testing.T, values string) release {
+func render(t *testing.T, values string, more ...string) release {
 	t.Helper()
 	rendered := release{}
-	documents := yaml.NewDecoder(strings.NewReader(run(t, "helm", "template", "drover", chart, "--values", values)))
+	documents := yaml.NewDecoder(strings.NewReader(run(t, "helm", append([]string{"template", "drover", chart, "--values", values}, more...)...)))
 	for {
 		var m manifest
 		if err := documents.Decode(&m); errors.Is(err, io.EOF) {
@@ -132,7 +135,7 @@ func checkPod(t *testing.T, r release) {
 	t.Helper()
 	spec, secrets, root := r.pod(t), secrets(t), t.TempDir()
 	container := spec.Containers[0]
-	reroot := strings.NewReplacer("/etc/drover/", root+"/etc/drover/").Replace
+	reroot := strings.NewReplacer("/etc/drover/", root+"/etc/drover/", "/var/lib/", root+"/var/lib/").Replace
 	volumes := map[string]map[string]string{}
 	for _, volume := range spec.Volumes {
 		volumes[volume.Name] = secrets[volume.Secret.Name]
@@ -195,6 +198,34 @@ func TestChartGrantsNetRawOnlyToCapture(t *testing.T) {
 	}
 }
 
+func TestChartKeepsTheState(t *testing.T) {
+	t.Parallel()
+	for set, want := range map[string]string{
+		"keys=masked":                    `claim "drover", made true`,
+		"persistence=null":               `claim "drover", made true`, // as after --reuse-values from a chart without it
+		"capture.interface=any":          `claim "drover", made true`,
+		"persistence.existingClaim=mine": `claim "mine", made false`,
+		"persistence.enabled=false":      `claim "", made false`,
+	} {
+		rendered := render(t, "testdata/minimal.yaml", "--set", set)
+		p, got := rendered.pod(t), "no volume"
+		path := captures(t, `--storage.path=(\S+)`, strings.Join(p.Containers[0].Args, " "))[0]
+		_, made := rendered["PersistentVolumeClaim/drover"]
+		for _, mount := range p.Containers[0].Mounts {
+			for _, volume := range p.Volumes {
+				if volume.Name == mount.Name && strings.HasPrefix(path, mount.Path+"/") {
+					got = fmt.Sprintf("claim %q, made %t", volume.Claim.Name, made)
+				}
+			}
+		}
+		if got != want {
+			t.Errorf("%s: got %s, want %s", set, got, want)
+		}
+		captures(t, `(?s)replicas: 1\n.*type: (Recreate)`, rendered.spec(t, "Deployment"))
+	}
+	captures(t, `(?s)ReadWriteOnce.*"fast".*(2Gi)`, render(t, "testdata/everything.yaml").spec(t, "PersistentVolumeClaim"))
+}
+
 func TestChartCarriesRulesAndDashboardsUnchanged(t *testing.T) {
 	t.Parallel()
 	rendered := render(t, "testdata/everything.yaml")
@@ -220,7 +251,10 @@ func TestServiceMonitorFindsTheService(t *testing.T) {
 		Selector struct {
 			Labels map[string]string `yaml:"matchLabels"`
 		}
-		Endpoints []map[string]string
+		Endpoints []struct {
+			Port, Interval, Scheme string
+			Relabelings            []map[string]string
+		}
 	}](t, rendered.spec(t, "ServiceMonitor"))
 	labels := rendered["Service/drover"].Metadata.Labels
 	for name, value := range monitor.Selector.Labels {
@@ -232,8 +266,9 @@ func TestServiceMonitorFindsTheService(t *testing.T) {
 		t.Errorf("the job is %q, want drover", job)
 	}
 	port := decode[struct{ Ports []struct{ Name string } }](t, rendered.spec(t, "Service")).Ports[0].Name
-	if diff := cmp.Diff([]map[string]string{{"port": port, "interval": "15s", "scheme": "https"}}, monitor.Endpoints); diff != "" {
-		t.Error(diff)
+	want := "[{" + port + " 15s https [map[action:replace replacement:drover.default:10073 targetLabel:instance] map[action:labeldrop regex:pod]]}]"
+	if got := fmt.Sprint(monitor.Endpoints); got != want {
+		t.Errorf("got %s, want %s", got, want)
 	}
 }
 

@@ -31,7 +31,7 @@ services:
   drover:
     <<: *confined
     build: {context: ../.., dockerfile: deploy/Dockerfile, target: drover}
-    command: [run, "--redis.addr=redis:6379", --redis.enable-notifications]
+    command: [run, "--redis.addr=redis:6379", --redis.enable-notifications, "--web.external-url=http://127.0.0.1:10073/"]
     read_only: true
     mem_limit: 256m
     volumes: ["state:/var/lib/drover"]

@@ -26,7 +26,9 @@ config:
 secretEnv:
   SHOP_DSN: {secret: shop, key: dsn}
 secretFiles: [shop]
+persistence: {size: 2Gi, storageClass: fast, retention: 72h}
 web:
+  externalURL: https://ops.example.com/drover/
   config: {secret: web}
 serviceMonitor:
   enabled: true

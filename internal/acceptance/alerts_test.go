@@ -207,9 +207,12 @@ func stampedeReachesReceivers(t *testing.T) {
 		})
 		incidents := r.Report().Incidents
 		incident := incidents[slices.IndexFunc(incidents, func(i report.Incident) bool { return i.Key == pattern+":front" })]
-		text := regexp.MustCompile("^([0-9]+) origin loads for the key `" + pattern + ":front` in the pattern `.+`. First fix: [a-z_]+.$").FindStringSubmatch(got.Annotations["description"])
+		text := regexp.MustCompile("^([0-9]+) origin loads for the key `" + pattern + ":front` in the pattern `.+`. First fix: [a-z_]+. See " + externalURL + `(/\S+)$`).FindStringSubmatch(got.Annotations["description"])
 		if text == nil || got.Labels["key"] != "" || got.Annotations["runbook_url"] != runbookURL+"droverstampede" {
 			t.Fatalf("%s got %+v", receiver, got)
+		}
+		if status, list := get(t, r.Addr(), text[2]); status != http.StatusOK || !strings.Contains(list, incident.ID) {
+			t.Errorf("%s does not lead to the incident: status %d", text[2], status)
 		}
 		// The alert may leave while the stampede still grows.
 		if loads, _ := strconv.ParseUint(text[1], 10, 64); loads < 10 || loads > incident.OriginLoads {

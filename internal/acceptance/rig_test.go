@@ -25,6 +25,8 @@ import (
 const (
 	password = "correct-horse-battery"
 	patience = time.Minute
+	// externalURL is only written into links.
+	externalURL = "https://ops.example/drover"
 
 	withNotifications    = "Emxe"
 	withoutNotifications = ""
@@ -93,7 +95,7 @@ func (r *rig) start(sources ...collector.Source) {
 	ctx, stop := context.WithCancel(t.Context())
 	t.Cleanup(stop)
 	var err error
-	if r.Exporter, err = app.Start(ctx, app.Options{Sources: sources, Logger: r.logger()}); err != nil {
+	if r.Exporter, err = app.Start(ctx, app.Options{Sources: sources, Logger: r.logger(), Web: app.WebOptions{ExternalURL: externalURL}}); err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {

@@ -40,7 +40,16 @@ secretEnv: {}
 # Secrets for dsn_file and {file: ...}, each mounted at /etc/drover/secrets/NAME/.
 secretFiles: []
 
+# The history, and what drover has learned. The claim outlasts "helm uninstall".
+persistence:
+  enabled: true # if false, they are lost with the pod
+  size: 1Gi
+  storageClass: "" # the cluster's default if empty
+  existingClaim: "" # in place of the chart's own; one for each release
+  retention: "" # drover's default if empty
+
 web:
+  externalURL: "" # where people open the page, for the links in alerts
   # TLS and basic authentication. The Secret is mounted at /etc/drover/web/, with any certificates in it.
   config: {secret: "", key: web.yml}
 
@@ -68,6 +77,7 @@ podSecurityContext:
   runAsUser: 65532
   runAsGroup: 65532
   fsGroup: 65532
+  fsGroupChangePolicy: OnRootMismatch # or each start would open the history's files to the group
   seccompProfile: {type: RuntimeDefault}
 securityContext:
   allowPrivilegeEscalation: false

@@ -25,6 +25,11 @@ labels:
 {{- if kindIs "string" .Values.config }}{{ .Values.config }}{{ else }}{{ toYaml (.Values.config | default dict) }}{{ end -}}
 {{- end }}
 
+{{- /* "helm upgrade --reuse-values" brings no defaults for values that the earlier chart lacked. */}}
+{{- define "drover.persistence" -}}
+{{ mergeOverwrite (dict "enabled" true "size" "1Gi") (.Values.persistence | default dict) | toYaml }}
+{{- end }}
+
 {{- define "drover.digestName" -}}
 {{ include "drover.name" . }}-digest
 {{- end }}
@@ -60,6 +65,14 @@ timeoutSeconds: 5
 - run
 - --web.listen-address=:10073
 - --config.file=/etc/drover/config/drover.yml
+{{- /* A capture runs as root with no right to override permissions, and could not open the other user's folder. */}}
+- --storage.path=/var/lib/drover/{{ if .Values.capture.interface }}capture{{ else }}history{{ end }}
+{{- with (include "drover.persistence" . | fromYaml).retention }}
+- --storage.retention={{ . }}
+{{- end }}
+{{- with .Values.web.externalURL }}
+- {{ print "--web.external-url=" . | quote }}
+{{- end }}
 {{- range $redis.addrs }}
 {{- if regexMatch ":[^/].*@|://.*:.*@|password=" . }}
   {{- fail "an address in redis.addrs holds a password; put it in a Secret, and set redis.password or redis.addrsFrom" }}

@@ -1,4 +1,5 @@
 {{- $secrets := include "drover.secrets" . | fromYaml -}}
+{{- $persistence := include "drover.persistence" . | fromYaml -}}
 {{- $podSecurity := deepCopy .Values.podSecurityContext -}}
 {{- $security := deepCopy .Values.securityContext -}}
 {{- if .Values.capture.interface -}}
@@ -12,7 +13,7 @@ kind: Deployment
 metadata:
   {{- include "drover.metadata" (list . dict) | nindent 2 }}
 spec:
-  # Two at once would double the cost to Redis, and mitigate twice.
+  # Two at once would double the cost to Redis, and mitigate twice. A rolling update would also wait for the volume.
   replicas: 1
   strategy: {type: Recreate}
   selector:
@@ -73,6 +74,7 @@ spec:
           securityContext: {{ toJson $security }}
           volumeMounts:
             - {name: config, mountPath: /etc/drover/config, readOnly: true}
+            - {name: drover-state, mountPath: /var/lib/drover}
             {{- range $dir, $secret := $secrets }}
             {{- if $secret }}
             - {name: secret-{{ sha256sum $dir | trunc 8 }}, mountPath: /etc/drover/{{ $dir }}, readOnly: true}
@@ -84,6 +86,12 @@ spec:
       volumes:
         - name: config
           configMap: {name: {{ include "drover.name" . }}}
+        - name: drover-state
+          {{- if $persistence.enabled }}
+          persistentVolumeClaim: {claimName: {{ $persistence.existingClaim | default (include "drover.name" .) | quote }}}
+          {{- else }}
+          emptyDir: {}
+          {{- end }}
         {{- range $dir, $secret := $secrets }}
         {{- if $secret }}
         - name: secret-{{ sha256sum $dir | trunc 8 }}

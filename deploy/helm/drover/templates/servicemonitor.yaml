@@ -9,5 +9,8 @@ spec:
     matchLabels:
       {{- include "drover.selector" . | nindent 6 }}
   endpoints:
-    - {{ merge (dict "port" "http" "interval" .Values.serviceMonitor.interval) .Values.serviceMonitor.endpoint | toJson }}
+    {{- /* With a new pod's name and address among its labels, an alert would fire anew. The user's own steps come last. */}}
+    {{- $instance := dict "action" "replace" "targetLabel" "instance" "replacement" (printf "%s.%s:%v" (include "drover.name" .) .Release.Namespace .Values.service.port) }}
+    {{- $steps := concat (list $instance (dict "action" "labeldrop" "regex" "pod")) (.Values.serviceMonitor.endpoint.relabelings | default list) }}
+    - {{ merge (dict "port" "http" "interval" .Values.serviceMonitor.interval "relabelings" $steps) .Values.serviceMonitor.endpoint | toJson }}
 {{- end }}

@@ -24,7 +24,7 @@ type runCommand struct {
 }
 
 func (*runCommand) Help() string {
-	return `Serves a live page at /, and /metrics, /api/v1/report, /-/healthy and /-/ready. Logs each incident.
+	return `Serves a live page at /, and /metrics, /api/v1/report, /api/v1/incidents, /-/healthy and /-/ready. Logs each incident.
 With no flag it watches 127.0.0.1:6379, and changes nothing there. SIGHUP reloads the mitigation rules.
 
 Examples:

@@ -74,10 +74,7 @@ func NewHandler(o Options) (http.Handler, error) {
 		w.Header().Set("Content-Type", "application/json")
 		_ = render.JSON(w, o.Report())
 	})
-	pages, err := newPages(o, metricsPath)
-	if err != nil {
-		return nil, err
-	}
+	pages := newPages(o, metricsPath)
 	pages.register(mux)
 	return uncached(pages.underPrefix(mux)), nil
 }

@@ -3,7 +3,6 @@ package exporter
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"net/http"
 	"net/url"
 	"strings"
@@ -30,19 +29,10 @@ type pages struct {
 	prefix, publicRoot string
 }
 
-func newPages(o Options, metricsPath string) (*pages, error) {
-	external, err := url.Parse(o.ExternalURL)
-	if err != nil {
-		return nil, fmt.Errorf("--web.external-url: %w", err)
-	}
-	p := &pages{Options: o, metricsPath: metricsPath}
-	if p.prefix = strings.Trim(external.EscapedPath(), "/"); p.prefix != "" {
-		p.prefix = "/" + p.prefix
-	}
-	if external.Host != "" {
-		p.publicRoot = external.Scheme + "://" + external.Host + p.prefix + "/"
-	}
-	return p, nil
+func newPages(o Options, metricsPath string) *pages {
+	root := pageURL(o.ExternalURL)
+	external, _ := url.Parse(root) // pageURL has written it
+	return &pages{Options: o, metricsPath: metricsPath, prefix: strings.TrimSuffix(external.EscapedPath(), "/"), publicRoot: root}
 }
 
 // register leaves the metrics their path, whatever it is. The lists also answer with a slash at the end.

@@ -189,11 +189,11 @@ func chartFollows(v *visit) {
 	scan := v.add(report.Penetration, "user:1", 700, time.Minute)
 	scan.End, scan.CurrentRate = time.Time{}, 40
 	v.open("/prefix/incidents/id0")
-	v.Want(`text(".when").includes("40 origin loads a second now")`)
+	v.Want(`text(".when").includes("40 loads a second now")`)
 	counts := []uint32{40, 40, 40, 40, 40, 40, 4000}
 	scan.CurrentRate, scan.Timeline = 400, &report.Timeline{Start: scan.Start, StepSeconds: 10, Reads: counts, Misses: counts, Fills: counts}
 	v.update()
-	v.Want(`text(".when").includes("400 origin loads a second now")`, `text(".peak") === "peak 4,000"`, `$("#news").hidden`)
+	v.Want(`text(".when").includes("400 loads a second now")`, `text(".peak") === "peak 4,000"`, `$("#news").hidden`)
 	scan.CurrentRate = 0
 	v.update()
 	v.Want(`text(".when").includes("Stopped")`)

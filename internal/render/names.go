@@ -45,7 +45,7 @@ func (l lookalikes) shortened(name string) string {
 }
 
 func lookalikesAmong(names []string) lookalikes {
-	const context = maxCell / 4
+	const context = maxCell / 6
 	l := lookalikes{}
 	names = only(names, func(name string) bool { return len(name) > context })
 	slices.Sort(names)

@@ -58,7 +58,7 @@ func (e entry) Name() string {
 
 // State gives the rate of one that lasts, so that the reader sees whether an action has helped, and the length of one that is over.
 func (e entry) State() string {
-	now, what := "now", " origin loads a second"
+	now, what := "now", " loads a second"
 	if e.Age == "" {
 		now = "at the end"
 	}
@@ -92,7 +92,9 @@ func (p *page) card(i *report.Incident) card {
 	}
 	own := p.caches.of(i.Cache)
 	c := card{entry: p.entry(i), Lines: account(p.repeatsOf(i), i, own.nameNodes), Chart: newChart(i, own.blind)}
-	c.Fixes, c.Other = splitAdvice(i.Advice)
+	if c.Fixes, c.Other = splitAdvice(i.Advice); p.Search != nil && len(i.Advice) > 0 {
+		c.Fixes, c.Other = i.Advice[:1], i.Advice[1:] // a list is for skimming
+	}
 	if c.Runbook = runbooks + strings.ReplaceAll(string(i.Kind), "_", ""); i.Standing {
 		c.Runbook = runbooks + "standing"
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/report"
+	"github.com/drover/drover/report/units"
 )
 
 const (
@@ -53,6 +54,8 @@ func (l *Live) Overview(w io.Writer) error {
 	p.Title, p.Summary = p.Headline.title(), summary(l.Report)
 	if !l.Report.Storage.Enabled {
 		p.Summary[0].Text += " The history is only in memory, and ends with this run."
+	} else if kept := l.Report.Storage.RetentionSeconds; kept > 0 {
+		p.Summary[0].Text += " The history goes back up to " + units.Seconds(kept) + "."
 	}
 	p.addTiles(l.History.Totals(report.Filter{}), url.Values{})
 	p.Timelines = []timeline{l.timeline("Last 24 hours", day, 15*time.Minute), l.timeline("Last 7 days", 7*day, 2*time.Hour)}

@@ -1,10 +1,12 @@
 package render
 
 import (
+	"cmp"
 	"io"
 	"maps"
 	"net/url"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/drover/drover/report"
@@ -84,6 +86,17 @@ func queryOf(f report.Filter) url.Values {
 		query.Set("standing", strconv.FormatBool(*f.Standing))
 	}
 	return with(query, "q", f.Search)
+}
+
+// Chosen sums up the filters that a small screen folds away.
+func (s *search) Chosen() string {
+	var chosen []string
+	for _, name := range []string{"kind", "severity", "pattern", "cache", "since", "until"} {
+		if value := s.Query.Get(name); value != "" {
+			chosen = append(chosen, name+" "+shortened(value))
+		}
+	}
+	return cmp.Or(strings.Join(chosen, ", "), "none")
 }
 
 // Standing is the filter's choice, as the form spells it.

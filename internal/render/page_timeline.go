@@ -51,7 +51,7 @@ func (l *Live) timeline(title string, length, step time.Duration) timeline {
 			continue
 		}
 		b := bar{
-			X: width(s.Start.Sub(from)), Middle: width(s.Start.Sub(from) + step/2), Y: percent(98 - 78*float64(s.Loads)/float64(max(peak, 1))),
+			X: width(s.Start.Sub(from)), Middle: width(s.Start.Sub(from) + step/2), Y: percent(98 - 72*float64(s.Loads)/float64(max(peak, 1))),
 			Title: s.Start.UTC().Format(layout) + " UTC: " + units.Counted(s.Loads, "origin load"),
 		}
 		if s.Incidents > 0 {

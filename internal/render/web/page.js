@@ -4,7 +4,7 @@ const updateEvery = 2000, unreadAfter = 120000;
 const main = document.querySelector("main");
 const byId = id => document.getElementById(id);
 const controls = part => [...part.querySelectorAll("a, button, summary")];
-const partsOf = block => block.matches("article") ? [...block.children] : block.matches("form") ? [] : [block];
+const partsOf = block => block.matches("article, header") ? [...block.children] : block.matches("form") ? [] : [block];
 const selected = node => !getSelection().isCollapsed && getSelection().containsNode(node, true);
 const inUse = node => selected(node) || node.contains(document.activeElement.closest("form"));
 
@@ -18,6 +18,7 @@ let latest, timer, asked = 0, touchedAt = performance.now();
 function renew(part, fresh) {
   if (served.get(part) !== fresh.outerHTML) {
     if (selected(part)) return false;
+    if (part.matches(":active")) return true; // a click is under way
     const {height} = part.getBoundingClientRect(), focus = controls(part).indexOf(document.activeElement);
     const open = part.querySelector("details")?.open, copy = fresh.cloneNode(true);
     served.set(part, fresh.outerHTML);
@@ -94,7 +95,7 @@ function copyLink(button) {
 
 addEventListener("click", ({target}) => {
   if (target.matches("[data-link]")) copyLink(target);
-  if (target.matches("summary")) release(target.closest("article > *"));
+  if (target.matches("article summary")) release(target.closest("article > *"));
   if (target.matches("#news button")) {
     getSelection().removeAllRanges();
     byId(show(latest, true)[0]?.id)?.scrollIntoView({block: "nearest"});

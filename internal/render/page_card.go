@@ -70,6 +70,8 @@ func (e entry) State() string {
 		return "Over"
 	case !e.Open():
 		return "Over after " + units.Seconds(e.End.Sub(e.Start).Seconds())
+	case e.Standing:
+		return "Part of the ordinary day"
 	case e.CurrentRate == 0:
 		return "Stopped: 0" + what + " " + now
 	}

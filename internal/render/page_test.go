@@ -182,7 +182,7 @@ func TestWhatIsStandingIsNoTrouble(t *testing.T) {
 	r.Rolling = true
 	live := written(t, liveOf(r).Overview)
 	wantParts(t, live, "<h1>No incidents seen", `id="standing"`)
-	wantParts(t, written(t, func(w io.Writer) error { return liveOf(r).Incident(w, "hot") }), `class="badge standing"`)
+	wantParts(t, written(t, func(w io.Writer) error { return liveOf(r).Incident(w, "hot") }), `class="badge standing"`, "Part of the ordinary day")
 	for _, unwanted := range []string{`badge warning"`, "<article"} {
 		if strings.Contains(live+file.String(), unwanted) {
 			t.Errorf("a page has %q", unwanted)

@@ -202,7 +202,7 @@ func TestChartKeepsTheState(t *testing.T) {
 	t.Parallel()
 	for set, want := range map[string]string{
 		"keys=masked":                    `claim "drover", made true`,
-		"persistence=null":               `claim "drover", made true`, // as after --reuse-values from a chart without it
+		"persistence=null,digest=null":   `claim "drover", made true`, // as after --reuse-values from a chart without them
 		"capture.interface=any":          `claim "drover", made true`,
 		"persistence.existingClaim=mine": `claim "mine", made false`,
 		"persistence.enabled=false":      `claim "", made false`,

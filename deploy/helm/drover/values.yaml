@@ -44,7 +44,7 @@ secretFiles: []
 persistence:
   enabled: true # if false, they are lost with the pod
   size: 1Gi
-  storageClass: "" # the cluster's default if empty
+  storageClass: "" # the cluster's default if empty; a block volume, not NFS
   existingClaim: "" # in place of the chart's own; one for each release
   retention: "" # drover's default if empty
 

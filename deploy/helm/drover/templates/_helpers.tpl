@@ -30,13 +30,17 @@ labels:
 {{ mergeOverwrite (dict "enabled" true "size" "1Gi") (.Values.persistence | default dict) | toYaml }}
 {{- end }}
 
+{{- define "drover.digest" -}}
+{{ mergeOverwrite (dict "key" "secret") (.Values.digest | default dict) | toYaml }}
+{{- end }}
+
 {{- define "drover.digestName" -}}
 {{ include "drover.name" . }}-digest
 {{- end }}
 
 {{- /* The Secrets to mount, by their directory under /etc/drover. */}}
 {{- define "drover.secrets" -}}
-digest: {{ .Values.digest.secret | default (include "drover.digestName" .) | quote }}
+digest: {{ (include "drover.digest" . | fromYaml).secret | default (include "drover.digestName" .) | quote }}
 password: {{ .Values.redis.password.secret | quote }}
 tls: {{ .Values.redis.tls.secret | quote }}
 web: {{ .Values.web.config.secret | quote }}
@@ -113,7 +117,7 @@ timeoutSeconds: 5
 - --keys={{ .Values.keys }}
 {{- /* The file would win over the variable. */}}
 {{- if not (hasKey .Values.secretEnv "DROVER_KAFKA_SECRET") }}
-- --kafka.secret-file=/etc/drover/digest/{{ .Values.digest.key }}
+- --kafka.secret-file=/etc/drover/digest/{{ (include "drover.digest" . | fromYaml).key }}
 {{- end }}
 {{- /* Helm reads a bare on or off as a boolean. */}}
 - --mitigate={{ if kindIs "bool" .Values.mitigate }}{{ ternary "on" "off" .Values.mitigate }}{{ else }}{{ .Values.mitigate }}{{ end }}

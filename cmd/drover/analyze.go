@@ -40,7 +40,8 @@ Examples:
 	drover analyze monitor.log --query-log /var/log/postgresql
 	drover analyze monitor.log --format html > post-mortem.html
 	drover analyze --query-log mysql-slow.log
-	drover analyze after.drover --compare before.drover --fail-on critical`
+	drover analyze redis://127.0.0.1:6379 --duration 5m --fail-on critical
+	drover analyze after.drover --compare before.drover`
 }
 
 func (c *analyzeCommand) Validate() error {

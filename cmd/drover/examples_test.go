@@ -154,7 +154,7 @@ func asCheck(args, servers []string) []string {
 		switch {
 		case slices.Contains(servers, args[n]):
 			check = append(check, "--redis.addr", args[n])
-		case slices.Contains([]string{"--duration", "--format", "--save"}, args[n]):
+		case slices.Contains([]string{"--duration", "--format", "--save", "--compare", "--fail-on"}, args[n]):
 			n++
 		default:
 			check = append(check, args[n])
@@ -192,6 +192,7 @@ func writeExampleFiles(t *testing.T, recording []byte) {
 	)
 	for name, content := range map[string]string{
 		"monitor.log": monitor, "monitor.log.gz": monitor, "monitor.log.1.gz": monitor,
+		"node1.txt": monitor, "node2.txt": monitor, "node3.txt": monitor,
 		"postgresql/postgresql.log": postgres, "postgresql.log.gz": postgres, "mysql-slow.log": slow,
 		"secret": "0123456789abcdef0123456789abcdef\n", "password": "horse\n",
 	} {
@@ -204,7 +205,9 @@ func writeExampleFiles(t *testing.T, recording []byte) {
 		}
 		writeFile(t, name, []byte(content))
 	}
-	writeFile(t, "tonight.drover", recording)
+	for _, name := range []string{"tonight", "before", "after"} {
+		writeFile(t, name+".drover", recording)
+	}
 	server := httptest.NewTLSServer(nil) // for its certificate
 	server.Close()
 	writeFile(t, "ca.pem", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))

@@ -197,3 +197,17 @@ func TestAnOriginThatWasDownIsStillAnOrigin(t *testing.T) {
 		t.Errorf("got %+v, and %d loads", in, loadsOf(t, r, "product"))
 	}
 }
+
+func TestAPatternHasTheLoadsOfAScanThatBeganBeforeItsFills(t *testing.T) {
+	l := newTimeline()
+	l.catalogue(16 * second)
+	every(4*second, 14*second, 70, func(at time.Duration, i int) { l.miss(at, i, fmt.Sprint("breed:", 800_000+i)) })
+	every(6*second, 16*second, 25, func(at time.Duration, i int) {
+		l.load(at, i, fmt.Sprint("breed:", i), 8*milli, time.Hour)
+		l.hits(at+20*milli, at+100*milli, 50, fmt.Sprint("breed:", i))
+	})
+	r := l.play(t, true)
+	if in, loads := only(t, r, report.Penetration), loadsOf(t, r, "breed:"); loads < in.OriginLoads+250 || loads > 950 {
+		t.Errorf("the pattern has %d loads, of which its scan has %d and its fills 250", loads, in.OriginLoads)
+	}
+}

@@ -35,12 +35,11 @@ func pagesAfterRestart(t *testing.T, w *world, view View, share float64) (pages 
 		}
 		all := func(string) bool { return true }
 		parts, err := memory().Parts(detector.Names{Key: all, Pattern: all})
-		if err == nil {
-			config.Memory, err = detector.ReadMemory(parts)
+		read, unreadable := detector.ReadMemory(parts)
+		if err != nil || unreadable != nil {
+			t.Fatal(err, unreadable)
 		}
-		if f.observed = start; err != nil {
-			t.Fatal(err)
-		}
+		f.observed, config.Recall = start, func() *detector.Memory { return read }
 	}
 	f.replay(w, func(outlook, *report.Report) {})
 	return pages

@@ -129,18 +129,22 @@ func (m *Model) countAbsent(l *Lookup) {
 		p.History.Marked.add(l.At, weight) // its fill has been booked
 	} else if p.IsCache() {
 		m.book(p, load{count: weight, evidence: byNoFill})
+	} else {
+		p.unbooked += weight
 	}
 	p.History.Absent.add(l.At, weight)
 	m.FoundAbsent.Send(l)
 	m.patterns.activate(p)
 }
 
-// ConfirmAbsentLoads says that some unfilled misses have reached the origin. Those of a pattern that is known
+// ConfirmAbsentLoads says that some unfilled misses have reached the origin. Those since the pattern is known
 // to be a cache have been booked already.
 func (m *Model) ConfirmAbsentLoads(p *Pattern, n uint64) {
-	if !p.IsCache() {
-		m.book(p, load{count: n, evidence: byNoFill})
+	if p.IsCache() {
+		n = min(n, p.unbooked)
 	}
+	p.unbooked -= min(n, p.unbooked)
+	m.book(p, load{count: n, evidence: byNoFill})
 }
 
 // ConfirmUnansweredLoads says that some misses of cached keys, which no fill follows, have reached the origin.

@@ -22,6 +22,8 @@ type Pattern struct {
 	ID            Handle[Pattern]
 	// total is the traffic so far, and recorded the part of it that History has.
 	total, recorded report.Traffic
+	// unbooked counts the lookups of absent ids from before it was known to be a cache.
+	unbooked uint64
 
 	Name, Glob string
 	Thresholds *Thresholds

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -82,6 +83,7 @@ type disk struct {
 	wakeUp      chan struct{}
 	stop, ended chan struct{}
 	readers     chan struct{}
+	reads       atomic.Uint64
 	// damaged is set by a reader that has found the file so.
 	damaged atomic.Pointer[file]
 
@@ -170,6 +172,7 @@ func (d *disk) round(last bool) {
 	d.step()
 	err := d.open()
 	signal(d.recalled, err)
+	refused := d.Exclusive && errors.Is(err, ErrInUse) && d.loaded.Err() == nil
 	if d.endLoading(); err == nil {
 		err = d.write(last)
 	}
@@ -186,6 +189,7 @@ func (d *disk) round(last bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	switch {
+	case refused: // Open says so
 	case problem != "" && d.problem == "":
 		d.Logger.Warn("the history is not being stored", "reason", problem)
 	case problem == "" && d.problem != "":
@@ -218,7 +222,7 @@ func (d *disk) describe(s *report.StorageStatus) {
 	}
 }
 
-// fetch reads incidents for a request, by their ids. It returns none if the disk does not answer in time.
+// fetch reads incidents for a request, by their ids. It returns none if the disk stops answering.
 func (d *disk) fetch(places []place) map[string]*report.Incident {
 	if len(places) == 0 {
 		return nil
@@ -229,21 +233,29 @@ func (d *disk) fetch(places []place) map[string]*report.Incident {
 	if slow {
 		return nil
 	}
-	found, inTime := Within(readPatience, func() map[string]*report.Incident {
+	done, over := make(chan map[string]*report.Incident, 1), make(chan struct{})
+	defer close(over)
+	go func() {
 		select {
 		case d.readers <- struct{}{}:
-			defer func() { <-d.readers }()
-			return d.read(places)
-		case <-time.After(2 * readPatience):
-			return nil
+			done <- d.read(places)
+			<-d.readers
+		case <-over:
 		}
-	})
-	if !inTime {
-		d.mu.Lock()
-		d.slowUntil = time.Now().Add(stalledAfter)
-		d.mu.Unlock()
+	}()
+	// To wait behind other requests is no sign of a slow disk.
+	for reads := uint64(math.MaxUint64); reads != d.reads.Load(); {
+		reads = d.reads.Load()
+		select {
+		case found := <-done:
+			return found
+		case <-time.After(readPatience):
+		}
 	}
-	return found
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.slowUntil = time.Now().Add(stalledAfter)
+	return nil
 }
 
 func (d *disk) read(places []place) map[string]*report.Incident {
@@ -254,6 +266,7 @@ func (d *disk) read(places []place) map[string]*report.Incident {
 	err := f.view(func(tx *bolt.Tx) (err error) {
 		for i := 0; i < len(places) && err == nil; i++ {
 			found[places[i].id], err = readIncident(tx, places[i].key())
+			d.reads.Add(1)
 		}
 		return err
 	})

@@ -178,6 +178,7 @@ func TestTheFileStaysUnderItsLimit(t *testing.T) {
 func TestNothingIsWrittenWhileNothingChanges(t *testing.T) {
 	t.Parallel()
 	h, r := stepped(t, optionsFor(t.TempDir())), &report.Report{Incidents: incidents(0, 3), Sources: []report.Source{{Up: true}}, OriginLoads: 4}
+	r.Incidents[1].ID, r.Incidents[1].Start = r.Incidents[2].ID, r.Incidents[2].Start
 	h.Report(r, noon)
 	h.sync()
 	before := contents(t, h.disk.path)

@@ -4,6 +4,7 @@ package history
 
 import (
 	"crypto/rand"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -49,6 +50,8 @@ type version struct {
 	facts
 	// report is the number of the last report that held it.
 	report uint64
+	// announced is true if it has come by the queue since.
+	announced bool
 }
 
 type facts struct {
@@ -114,22 +117,23 @@ func (h *History) Report(r *report.Report, takenAt time.Time) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.reports++
-	closed := map[string]bool{} // r may be older than the queue
 	for range len(h.incidentQueue) {
 		in := <-h.incidentQueue
 		h.index.put(in, in.DetectedAt)
-		closed[in.ID], h.reported[in.ID] = !in.Open(), version{facts{open: in.Open()}, h.reports}
+		h.reported[in.ID] = version{facts{open: in.Open()}, h.reports, true}
 	}
-	for i := range r.Incidents {
+	for i := range slices.Backward(r.Incidents) {
 		in := &r.Incidents[i]
-		if in.Open() && closed[in.ID] {
+		last := h.reported[in.ID]
+		// r may be older than the queue. And a cache that has come back from another consumer may list an incident twice.
+		if last.report == h.reports && (!last.announced || !last.open && in.Open()) {
 			continue
 		}
-		now, before := factsOf(in), h.reported[in.ID].facts
+		now, before := factsOf(in), last.facts
 		if now.timeline == nil {
 			before.timeline = nil
 		}
-		if h.reported[in.ID] = (version{now, h.reports}); now.open || now != before {
+		if h.reported[in.ID] = (version{now, h.reports, false}); now.open || now != before {
 			h.index.put(*in, times[in.Cache])
 		}
 	}

@@ -173,7 +173,7 @@ func (h *History) load(tx *bolt.Tx) error {
 	h.actions.load(actions)
 	h.loads.load(hours)
 	for id, v := range h.reported { // the next report has what an earlier file took with it
-		h.reported[id] = version{facts{open: v.open}, v.report}
+		h.reported[id] = version{facts: facts{open: v.open}, report: v.report}
 	}
 	h.trimmedAt = time.Time{}
 	h.trim()

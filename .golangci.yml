@@ -121,7 +121,7 @@ linters:
             - pkg: github.com/alecthomas/kong
               desc: flags belong in cmd
         test-support:
-          files: ["!$test"]
+          files: ["!$test", "!**/internal/testenv/**"]
           deny:
             - pkg: github.com/drover/drover/internal/testenv
               desc: only tests may use it

@@ -81,7 +81,7 @@ func TestNoSecretShowsInAnyOutput(t *testing.T) {
 		t.Fatal(err)
 	}
 	outputs := map[string]string{"--save": unpackedFile(t, saved)}
-	for _, path := range []string{"/", "/metrics", "/api/v1/report"} {
+	for _, path := range []string{"/", "/incidents", "/metrics", "/api/v1/report", "/api/v1/incidents"} {
 		_, outputs[path] = get(t, exporter.addr, path)
 	}
 	for name, write := range map[string]func(io.Writer, *report.Report) error{

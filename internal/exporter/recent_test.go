@@ -55,7 +55,7 @@ func TestEveryMetricInAnAlertRuleExists(t *testing.T) {
 		t.Fatal(err)
 	}
 	body := request(handler(t, crowded()), http.MethodGet, "/metrics").Body.String() + scraped(handler(t, consumer())) + scraped(forwarder(t))
-	body += scraped(handler(t, captured()))
+	body += scraped(handler(t, captured())) + scraped(newStage(t, Options{ExternalURL: "https://example.com"}))
 	names := regexp.MustCompile(`[\w:]*drover_[\w:]+`).FindAllString(string(rules), -1)
 	if len(names) == 0 {
 		t.Fatal("the rules name no metric")

@@ -23,6 +23,7 @@ func TestKafkaUpsets(t *testing.T) {
 	together(t, map[string]func(*testing.T){
 		"a short outage loses nothing":   shortOutage,
 		"a consumer joins, and one dies": func(t *testing.T) { consumersComeAndGo(t, binary) },
+		"a consumer restarts":            consumerRestarts,
 		"a forwarder is killed":          func(t *testing.T) { forwarderIsKilled(t, binary) },
 	})
 	t.Run("a long outage drops, and counts", func(t *testing.T) { longOutage(t, binary) })
@@ -170,4 +171,21 @@ func forwarderIsKilled(t *testing.T, binary string) {
 	consumer.await("its return", isUp)
 	other.stampedeOn("back")(consumer)
 	b.announced(2)
+}
+
+func consumerRestarts(t *testing.T) {
+	b, g, folder := newBus(t), newGuarded(t, ""), t.TempDir()
+	stored := func(o *app.RunOptions) { o.Storage = app.StorageOptions{Enabled: true, Path: folder} }
+	first := b.run(stored).ready()
+	b.forwardRedis("shop", "cache", g.addr).ready()
+	g.stampedeOn("again")(first)
+	before := first.report().Incidents[0]
+	first.end()
+
+	second := b.run(stored).ready()
+	g.play(shop.OneKey{Pace: shop.Pace{Rate: 150, For: 2 * time.Second}, Family: slowFamily("again:*", time.Hour), ID: "1", FirstTTL: 1500 * time.Millisecond})
+	second.await("the repeat", func() bool { return len(second.report().Incidents) > 0 && second.report().Storage.Incidents == 2 })
+	if in := second.report().Incidents[0]; in.Repeat.Count != 2 || in.Repeat.PreviousID != before.ID {
+		t.Errorf("after %s comes %+v", before.ID, in)
+	}
 }

@@ -41,6 +41,27 @@ func TestAPipeInPlaceOfTheFileIsPassedOverUntilItGoes(t *testing.T) {
 	}
 }
 
+// The limit is the whole process's, so this runs alone.
+func TestAFullDiskIsCaughtUpWith(t *testing.T) {
+	o := optionsFor(t.TempDir())
+	h := stepped(t, o)
+	var usual syscall.Rlimit
+	must(t, syscall.Getrlimit(syscall.RLIMIT_FSIZE, &usual))
+	must(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: 256 << 10, Max: usual.Max}))
+	h.Remember(shopKeyspace, newShop(nil).play(0, 1).Memory())
+	h.see(incidents(0, 300)...)
+	h.sync()
+	must(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &usual))
+	if in, _ := h.Incident(incident(5).ID); h.Status().Problem == "" || in.Timeline == nil {
+		t.Errorf("there are %+v and %+v", h.Status(), in)
+	}
+	h.sync()
+	requireWell(t, h)
+	if h = restarted(t, h, o); h.Status().Incidents != 300 || h.Recall(shopKeyspace) == nil {
+		t.Errorf("it has not caught up: %+v", h.Status())
+	}
+}
+
 func TestAHungDiskHoldsUpNothing(t *testing.T) {
 	t.Parallel()
 	o := optionsFor(t.TempDir())

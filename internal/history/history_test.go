@@ -144,9 +144,8 @@ func TestLoadsAreCountedOnceForEachMinute(t *testing.T) {
 	tell(70, 6, 300)
 	h.sync()
 	h = restarted(t, h, o)
-	tell(65, 2, 0) // read again
-	tell(80, 5, 0)
-	tell(185, 5, 0)
+	tell(80, 3, 0)
+	tell(185, 3, 0)
 	h.see(incident(10), incident(11))
 	h.sync()
 	h = restarted(t, h, o)

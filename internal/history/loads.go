@@ -21,11 +21,7 @@ type hour struct {
 	Loads [60]uint32 `json:"loads"`
 	// Watched has a bit for each minute, the lowest for the first.
 	Watched uint64 `json:"watched"`
-	// Through is the time of the latest loads, in Unix microseconds.
-	Through int64 `json:"through,omitempty"`
-	// replayedTo is Through as an earlier run left it. A Kafka consumer reads some events again, and they count once.
-	replayedTo int64
-	stored     bool
+	stored  bool
 }
 
 func (h *hour) add(minute int, loads uint64) {
@@ -66,9 +62,9 @@ func (l *loads) book(cache string, at time.Time, count uint64) {
 		h = new(hour)
 		l.hours[key] = h
 	}
-	if count > 0 && at.UnixMicro() > h.replayedTo {
+	if count > 0 {
 		h.add(minute, count)
-		h.Through, l.unwritten[key] = max(h.Through, at.UnixMicro()), true
+		l.unwritten[key] = true
 	}
 	if h.Watched&(1<<minute) == 0 {
 		h.Watched, l.unwritten[key] = h.Watched|1<<minute, true
@@ -88,7 +84,7 @@ func (l *loads) load(stored map[hourKey]*hour) {
 		for minute, count := range old.Loads {
 			h.add(minute, uint64(count))
 		}
-		h.Watched, h.Through, h.replayedTo, h.stored = h.Watched|old.Watched, max(h.Through, old.Through), old.Through, true
+		h.Watched, h.stored = h.Watched|old.Watched, true
 		l.hours[key] = h
 	}
 }

@@ -94,6 +94,20 @@ func TestHarmToAnOpenFileIsMended(t *testing.T) {
 	}
 }
 
+func TestRequestsGetOutlinesWhileReadsHang(t *testing.T) {
+	t.Parallel()
+	o := optionsFor(t.TempDir())
+	filled(t, o, 3)
+	h := stepped(t, o)
+	for range maxReaders {
+		h.disk.readers <- struct{}{}
+	}
+	want := incident(2)
+	if in, _ := h.Incident(want.ID); in.Key != want.Key || !in.End.Equal(want.End) || in.Timeline != nil || h.Status().Problem == "" {
+		t.Errorf("there are %+v and %+v", in, h.Status())
+	}
+}
+
 func TestALaterFormatIsLeftAlone(t *testing.T) {
 	t.Parallel()
 	o := optionsFor(t.TempDir())

@@ -42,7 +42,7 @@ func openFile(path string, readOnly bool, maxBytes int64) (*file, error) {
 	f := new(file)
 	options := &bolt.Options{ReadOnly: readOnly, PreLoadFreelist: true, Timeout: time.Millisecond, MaxSize: int(maxBytes), FreelistType: bolt.FreelistMapType}
 	options.OpenFile = func(name string, flag int, mode os.FileMode) (_ *os.File, err error) {
-		f.handle, err = os.OpenFile(name, flag, mode) //nolint:gosec // The user names the folder.
+		f.handle, err = os.OpenFile(name, flag, mode)
 		return f.handle, err
 	}
 	err := guarded(func() (err error) {
@@ -107,7 +107,7 @@ func (f *file) update(write func(*bolt.Tx) error) error {
 }
 
 // close does not wait for long: a panic may have left one of bbolt's locks held.
-func (f *file) close() { Within(time.Second, func() error { return guarded(f.db.Close) }) }
+func (f *file) close() { _, _ = Within(time.Second, func() error { return guarded(f.db.Close) }) }
 
 func (f *file) size() int64 {
 	info, err := f.handle.Stat()

@@ -211,3 +211,24 @@ func TestAPatternHasTheLoadsOfAScanThatBeganBeforeItsFills(t *testing.T) {
 		t.Errorf("the pattern has %d loads, of which its scan has %d and its fills 250", loads, in.OriginLoads)
 	}
 }
+
+func TestAMissThatLedToNoLoadHoldsUpNoVerdict(t *testing.T) {
+	l := newTimeline()
+	l.catalogue(40 * second)
+	every(2*second, 3*second, 20, func(at time.Duration, i int) {
+		l.miss(at, stranger, fmt.Sprint("product:", 500+i))
+		l.load(at+20*second, i, fmt.Sprint("product:", 500+i), 5*milli, time.Hour)
+	})
+	l.scan(25*second, 40*second, 100)
+	near(t, "the verdict", only(t, l.play(t, true), report.Penetration).DetectedAt, 29*second, second)
+}
+
+func TestTheMissesOfAScanByTypeAreNoReads(t *testing.T) {
+	l := newTimeline()
+	l.catalogue(5 * second)
+	l.send(3*second+time.Microsecond, 0, "SCAN", "0", "TYPE", "set")
+	l.lines[len(l.lines)-1].notice = notice("keymiss", "product:700") + notice("keymiss", "product:701")
+	if misses := l.play(t, true).Patterns[0].Misses; misses != 100 {
+		t.Errorf("%d misses, want the catalogue's 100", misses)
+	}
+}

@@ -96,6 +96,8 @@ func (r *Reader) settleMisses(cmd *command.Command) {
 	for i := range l.pending {
 		switch m := &l.pending[i]; {
 		case m.claimed:
+		case cmd.Searches(): // with TYPE, Redis 7.0 reports each expired key that it passes
+			m.claimed = true
 		case cmd.Misses() == command.MissesExtra:
 			m.claimed = l.repeats(i)
 		case m.hash == l.lastHits[0], m.hash == l.lastHits[1]: // it came after its command

@@ -135,6 +135,10 @@ func (m *Model) firstFill(k *Key, p *Pattern, e *collector.Event) {
 		// Where misses are reported, a read with no outcome has most likely hit, and the write is no answer to it.
 		mayHaveMissed := !m.sight.Misses && (k.waiting == 1 || k.waiting <= fewReaders && waited <= p.FillTimeout())
 		if (k.Absent() || mayHaveMissed) && waited <= MaxLoadTime {
+			// A miss long ago may have led to no load at all. One such wait would pass for a slow origin, and hold up every verdict.
+			if latest := m.Now.Sub(k.seenAt); k.waiting <= fewReaders && waited > p.FillTimeout() && latest <= max(2*p.loadTimes.slow, sameLookup) {
+				waited = latest
+			}
 			p.loadTimes.add(waited)
 			k.loadTime = coarsen(waited)
 		}

@@ -25,6 +25,8 @@ type Description struct {
 	Nodes                  []string
 	Keyspace               string
 	Capture, BesideCapture bool
+	// Addresses are those that were given, with no password, and with the name of a Sentinel's master if one was chosen.
+	Addresses []string
 	// CanWait is true if the backlog stays in a file or with a broker while drover is behind. The
 	// sink may then block. Any other source loses events instead, and they are counted.
 	CanWait bool

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -70,7 +71,11 @@ func (f *Fleet) Names() []string {
 
 // Describe implements collector.Source.
 func (f *Fleet) Describe() collector.Description {
-	return collector.Description{Nodes: f.Names(), Probe: f.Probe, RequestSample: f.RequestSample, Owner: f.Owner}
+	d := collector.Description{Nodes: f.Names(), Probe: f.Probe, RequestSample: f.RequestSample, Owner: f.Owner}
+	for _, s := range f.seeds {
+		d.Addresses = append(d.Addresses, strings.TrimSpace(s.name()+" "+s.master))
+	}
+	return d
 }
 
 // Probe is Source.Probe on the key's node.

@@ -48,7 +48,7 @@ func NewServers(fleet *live.Fleet, logger *slog.Logger) *Servers {
 
 // Describe implements collector.Source. No sample is taken, as MONITOR is off.
 func (s *Servers) Describe() collector.Description {
-	return collector.Description{Nodes: s.fleet.Names(), Keyspace: s.name, BesideCapture: true, Probe: s.probe}
+	return collector.Description{Nodes: s.fleet.Names(), Addresses: s.fleet.Describe().Addresses, Keyspace: s.name, BesideCapture: true, Probe: s.probe}
 }
 
 // probe asks the node that holds the key, wherever the key was seen.

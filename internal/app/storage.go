@@ -85,7 +85,7 @@ func (o *RunOptions) identity(redis []collector.Source) history.Identity {
 	case o.Kafka.EventsTopic != "":
 		onBrokers(o.Kafka.EventsTopic)
 	case len(o.Addrs) > 0:
-		sources = redis[0].Describe().Nodes
+		sources = redis[0].Describe().Addresses
 	case o.CaptureInterface != "":
 		for _, port := range o.CapturePorts {
 			sources = append(sources, fmt.Sprint("capture ", o.CaptureInterface, " ", port))

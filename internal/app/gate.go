@@ -15,25 +15,21 @@ import (
 var ErrIncidents = errors.New("failed")
 
 // Gate judges a report for --fail-on. It goes by the totals, which also hold the incidents that have left the list.
-// It fails with another error than ErrIncidents if a pass would mean nothing. A pass may come with a doubt, which is one line.
+// It fails with another error than ErrIncidents if there was no traffic to judge. A pass may come with a doubt, which is one line.
 func Gate(r *Report, least report.Severity) (doubt string, _ error) {
 	gate := "--fail-on " + string(least)
 	if found := incidentsFrom(r, least); len(found) > 0 {
 		return "", fmt.Errorf("%s %w: %s", gate, ErrIncidents, strings.Join(found, ", "))
 	}
-	read := slices.ContainsFunc(r.Patterns, func(p report.PatternStats) bool { return p.Reads+p.OriginLoads > 0 })
-	logAlone := len(r.Nodes()) == 0 && r.Statements > 0
+	if logAlone := len(r.Nodes()) == 0 && r.Statements > 0; len(r.Patterns) == 0 && !logAlone {
+		return "", fmt.Errorf("%s cannot pass a run in which no key was seen; check the address and the report's blind spots, and that the load runs while drover watches", gate)
+	}
+	// A blind spot fails nothing: healthy runs have them too, such as a capture with a script in it, or a primary with a replica.
 	var unseen, doubts []string
 	for _, spot := range r.BlindSpots {
-		if spot.Kind == report.Stampede {
-			return "", fmt.Errorf("%s cannot pass a run in which a stampede could go unseen. %s %s", gate, spot.Reason, spot.Remedy)
-		}
 		if name := render.KindName(spot.Kind); !slices.Contains(unseen, name) {
 			unseen = append(unseen, name)
 		}
-	}
-	if !read && !logAlone {
-		return "", fmt.Errorf("%s cannot pass a run in which nothing was read from the cache; check the address, and that the load runs while drover watches", gate)
 	}
 	if len(unseen) > 0 {
 		doubts = append(doubts, "these could go unseen: "+strings.Join(unseen, ", "))

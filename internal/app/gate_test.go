@@ -15,7 +15,7 @@ func TestGate(t *testing.T) {
 		return func(r *Report) { r.Totals = []report.KindTotal{k} } // with none of them left in the list
 	}
 	blind := func(kind report.Kind) func(*Report) {
-		return func(r *Report) { r.BlindSpots = []report.BlindSpot{{Kind: kind, Reason: "Why."}} }
+		return func(r *Report) { r.BlindSpots = []report.BlindSpot{{Kind: kind}} }
 	}
 	for _, c := range []struct {
 		change    func(*Report)
@@ -29,10 +29,10 @@ func TestGate(t *testing.T) {
 		{total(report.KindTotal{Incidents: 3, Critical: 1}), report.Warning, true, "failed: 1 critical penetration, 2 penetration"},
 		{total(report.KindTotal{Standing: 1}), report.Warning, true, "failed: 1 standing penetration"},
 		{total(report.KindTotal{Standing: 2, CriticalCost: 1}), report.Critical, true, "failed: 1 standing penetration at a critical cost"},
-		{func(r *Report) { r.Patterns[0].Reads = 0 }, report.Critical, false, "nothing was read"},
-		{func(r *Report) { r.Patterns, r.Statements = nil, 9 }, report.Critical, false, "nothing was read"},
+		{func(r *Report) { r.Patterns[0].Traffic = report.Traffic{Writes: 1} }, report.Critical, false, "[] <nil>"},
+		{func(r *Report) { r.Patterns, r.Statements = nil, 9 }, report.Critical, false, "no key was seen"},
 		{func(r *Report) { r.Patterns, r.Sources, r.Statements = nil, nil, 9 }, report.Critical, false, "[] <nil>"},
-		{blind(report.Stampede), report.Critical, false, "a stampede could go unseen. Why."},
+		{blind(report.Stampede), report.Critical, false, "could go unseen: stampede. The report says more.] <nil>"},
 		{blind(report.Avalanche), report.Critical, false, "could go unseen: avalanche. The report says more.] <nil>"},
 		{func(r *Report) { r.Dropped.Events = 1 }, report.Critical, false, "passed, but some of the traffic was lost"},
 	} {

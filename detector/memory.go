@@ -3,9 +3,9 @@ package detector
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -17,6 +17,7 @@ import (
 	"github.com/drover/drover/detector/internal/model"
 	"github.com/drover/drover/detector/internal/penetration"
 	"github.com/drover/drover/detector/internal/sqlmatch"
+	"github.com/drover/drover/report"
 )
 
 // The names of a Memory's parts. They and the JSON in them are stored, so every later release must read them.
@@ -39,6 +40,17 @@ type patternMemory struct {
 	model.PatternMemory
 	Absent penetration.Memory   `json:"absent,omitzero"`
 	Link   *sqlmatch.LinkMemory `json:"link,omitempty"`
+	waves  []report.Forecast
+}
+
+// gist changes when a verdict or a forecast would, and seldom while the evidence only drifts.
+func (p *patternMemory) gist() uint64 {
+	text := fmt.Append(nil, p.Gist(), p.Absent.Gist(), p.Link.Gist())
+	for _, wave := range p.waves {
+		const stepsPerDoubling = 8
+		text = fmt.Append(text, wave.DueAt.Unix(), int(stepsPerDoubling*math.Log2(float64(wave.DistinctKeys+1))))
+	}
+	return xxh3.Hash(text)
 }
 
 // Names says which keys and patterns may be stored as they are.
@@ -51,7 +63,7 @@ func (d *Detector) Memory() *Memory {
 	}
 	m := &Memory{cache: d.model.Memory(), hotKeys: d.hotKeys.Memory(), incidents: d.incidents.Memories()}
 	for p, learned := range d.model.PatternMemories {
-		m.patterns = append(m.patterns, patternMemory{learned, d.scans.Memory(p), d.sql.Memory(p)})
+		m.patterns = append(m.patterns, patternMemory{learned, d.scans.Memory(p), d.sql.Memory(p), slices.Clone(d.waves.Due(p))})
 	}
 	return m
 }
@@ -85,34 +97,36 @@ func (d *Detector) recall(batch *collector.Batch) {
 	}
 }
 
-// Parts encodes m in parts that can be stored apart, so that only those which change need be written again. Patterns that may not be
-// named are left out. Keys are there as plain hashes, against which a guess can be tried, so the parts are for storing sealed.
-func (m *Memory) Parts(names Names) (map[string][]byte, error) {
+// Part is a piece of a Memory that can be stored apart.
+type Part struct {
+	// Gist is zero if every change matters. Otherwise a change that leaves it the same can wait, and the part be recalled beside later ones.
+	Gist   uint64
+	Encode func() ([]byte, error)
+}
+
+func partOf[T any](gist uint64, content *T) Part {
+	return Part{gist, func() ([]byte, error) { return json.Marshal(content) }}
+}
+
+// Parts returns the parts of m by name. Patterns that may not be named are left out. Keys are there as plain hashes, against which a guess
+// can be tried, so the parts are for storing sealed.
+func (m *Memory) Parts(names Names) map[string]Part {
 	incidents := slices.Clone(m.incidents)
 	for i, past := range incidents {
 		if in := &past.Incident; in.Key != "" && !names.Key(in.Key) || !names.Pattern(in.Pattern) {
 			incidents[i] = past.Unnamed()
 		}
 	}
-	parts := map[string][]byte{}
-	errs := []error{encode(parts, cachePart, m.cache), encode(parts, hotKeysPart, m.hotKeys), encode(parts, incidentsPart, incidents)}
-	for _, p := range m.patterns {
-		if names.Pattern(p.Path.Glob) {
-			errs = append(errs, encode(parts, fmt.Sprintf("%s%016x", patternPart, xxh3.HashString(p.Path.Glob)), p))
+	parts := map[string]Part{cachePart: partOf(0, &m.cache), hotKeysPart: partOf(0, &m.hotKeys), incidentsPart: partOf(0, &incidents)}
+	for i := range m.patterns {
+		if p := &m.patterns[i]; names.Pattern(p.Path.Glob) {
+			parts[fmt.Sprintf("%s%016x", patternPart, xxh3.HashString(p.Path.Glob))] = partOf(p.gist(), p)
 		}
 	}
-	return parts, errors.Join(errs...)
+	return parts
 }
 
-func encode[T any](parts map[string][]byte, name string, part T) error {
-	data, err := json.Marshal(part)
-	if err == nil {
-		parts[name] = data
-	}
-	return err
-}
-
-// ReadMemory is the reverse of Parts. It passes over parts that it does not know, and returns nil if there are none to go on from.
+// ReadMemory takes encoded parts. It passes over parts that it does not know, and returns nil if there are none to go on from.
 func ReadMemory(parts map[string][]byte) (*Memory, error) {
 	m := &Memory{}
 	for _, name := range slices.Sorted(maps.Keys(parts)) {

@@ -15,6 +15,18 @@ import (
 
 func isPublic(name string) bool { return !strings.Contains(name, "secret") }
 
+func encoded(t *testing.T, d *detector.Detector) map[string][]byte {
+	t.Helper()
+	parts := map[string][]byte{}
+	for name, part := range d.Memory().Parts(detector.Names{Key: isPublic, Pattern: isPublic}) {
+		var err error
+		if parts[name], err = part.Encode(); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return parts
+}
+
 // restart is what two detectors make of a timeline, of which one stops and the other starts from its memory.
 type restart struct {
 	before, after *report.Report
@@ -39,10 +51,8 @@ func (l *timeline) restart(t *testing.T, stop, start time.Duration) (r restart) 
 		var err error
 		var memory *detector.Memory
 		next.config.Recall = func() *detector.Memory { return memory }
-		if r.parts, err = d.Memory().Parts(detector.Names{Key: isPublic, Pattern: isPublic}); err == nil {
-			memory, err = detector.ReadMemory(r.parts)
-		}
-		if err != nil {
+		r.parts = encoded(t, d)
+		if memory, err = detector.ReadMemory(r.parts); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -155,6 +165,35 @@ func TestWhatIsLeftOfASteadyFlowAfterALongPauseIsNoWave(t *testing.T) {
 	if r.requireNoPage(t); len(r.live.Forecasts) > 0 {
 		t.Errorf("the forecasts are %+v", r.live.Forecasts)
 	}
+}
+
+func TestWhatIsLeftOfASteadyFlowInAnOlderPartIsNoWave(t *testing.T) {
+	const ttl = 5 * time.Minute
+	const stop = 2*ttl - 15*second
+	l := newTimeline()
+	every(0, stop+4*second, 80, func(at time.Duration, _ int) {
+		key := fmt.Sprint("item:", at.Milliseconds())
+		l.load(at, 1, key, 5*milli, ttl)
+		l.hits(at+10*milli, at+30*milli, 100, key)
+	})
+	parts, older := l.restart(t, stop, stop).parts, l.restart(t, ttl, stop).parts
+	for name := range parts {
+		if strings.HasPrefix(name, "pattern/") {
+			parts[name] = older[name]
+		}
+	}
+	memory, err := detector.ReadMemory(parts)
+	if err != nil {
+		t.Fatal(err)
+	}
+	next := l.between(stop, time.Hour)
+	next.config.Recall = func() *detector.Memory { return memory }
+	next.stopping = func(d *detector.Detector) {
+		if r := d.Report(); len(r.Forecasts) > 0 {
+			t.Errorf("the forecasts are %+v", r.Forecasts)
+		}
+	}
+	next.play(t, true)
 }
 
 func TestAnIncidentGoesOnThroughARestart(t *testing.T) {

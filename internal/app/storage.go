@@ -18,8 +18,9 @@ import (
 )
 
 const (
-	// rememberEvery is how often what was learned is taken from detectors that have seen traffic.
-	rememberEvery  = 3 * time.Second
+	// rememberEvery is how often what was learned is taken from detectors that have seen traffic. It is a little less than the
+	// history's own pace, so that one write serves both.
+	rememberEvery  = 2700 * time.Millisecond
 	secretPatience = time.Second
 )
 

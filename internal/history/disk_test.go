@@ -203,6 +203,26 @@ func TestNothingIsWrittenWhileNothingChanges(t *testing.T) {
 	}
 }
 
+func TestAStandingConditionIsWrittenOnceAMinute(t *testing.T) {
+	t.Parallel()
+	h, in := stepped(t, optionsFor(t.TempDir())), incident(1)
+	in.Standing, in.End = true, time.Time{}
+	var written []int
+	for second := 0; second <= 130; second += 10 {
+		before := contents(t, h.disk.path)
+		if in.Reads++; second == 130 {
+			in.End = noon.Add(130 * time.Second)
+		}
+		h.Report(&report.Report{End: noon.Add(time.Duration(second) * time.Second), Incidents: []report.Incident{in}}, noon)
+		if h.sync(); !bytes.Equal(before, contents(t, h.disk.path)) {
+			written = append(written, second)
+		}
+	}
+	if !slices.Equal(written, []int{0, 70, 130}) {
+		t.Errorf("it was written at %v", written)
+	}
+}
+
 func TestStricterMaskingReachesWhatIsStored(t *testing.T) {
 	t.Parallel()
 	const key, person = "user:ann.lee@example.com:\\cart\xff", "ann.lee"

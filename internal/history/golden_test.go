@@ -40,11 +40,11 @@ func TestEveryFormatOpens(t *testing.T) {
 func allOf(t *testing.T, h *History) []byte {
 	t.Helper()
 	always := func(string) bool { return true }
-	parts, err := h.Recall(shopKeyspace).Parts(detector.Names{Key: always, Pattern: always})
-	must(t, err)
 	learned := map[string]json.RawMessage{}
-	for name, part := range parts {
-		learned[name] = part
+	for name, part := range h.Recall(shopKeyspace).Parts(detector.Names{Key: always, Pattern: always}) {
+		var err error
+		learned[name], err = part.Encode()
+		must(t, err)
 	}
 	text, err := json.Marshal(map[string]any{
 		"incidents": h.Incidents(report.Filter{}), "found": h.ids(report.Filter{Search: "ALSOKEYS", Cache: "Cache", Standing: new(true)}), "totals": h.Totals(report.Filter{}),

@@ -103,9 +103,10 @@ func (e *entry) outline() report.Incident {
 // index holds an entry for each incident that is kept.
 type index struct {
 	// entries are oldest first.
-	entries   []*entry
-	byID      map[string]*entry
-	unwritten map[*entry]bool
+	entries []*entry
+	byID    map[string]*entry
+	// unwritten has the latest time that each had when it came to differ from the file.
+	unwritten map[*entry]int64
 	classes   map[unique.Handle[class]]int
 	nameBytes int
 	// removed lists those that are still to be deleted from the disk.
@@ -113,7 +114,7 @@ type index struct {
 }
 
 func newIndex() index {
-	return index{byID: map[string]*entry{}, unwritten: map[*entry]bool{}, classes: map[unique.Handle[class]]int{}}
+	return index{byID: map[string]*entry{}, unwritten: map[*entry]int64{}, classes: map[unique.Handle[class]]int{}}
 }
 
 func (x *index) position(p place) int {
@@ -154,7 +155,12 @@ func (x *index) put(in report.Incident, now time.Time) {
 		x.entries, x.byID[e.id] = slices.Insert(x.entries, x.position(e.place), e), e
 	}
 	x.count(e, 1)
-	x.unwritten[e] = true
+	x.unwritten[e] = cmp.Or(x.unwritten[e], e.last)
+}
+
+// canWait reports whether an entry is of a standing condition that has merely gone on, for less than a minute.
+func (x *index) canWait(e *entry) bool {
+	return e.stored && e.open && e.class.Value().standing && e.last-x.unwritten[e] < time.Minute.Microseconds()
 }
 
 // load takes the entries of a file in place of those of an earlier one. What is not yet written is newer, and stays.

@@ -25,6 +25,8 @@ const (
 	maxLearnedBytes = 32 << 20
 	roundBytes      = 512 << 10
 	maxKeyspaces    = 1024
+	// Of a keyspace's parts that have only drifted, a round looks at driftParts, and stops when it has driftBytes to write.
+	driftParts, driftBytes = 16, 8 << 10
 	// labelPart is stored beside a detector's own parts.
 	labelPart = "label"
 )
@@ -48,7 +50,8 @@ type label struct {
 type part struct {
 	// sealed is nil for one that is to be deleted.
 	sealed []byte
-	sum    uint64
+	// sum is of its text, and lesson is the number of the one that it is from.
+	sum, gist, lesson uint64
 	// round is when it was last written, and stored is true if it has not changed since.
 	round  int
 	stored bool
@@ -57,11 +60,14 @@ type part struct {
 type memory struct {
 	label
 	parts map[string]*part
+	// rest is the last lesson, as long as some of its parts wait for their turn.
+	rest *lesson
 }
 
 type lesson struct {
 	label
 	memory *detector.Memory
+	number uint64
 }
 
 // learned holds what the detectors have learned, sealed, by the prefix of each keyspace.
@@ -74,6 +80,7 @@ type learned struct {
 	// mu is held only for moments, since the detectors take it. Only the disk's goroutine changes memories.
 	mu       sync.Mutex
 	lessons  map[string]lesson
+	taught   uint64
 	news     bool
 	memories map[string]*memory
 }
@@ -100,7 +107,8 @@ func (h *History) Remember(k Keyspace, m *detector.Memory) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if _, known := l.lessons[k.prefix()]; m != nil && (known || len(l.lessons) < maxKeyspaces) {
-		l.lessons[k.prefix()], l.news = lesson{label{k.Nodes, h.now()}, m}, true
+		l.taught++
+		l.lessons[k.prefix()], l.news = lesson{label{k.Nodes, h.now()}, m, l.taught}, true
 	}
 }
 
@@ -210,18 +218,18 @@ func (l *learned) maskAgain() {
 			p.stored = false
 		}
 		was, _ := detector.ReadMemory(parts) // what cannot be read goes
-		l.take(prefix, lesson{m.label, was})
+		l.take(prefix, lesson{label: m.label, memory: was}, true)
 	}
 }
 
-// take encodes and seals the parts of a lesson that have changed. With no memory in it, all parts go.
-func (l *learned) take(prefix string, from lesson) {
-	var texts map[string][]byte
+// take seals the parts of a lesson that have changed: all, or those with news and a few that have drifted. With no memory in it, all parts go.
+func (l *learned) take(prefix string, from lesson, all bool) {
+	var fresh map[string]detector.Part
 	if from.memory != nil {
-		texts, _ = from.memory.Parts(l.names) // a part that cannot be encoded is left out
-		texts[labelPart], _ = json.Marshal(from.label)
+		fresh = from.memory.Parts(l.names)
+		fresh[labelPart] = detector.Part{Encode: func() ([]byte, error) { return json.Marshal(from.label) }}
 	}
-	room, before, parts := l.maxBytes, map[string]*part{}, map[string]*part{}
+	room, before, next := l.maxBytes, map[string]*part{}, &memory{label: from.label, parts: map[string]*part{}}
 	for other, m := range l.memories {
 		if other == prefix {
 			before = m.parts
@@ -231,22 +239,48 @@ func (l *learned) take(prefix string, from lesson) {
 			room -= len(other) + len(name) + len(p.sealed)
 		}
 	}
-	// Patterns come last, as the parts that a memory can best do without.
-	for _, name := range slices.SortedFunc(maps.Keys(texts), func(a, b string) int { return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b)) }) {
-		p, sum := cmp.Or(before[name], new(part)), xxh3.Hash(texts[name])
-		if p.sum != sum {
-			p = &part{sealed: l.aead.Seal(nil, nil, compress(texts[name]), []byte(prefix+name)), sum: sum, round: p.round}
+	var drifted []string
+	for name, now := range fresh {
+		was := cmp.Or(before[name], new(part))
+		if next.parts[name] = was; all || now.Gist == 0 || now.Gist != was.gist {
+			next.parts[name] = l.seal(prefix+name, now, from.number, *was)
+		} else if was.lesson != from.number {
+			drifted = append(drifted, name)
 		}
-		if size := len(prefix) + len(name) + len(p.sealed); size <= room {
-			parts[name], room = p, room-size
+	}
+	slices.SortFunc(drifted, func(a, b string) int {
+		return cmp.Or(cmp.Compare(before[a].lesson, before[b].lesson), cmp.Compare(a, b))
+	})
+	for i, bytes := 0, 0; i < len(drifted) && next.rest == nil; i++ {
+		if name := drifted[i]; i == driftParts || bytes >= driftBytes {
+			next.rest = &from
+		} else if next.parts[name] = l.seal(prefix+name, fresh[name], from.number, *before[name]); !next.parts[name].stored {
+			bytes += len(next.parts[name].sealed)
+		}
+	}
+	// Patterns come last, as the parts that a memory can best do without.
+	for _, name := range slices.SortedFunc(maps.Keys(fresh), func(a, b string) int { return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b)) }) {
+		if p := next.parts[name]; len(prefix)+len(name)+len(p.sealed) <= room {
+			room -= len(prefix) + len(name) + len(p.sealed)
+		} else {
+			delete(next.parts, name)
 		}
 	}
 	for name := range before {
-		parts[name] = cmp.Or(parts[name], new(part))
+		next.parts[name] = cmp.Or(next.parts[name], new(part))
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.memories[prefix] = &memory{from.label, parts}
+	l.memories[prefix] = next
+}
+
+// seal returns p brought up to date. A part that cannot be encoded stays as it was.
+func (l *learned) seal(key string, from detector.Part, lesson uint64, p part) *part {
+	if text, err := from.Encode(); err == nil && xxh3.Hash(text) != p.sum {
+		p.sealed, p.sum, p.stored = l.aead.Seal(nil, nil, compress(text), []byte(key)), xxh3.Hash(text), false
+	}
+	p.gist, p.lesson = from.Gist, lesson
+	return &p
 }
 
 // change is a part to be written or deleted.
@@ -271,11 +305,13 @@ func (l *learned) changes(oldest time.Time, all bool) (changes []change) {
 	l.mu.Unlock()
 	for prefix, m := range l.memories {
 		if m.At.Before(oldest) {
-			l.take(prefix, lesson{})
+			l.take(prefix, lesson{}, true)
+		} else if _, newer := lessons[prefix]; m.rest != nil && !newer {
+			lessons[prefix] = *m.rest
 		}
 	}
 	for prefix, from := range lessons {
-		l.take(prefix, from)
+		l.take(prefix, from, all)
 	}
 	for prefix, m := range l.memories {
 		for name, p := range m.parts {

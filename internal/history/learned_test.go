@@ -191,3 +191,65 @@ func TestOnlyChangedPartsAreWrittenAndOnlyARoundsWorth(t *testing.T) {
 		t.Errorf("it took %d rounds, and then %d with nothing new", first, again)
 	}
 }
+
+// fill loads keys of some patterns in the given second, with TTLs from 10 minutes up to spread more.
+func (s *shop) fill(second, keys int, spread time.Duration, patterns ...string) {
+	b := &collector.Batch{Node: "a:6379"}
+	for n := range keys * len(patterns) {
+		key := fmt.Append(nil, patterns[n%len(patterns)], ":", second*keys+n/len(patterns))
+		for _, op := range []collector.Op{collector.OpRead, collector.OpSet} {
+			e := b.Add(key, []byte("10.0.0.1:1"))
+			e.Time = collector.TimeOf(noon.Add(time.Duration(second)*time.Second + time.Duration(len(b.Events))*time.Microsecond))
+			if e.Op, e.Outcome, e.Hash, e.Conn, e.Weight = op, collector.Miss, collector.HashKey(0, key), 1, 1; op == collector.OpSet {
+				e.Outcome, e.Size, e.TTL = collector.Unknown, uint32(300+n%90), 10*time.Minute+time.Duration(e.Hash>>32*1000)%spread
+			}
+		}
+	}
+	s.Observe(b)
+	s.Report()
+}
+
+func TestNewsIsWrittenAtOnceAndDriftInTurns(t *testing.T) {
+	t.Parallel()
+	var patterns []string
+	for n := range 30 {
+		patterns = append(patterns, fmt.Sprintf("shelf%c%c", 'a'+n/6, 'a'+n%6))
+	}
+	h, s, second := stepped(t, optionsFor(t.TempDir())), newShop(nil), 0
+	l := h.disk.learned
+	round := func(last bool) (written string, bytes int) {
+		changes := l.changes(time.Time{}, last)
+		for _, c := range changes {
+			written, bytes = written+string(l.open(c.prefix+c.name, c.sealed)), bytes+len(c.sealed)
+		}
+		l.written(changes)
+		return written, bytes
+	}
+	busy := func() {
+		second++
+		s.fill(second, 20, time.Hour, patterns...)
+		h.Remember(shopKeyspace, s.Memory())
+	}
+	for range 40 {
+		busy()
+	}
+	_, whole := round(false)
+	busy()
+	if _, bytes := round(false); bytes > whole/5 {
+		t.Errorf("%d of %d bytes are written again", bytes, whole)
+	}
+	s.fill(second+1, 100, time.Hour, "fresh")
+	second += 2
+	s.fill(second, 600, time.Millisecond, patterns[27])
+	s.Report() // each looks at some of the patterns
+	busy()
+	if written, _ := round(false); !strings.Contains(written, "fresh:*") || !strings.Contains(written, patterns[27]+":*") {
+		t.Errorf("a new pattern or a wave has to wait: %+v", s.Report().Forecasts)
+	}
+	if _, bytes := round(false); bytes == 0 {
+		t.Error("the rest is not written once the traffic has stopped")
+	}
+	if _, bytes := round(true); bytes < whole/2 {
+		t.Errorf("only %d of %d bytes are written at the end", bytes, whole)
+	}
+}

@@ -132,6 +132,7 @@ func (h *History) unwritten(most int) *batch {
 	defer h.mu.RUnlock()
 	b := &batch{hours: map[hourKey]hour{}}
 	entries := slices.SortedFunc(maps.Keys(h.index.unwritten), func(a, b *entry) int { return a.compare(b.place) })
+	entries = slices.DeleteFunc(entries, h.index.canWait)
 	for _, e := range entries[:min(len(entries), most)] {
 		b.entries = append(b.entries, *e)
 	}
@@ -184,6 +185,8 @@ func (h *History) written(b *batch) {
 		} else if e.stored = true; e.whole == was.whole && !slices.Contains(h.index.removed, e.place) {
 			e.whole = nil
 			delete(h.index.unwritten, e)
+		} else {
+			h.index.unwritten[e] = e.last
 		}
 	}
 	for key, was := range b.hours {

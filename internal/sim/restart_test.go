@@ -34,10 +34,13 @@ func pagesAfterRestart(t *testing.T, w *world, view View, share float64) (pages 
 			return
 		}
 		all := func(string) bool { return true }
-		parts, err := memory().Parts(detector.Names{Key: all, Pattern: all})
-		read, unreadable := detector.ReadMemory(parts)
-		if err != nil || unreadable != nil {
-			t.Fatal(err, unreadable)
+		parts := map[string][]byte{}
+		for name, part := range memory().Parts(detector.Names{Key: all, Pattern: all}) {
+			parts[name], _ = part.Encode() // ReadMemory refuses an empty one
+		}
+		read, err := detector.ReadMemory(parts)
+		if err != nil {
+			t.Fatal(err)
 		}
 		f.observed, config.Recall = start, func() *detector.Memory { return read }
 	}

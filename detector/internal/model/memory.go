@@ -92,10 +92,12 @@ func (m *Model) Resumed() bool { return m.earlier.resumed }
 // KnewAll reports whether that run saw all commands up to its end and this one does, so that what it did not know of is new.
 func (m *Model) KnewAll() bool { return m.earlier.complete && !m.Sampling() }
 
-// Watched returns for how long the writes have been seen whose keys, with the given TTL, are still there.
-func (m *Model) Watched(ttl time.Duration) time.Duration {
-	since := m.Now.Sub(m.Since)
-	return min(ttl, since) + min(max(ttl-since-m.earlier.pause, 0), m.earlier.watched)
+// Watched returns a function that tells for how long a pattern's writes have been seen whose keys, with a given TTL, are still there.
+func (m *Model) Watched(p *Pattern) func(ttl time.Duration) time.Duration {
+	return func(ttl time.Duration) time.Duration {
+		since := m.Now.Sub(m.Since)
+		return min(ttl, since) + max(min(ttl-since-m.earlier.pause, m.earlier.watched)-p.recalledLag, 0)
+	}
 }
 
 // recallKey is for a key that has just begun to be tracked.

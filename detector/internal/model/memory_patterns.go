@@ -3,6 +3,8 @@ package model
 import (
 	"cmp"
 	"encoding/binary"
+	"fmt"
+	"math/bits"
 	"slices"
 	"time"
 
@@ -16,15 +18,25 @@ type PatternMemory struct {
 	Path       keyshape.Path `json:"path"`
 	DB         uint32        `json:"db"`
 	LastActive Time          `json:"last_active"`
-	Mixed      bool          `json:"mixed,omitempty"`
-	Usage      usageMemory   `json:"usage"`
-	LoadTimes  loadTimes     `json:"load_times"`
+	// BusyAt is when this was taken, if the pattern was in use then. The rest of a memory may be later.
+	BusyAt    Time        `json:"busy_at,omitempty"`
+	Mixed     bool        `json:"mixed,omitempty"`
+	Usage     usageMemory `json:"usage"`
+	LoadTimes loadTimes   `json:"load_times"`
 	// Values holds the usual sizes of its values, against which a null marker stands out.
 	Values *valueMemory `json:"values,omitempty"`
 	Slots  slotMemory   `json:"slots,omitzero"`
 	// Deadlines has a storedDeadline for each key whose hash has none of Mask's bits.
 	Deadlines []byte `json:"deadlines,omitempty"`
 	Mask      uint64 `json:"mask,omitempty"`
+
+	isCache, mayBeCache bool
+}
+
+// Gist changes with what the pattern is taken for, with its time slot, and when its keys become four times as many or as few.
+func (p *PatternMemory) Gist() string {
+	keys := uint64(len(p.Deadlines)/deadlineSize) * (p.Mask + 1)
+	return fmt.Sprint(p.Mixed, p.isCache, p.mayBeCache, p.Slots.TurnedAt, p.Slots.Period, bits.Len64(keys/sparse)/2)
 }
 
 type usageMemory struct {
@@ -77,6 +89,9 @@ func (m *Model) memoryOf(p *Pattern, path keyshape.Path) PatternMemory {
 			Proven: u.proven && u.stated == UseLearned, AllHit: u.allHit, ReadsMarkers: u.readsMarkers,
 		},
 	}
+	if out.isCache, out.mayBeCache = p.IsCache(), p.MayBeCache(); m.Now.Sub(p.lastActive) < knowingSpan {
+		out.BusyAt = m.Now
+	}
 	if s := p.nulls; s != nil {
 		out.Values = &valueMemory{s.past.common, s.past.varied, s.class, s.knownUntil}
 	}
@@ -101,7 +116,9 @@ func (m *Model) RecallPattern(from *PatternMemory, now Time) *Pattern {
 		return nil
 	}
 	p.DB, p.lastActive, p.mixed, p.loadTimes = from.DB, from.LastActive, from.Mixed, from.LoadTimes.completed()
-	p.recalledInUse = now.Sub(from.LastActive) < m.earlier.pause+knowingSpan
+	if p.recalledInUse = from.BusyAt != 0; p.recalledInUse {
+		p.recalledLag = max(now.Sub(from.BusyAt)-m.earlier.pause, 0)
+	}
 	u := &p.usage
 	setValues(u.counts(), from.Usage.Counts)
 	setValues(u.writers.counts(), from.Usage.Writers)
@@ -115,8 +132,8 @@ func (m *Model) RecallPattern(from *PatternMemory, now Time) *Pattern {
 		for i := range sizeClasses {
 			p.nulls.past.all += v.Common[i] + v.Varied[i]
 		}
-		if m.Resumed() && v.MarkerUntil > now.Add(-m.earlier.pause) {
-			p.nulls.knownUntil = v.MarkerUntil.Add(m.earlier.pause)
+		if pause := m.earlier.pause + p.recalledLag; m.Resumed() && v.MarkerUntil > now.Add(-pause) {
+			p.nulls.knownUntil = v.MarkerUntil.Add(pause)
 		}
 	}
 	// If its slot has turned since, the first key would pass for the turn.

@@ -19,7 +19,9 @@ type Pattern struct {
 	mixed bool
 	// recalledInUse is true if it had traffic when the run before this one ended.
 	recalledInUse bool
-	ID            Handle[Pattern]
+	// recalledLag is how long before that run's end its memory was taken.
+	recalledLag time.Duration
+	ID          Handle[Pattern]
 	// total is the traffic so far, and recorded the part of it that History has.
 	total, recorded report.Traffic
 	// unbooked counts the lookups of absent ids from before it was known to be a cache.

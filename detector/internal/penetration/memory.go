@@ -1,6 +1,9 @@
 package penetration
 
 import (
+	"fmt"
+	"math/bits"
+
 	"github.com/drover/drover/detector/internal/model"
 	"github.com/drover/drover/detector/internal/normal"
 )
@@ -18,6 +21,13 @@ type Memory struct {
 func (j *Judge) Memory(p *model.Pattern) Memory {
 	s := j.patterns.Of(p)
 	return Memory{Absent: s.flow.absent.Memory(), Hits: s.flow.hits.Memory(), Days: s.flow.days.Memory(), Risen: s.fresh.incident != nil}
+}
+
+// Gist changes when the normal becomes known, or doubles or halves at a rate that counts.
+func (m *Memory) Gist() string {
+	const few = 4
+	level := m.Absent.Level()
+	return fmt.Sprint(m.Risen, level.Known(), bits.Len(uint(m.Absent.Mean/few)))
 }
 
 // Recall takes in what an earlier run has stored of a pattern.

@@ -39,6 +39,16 @@ func (l *Log) Memory(p *model.Pattern) *LinkMemory {
 	return &LinkMemory{k.absences, k.place, queries[max(len(queries)-maxCandidates, 0):]}
 }
 
+// Gist changes with the queries that are linked.
+func (m *LinkMemory) Gist() (sum uint64) {
+	if m != nil {
+		for _, q := range m.Queries {
+			sum += q.Hash
+		}
+	}
+	return sum
+}
+
 // Recall takes in what an earlier run has stored of a pattern. Each query is linked again when it next runs.
 func (l *Log) Recall(p *model.Pattern, from *LinkMemory) {
 	k := l.links.Of(p)

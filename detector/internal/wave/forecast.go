@@ -79,7 +79,7 @@ func (j *Judge) forecast(w *state, p *model.Pattern, readRate float64) {
 	}
 	keys = max(keys, p.ReportedKeys(), 1)
 	for range wavesPerPattern {
-		c, found := findCohort(all, m.Now, m.Now.Add(judge.MaxForecast), m.Watched, minKeys)
+		c, found := findCohort(all, m.Now, m.Now.Add(judge.MaxForecast), m.Watched(p), minKeys)
 		if !found {
 			return
 		}

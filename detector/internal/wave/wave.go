@@ -105,7 +105,7 @@ func (j *Judge) look(w *state, p *model.Pattern, at eventtime.Time) {
 	}
 	w.nextCheck = at.Add(checkEvery)
 
-	c, found := findCohort(m.RecentDeadlines(p), max(start.Add(-model.LapseMemory), w.lastEnd), at, m.Watched, minKeys)
+	c, found := findCohort(m.RecentDeadlines(p), max(start.Add(-model.LapseMemory), w.lastEnd), at, m.Watched(p), minKeys)
 	cause := report.CauseExpiry
 	if turned := p.Slots.TurnedAt(); p.Slots.Known() && turned > w.lastEnd && start.Sub(turned) < model.TurnWindow+p.SlowLoadTime() {
 		c, found, cause = cohort{start: turned}, true, report.CauseSlotRollover

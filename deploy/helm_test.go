@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"net/http/httptest"
 	"os/exec"
 	"path/filepath"
@@ -224,6 +225,65 @@ func TestChartKeepsTheState(t *testing.T) {
 		captures(t, `(?s)replicas: 1\n.*type: (Recreate)`, rendered.spec(t, "Deployment"))
 	}
 	captures(t, `(?s)ReadWriteOnce.*"fast".*(2Gi)`, render(t, "testdata/everything.yaml").spec(t, "PersistentVolumeClaim"))
+}
+
+// runningWith returns a kubeconfig for a stand-in API server, in which the release runs with one volume.
+func runningWith(t *testing.T, volume string) string {
+	t.Helper()
+	resources := func(version string, kinds ...string) string {
+		for i, kind := range kinds {
+			kinds[i] = fmt.Sprintf(`{"name": "%ss", "kind": %q, "namespaced": true}`, strings.ToLower(kind), kind)
+		}
+		return fmt.Sprintf(`{"groupVersion": %q, "resources": [%s]}`, version, strings.Join(kinds, ","))
+	}
+	mux := http.NewServeMux()
+	for path, body := range map[string]string{
+		"/version":      `{"major": "1", "minor": "33", "gitVersion": "v1.33.0"}`,
+		"/api":          `{"versions": ["v1"]}`,
+		"/apis":         `{"groups": [{"name": "apps", "versions": [{"groupVersion": "apps/v1", "version": "v1"}]}]}`,
+		"/api/v1":       resources("v1", "Secret", "ConfigMap", "Service", "PersistentVolumeClaim"),
+		"/apis/apps/v1": resources("apps/v1", "Deployment"),
+		"/apis/apps/v1/namespaces/default/deployments/drover": `{"apiVersion": "apps/v1", "kind": "Deployment", "spec": {"template": {"spec": {"volumes": [` + volume + `]}}}}`,
+	} {
+		mux.HandleFunc(path, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Type", "application/json")
+			_, _ = io.WriteString(w, body)
+		})
+	}
+	server := httptest.NewServer(mux)
+	t.Cleanup(server.Close)
+	return write(t, filepath.Join(t.TempDir(), "kubeconfig"),
+		`{current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: "`+server.URL+`"}}]}`)
+}
+
+func TestAnUpgradeNeitherAddsNorDropsAClaimUnasked(t *testing.T) {
+	t.Parallel()
+	const logs = `{"name": "logs", "persistentVolumeClaim": {"claimName": "logs"}}`
+	for _, c := range []struct {
+		volume, set string
+		want        bool
+	}{
+		{logs, "keys=masked", false},
+		{logs, "persistence=null", false},
+		{logs, "persistence.enabled=true", true},
+		{logs, "persistence.storageClass=fast", true},
+		{`{"name": "drover-state", "emptyDir": {}}`, "keys=masked", false},
+		{`{"name": "drover-state", "persistentVolumeClaim": {"claimName": "drover"}}`, "keys=masked", true},
+	} {
+		rendered := render(t, "testdata/minimal.yaml", "--set", c.set, "--dry-run=server", "--disable-openapi-validation", "--take-ownership",
+			"--kubeconfig", runningWith(t, c.volume))
+		_, made := rendered["PersistentVolumeClaim/drover"]
+		if used := strings.Contains(rendered.spec(t, "Deployment"), "claimName"); made != c.want || used != c.want {
+			t.Errorf("%s, with %s: claim made %t and used %t, want %t", c.volume, c.set, made, used, c.want)
+		}
+	}
+}
+
+func TestNotesSayWhatBecomesOfTheState(t *testing.T) {
+	t.Parallel()
+	for set, want := range map[string]string{"keys=masked": "stays pending", "persistence.enabled=false": "lost with the pod"} {
+		captures(t, `(?s)NOTES:.*(`+want+`)`, run(t, "helm", "install", "drover", chart, "--dry-run=client", "--values", "testdata/minimal.yaml", "--set", set))
+	}
 }
 
 func TestChartCarriesRulesAndDashboardsUnchanged(t *testing.T) {

@@ -42,7 +42,9 @@ secretFiles: []
 
 # The history, and what drover has learned. The claim outlasts "helm uninstall".
 persistence:
-  enabled: true # if false, they are lost with the pod
+  # If false, they are lost with the pod. If null, a new release gets a claim, and one that
+  # runs without gets none until you set this, storageClass or existingClaim.
+  enabled: null
   size: 1Gi
   storageClass: "" # the cluster's default if empty; a block volume, not NFS
   existingClaim: "" # in place of the chart's own; one for each release

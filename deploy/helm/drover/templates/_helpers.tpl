@@ -27,7 +27,17 @@ labels:
 
 {{- /* "helm upgrade --reuse-values" brings no defaults for values that the earlier chart lacked. */}}
 {{- define "drover.persistence" -}}
-{{ mergeOverwrite (dict "enabled" true "size" "1Gi") (.Values.persistence | default dict) | toYaml }}
+{{- $persistence := mergeOverwrite (dict "size" "1Gi") (.Values.persistence | default dict) }}
+{{- if kindIs "invalid" $persistence.enabled }}
+  {{- /* The old pod stops first, so a claim that nothing fills would turn an upgrade into an outage. */}}
+  {{- $running := lookup "apps/v1" "Deployment" .Release.Namespace (include "drover.name" .) }}
+  {{- $claim := or (not $running) $persistence.storageClass $persistence.existingClaim }}
+  {{- range dig "spec" "template" "spec" "volumes" list $running }}
+    {{- $claim = or $claim (and (eq .name "drover-state") .persistentVolumeClaim) }}
+  {{- end }}
+  {{- $_ := set $persistence "enabled" (not (empty $claim)) }}
+{{- end }}
+{{ toYaml $persistence }}
 {{- end }}
 
 {{- define "drover.digest" -}}

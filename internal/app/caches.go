@@ -55,3 +55,19 @@ func (p *pipeline) release(c *cache) {
 	p.departed = append(p.departed[max(len(p.departed)+1-maxDeparted, 0):], departure{c.name, left})
 	p.caches = slices.DeleteFunc(p.caches, func(other *cache) bool { return other == c })
 }
+
+// withoutResumed returns what was left of a cache, less the incidents that have gone on since it came back.
+func withoutResumed(past *report.Report, now []*report.Report) *report.Report {
+	if past == nil {
+		return nil
+	}
+	ids := map[string]bool{}
+	for _, r := range now {
+		for i := range r.Incidents {
+			ids[r.Incidents[i].ID] = true
+		}
+	}
+	rest := *past
+	rest.Incidents = slices.DeleteFunc(slices.Clone(past.Incidents), func(in report.Incident) bool { return ids[in.ID] })
+	return &rest
+}

@@ -22,6 +22,7 @@ type snapshot struct {
 
 type cacheSnapshot struct {
 	cache *cache
+	past  *report.Report
 	// reports has one report for each of detectors, which only tell the keyspaces apart.
 	reports   []*report.Report
 	detectors []*detector.Detector
@@ -33,6 +34,8 @@ func (c *cache) snapshot(between func()) cacheSnapshot {
 	for {
 		i := slices.IndexFunc(c.detectors.all, func(d *detector.Detector) bool { return !slices.Contains(s.detectors, d) })
 		if i < 0 {
+			c.past = withoutResumed(c.past, s.reports)
+			s.past = c.past
 			return s
 		}
 		d := c.detectors.all[i]
@@ -43,8 +46,8 @@ func (c *cache) snapshot(between func()) cacheSnapshot {
 
 func (s cacheSnapshot) merge(g *merger) *report.Report {
 	r := g.merge(s.detectors, s.reports)
-	if s.cache.past != nil {
-		return report.Merge(s.cache.past, r)
+	if s.past != nil {
+		return report.Merge(s.past, r)
 	}
 	return r
 }

@@ -17,12 +17,9 @@ import (
 	"github.com/drover/drover/report"
 )
 
-const (
-	// rememberEvery is how often what was learned is taken from detectors that have seen traffic. It is a little less than the
-	// history's own pace, so that one write serves both.
-	rememberEvery  = 2700 * time.Millisecond
-	secretPatience = time.Second
-)
+// rememberEvery is how often what was learned is taken from detectors that have seen traffic. It is a little less than the history's
+// own pace, so that one write serves both.
+const rememberEvery = 2700 * time.Millisecond
 
 // StorageOptions are the --storage.* flags. The zero value stores nothing.
 type StorageOptions struct {
@@ -57,10 +54,10 @@ func (o *RunOptions) openHistory(file *config.Config, redis []collector.Source) 
 	}
 	if o.Secret == "" {
 		folder, logger := o.Storage.Path, o.Logger
-		secret, inTime := history.Within(secretPatience, func() string { return folderSecret(folder, logger) })
+		secret, inTime := history.Within(history.StartPatience, func() string { return folderSecret(folder, logger) })
 		if !inTime {
-			secret = rand.Text()
-			logger.Warn("the disk is too slow to read the secret from, so masked keys get other digests in this run, and all is learned anew")
+			secret, options.Hung = rand.Text(), true
+			logger.Warn("the disk is too slow to read the secret from, so masked keys get other digests in this run")
 		}
 		if o.Secret = secret; folder != "" {
 			options.Writable = func() { _, _ = keepSecret(filepath.Join(folder, secretName), secret) } // folderSecret has said why not

@@ -6,8 +6,11 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
+	"time"
 
+	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/config"
+	"github.com/drover/drover/internal/mask"
 )
 
 func TestIdentityTellsCachesApartAndHoldsNoPassword(t *testing.T) {
@@ -51,5 +54,27 @@ func TestACheckStoresNothing(t *testing.T) {
 	})
 	if left, _ := os.ReadDir(home); err != nil || len(left) > 0 {
 		t.Errorf("it has left %v, with %v", left, err)
+	}
+}
+
+func TestAnIncidentThatGoesOnWhenItsCacheComesBackIsListedOnce(t *testing.T) {
+	p := newPipeline(detector.Config{Cache: "shop", Window: time.Minute}, mask.Masked, "")
+	hot := func(from, to time.Duration) {
+		for at := from; at < to; at += 100 * time.Millisecond {
+			p.observe(reads("a", at, slices.Repeat([]string{"page:home"}, 200)...))
+		}
+	}
+	p.observe(reads("a", 0, "page:other"))
+	hot(15*time.Second, 25*time.Second)
+	c := p.findCache("shop")
+	memory := c.detectors.all[0].Memory()
+	p.remote = &remote{logger: slog.New(slog.DiscardHandler)}
+	p.release(c)
+	p.remote = nil
+	c = p.cacheNamed("shop")
+	c.detectors.recall = func(string) *detector.Memory { return memory }
+	hot(26*time.Second, 35*time.Second)
+	if got := c.snapshot(func() {}).merge(new(merger)).Incidents; len(got) != 1 || !got[0].Open() {
+		t.Errorf("the incidents are %+v", got)
 	}
 }

@@ -27,8 +27,9 @@ const (
 const (
 	// writeEvery, with the second that a report may take to come, bounds what SIGKILL loses.
 	writeEvery = 3 * time.Second
-	// How long the disk is waited for: by the start, by the first requests, by any request, and by the shutdown.
-	startPatience = time.Second
+	// StartPatience is how long the start waits for a disk that does nothing, and slowStart for one that gets on.
+	StartPatience, slowStart = 3 * time.Second, 10 * time.Second
+	// How long the disk is waited for by the first requests, by any request, and by the shutdown.
 	loadPatience  = 3 * time.Second
 	readPatience  = time.Second
 	closePatience = 2 * time.Second
@@ -46,7 +47,9 @@ type Options struct {
 	Folder string
 	// Exclusive makes Open fail if another drover has the folder. Otherwise the history stays in memory until it is free.
 	Exclusive bool
-	Identity  Identity
+	// Hung says that the disk has been waited for in vain already.
+	Hung     bool
+	Identity Identity
 	// Retention and MaxBytes have defaults.
 	Retention time.Duration
 	MaxBytes  int64
@@ -84,29 +87,42 @@ type disk struct {
 	stop, ended chan struct{}
 	readers     chan struct{}
 	reads       atomic.Uint64
+	// overdue counts the reads that were given up and have still not returned. No request waits for another meanwhile.
+	overdue atomic.Int32
 	// damaged is set by a reader that has found the file so.
 	damaged atomic.Pointer[file]
 
 	mu              sync.Mutex
 	problem, notice string
 	bytes           int64
-	// busySince is zero between steps. No request reads the file before slowUntil.
-	busySince, slowUntil time.Time
+	// busySince is zero between steps.
+	busySince time.Time
 }
 
-// Open returns a History that is kept in a folder, as far as the disk allows. It waits a second at most. Its only error is ErrInUse.
+// Open returns a History that is kept in a folder, as far as the disk allows. Its only error is ErrInUse.
+// It waits for what was learned, which a detector can take only before its first event.
 func Open(o Options) (*History, error) {
 	h := newStored(o)
 	go h.disk.run()
-	select {
-	case err := <-h.disk.recalled:
-		if errors.Is(err, ErrInUse) && o.Exclusive {
-			h.Close()
-			return nil, err
-		}
-	case <-time.After(startPatience):
+	if err := h.disk.awaitRecall(); errors.Is(err, ErrInUse) && o.Exclusive {
+		h.Close()
+		return nil, err
 	}
 	return h, nil
+}
+
+func (d *disk) awaitRecall() error {
+	for began := time.Now(); !d.Hung && d.stalledFor() < StartPatience && time.Since(began) < slowStart; {
+		select {
+		case err := <-d.recalled:
+			time.AfterFunc(loadPatience, d.endLoading)
+			return err
+		case <-time.After(StartPatience / 20):
+		}
+	}
+	d.endLoading()
+	d.Logger.Warn("the disk is too slow to wait for, so all is learned anew", "folder", d.Folder)
+	return nil
 }
 
 func newStored(o Options) *History {
@@ -124,7 +140,7 @@ func newStored(o Options) *History {
 		Options: o, h: h, learned: newLearned(o.Masker, o.Secret, int(min(o.MaxBytes/8, maxLearnedBytes))), recalled: make(chan error, 1),
 		wakeUp: make(chan struct{}, 1), stop: make(chan struct{}), ended: make(chan struct{}), readers: make(chan struct{}, maxReaders),
 	}
-	h.disk.loaded, h.disk.endLoading = context.WithTimeout(context.Background(), loadPatience)
+	h.disk.loaded, h.disk.endLoading = context.WithCancel(context.Background())
 	return h
 }
 
@@ -205,6 +221,15 @@ func (d *disk) step() {
 	d.busySince = time.Now()
 }
 
+func (d *disk) stalledFor() time.Duration {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.busySince.IsZero() {
+		return 0
+	}
+	return time.Since(d.busySince)
+}
+
 func explain(err error) string {
 	remedy := "Give drover a folder with room that it can write to, with --storage.path."
 	if errors.Is(err, ErrInUse) {
@@ -214,34 +239,25 @@ func explain(err error) string {
 }
 
 func (d *disk) describe(s *report.StorageStatus) {
+	slow := d.stalledFor() > stalledAfter || d.overdue.Load() > 0
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	s.Enabled, s.Problem, s.Notice, s.Bytes = true, d.problem, d.notice, uint64(d.bytes)
-	if !d.busySince.IsZero() && time.Since(d.busySince) > stalledAfter || time.Now().Before(d.slowUntil) {
+	if slow {
 		s.Problem = explain(fmt.Errorf("the disk of %s is slow, or does not answer", d.Folder))
 	}
 }
 
 // fetch reads incidents for a request, by their ids. It returns none if the disk stops answering.
 func (d *disk) fetch(places []place) map[string]*report.Incident {
-	if len(places) == 0 {
+	if len(places) == 0 || d.overdue.Load() > 0 {
 		return nil
 	}
-	d.mu.Lock()
-	slow := time.Now().Before(d.slowUntil)
-	d.mu.Unlock()
-	if slow {
-		return nil
-	}
-	done, over := make(chan map[string]*report.Incident, 1), make(chan struct{})
-	defer close(over)
+	done := make(chan map[string]*report.Incident, 1)
 	go func() {
-		select {
-		case d.readers <- struct{}{}:
-			done <- d.read(places)
-			<-d.readers
-		case <-over:
-		}
+		d.readers <- struct{}{}
+		done <- d.read(places)
+		<-d.readers
 	}()
 	// To wait behind other requests is no sign of a slow disk.
 	for reads := uint64(math.MaxUint64); reads != d.reads.Load(); {
@@ -252,9 +268,11 @@ func (d *disk) fetch(places []place) map[string]*report.Incident {
 		case <-time.After(readPatience):
 		}
 	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.slowUntil = time.Now().Add(stalledAfter)
+	d.overdue.Add(1)
+	go func() {
+		<-done
+		d.overdue.Add(-1)
+	}()
 	return nil
 }
 

@@ -11,12 +11,14 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/drover/drover/internal/mask"
+	"github.com/drover/drover/internal/testenv"
 	"github.com/drover/drover/report"
 )
 
@@ -106,6 +108,37 @@ func TestRequestsGetOutlinesWhileReadsHang(t *testing.T) {
 	if in, _ := h.Incident(want.ID); in.Key != want.Key || !in.End.Equal(want.End) || in.Timeline != nil || h.Status().Problem == "" {
 		t.Errorf("there are %+v and %+v", in, h.Status())
 	}
+	if h.Incident(want.ID); h.disk.overdue.Load() != 1 {
+		t.Error("a second request has waited too")
+	}
+	for range maxReaders {
+		<-h.disk.readers
+	}
+	testenv.Eventually(t, time.Minute, "the disk to be used again", func() bool { return h.Status().Problem == "" })
+	if in, _ := h.Incident(want.ID); in.Timeline == nil {
+		t.Errorf("there is only %+v", in)
+	}
+}
+
+func TestTheStartWaitsForADiskThatGetsOn(t *testing.T) {
+	t.Parallel()
+	o := optionsFor(t.TempDir())
+	synctest.Test(t, func(t *testing.T) {
+		for _, c := range []struct{ step, want time.Duration }{{time.Second, 6 * time.Second}, {2 * time.Second, slowStart}, {time.Minute, StartPatience}} {
+			d, began := newStored(o).disk, time.Now()
+			go func() {
+				for range 6 {
+					d.step()
+					time.Sleep(c.step)
+				}
+				d.recalled <- nil
+			}()
+			if must(t, d.awaitRecall()); time.Since(began).Truncate(time.Second) != c.want {
+				t.Errorf("with steps of %v it has waited %v", c.step, time.Since(began))
+			}
+			time.Sleep(time.Hour)
+		}
+	})
 }
 
 func TestALaterFormatIsLeftAlone(t *testing.T) {

@@ -125,8 +125,7 @@ func (h *History) Report(r *report.Report, takenAt time.Time) {
 	for i := range slices.Backward(r.Incidents) {
 		in := &r.Incidents[i]
 		last := h.reported[in.ID]
-		// r may be older than the queue. And a cache that has come back from another consumer may list an incident twice.
-		if last.report == h.reports && (!last.announced || !last.open && in.Open()) {
+		if last.report == h.reports && (!last.announced || !last.open && in.Open()) { // r may be older than the queue
 			continue
 		}
 		now, before := factsOf(in), last.facts

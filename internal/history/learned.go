@@ -27,6 +27,8 @@ const (
 	maxKeyspaces    = 1024
 	// Of a keyspace's parts that have only drifted, a round looks at driftParts, and stops when it has driftBytes to write.
 	driftParts, driftBytes = 16, 8 << 10
+	// A part's news is paid for at newsRate bytes a second. One that owes more than newsCredit is restless, and takes turns with those.
+	newsRate, newsCredit = 32, 30 * time.Minute
 	// labelPart is stored beside a detector's own parts.
 	labelPart = "label"
 )
@@ -52,6 +54,7 @@ type part struct {
 	sealed []byte
 	// sum is of its text, and lesson is the number of the one that it is from.
 	sum, gist, lesson uint64
+	paidAt            time.Time
 	// round is when it was last written, and stored is true if it has not changed since.
 	round  int
 	stored bool
@@ -173,9 +176,10 @@ func (l *learned) open(key string, sealed []byte) []byte {
 }
 
 // load takes in a file's memories. Those already here are newer, and are to be written in their place.
-func (l *learned) load(tx *bolt.Tx) error {
+func (l *learned) load(tx *bolt.Tx, progress func()) error {
 	stored := map[string]*memory{}
 	err := tx.Bucket([]byte(learnedBucket)).ForEach(func(key, value []byte) error {
+		progress()
 		sealed, err := checked(key, value)
 		cut := strings.LastIndexByte(string(key), 0) + 1
 		prefix, name := string(key[:cut]), string(key[cut:])
@@ -242,8 +246,11 @@ func (l *learned) take(prefix string, from lesson, all bool) {
 	var drifted []string
 	for name, now := range fresh {
 		was := cmp.Or(before[name], new(part))
-		if next.parts[name] = was; all || now.Gist == 0 || now.Gist != was.gist {
+		if next.parts[name] = was; all || now.Gist == 0 {
 			next.parts[name] = l.seal(prefix+name, now, from.number, *was)
+		} else if owed := max(was.paidAt.Sub(from.At), 0); now.Gist != was.gist && owed < newsCredit {
+			p := l.seal(prefix+name, now, from.number, *was)
+			next.parts[name], p.paidAt = p, from.At.Add(owed+time.Duration(len(p.sealed)/newsRate)*time.Second)
 		} else if was.lesson != from.number {
 			drifted = append(drifted, name)
 		}

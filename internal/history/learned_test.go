@@ -246,6 +246,19 @@ func TestNewsIsWrittenAtOnceAndDriftInTurns(t *testing.T) {
 	if written, _ := round(false); !strings.Contains(written, "fresh:*") || !strings.Contains(written, patterns[27]+":*") {
 		t.Errorf("a new pattern or a wave has to wait: %+v", s.Report().Forecasts)
 	}
+	restless := 0
+	for n := range 30 {
+		second++
+		s.fill(second, 600<<(n%2), time.Duration(n%2)*time.Hour+time.Millisecond, patterns[27])
+		s.Report()
+		busy()
+		if written, _ := round(false); strings.Contains(written, patterns[27]+":*") {
+			restless++
+		}
+	}
+	if restless > 12 {
+		t.Errorf("a pattern that always has news was written %d times", restless)
+	}
 	if _, bytes := round(false); bytes == 0 {
 		t.Error("the rest is not written once the traffic has stopped")
 	}

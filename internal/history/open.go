@@ -69,7 +69,7 @@ func (d *disk) lockFolder() error {
 			d.lock = lock
 			return nil
 		}
-		time.Sleep(startPatience / 4 / tries)
+		time.Sleep(25 * time.Millisecond)
 	}
 	return fmt.Errorf("%w %s", ErrInUse, d.Folder)
 }
@@ -123,7 +123,9 @@ func (d *disk) loadOrBegin() error {
 
 // load checks the cache's file, which it makes if need be, and takes in all that it holds. It leaves it open for reading.
 func (d *disk) load() error {
+	d.step()
 	d.path = d.Identity.fileIn(d.Folder)
+	d.step()
 	d.about = about{d.Identity, d.Masker.Policy()}
 	f, stored, err := openToRead(d.path)
 	if errors.Is(err, fs.ErrNotExist) && d.lock != nil {
@@ -136,7 +138,8 @@ func (d *disk) load() error {
 	}
 	d.file.Store(f)
 	d.about.Identity = d.Identity.with(stored.Identity)
-	if err = f.view(d.learned.load); err == nil {
+	d.step()
+	if err = f.view(func(tx *bolt.Tx) error { return d.learned.load(tx, d.step) }); err == nil {
 		signal(d.recalled, nil)
 		err = f.verify()
 	}

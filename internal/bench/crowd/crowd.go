@@ -25,6 +25,8 @@ const (
 	nodes    = 1024
 	queries  = 1024
 	rules    = 100
+
+	firstPort = 5000
 )
 
 // Watch returns a live detector that has seen so many stampedes, of which the latest still last,
@@ -32,9 +34,9 @@ const (
 func Watch(ctx context.Context, stampedes, shapes int) (*detector.Detector, error) {
 	var lines bytes.Buffer
 	now := time.Date(2026, time.March, 2, 9, 0, 0, 0, time.UTC)
-	send := func(host int, format string, key string) {
+	send := func(host, port int, format string, key string) {
 		now = now.Add(10 * time.Microsecond)
-		fmt.Fprintf(&lines, "%d.%06d [0 10.0.0.%d:5000] "+format+"\n", now.Unix(), now.Nanosecond()/1000, host, key)
+		fmt.Fprintf(&lines, "%d.%06d [0 10.0.0.%d:%d] "+format+"\n", now.Unix(), now.Nanosecond()/1000, host, firstPort+port, key)
 	}
 	const get, set = `"GET" %q`, `"SET" %q "{}" "EX" "300"`
 	keyOf := func(n int) string {
@@ -46,15 +48,15 @@ func Watch(ctx context.Context, stampedes, shapes int) (*detector.Detector, erro
 		return fmt.Sprintf("%s:%d", name, n)
 	}
 	for n := range 20 * shapes {
-		send(1, get, keyOf(stampedes+n))
-		send(1, set, keyOf(stampedes+n))
+		send(1, 0, get, keyOf(stampedes+n))
+		send(1, 0, set, keyOf(stampedes+n))
 	}
 	for first := 0; first < stampedes; first += together {
 		now = now.Add(5 * time.Second)
 		for _, command := range []string{get, set} {
 			for n := first; n < min(first+together, stampedes); n++ {
 				for host := range loads {
-					send(host, command, keyOf(n))
+					send(host, n, command, keyOf(n)) // keys that one connection writes together would be one stampede
 				}
 			}
 			now = now.Add(20 * time.Millisecond)

@@ -91,6 +91,7 @@ func TestPageInChromium(t *testing.T) {
 	chromium := browser.Start(t, chromedp.Flag("host-resolver-rules", "MAP "+remoteHost+" 127.0.0.1"), chromedp.Flag("no-proxy-server", true))
 	for name, test := range map[string]func(*visit){
 		"the latest serious one is on top": latestOnTop, "filters and paging": filtersAndPaging, "nothing moves": nothingMoves, "a wall": aWall,
+		"a selected card stays fresh": selectedCard,
 		"the chart follows": chartFollows, "days": severalDays, "the file": theFile, "keys stay text": keysStayText, "trouble": troubleOnTop, "a shared link": sharedLink,
 	} {
 		t.Run(name, func(t *testing.T) { test(newVisit(t, chromium, false)) })
@@ -103,10 +104,14 @@ func latestOnTop(v *visit) {
 		v.add(report.Stampede, "old:1", 5000, time.Duration(30-n)*time.Minute)
 	}
 	v.add(report.Stampede, "new:7", 600, 4*time.Minute)
+	for range 100 {
+		v.add(report.Stampede, "old:1", 600, time.Hour)
+	}
+	v.add(report.Stampede, "old:1", 20, time.Hour)
 	v.phone()
 	v.open("/prefix/")
 	v.Want(`text("h1") === "CRITICAL Stampede new:7"`, `text("#verdict").includes("4 min ago")`, `$("#verdict").getBoundingClientRect().bottom < 300`,
-		`text("article h3").includes("new:7")`, `$$("article").length === 2`)
+		`text("article h3").includes("new:7")`, `$$("article").length === 2`, `$$("#totals a").every(tile => tile.scrollWidth <= tile.clientWidth)`)
 }
 
 func filtersAndPaging(v *visit) {
@@ -172,6 +177,25 @@ func nothingMoves(v *visit) {
 	}
 }
 
+func selectedCard(v *visit) {
+	scan := v.add(report.Penetration, "user:1", 300, time.Minute)
+	scan.End, scan.CurrentRate = time.Time{}, 40
+	v.open("/prefix/")
+	v.Eval(`getSelection().selectAllChildren($(".story code"))`)
+	scan.OriginLoads = 450
+	v.update()
+	v.Want(`String(getSelection()) === "user:*"`, `text(".story").includes("450 origin loads")`, `!$("[data-behind]")`)
+
+	v.Eval(`getSelection().selectAllChildren($("article")), window.picked = String(getSelection())`)
+	counts := []uint32{40, 40, 4000}
+	scan.OriginLoads, scan.End, scan.Timeline = 4500, time.Now(), &report.Timeline{Start: scan.Start, StepSeconds: 20, Reads: counts, Misses: counts, Fills: counts}
+	v.update()
+	v.Want(`String(getSelection()) === picked`, `text("article .when").includes("Over after")`, `text("article .peak") === "peak 4,000 in 20 s"`, `!!$("article").dataset.behind`)
+	v.Eval(`getSelection().removeAllRanges()`)
+	v.update()
+	v.Want(`text(".story").includes("4,500 origin loads")`)
+}
+
 func aWall(v *visit) {
 	v.open("/prefix/")
 	v.add(report.Stampede, "first:1", 600, time.Second)
@@ -193,7 +217,7 @@ func chartFollows(v *visit) {
 	counts := []uint32{40, 40, 40, 40, 40, 40, 4000}
 	scan.CurrentRate, scan.Timeline = 400, &report.Timeline{Start: scan.Start, StepSeconds: 10, Reads: counts, Misses: counts, Fills: counts}
 	v.update()
-	v.Want(`text(".when").includes("400 loads a second now")`, `text(".peak") === "peak 4,000"`, `$("#news").hidden`)
+	v.Want(`text(".when").includes("400 loads a second now")`, `text(".peak") === "peak 4,000 in 10 s"`, `$("#news").hidden`)
 	scan.CurrentRate = 0
 	v.update()
 	v.Want(`text(".when").includes("Stopped")`)
@@ -219,7 +243,7 @@ func theFile(v *visit) {
 		v.add(report.Stampede, fmt.Sprint("often:", n%2), 600, time.Duration(120-n)*time.Minute)
 	}
 	v.open("/file.html#i-id7")
-	v.Want(`text("h1").includes("worst:1")`, `text("article").includes("5,000 requests")`, `text("article .peak") === "peak 5,000"`, `$$("[id^=i-]").length === 110`,
+	v.Want(`text("h1").includes("worst:1")`, `text("article").includes("5,000 requests")`, `text("article .peak") === "peak 5,000 in 1 s"`, `$$("[id^=i-]").length === 110`,
 		`document.scripts.length === 0`, `!/ ago\b/.test($("main").textContent)`, `getComputedStyle($("article")).display === "grid"`)
 	v.Await(`$("#i-id7").checkVisibility()`)
 	v.Want(`!$("#i-id8").checkVisibility()`)
@@ -257,10 +281,12 @@ func keysStayText(v *visit) {
 
 func troubleOnTop(v *visit) {
 	v.add(report.Stampede, "menu:1", 600, time.Hour)
+	v.phone()
 	v.open("/prefix/")
 	v.next.Sources[0].Up, v.next.Sources[0].Problem, v.next.Storage.Problem = false, "connection refused", "the disk is full"
 	v.update()
-	v.Want(`text("#news").includes("redis:6379") && text("#news").includes("connection refused")`)
+	v.Want(`text("#news").includes("redis:6379") && text("#news").includes("connection refused")`,
+		`$("#news").getBoundingClientRect().top === 0`, `$("#news span").scrollHeight === $("#news span").clientHeight`)
 	v.open("/prefix/")
 	v.Want(`text("header + *").includes("redis:6379 is down: connection refused")`, `text("header + * + *") === "The history is only in memory the disk is full."`)
 	v.down.Store(true)
@@ -284,7 +310,7 @@ func sharedLink(v *visit) {
 	}
 	for _, path := range []string{"/prefix/incidents/id2", "/prefix/?incident=id2#i-id2"} {
 		v.open(path)
-		v.Want(`text("article").includes("900 requests")`, `text(".peak") === "peak 900"`, `text(".fixes").includes("Single flight")`, `$$("#repeats .entry").length === 1`,
+		v.Want(`text("article").includes("900 requests")`, `text(".peak") === "peak 900 in 1 s"`, `text(".fixes").includes("Single flight")`, `$$("#repeats .entry").length === 1`,
 			`text("#mitigations").includes("in time") && !text("#mitigations").includes("much later")`, `$("footer a").hash === "#droverstampede"`,
 			`[...document.links].every(a => a.host === "github.com" || /^\/prefix\/(incidents(\/id\d)?|metrics|api\/v1\/report)?$/.test(a.pathname))`)
 	}

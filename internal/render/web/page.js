@@ -3,9 +3,9 @@
 const updateEvery = 2000, unreadAfter = 120000;
 const main = document.querySelector("main");
 const byId = id => document.getElementById(id);
-const controls = part => [...part.querySelectorAll("a, button, summary")];
 const partsOf = block => block.matches("article, header") ? [...block.children] : block.matches("form") ? [] : [block];
 const selected = node => !getSelection().isCollapsed && getSelection().containsNode(node, true);
+const frozen = node => selected(node) && !(node.tagName ? node : node.parentElement).closest(".badge, .now, figure");
 const inUse = node => selected(node) || node.contains(document.activeElement.closest("form"));
 
 // served holds each part as drover sent it, before the reader opened anything.
@@ -14,19 +14,32 @@ const remember = block => (partsOf(block).forEach(part => served.set(part, part.
 [...main.children].forEach(remember);
 let latest, timer, asked = 0, touchedAt = performance.now();
 
+// patch changes only what differs, and nothing that is selected. It returns whether node is now like fresh.
+function patch(node, fresh) {
+  if (fresh && node.isEqualNode(fresh)) return true;
+  if (!node.tagName || node.tagName !== fresh?.tagName) {
+    if (frozen(node)) return false;
+    node.replaceWith(...fresh ? [fresh.cloneNode(true)] : []);
+    return true;
+  }
+  for (const name of new Set([...node.getAttributeNames(), ...fresh.getAttributeNames()])) {
+    if (name === "open" || name === "style") continue; // those are the reader's
+    if (fresh.hasAttribute(name)) node.setAttribute(name, fresh.getAttribute(name));
+    else node.removeAttribute(name);
+  }
+  const children = [...node.childNodes], more = [...fresh.childNodes].slice(children.length);
+  if (more.length && frozen(node)) return false;
+  node.append(...more.map(child => child.cloneNode(true)));
+  return children.map((child, n) => patch(child, fresh.childNodes[n])).every(Boolean);
+}
+
 // renew returns whether the part now shows all that there is to show.
 function renew(part, fresh) {
   if (served.get(part) !== fresh.outerHTML) {
-    if (selected(part)) return false;
-    if (part.matches(":active")) return true; // a click is under way
-    const {height} = part.getBoundingClientRect(), focus = controls(part).indexOf(document.activeElement);
-    const open = part.querySelector("details")?.open, copy = fresh.cloneNode(true);
+    part.style.height = part.getBoundingClientRect().height + "px";
+    served.delete(part);
+    if (!patch(part, fresh)) return false;
     served.set(part, fresh.outerHTML);
-    part.className = copy.className;
-    part.replaceChildren(...copy.childNodes);
-    part.querySelector("details")?.toggleAttribute("open", !!open);
-    part.style.height = height + "px";
-    controls(part)[focus]?.focus({preventScroll: true});
   }
   return !part.style.height || [...part.children].every(child => child.getBoundingClientRect().bottom <= part.getBoundingClientRect().bottom + 2);
 }
@@ -59,6 +72,7 @@ function show(page, mayMove) {
   const words = mayMove ? "" : news.length ? "New: " + news[0].dataset.news + others : main.querySelector("[data-behind]") ? "Some of this page is out of date." : "";
   if (bar.firstChild.textContent !== words) bar.firstChild.textContent = words;
   bar.classList.toggle("critical", news.some(block => block.matches(".critical")));
+  bar.classList.toggle("trouble", news.some(block => block.matches(".notice")));
   bar.hidden = !words;
   document.title = page.title;
   return news;

@@ -181,3 +181,18 @@ func TestAnIncidentHasTheTrafficAroundIt(t *testing.T) {
 		t.Errorf("got %+v", chart)
 	}
 }
+
+func TestAStampedeThatShowsAfterItsTrafficHasItsFillsInTheChart(t *testing.T) {
+	l := newTimeline()
+	l.catalogue(10 * second)
+	every(3*second, 3050*milli, 4000, func(at time.Duration, i int) { l.load(at, i, "display:home", 300*milli, time.Minute) })
+	l.inBothViews(t, func(t *testing.T, r *report.Report) {
+		in, fills := only(t, r, report.Stampede), uint64(0)
+		for _, n := range in.Timeline.Fills {
+			fills += uint64(n)
+		}
+		if fills != 200 || in.OriginLoads != 200 {
+			t.Errorf("%d fills in the chart of %d loads, want 200", fills, in.OriginLoads)
+		}
+	})
+}

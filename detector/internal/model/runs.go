@@ -304,6 +304,7 @@ func (m *Model) ConfirmRun(t *TrackedKey) (start Time) {
 		m.bookSampledRun(r, p)
 	case !r.Sure():
 		m.book(p, load{count: r.Loads - 1, evidence: byRun})
+		m.patterns.activate(p) // or they would enter its history with its next traffic, however late
 		if r.Proof = ByShape; r.Before.Absent() {
 			break
 		}

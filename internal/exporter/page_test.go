@@ -108,10 +108,12 @@ func latestOnTop(v *visit) {
 		v.add(report.Stampede, "old:1", 600, time.Hour)
 	}
 	v.add(report.Stampede, "old:1", 20, time.Hour)
+	v.add(report.HotKey, "hot:1", 0, time.Hour).End = time.Time{}
 	v.phone()
 	v.open("/prefix/")
 	v.Want(`text("h1") === "CRITICAL Stampede new:7"`, `text("#verdict").includes("4 min ago")`, `$("#verdict").getBoundingClientRect().bottom < 300`,
-		`text("article h3").includes("new:7")`, `$$("article").length === 2`, `$$("#totals a").every(tile => tile.scrollWidth <= tile.clientWidth)`)
+		`text("article h3").includes("new:7")`, `$$("article").length === 3`, `text(".also").endsWith("Warning hot key: hot:1")`,
+		`$$("#totals a").every(tile => tile.scrollWidth <= tile.clientWidth)`)
 }
 
 func filtersAndPaging(v *visit) {

@@ -17,6 +17,8 @@ func legible(key string) string {
 	switch {
 	case key == "":
 		return "(empty)"
+	case strings.Trim(key, " ") == "":
+		return strings.ReplaceAll(key, " ", `\x20`)
 	case !strings.ContainsFunc(key, func(r rune) bool { return r >= '\u0300' }):
 		return key
 	}

@@ -18,6 +18,8 @@ const (
 	maxCards = 10
 	// alarming is how long the headline keeps the colour of an incident that has ended.
 	alarming = time.Hour
+	// justPaged is how long a critical incident that has ended goes before a warning that lasts.
+	justPaged = 15 * time.Minute
 
 	noIncidents = "No incidents seen"
 )
@@ -46,7 +48,7 @@ func (l *Live) Overview(w io.Writer) error {
 	for _, kind := range report.Kinds() {
 		filters = append(filters, report.Filter{Kind: kind})
 	}
-	subjects := pressingFirst(p.recall(filters...))
+	subjects := pressingFirst(p.recall(filters...), l.Now)
 	p.addHeadline(subjects)
 	for _, i := range fairShare(subjects) {
 		p.Cards = append(p.Cards, p.card(i))
@@ -90,9 +92,9 @@ func (p *page) recall(filters ...report.Filter) []repeats {
 	return groups
 }
 
-// pressingFirst returns one incident of each group, in the order of what matters now: what lasts, then what was
-// critical in the day before the latest incident, then the rest. Among equals the latest comes first.
-func pressingFirst(groups []repeats) []*report.Incident {
+// pressingFirst returns one incident of each group, in the order of what matters now: what is critical or just was, a warning
+// that lasts, what was critical in the day before the latest incident, then the rest. Among equals the latest comes first.
+func pressingFirst(groups []repeats, now time.Time) []*report.Incident {
 	var latest time.Time
 	for _, g := range groups {
 		if g.latest.Start.After(latest) {
@@ -103,12 +105,14 @@ func pressingFirst(groups []repeats) []*report.Incident {
 		switch critical := i.Severity == report.Critical; {
 		case i.Open() && critical:
 			return 0
-		case i.Open():
+		case critical && now.Sub(i.End) < justPaged:
 			return 1
-		case critical && latest.Sub(i.End) < day:
+		case i.Open():
 			return 2
+		case critical && latest.Sub(i.End) < day:
+			return 3
 		}
-		return 3
+		return 4
 	}
 	order := func(a, b *report.Incident) int {
 		return cmp.Or(tier(a)-tier(b), b.End.Compare(a.End), b.Start.Compare(a.Start))
@@ -159,5 +163,7 @@ func (p *page) addHeadline(subjects []*report.Incident) {
 		h.Also, h.Detail = new(p.entry(critical)), "Also"
 	} else if i := newest(latest); i != lead {
 		h.Also, h.Detail = new(p.entry(i)), "Latest"
+	} else if n := slices.IndexFunc(subjects[1:], (*report.Incident).Open); n >= 0 {
+		h.Also, h.Detail = new(p.entry(subjects[1+n])), "Still going"
 	}
 }

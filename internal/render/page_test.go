@@ -102,8 +102,9 @@ func TestWhatMattersMostLeads(t *testing.T) {
 		{incident("c", report.Critical, 20, 21), "Critical stampede: c", ""},
 		{incident("d", report.Warning, 90000, 90001), "Warning stampede: d", ""},
 		{incident("e", report.Warning, 90010, 0), "Warning stampede: e", ""},
-		{incident("f", report.Critical, 90020, 90021), "Warning stampede: e", "Critical stampede: f"},
-		{incident("g", report.Critical, 90030, 0), "Critical stampede: g", ""},
+		{incident("f", report.Critical, 90020, 90021), "Critical stampede: f", "Warning stampede: e"},
+		{incident("f2", report.Warning, 91000, 91001), "Warning stampede: e", "Critical stampede: f"},
+		{incident("g", report.Critical, 91030, 0), "Critical stampede: g", ""},
 	} {
 		r.Incidents, r.End = append(r.Incidents, step.Incident), step.Start
 		page := written(t, liveOf(r).Overview)
@@ -147,11 +148,11 @@ func TestTheLargestForecastIsListed(t *testing.T) {
 func TestOddKeysReadProperly(t *testing.T) {
 	long := func(middle string) string { return strings.Repeat("a", 100) + middle + strings.Repeat("z", 100) }
 	r := &report.Report{Incidents: []report.Incident{{Kind: report.Stampede, Severity: report.Warning, Start: at(0), End: at(1)}}}
-	for _, key := range []string{long("1-1"), long("1-2"), long("2-1"), long(""), "e" + strings.Repeat("\u0301", 5), "\u0301x", "Vie\u0323\u0302t"} {
+	for _, key := range []string{long("1-1"), long("1-2"), long("2-1"), long(""), "e" + strings.Repeat("\u0301", 5), "\u0301x", "Vie\u0323\u0302t", "  "} {
 		r.TopKeys = append(r.TopKeys, report.TopKey{Key: key})
 	}
 	for _, got := range inEachFormat(t, r) {
-		wantParts(t, got, "The key with the empty name was missing", "a1-1z", "a1-2z", "a2-1z", "aazz", "e"+strings.Repeat(`\u0301`, 5), `\u0301x`, "Vie\u0323\u0302t")
+		wantParts(t, got, "The key with the empty name was missing", "a1-1z", "a1-2z", "a2-1z", "aazz", "e"+strings.Repeat(`\u0301`, 5), `\u0301x`, "Vie\u0323\u0302t", `\x20\x20`)
 	}
 }
 

@@ -104,7 +104,7 @@ func TestWhatMattersMostLeads(t *testing.T) {
 		{incident("e", report.Warning, 90010, 0), "Warning stampede: e", ""},
 		{incident("f", report.Critical, 90020, 90021), "Critical stampede: f", "Warning stampede: e"},
 		{incident("f2", report.Warning, 91000, 91001), "Warning stampede: e", "Critical stampede: f"},
-		{incident("g", report.Critical, 91030, 0), "Critical stampede: g", ""},
+		{incident("g", report.Critical, 91030, 0), "Critical stampede: g", "Warning stampede: e"},
 	} {
 		r.Incidents, r.End = append(r.Incidents, step.Incident), step.Start
 		page := written(t, liveOf(r).Overview)

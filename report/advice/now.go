@@ -77,7 +77,7 @@ func outlastWave(i *report.Incident) report.Advice {
 		return fix(nowWriteKeys, "Run the job that writes these keys, and find out why it did not. If readers should refill them, their loads or their writes are failing.")
 	}
 	return fix(nowSpreadTTLs, "Keys that were reloaded together expire together again"+known(i.TTLSeconds, " after %s", units.Seconds(i.TTLSeconds))+
-		". Before then, EXPIRE each at a different time, or let the spread action of drover's mitigation do so.")
+		". Before then, give each a TTL of its own with `EXPIRE`, or let the spread action of drover's mitigation do so.")
 }
 
 func outlastAvalanche(i *report.Incident) report.Advice {

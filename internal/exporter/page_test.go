@@ -92,7 +92,7 @@ func TestPageInChromium(t *testing.T) {
 	for name, test := range map[string]func(*visit){
 		"the latest serious one is on top": latestOnTop, "filters and paging": filtersAndPaging, "nothing moves": nothingMoves, "a wall": aWall,
 		"a selected card stays fresh": selectedCard,
-		"the chart follows": chartFollows, "days": severalDays, "the file": theFile, "keys stay text": keysStayText, "trouble": troubleOnTop, "a shared link": sharedLink,
+		"the chart follows":           chartFollows, "days": severalDays, "the file": theFile, "keys stay text": keysStayText, "trouble": troubleOnTop, "a shared link": sharedLink,
 	} {
 		t.Run(name, func(t *testing.T) { test(newVisit(t, chromium, false)) })
 	}

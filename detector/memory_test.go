@@ -152,9 +152,9 @@ func TestAWaveIsNoLongerForecastOnceItsKeysAreDeleted(t *testing.T) {
 }
 
 func TestWhatIsLeftOfASteadyFlowAfterALongPauseIsNoWave(t *testing.T) {
-	const ttl = 5 * time.Minute
+	const ttl = 40 * second
 	l := newTimeline()
-	for _, span := range [][2]time.Duration{{0, ttl}, {2*ttl - 15*second, 2*ttl - 11*second}} {
+	for _, span := range [][2]time.Duration{{0, ttl}, {2*ttl - 8*second, 2*ttl - 6*second}} {
 		every(span[0], span[1], 80, func(at time.Duration, _ int) {
 			key := fmt.Sprint("item:", at.Milliseconds())
 			l.load(at, 1, key, 5*milli, ttl)
@@ -168,10 +168,10 @@ func TestWhatIsLeftOfASteadyFlowAfterALongPauseIsNoWave(t *testing.T) {
 }
 
 func TestWhatIsLeftOfASteadyFlowInAnOlderPartIsNoWave(t *testing.T) {
-	const ttl = 5 * time.Minute
-	const stop = 2*ttl - 15*second
+	const ttl = 40 * second
+	const stop = 2*ttl - 8*second
 	l := newTimeline()
-	every(0, stop+4*second, 80, func(at time.Duration, _ int) {
+	every(0, stop+2*second, 80, func(at time.Duration, _ int) {
 		key := fmt.Sprint("item:", at.Milliseconds())
 		l.load(at, 1, key, 5*milli, ttl)
 		l.hits(at+10*milli, at+30*milli, 100, key)

@@ -27,7 +27,7 @@ Examples:
 
 func (c *demoCommand) Run(ctx context.Context) error {
 	outliveReaders()
-	secret, err := c.secret(slog.New(slog.DiscardHandler), false)
+	secret, err := c.secret(slog.New(slog.DiscardHandler), true) // the demo leaves nothing behind
 	if err != nil {
 		return err
 	}

@@ -29,7 +29,8 @@ func (p *pipeline) cacheNamed(name string) *cache {
 	c := newCache(name, p.config)
 	p.recallIn(c)
 	if i := slices.IndexFunc(p.departed, func(d departure) bool { return d.name == name }); i >= 0 {
-		c.past, p.departed = p.departed[i].report, slices.Delete(p.departed, i, i+1)
+		c.past = p.departed[i].report
+		p.departed = slices.Delete(p.departed, i, i+1)
 	}
 	p.caches = append(p.caches, c)
 	return c

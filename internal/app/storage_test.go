@@ -11,6 +11,7 @@ import (
 	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/config"
 	"github.com/drover/drover/internal/mask"
+	"github.com/drover/drover/report"
 )
 
 func TestIdentityTellsCachesApartAndHoldsNoPassword(t *testing.T) {
@@ -74,7 +75,9 @@ func TestAnIncidentThatGoesOnWhenItsCacheComesBackIsListedOnce(t *testing.T) {
 	c = p.cacheNamed("shop")
 	c.detectors.recall = func(string) *detector.Memory { return memory }
 	hot(26*time.Second, 35*time.Second)
-	if got := c.snapshot(func() {}).merge(new(merger)).Incidents; len(got) != 1 || !got[0].Open() {
-		t.Errorf("the incidents are %+v", got)
+	r := c.snapshot(func() {}).merge(new(merger))
+	counted := slices.ContainsFunc(r.Totals, func(k report.KindTotal) bool { return k.Kind == report.HotKey && k.Incidents == 1 })
+	if len(r.Incidents) != 1 || !r.Incidents[0].Open() || !counted {
+		t.Errorf("the incidents are %+v, and count as %+v", r.Incidents, r.Totals)
 	}
 }

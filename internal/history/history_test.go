@@ -202,13 +202,14 @@ func BenchmarkFullHistory(b *testing.B) {
 		h.sync()
 	}
 	b.Run("restart", func(b *testing.B) {
+		first := heapInUse() // its cleanup keeps it
 		for b.Loop() {
 			h.disk.release()
 			h = newStored(o)
 			h.sync()
 		}
 		b.ReportMetric(float64(h.Status().Bytes)/1e6, "file-MB")
-		b.ReportMetric(heapInUse()/1e6, "heap-MB")
+		b.ReportMetric((heapInUse()-first)/1e6, "heap-MB")
 	})
 	defer h.disk.release()
 	if s := h.Status(); s.Incidents != 100_000 || s.Problem != "" {

@@ -26,9 +26,9 @@ const (
 	roundBytes      = 512 << 10
 	maxKeyspaces    = 1024
 	// Of a keyspace's parts that have only drifted, a round looks at driftParts, and stops when it has driftBytes to write.
-	driftParts, driftBytes = 16, 8 << 10
+	driftParts, driftBytes = 16, 4 << 10
 	// A part's news is paid for at newsRate bytes a second. One that owes more than newsCredit is restless, and takes turns with those.
-	newsRate, newsCredit = 32, 30 * time.Minute
+	newsRate, newsCredit = 16, time.Hour
 	// labelPart is stored beside a detector's own parts.
 	labelPart = "label"
 )

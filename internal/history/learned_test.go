@@ -195,8 +195,12 @@ func TestOnlyChangedPartsAreWrittenAndOnlyARoundsWorth(t *testing.T) {
 // fill loads keys of some patterns in the given second, with TTLs from 10 minutes up to spread more.
 func (s *shop) fill(second, keys int, spread time.Duration, patterns ...string) {
 	b := &collector.Batch{Node: "a:6379"}
+	first := second * keys
+	if spread < time.Second { // a batch job writes the same keys each time
+		first = 1e6
+	}
 	for n := range keys * len(patterns) {
-		key := fmt.Append(nil, patterns[n%len(patterns)], ":", second*keys+n/len(patterns))
+		key := fmt.Append(nil, patterns[n%len(patterns)], ":", first+n/len(patterns))
 		for _, op := range []collector.Op{collector.OpRead, collector.OpSet} {
 			e := b.Add(key, []byte("10.0.0.1:1"))
 			e.Time = collector.TimeOf(noon.Add(time.Duration(second)*time.Second + time.Duration(len(b.Events))*time.Microsecond))
@@ -247,16 +251,16 @@ func TestNewsIsWrittenAtOnceAndDriftInTurns(t *testing.T) {
 		t.Errorf("a new pattern or a wave has to wait: %+v", s.Report().Forecasts)
 	}
 	restless := 0
-	for n := range 30 {
+	for range 40 {
 		second++
-		s.fill(second, 600<<(n%2), time.Duration(n%2)*time.Hour+time.Millisecond, patterns[27])
+		s.fill(second, 600, time.Millisecond, patterns[27])
 		s.Report()
 		busy()
 		if written, _ := round(false); strings.Contains(written, patterns[27]+":*") {
 			restless++
 		}
 	}
-	if restless > 12 {
+	if restless > 20 {
 		t.Errorf("a pattern that always has news was written %d times", restless)
 	}
 	if _, bytes := round(false); bytes == 0 {

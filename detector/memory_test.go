@@ -151,46 +151,37 @@ func TestAWaveIsNoLongerForecastOnceItsKeysAreDeleted(t *testing.T) {
 	}
 }
 
-func TestWhatIsLeftOfASteadyFlowAfterALongPauseIsNoWave(t *testing.T) {
-	const ttl = 40 * second
+func TestWhatIsLeftOfASteadyFlowIsNoWave(t *testing.T) {
+	const ttl, lull = 40 * second, 28 * second
+	const late = ttl + lull + second
 	l := newTimeline()
-	for _, span := range [][2]time.Duration{{0, ttl}, {2*ttl - 8*second, 2*ttl - 6*second}} {
-		every(span[0], span[1], 80, func(at time.Duration, _ int) {
-			key := fmt.Sprint("item:", at.Milliseconds())
-			l.load(at, 1, key, 5*milli, ttl)
+	every(0, late+2*second, 80, func(at time.Duration, i int) {
+		if key := fmt.Sprint("item:", i); at < lull || at > lull+6*second {
+			l.load(at, i, key, 5*milli, ttl)
 			l.hits(at+10*milli, at+30*milli, 100, key)
-		})
-	}
-	r := l.restart(t, ttl, ttl)
-	if r.requireNoPage(t); len(r.live.Forecasts) > 0 {
-		t.Errorf("the forecasts are %+v", r.live.Forecasts)
-	}
-}
-
-func TestWhatIsLeftOfASteadyFlowInAnOlderPartIsNoWave(t *testing.T) {
-	const ttl = 40 * second
-	const stop = 2*ttl - 8*second
-	l := newTimeline()
-	every(0, stop+2*second, 80, func(at time.Duration, _ int) {
-		key := fmt.Sprint("item:", at.Milliseconds())
-		l.load(at, 1, key, 5*milli, ttl)
-		l.hits(at+10*milli, at+30*milli, 100, key)
+		}
 	})
-	parts, older := l.restart(t, stop, stop).parts, l.restart(t, ttl, stop).parts
+	older := l.restart(t, ttl, late)
+	if older.requireNoPage(t); len(older.live.Forecasts) > 0 {
+		t.Errorf("after a pause, the forecasts are %+v", older.live.Forecasts)
+	}
+
+	// After SIGKILL, a pattern's part may be older than the rest.
+	parts := l.restart(t, late, late).parts
 	for name := range parts {
 		if strings.HasPrefix(name, "pattern/") {
-			parts[name] = older[name]
+			parts[name] = older.parts[name]
 		}
 	}
 	memory, err := detector.ReadMemory(parts)
 	if err != nil {
 		t.Fatal(err)
 	}
-	next := l.between(stop, time.Hour)
+	next := l.between(late, time.Hour)
 	next.config.Recall = func() *detector.Memory { return memory }
 	next.stopping = func(d *detector.Detector) {
 		if r := d.Report(); len(r.Forecasts) > 0 {
-			t.Errorf("the forecasts are %+v", r.Forecasts)
+			t.Errorf("with an older part, the forecasts are %+v", r.Forecasts)
 		}
 	}
 	next.play(t, true)

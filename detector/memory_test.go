@@ -207,6 +207,32 @@ func TestAnIncidentGoesOnThroughARestart(t *testing.T) {
 	}
 }
 
+func TestAnIncidentGoesOnThroughARunTooShortToSeeIt(t *testing.T) {
+	l := newTimeline()
+	l.catalogue(50 * second)
+	l.hits(15*second, 50*second, 2000, "product:7")
+	l.scan(15*second, 50*second, 200)
+	for _, short := range []time.Duration{100 * milli, 2 * second, 6 * second} {
+		var memory *detector.Memory
+		var open [][]string
+		for _, span := range [][2]time.Duration{{0, 25 * second}, {27 * second, 27*second + short}, {35 * second, 45 * second}} {
+			run := l.between(span[0], span[1])
+			run.config.Recall = func() *detector.Memory { return memory }
+			run.stopping = func(d *detector.Detector) {
+				var ids []string
+				for _, in := range d.Report().Incidents {
+					ids = append(ids, fmt.Sprint(in.Kind, " ", in.ID, " ", in.Open(), " ", in.Standing))
+				}
+				memory, open = d.Memory(), append(open, ids)
+			}
+			run.play(t, true)
+		}
+		if len(open[0]) != 2 || !slices.Equal(open[0], open[2]) {
+			t.Errorf("after a run of %v, %q has become %q", short, open[0], open[2])
+		}
+	}
+}
+
 func TestWhatIsStandingStaysSoAfterARestart(t *testing.T) {
 	for _, pause := range []time.Duration{3 * second, 3 * time.Hour} {
 		l := newTimeline()

@@ -30,6 +30,11 @@ func (j *Judge) Memory() Memory {
 			keys[identity(m, t)] = keyMemory{Level: new(s.usual.Memory()), Risen: risen}
 		}
 	}
+	for id, was := range j.recalled {
+		if was.Risen && !keys[id].Risen && m.Resuming(m.Now) {
+			keys[id] = was
+		}
+	}
 	for id, days := range j.days.byKey {
 		k := keys[id]
 		k.Days = new(days.Memory())

@@ -9,12 +9,8 @@ import (
 	"github.com/drover/drover/report"
 )
 
-const (
-	// The latest incident of maxRecalled subjects is kept for the next run.
-	maxRecalled = 256
-	// What begins within resumeWithin of that run's start goes on from where the last one stopped. It may take samples as long to show it.
-	resumeWithin = 30 * time.Second
-)
+// The latest incident of maxRecalled subjects is kept for the next run.
+const maxRecalled = 256
 
 // Subject tells what an incident is about, without naming it.
 type Subject struct {
@@ -54,6 +50,11 @@ func (l *Log) Memories() (out []Memory) {
 	for _, open := range l.open {
 		in := open.snapshot()
 		add(Memory{subjectOf(&in), essentials(&in)})
+	}
+	if l.model.Resuming(l.model.Now) {
+		for _, m := range l.interrupted {
+			add(m)
+		}
 	}
 	for i := len(l.ended) - 1; i >= 0 && len(out) < maxRecalled; i-- {
 		if in := &l.ended[i]; !in.Standing {
@@ -101,7 +102,7 @@ func (l *Log) Recall(from []Memory, stopped time.Time) {
 
 // resume makes an incident the rest of one that a restart has cut short, if there is one.
 func (l *Log) resume(in *Incident) bool {
-	if len(l.interrupted) == 0 || in.Began.Sub(l.model.Since) > resumeWithin {
+	if len(l.interrupted) == 0 || !l.model.Resuming(in.Began) {
 		return false
 	}
 	subject := subjectOf(&in.Incident)

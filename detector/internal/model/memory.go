@@ -11,6 +11,8 @@ import (
 const (
 	// After a pause of up to shortPause, rates are taken to be what they were.
 	shortPause = 10 * time.Minute
+	// What shows within resumeWithin of a run's start goes on from where the last one stopped. It may take samples as long to show it.
+	resumeWithin = 30 * time.Second
 	// It takes knowingSpan of whole traffic to know that something is not there.
 	knowingSpan = 10 * time.Second
 	// What is known of maxRecalledKeys popular keys is kept, for keptUnseen after each was last busy.
@@ -88,6 +90,10 @@ func (m *Model) Recall(from *Memory, now Time) {
 
 // Resumed reports whether this run has followed another after a short pause.
 func (m *Model) Resumed() bool { return m.earlier.resumed }
+
+// Resuming reports whether what was going on at the end of that run may still show again at the given time. Until then it must be
+// passed on, or a second restart would make it part of the ordinary day.
+func (m *Model) Resuming(at Time) bool { return m.earlier.resumed && at.Sub(m.Since) <= resumeWithin }
 
 // KnewAll reports whether that run saw all commands up to its end and this one does, so that what it did not know of is new.
 func (m *Model) KnewAll() bool { return m.earlier.complete && !m.Sampling() }

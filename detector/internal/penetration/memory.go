@@ -20,6 +20,9 @@ type Memory struct {
 // Memory returns what there is to store of a pattern.
 func (j *Judge) Memory(p *model.Pattern) Memory {
 	s := j.patterns.Of(p)
+	if was := s.flow.recalled; was != nil && was.Risen && s.fresh.incident == nil && j.Model.Resuming(j.Model.Now) {
+		return *was
+	}
 	return Memory{Absent: s.flow.absent.Memory(), Hits: s.flow.hits.Memory(), Days: s.flow.days.Memory(), Risen: s.fresh.incident != nil}
 }
 

@@ -41,6 +41,7 @@ const (
 	OpFlush             // FLUSHDB, or FLUSHALL with the flag AllDatabases; has no key
 	OpRestart           // the node came back as a new process; has no key
 	OpLoad              // the application says that it loaded the key: see Event.Took; Outcome says whether it was found
+	OpStored            // a key that drover's own sample has found: the TTL that was left at Time, and as Size the memory that it takes
 )
 
 // opSet holds one bit for each of some operations.
@@ -52,7 +53,7 @@ const (
 	writes opSet = stores | 1<<OpUpdate | 1<<OpExpire | 1<<OpDelete
 	uses   opSet = reads | stores | 1<<OpUpdate | 1<<OpLoad
 	onKeys opSet = uses | writes | 1<<OpExpired | 1<<OpEvicted
-	allOps opSet = onKeys | 1<<OpTTL | 1<<OpFlush | 1<<OpRestart
+	allOps opSet = onKeys | 1<<OpTTL | 1<<OpStored | 1<<OpFlush | 1<<OpRestart
 )
 
 func (s opSet) has(o Op) bool { return s>>o&1 != 0 }

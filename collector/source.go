@@ -132,12 +132,37 @@ type SourceState struct {
 	// Flaw says what the capture lately lacks, such as whole packets or one direction, and Remedy how to mend it.
 	Flaw string `json:"flaw,omitempty"`
 
+	// Holds is what the node says that it holds. It is nil if it does not say.
+	Holds *Holdings `json:"holds,omitempty"`
+	// KeySampleRemedy is set when the node's keys cannot be sampled, and says why and what to do about it.
+	KeySampleRemedy string `json:"key_sample_remedy,omitempty"`
+
 	// Shard names the primary that the node is, or follows.
 	Shard   string `json:"shard,omitempty"`
 	Replica bool   `json:"replica,omitempty"`
 	Cluster bool   `json:"cluster,omitempty"`
 	// Replicas counts those that follow the node, watched or not.
 	Replicas int `json:"replicas,omitempty"`
+}
+
+// Holdings are a node's own counts of its keys and its memory.
+type Holdings struct {
+	// Databases lists those that have keys.
+	Databases []Database `json:"databases,omitempty"`
+	// UsedBytes is the memory that counts toward MaxBytes, which is zero if there is no limit. OverheadBytes is the part of
+	// it that would be in use with no keys.
+	UsedBytes     uint64 `json:"used_bytes,omitempty"`
+	MaxBytes      uint64 `json:"max_bytes,omitempty"`
+	OverheadBytes uint64 `json:"overhead_bytes,omitempty"`
+	// Policy is its maxmemory-policy.
+	Policy string `json:"policy,omitempty"`
+}
+
+// Database counts the keys of one database of a node, and those of them that have a TTL.
+type Database struct {
+	DB       uint32 `json:"db"`
+	Keys     uint64 `json:"keys"`
+	Expiring uint64 `json:"expiring"`
 }
 
 // LacksReadRates reports whether s is of a node that is watched, and does not show how often its keys are read.

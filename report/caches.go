@@ -56,6 +56,7 @@ func JoinCaches(reports map[string]*Report) *Report {
 			Patterns:     extend(&j.Patterns, r.Patterns), Queries: extend(&j.Queries, r.Queries),
 			BlindSpots: extend(&j.BlindSpots, r.BlindSpots), Notes: extend(&j.Notes, r.Notes),
 			Sources: extend(&j.Sources, r.Sources), Shards: extend(&j.Shards, r.Shards),
+			BigKeys: extend(&j.BigKeys, r.BigKeys), MemoryOptions: extend(&j.MemoryOptions, r.MemoryOptions),
 		}
 		for field := range added.CacheFields() {
 			*field = name
@@ -91,14 +92,14 @@ func fairTopKeys(reports map[string]*Report, listed func(*Report) int) int {
 	return leastTopKeys
 }
 
-// CacheFields yields the Cache field of each incident, forecast, top key, pattern, query, blind spot,
-// note, source and shard. Only the owner of those lists may write to them.
+// CacheFields yields the Cache field of each element of the report's lists.
+// Only the owner of those lists may write to them.
 func (r *Report) CacheFields() iter.Seq[*string] {
 	return func(yield func(*string) bool) {
 		_ = yieldCaches(r.Incidents, yield) && yieldCaches(r.Forecasts, yield) && yieldCaches(r.TopKeys, yield) &&
 			yieldCaches(r.Patterns, yield) && yieldCaches(r.Queries, yield) && yieldCaches(r.BlindSpots, yield) &&
 			yieldCaches(r.Notes, yield) && yieldCaches(r.Sources, yield) && yieldCaches(r.Shards, yield) &&
-			yieldCaches(r.TopBandwidth, yield)
+			yieldCaches(r.TopBandwidth, yield) && yieldCaches(r.BigKeys, yield) && yieldCaches(r.MemoryOptions, yield) && yieldCaches(r.Findings, yield)
 	}
 }
 
@@ -123,6 +124,9 @@ func (r *Report) ByCache() map[string]*Report {
 	deal(r, parts, func(r *Report) *[]Note { return &r.Notes })
 	deal(r, parts, func(r *Report) *[]Source { return &r.Sources })
 	deal(r, parts, func(r *Report) *[]Shard { return &r.Shards })
+	deal(r, parts, func(r *Report) *[]BigKey { return &r.BigKeys })
+	deal(r, parts, func(r *Report) *[]MemoryOption { return &r.MemoryOptions })
+	deal(r, parts, func(r *Report) *[]Finding { return &r.Findings })
 	return parts
 }
 
@@ -142,6 +146,9 @@ func (b *BlindSpot) cache() *string    { return &b.Cache }
 func (n *Note) cache() *string         { return &n.Cache }
 func (s *Source) cache() *string       { return &s.Cache }
 func (s *Shard) cache() *string        { return &s.Cache }
+func (k *BigKey) cache() *string       { return &k.Cache }
+func (o *MemoryOption) cache() *string { return &o.Cache }
+func (f *Finding) cache() *string      { return &f.Cache }
 
 func yieldCaches[T any, P inCache[T]](list []T, yield func(*string) bool) bool {
 	for n := range list {

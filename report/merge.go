@@ -19,6 +19,7 @@ func Merge(reports ...*Report) *Report {
 		m.addCounts(r)
 		m.Incidents, m.Forecasts = append(m.Incidents, r.Incidents...), append(m.Forecasts, r.Forecasts...)
 		m.TopKeys, m.TopBandwidth = append(m.TopKeys, r.TopKeys...), append(m.TopBandwidth, r.TopBandwidth...)
+		m.BigKeys, m.MemoryOptions = append(m.BigKeys, r.BigKeys...), append(m.MemoryOptions, r.MemoryOptions...)
 		m.addQueries(r)
 		m.Notes, m.Sources, m.Shards = append(m.Notes, r.Notes...), append(m.Sources, r.Sources...), append(m.Shards, r.Shards...)
 		for _, spot := range r.BlindSpots {

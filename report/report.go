@@ -31,14 +31,18 @@ type Report struct {
 	OriginLoads uint64 `json:"-"`
 
 	// Incidents holds those that last and the latest that ended, oldest first.
-	Incidents  []Incident     `json:"incidents"`
-	Forecasts  []Forecast     `json:"forecasts"`
-	TopKeys    []TopKey       `json:"top_keys"`
-	Patterns   []PatternStats `json:"patterns"`
-	Queries    []Query        `json:"queries"`
-	BlindSpots []BlindSpot    `json:"blind_spots"`
-	Notes      []Note         `json:"notes"`
-	Sources    []Source       `json:"sources"`
+	Incidents     []Incident     `json:"incidents"`
+	Forecasts     []Forecast     `json:"forecasts"`
+	TopKeys       []TopKey       `json:"top_keys"`
+	Patterns      []PatternStats `json:"patterns"`
+	Queries       []Query        `json:"queries"`
+	BlindSpots    []BlindSpot    `json:"blind_spots"`
+	Notes         []Note         `json:"notes"`
+	Sources       []Source       `json:"sources"`
+	BigKeys       []BigKey       `json:"big_keys"`
+	MemoryOptions []MemoryOption `json:"memory_options"`
+	// Findings are filled in once the report is masked, since their text holds names.
+	Findings []Finding `json:"findings"`
 	// TopBandwidth lists the keys that moved the most bytes. Unlike the other lists, it is nil without a capture.
 	TopBandwidth []BandwidthKey `json:"top_bandwidth,omitempty"`
 	// Shards lists the shards of a cluster, busiest first.

@@ -42,6 +42,8 @@ type Traffic struct {
 	Fills uint64 `json:"fills"`
 	// OriginLoads are the fills, and the misses that reached the origin and found nothing.
 	OriginLoads uint64 `json:"origin_loads"`
+	// LoadsByCause sums to OriginLoads.
+	LoadsByCause Causes `json:"loads_by_cause"`
 	// The rest is known only from a capture. FieldMisses are the misses in which a hash lacked a field.
 	FieldMisses   uint64 `json:"field_misses,omitempty"`
 	RefusedWrites uint64 `json:"refused_writes,omitempty"`
@@ -53,7 +55,7 @@ type Traffic struct {
 // Plus returns the sum.
 func (t Traffic) Plus(u Traffic) Traffic {
 	return Traffic{
-		t.Reads + u.Reads, t.Misses + u.Misses, t.Writes + u.Writes, t.Fills + u.Fills, t.OriginLoads + u.OriginLoads,
+		t.Reads + u.Reads, t.Misses + u.Misses, t.Writes + u.Writes, t.Fills + u.Fills, t.OriginLoads + u.OriginLoads, t.LoadsByCause.Plus(u.LoadsByCause),
 		t.FieldMisses + u.FieldMisses, t.RefusedWrites + u.RefusedWrites, t.Errors + u.Errors, t.BytesRead + u.BytesRead, t.BytesWritten + u.BytesWritten,
 	}
 }
@@ -61,14 +63,14 @@ func (t Traffic) Plus(u Traffic) Traffic {
 // Minus returns what was counted since t was u.
 func (t Traffic) Minus(u Traffic) Traffic {
 	return Traffic{
-		t.Reads - u.Reads, t.Misses - u.Misses, t.Writes - u.Writes, t.Fills - u.Fills, t.OriginLoads - u.OriginLoads,
+		t.Reads - u.Reads, t.Misses - u.Misses, t.Writes - u.Writes, t.Fills - u.Fills, t.OriginLoads - u.OriginLoads, t.LoadsByCause.Minus(u.LoadsByCause),
 		t.FieldMisses - u.FieldMisses, t.RefusedWrites - u.RefusedWrites, t.Errors - u.Errors, t.BytesRead - u.BytesRead, t.BytesWritten - u.BytesWritten,
 	}
 }
 
 // WithoutLoads returns t as it is where there is no origin.
 func (t Traffic) WithoutLoads() Traffic {
-	t.Fills, t.OriginLoads = 0, 0
+	t.Fills, t.OriginLoads, t.LoadsByCause = 0, 0, Causes{}
 	return t
 }
 
@@ -91,6 +93,11 @@ type PatternStats struct {
 	Logged        bool    `json:"origin_seconds_from_log,omitempty"`
 	// TTL is zero if no write in the window set one.
 	TTL TTLRange `json:"ttl_seconds,omitzero"`
+	// TTLOptions has a quarter, a half, twice and four times that TTL, or nothing.
+	TTLOptions []TTLOption `json:"ttl_options"`
+	Unread     Unread      `json:"unread,omitzero"`
+	// Stored is nil unless the server's keys are sampled.
+	Stored *Stored `json:"stored,omitempty"`
 	// Total counts from when the pattern was first seen, and never falls.
 	Total Traffic `json:"total"`
 }

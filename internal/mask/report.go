@@ -57,7 +57,7 @@ func (m *Masker) Mitigation(action report.Mitigation) report.Mitigation {
 func (m *Masker) Report(r *report.Report) *report.Report {
 	out := *r
 	if m.mode == Patterns {
-		out.TopKeys, out.TopBandwidth = nil, nil
+		out.TopKeys, out.TopBandwidth, out.BigKeys = nil, nil, nil
 	}
 	out.Incidents = edited(out.Incidents, func(i *report.Incident) { *i = m.Incident(*i) })
 	out.Forecasts = edited(out.Forecasts, func(f *report.Forecast) {
@@ -71,7 +71,16 @@ func (m *Masker) Report(r *report.Report) *report.Report {
 			k.Key, k.Pattern, k.Keyspace = m.Key(k.Key), m.Pattern(k.Pattern), Printable(k.Keyspace)
 		})
 	}
-	out.Patterns = edited(out.Patterns, func(p *report.PatternStats) { p.Pattern = m.Pattern(p.Pattern) })
+	out.BigKeys = edited(out.BigKeys, func(k *report.BigKey) {
+		k.Key, k.Pattern, k.Keyspace = m.Key(k.Key), m.Pattern(k.Pattern), Printable(k.Keyspace)
+	})
+	out.MemoryOptions = edited(out.MemoryOptions, func(o *report.MemoryOption) { o.Keyspace = Printable(o.Keyspace) })
+	out.Findings = []report.Finding{}
+	out.Patterns = edited(out.Patterns, func(p *report.PatternStats) {
+		if p.Pattern = m.Pattern(p.Pattern); p.TTLOptions == nil {
+			p.TTLOptions = []report.TTLOption{}
+		}
+	})
 	out.Queries = edited(out.Queries, func(q *report.Query) { q.Query, q.Pattern = Printable(q.Query), m.Pattern(q.Pattern) })
 	out.Notes = edited(out.Notes, func(n *report.Note) {
 		n.Key, n.Pattern, n.Text = m.Key(n.Key), m.Pattern(n.Pattern), Printable(n.Text)

@@ -58,6 +58,8 @@ func (m *Model) observe(e *collector.Event) {
 	case collector.OpTTL:
 		m.learnTTL(e)
 		return
+	case collector.OpStored:
+		return
 	case collector.OpFlush, collector.OpRestart:
 		m.loseCache(e)
 		return

@@ -103,7 +103,7 @@ func (m *Model) Observe(batch *collector.Batch) {
 	m.warm(batch.Events)
 	for i := range batch.Events {
 		e := &batch.Events[i]
-		if !m.StepTo(e.Time) && e.Op != collector.OpTTL {
+		if !m.StepTo(e.Time) && e.Op != collector.OpTTL && e.Op != collector.OpStored {
 			m.Follow(e.Time, batch.Events[i+1:], m.sight.inOrder)
 		}
 		m.observe(e)

@@ -1,0 +1,42 @@
+package report
+
+// TTLOption is what a pattern's reads in the report's window would have led to under another TTL.
+type TTLOption struct {
+	TTLSeconds  float64 `json:"ttl_seconds"`
+	OriginLoads uint64  `json:"origin_loads"`
+	// Range holds the least and the most loads, where OriginLoads cannot be told closely.
+	Range *Range `json:"origin_loads_range,omitempty"`
+	// Bytes is the memory that the pattern would take, and MoreBytes how much more that is than under its own TTL.
+	Bytes     uint64 `json:"bytes"`
+	MoreBytes int64  `json:"more_bytes"`
+	// WaitSeconds is how much longer drover must watch before the figures hold for a cache that runs on.
+	WaitSeconds float64 `json:"wait_seconds,omitempty"`
+}
+
+// MemoryOption is what the reads of one server or cluster would have led to with another maxmemory. They are listed smallest first.
+type MemoryOption struct {
+	Cache     string  `json:"cache,omitempty"`
+	Keyspace  string  `json:"keyspace,omitempty"`
+	Bytes     uint64  `json:"bytes"`
+	MissRatio float64 `json:"miss_ratio"`
+	// Range holds the least and the most miss ratio, where it cannot be told closely.
+	Range *Range `json:"miss_ratio_range,omitempty"`
+	// OriginLoads are those of the report's window.
+	OriginLoads uint64 `json:"origin_loads"`
+	// Current marks the size that the cache has now.
+	Current     bool    `json:"current,omitempty"`
+	WaitSeconds float64 `json:"wait_seconds,omitempty"`
+}
+
+// Range is where a figure lies.
+type Range struct {
+	Min float64 `json:"min"`
+	Max float64 `json:"max"`
+}
+
+// Unread sums up a pattern's values that were replaced, removed or expired without having been read.
+type Unread struct {
+	// Share is their share of all its values that have ended, and Bytes the memory that such values take at a time.
+	Share float64 `json:"share"`
+	Bytes uint64  `json:"bytes"`
+}

@@ -4,17 +4,42 @@ package report
 type Finding struct {
 	Cache string      `json:"cache,omitempty"`
 	Kind  FindingKind `json:"kind"`
-	// Pattern, Key and Query say what it is about, as far as they apply.
-	Pattern string `json:"pattern,omitempty"`
-	Key     string `json:"key,omitempty"`
-	Query   string `json:"query,omitempty"`
-	// Text says what it costs, why, what to change, and the price of that. Names stand between backticks.
-	Text   string `json:"text"`
+	// Keyspace, Pattern, Key and Query say what it is about, as far as they apply.
+	Keyspace string `json:"keyspace,omitempty"`
+	Pattern  string `json:"pattern,omitempty"`
+	DB       uint32 `json:"db,omitempty"`
+	Key      string `json:"key,omitempty"`
+	Query    string `json:"query,omitempty"`
+	// Text says what it costs, why, what to change, and the price of that. The names above stand between backticks.
+	Text string `json:"text"`
+	// Fix names the change, as in Advice.
+	Fix    string `json:"fix"`
 	Saving Saving `json:"saving"`
 }
 
-// FindingKind says what a finding asks for.
+// FindingKind says what a finding is about.
 type FindingKind string
+
+// The kinds of finding.
+const (
+	LongerTTL        FindingKind = "longer_ttl"
+	ShorterTTL       FindingKind = "shorter_ttl"
+	MoreMemory       FindingKind = "more_memory"
+	LessMemory       FindingKind = "less_memory"
+	UnreadValues     FindingKind = "unread_values"
+	DuplicateLoads   FindingKind = "duplicate_loads"
+	AbsentIDs        FindingKind = "absent_ids"
+	BigKeyInUse      FindingKind = "big_key"
+	GrowthWithoutTTL FindingKind = "growth_without_ttl"
+	UncachedQuery    FindingKind = "uncached_query"
+)
+
+// FindingKinds lists every kind of finding.
+func FindingKinds() []FindingKind {
+	return []FindingKind{
+		LongerTTL, ShorterTTL, MoreMemory, LessMemory, UnreadValues, DuplicateLoads, AbsentIDs, BigKeyInUse, GrowthWithoutTTL, UncachedQuery,
+	}
+}
 
 // Saving is what a change would save. What it does not save is zero.
 type Saving struct {

@@ -233,6 +233,22 @@ func TestAnIncidentGoesOnThroughARunTooShortToSeeIt(t *testing.T) {
 	}
 }
 
+func TestAHotKeyGoesOnThoughItsPatternHasWidened(t *testing.T) {
+	for _, shape := range []string{"user:%s:cart", "%s", "secret:%s:cart"} {
+		l := newTimeline()
+		l.catalogue(45 * second)
+		l.hits(12*second, 45*second, 2000, fmt.Sprintf(shape, "north"))
+		every(20*second, 22*second, 200, func(at time.Duration, i int) {
+			l.send(at, i, "GET", fmt.Sprintf(shape, fmt.Sprintf("%c%cx", 'g'+i%20, 'g'+i/20)))
+		})
+		r := l.restart(t, 30*second, 32*second)
+		was, in := only(t, r.before, report.HotKey), only(t, r.after, report.HotKey)
+		if in.ID != was.ID || len(r.opened) > 0 {
+			t.Errorf("%s in %s has opened anew in %s", was.Key, was.Pattern, in.Pattern)
+		}
+	}
+}
+
 func TestWhatIsStandingStaysSoAfterARestart(t *testing.T) {
 	for _, pause := range []time.Duration{3 * second, 3 * time.Hour} {
 		l := newTimeline()

@@ -24,6 +24,21 @@ type Subject struct {
 type Memory struct {
 	Subject  Subject         `json:"subject"`
 	Incident report.Incident `json:"incident"`
+	// HotKey is a hot key's hash. It is still known by that when its pattern has changed since it opened.
+	HotKey uint64 `json:"hot_key,omitempty"`
+}
+
+func memoryOf(in *report.Incident) Memory {
+	m := Memory{Subject: subjectOf(in), Incident: essentials(in)}
+	if in.Kind == report.HotKey {
+		m.HotKey = xxh3.HashString(in.Key)
+	}
+	return m
+}
+
+func (m *Memory) sameAs(other *Memory) bool {
+	a, b := m.Subject, other.Subject
+	return a == b || m.HotKey != 0 && m.HotKey == other.HotKey && a.Standing == b.Standing && a.DB == b.DB
 }
 
 func subjectOf(in *report.Incident) Subject {
@@ -48,8 +63,7 @@ func (l *Log) Memories() (out []Memory) {
 		}
 	}
 	for _, open := range l.open {
-		in := open.snapshot()
-		add(Memory{subjectOf(&in), essentials(&in)})
+		add(memoryOf(new(open.snapshot())))
 	}
 	if l.model.Resuming(l.model.Now) {
 		for _, m := range l.interrupted {
@@ -58,7 +72,7 @@ func (l *Log) Memories() (out []Memory) {
 	}
 	for i := len(l.ended) - 1; i >= 0 && len(out) < maxRecalled; i-- {
 		if in := &l.ended[i]; !in.Standing {
-			add(Memory{subjectOf(in), essentials(in)})
+			add(memoryOf(in))
 		}
 	}
 	for _, m := range slices.Backward(l.recalled) {
@@ -105,8 +119,8 @@ func (l *Log) resume(in *Incident) bool {
 	if len(l.interrupted) == 0 || !l.model.Resuming(in.Began) {
 		return false
 	}
-	subject := subjectOf(&in.Incident)
-	i := slices.IndexFunc(l.interrupted, func(m Memory) bool { return m.Subject == subject })
+	now := memoryOf(&in.Incident)
+	i := slices.IndexFunc(l.interrupted, func(m Memory) bool { return m.sameAs(&now) })
 	if i < 0 {
 		return false
 	}

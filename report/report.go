@@ -102,6 +102,23 @@ type Query struct {
 	// Housekeeping is true for BEGIN, COMMIT, SET and the like, and Muted for a query that the user has muted.
 	Housekeeping bool `json:"housekeeping,omitempty"`
 	Muted        bool `json:"muted,omitempty"`
+	// SpanSeconds is the time that the counts cover.
+	SpanSeconds float64 `json:"span_seconds,omitempty"`
+	// Uncached is true for a read that is seen to load no pattern. It is false wherever that cannot be told.
+	Uncached bool `json:"uncached,omitempty"`
+	// Repeats counts the reads that a cache with a TTL of RepeatSpan would have answered, at the least.
+	Repeats uint64 `json:"repeats,omitempty"`
+}
+
+// RepeatSpan is how long after a read another with the same arguments counts as its repeat.
+const RepeatSpan = time.Minute
+
+// PerMinute turns one of its counts, or its seconds, into the mean for a minute. It returns zero if the span is not known.
+func (q *Query) PerMinute(total float64) float64 {
+	if q.SpanSeconds == 0 {
+		return 0
+	}
+	return total * time.Minute.Seconds() / q.SpanSeconds
 }
 
 // Ranked reports whether it belongs in a list of the queries that cost most.
@@ -123,10 +140,12 @@ func ByCost(a, b Query) int {
 
 // Add adds the counts of another query.
 func (q *Query) Add(other Query) {
-	q.Count, q.NoRows, q.Seconds = q.Count+other.Count, q.NoRows+other.NoRows, q.Seconds+other.Seconds
 	if q.Query != OverflowQuery {
-		q.Pattern = cmp.Or(q.Pattern, other.Pattern)
+		q.Pattern, q.Repeats = cmp.Or(q.Pattern, other.Pattern), q.Repeats+other.Repeats
+		q.Uncached = (q.Uncached || q.Count == 0) && (other.Uncached || other.Count == 0) && q.Count+other.Count > 0 && q.Pattern == ""
 	}
+	q.Count, q.NoRows, q.Seconds = q.Count+other.Count, q.NoRows+other.NoRows, q.Seconds+other.Seconds
+	q.SpanSeconds = max(q.SpanSeconds, other.SpanSeconds)
 }
 
 // OverflowQuery stands for the queries that are run too rarely to be listed.

@@ -47,4 +47,6 @@ type Saving struct {
 	LoadsPerMinute         float64 `json:"origin_loads_per_minute,omitempty"`
 	Bytes                  uint64  `json:"bytes,omitempty"`
 	BytesPerSecond         float64 `json:"bytes_per_second,omitempty"`
+	// GrowthPerHour is the growth of memory that would end.
+	GrowthPerHour float64 `json:"growth_bytes_per_hour,omitempty"`
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/drover/drover/detector"
 	"github.com/drover/drover/internal/mask"
 	"github.com/drover/drover/report"
+	"github.com/drover/drover/report/findings"
 )
 
 // snapshot is what a report is made from. It shares nothing that changes with the detectors.
@@ -58,6 +59,7 @@ type publisher struct {
 	sinks  []Sink
 	// addStatus adds what no detector knows of, such as topics and mitigation.
 	addStatus func(*report.Report)
+	findings  findings.Steady
 
 	latest      atomic.Pointer[report.Report]
 	publishedAt atomic.Pointer[time.Time]
@@ -86,7 +88,7 @@ func (p *publisher) publish(s *snapshot, last bool) *report.Report {
 	}
 	r.Notes = append(r.Notes, s.notes...)
 	p.addStatus(r)
-	r = p.masker.Report(r)
+	r = p.show(r)
 	p.publishedAt.Store(new(time.Now()))
 	p.latest.Store(r)
 	// Readiness stays: an exporter taken out of service could not tell anyone that Redis is down.
@@ -97,4 +99,13 @@ func (p *publisher) publish(s *snapshot, last bool) *report.Report {
 		sink.Report(r, s.takenAt, last)
 	}
 	return r
+}
+
+// show masks r and adds its findings. A big key gets one even where no single key is listed.
+func (p *publisher) show(r *report.Report) *report.Report {
+	shown := p.masker.Report(r)
+	judged := *shown
+	judged.BigKeys = p.masker.BigKeys(r.BigKeys)
+	shown.Findings = p.findings.Of(&judged)
+	return shown
 }

@@ -53,6 +53,13 @@ func (m *Masker) Mitigation(action report.Mitigation) report.Mitigation {
 	return action
 }
 
+// BigKeys returns a copy of keys that is fit to show.
+func (m *Masker) BigKeys(keys []report.BigKey) []report.BigKey {
+	return edited(keys, func(k *report.BigKey) {
+		k.Cache, k.Key, k.Pattern, k.Keyspace = Printable(k.Cache), m.Key(k.Key), m.Pattern(k.Pattern), Printable(k.Keyspace)
+	})
+}
+
 // Report returns a copy of r that is fit to show.
 func (m *Masker) Report(r *report.Report) *report.Report {
 	out := *r
@@ -71,9 +78,7 @@ func (m *Masker) Report(r *report.Report) *report.Report {
 			k.Key, k.Pattern, k.Keyspace = m.Key(k.Key), m.Pattern(k.Pattern), Printable(k.Keyspace)
 		})
 	}
-	out.BigKeys = edited(out.BigKeys, func(k *report.BigKey) {
-		k.Key, k.Pattern, k.Keyspace = m.Key(k.Key), m.Pattern(k.Pattern), Printable(k.Keyspace)
-	})
+	out.BigKeys = m.BigKeys(out.BigKeys)
 	out.MemoryOptions = edited(out.MemoryOptions, func(o *report.MemoryOption) { o.Keyspace = Printable(o.Keyspace) })
 	out.Findings = []report.Finding{}
 	out.Patterns = edited(out.Patterns, func(p *report.PatternStats) {

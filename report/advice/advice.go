@@ -12,23 +12,29 @@ import (
 
 // The names of the fixes. docs/fixes.md has a section for each.
 const (
-	fixSingleFlight       = "single_flight"
-	fixTokenLock          = "token_lock"
-	fixTTLJitter          = "ttl_jitter"
-	fixLogicalExpiry      = "logical_expiry"
-	fixPrewarm            = "prewarm"
-	fixLocalCache         = "local_cache"
-	fixCDN                = "cdn"
-	fixKeySharding        = "key_sharding"
-	fixReadModel          = "read_model"
-	fixNullCaching        = "null_caching"
-	fixBloomFilter        = "bloom_filter"
-	fixIDValidation       = "id_validation"
-	fixRateLimit          = "rate_limit"
-	fixCircuitBreaker     = "circuit_breaker"
-	fixMoreMemory         = "more_memory"
-	fixFillOnMiss         = "fill_on_miss"
-	fixNarrowInvalidation = "narrow_invalidation"
+	FixSingleFlight       = "single_flight"
+	FixTokenLock          = "token_lock"
+	FixTTLJitter          = "ttl_jitter"
+	FixLogicalExpiry      = "logical_expiry"
+	FixPrewarm            = "prewarm"
+	FixLocalCache         = "local_cache"
+	FixCDN                = "cdn"
+	FixKeySharding        = "key_sharding"
+	FixReadModel          = "read_model"
+	FixNullCaching        = "null_caching"
+	FixBloomFilter        = "bloom_filter"
+	FixIDValidation       = "id_validation"
+	FixRateLimit          = "rate_limit"
+	FixCircuitBreaker     = "circuit_breaker"
+	FixMoreMemory         = "more_memory"
+	FixFillOnMiss         = "fill_on_miss"
+	FixNarrowInvalidation = "narrow_invalidation"
+	FixLongerTTL          = "longer_ttl"
+	FixShorterTTL         = "shorter_ttl"
+	FixSetTTL             = "set_ttl"
+	FixLessMemory         = "less_memory"
+	FixSplitValue         = "split_value"
+	FixCacheQuery         = "cache_query"
 )
 
 const (
@@ -80,13 +86,13 @@ func adviseStampede(i *report.Incident) []report.Advice {
 		advice = append(advice, logicalExpiry(i))
 	case i.Cause == report.CauseEviction:
 		advice = append(advice, moreMemory())
-	case advice[0].Fix != fixPrewarm:
+	case advice[0].Fix != FixPrewarm:
 		advice = append(advice, prewarm(i))
 	}
 	if i.LoadSeconds >= slowLoadSeconds {
 		advice = append(advice, readModel(i))
 	}
-	if advice[0].Fix != fixCircuitBreaker {
+	if advice[0].Fix != FixCircuitBreaker {
 		advice = append(advice, circuitBreaker(i))
 	}
 	return advice
@@ -102,11 +108,11 @@ func ownProcesses(i *report.Incident) bool {
 // application, so no fix rests on Redis alone.
 func adviseUnseenCache(i *report.Incident) []report.Advice {
 	advice := []report.Advice{
-		fix(fixSingleFlight, "Load through the cache instead of checking it and then putting, so that one request loads while the others wait: "+
+		fix(FixSingleFlight, "Load through the cache instead of checking it and then putting, so that one request loads while the others wait: "+
 			"get(key, loader) in Caffeine, @Cacheable(sync = true) in Spring, singleflight in Go."+
 			known(i.OriginLoads, " %s loads become one for each process.", units.Number(i.OriginLoads))),
-		fix(fixLogicalExpiry, "Refresh the entry in the background before it expires, while readers get the old value: refreshAfterWrite in Caffeine."+servesStale),
-		fix(fixTokenLock, "If each process already loads only once, share the result through Redis, and hold all processes to one load with a lock there."),
+		fix(FixLogicalExpiry, "Refresh the entry in the background before it expires, while readers get the old value: refreshAfterWrite in Caffeine."+servesStale),
+		fix(FixTokenLock, "If each process already loads only once, share the result through Redis, and hold all processes to one load with a lock there."),
 	}
 	if i.LoadSeconds >= slowLoadSeconds {
 		advice = append(advice, readModel(i))
@@ -121,9 +127,9 @@ func adviseWave(i *report.Incident) []report.Advice {
 		advice = append(advice, prewarm(i))
 	case i.Unconfirmed:
 		return []report.Advice{
-			fix(fixFillOnMiss, "Let a reader that misses store what it loaded"+
+			fix(FixFillOnMiss, "Let a reader that misses store what it loaded"+
 				known(i.DistinctKeys, ", so that each of the %s keys is loaded once and not on every read", units.Number(i.DistinctKeys))+"."),
-			fix(fixPrewarm, "Have the job rewrite the keys well within their TTL"+known(i.TTLSeconds, " of %s", units.Seconds(i.TTLSeconds))+
+			fix(FixPrewarm, "Have the job rewrite the keys well within their TTL"+known(i.TTLSeconds, " of %s", units.Seconds(i.TTLSeconds))+
 				", and alert when it has not run."),
 			limitLoads(i), circuitBreaker(i),
 		}
@@ -159,7 +165,7 @@ func adviseAvalanche(i *report.Incident) []report.Advice {
 	if i.Surge() { // Redis is there, and a copy would be as stale as its keys
 		return advice
 	}
-	return append(advice, fix(fixLocalCache,
+	return append(advice, fix(FixLocalCache,
 		"Keep the busiest keys in each process too, for about 5 s, so that they reach the origin at most that often while Redis is empty."+servesStale))
 }
 
@@ -175,28 +181,28 @@ func adviseHotKey(i *report.Incident) []report.Advice {
 	const spread = " This spreads the load only if they lie on different nodes."
 	if i.Scripted {
 		return []report.Advice{
-			fix(fixKeySharding, fmt.Sprintf("Split it into %.0f keys%s, or keep as many copies if the scripts only read it.", shards, each)+spread),
-			fix(fixLocalCache, "If the scripts only read it, keep their result in each process for 1 s."+servesStale),
-			fix(fixRateLimit, "If a few clients run the scripts, limit each."),
+			fix(FixKeySharding, fmt.Sprintf("Split it into %.0f keys%s, or keep as many copies if the scripts only read it.", shards, each)+spread),
+			fix(FixLocalCache, "If the scripts only read it, keep their result in each process for 1 s."+servesStale),
+			fix(FixRateLimit, "If a few clients run the scripts, limit each."),
 		}
 	}
 	if 2*i.Writes > i.Reads { // too often written for a copy to stay true
 		return []report.Advice{
-			fix(fixKeySharding, fmt.Sprintf("Split it into %.0f keys%s: write to one at random, and combine them when reading.", shards, each)+spread),
-			fix(fixReadModel, "Gather the updates in each process, write them once a second, and let readers use that summary."+servesStale),
-			fix(fixRateLimit, "If a few clients send the writes, limit each"+known(i.PeakRate, ": together they reached %s commands a second", units.Rounded(i.PeakRate))+"."),
+			fix(FixKeySharding, fmt.Sprintf("Split it into %.0f keys%s: write to one at random, and combine them when reading.", shards, each)+spread),
+			fix(FixReadModel, "Gather the updates in each process, write them once a second, and let readers use that summary."+servesStale),
+			fix(FixRateLimit, "If a few clients send the writes, limit each"+known(i.PeakRate, ": together they reached %s commands a second", units.Rounded(i.PeakRate))+"."),
 		}
 	}
 	return []report.Advice{
-		fix(fixLocalCache, "Keep it in each process for 1 s, in front of Redis"+
+		fix(FixLocalCache, "Keep it in each process for 1 s, in front of Redis"+
 			known(i.PeakRate, ": %s reads a second become one for each process", units.Rounded(i.PeakRate))+". In PHP, use APCu."+servesStale),
-		fix(fixKeySharding, fmt.Sprintf("Keep %.0f copies%s: read one at random, and write to all.", shards, each)+spread),
-		fix(fixCDN, "If the response is the same for every user, let a CDN keep it for 5 s (Cache-Control: s-maxage=5)."+servesStale),
+		fix(FixKeySharding, fmt.Sprintf("Keep %.0f copies%s: read one at random, and write to all.", shards, each)+spread),
+		fix(FixCDN, "If the response is the same for every user, let a CDN keep it for 5 s (Cache-Control: s-maxage=5)."+servesStale),
 	}
 }
 
 func advisePenetration(i *report.Incident) []report.Advice {
-	validate := fix(fixIDValidation, "Reject ids of the wrong form or beyond the highest one issued, before the cache is asked.")
+	validate := fix(FixIDValidation, "Reject ids of the wrong form or beyond the highest one issued, before the cache is asked.")
 	idsRepeat := i.Key != "" || i.DistinctKeys > 0 && 2*i.DistinctKeys < i.OriginLoads
 	if i.Defence == report.IgnoredMarkers || idsRepeat && i.Defence != report.UnusedMarkers {
 		return []report.Advice{nullCaching(i), validate, bloomFilter(i, ""), limitClients(i)}

@@ -136,7 +136,7 @@ func checkAdvice(t *testing.T, manual string, i *report.Incident) {
 		banned = append(banned, "jitter")
 	}
 	for n, a := range advice {
-		stale := slices.Contains([]string{fixLogicalExpiry, fixLocalCache, fixCDN, fixReadModel}, a.Fix)
+		stale := slices.Contains([]string{FixLogicalExpiry, FixLocalCache, FixCDN, FixReadModel}, a.Fix)
 		switch {
 		case slices.ContainsFunc(banned, func(s string) bool { return strings.Contains(a.Fix+a.Why, s) }):
 			t.Fatalf("%+v: %+v holds one of %q", i, a, banned)

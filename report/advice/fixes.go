@@ -25,7 +25,7 @@ func singleFlightLoad(i *report.Incident) report.Advice {
 	if i.OriginLoads > 0 {
 		why += " " + units.Number(i.OriginLoads) + " loads become one for each process" + known(i.Hosts, ", on %s", units.Counted(uint64(i.Hosts), "host")) + "."
 	}
-	return fix(fixSingleFlight, why)
+	return fix(FixSingleFlight, why)
 }
 
 func tokenLock(i *report.Incident) report.Advice {
@@ -36,7 +36,7 @@ func tokenLock(i *report.Incident) report.Advice {
 	var why string
 	switch {
 	case i.Defence == report.ShortLock:
-		return fix(fixTokenLock, "The lock expires"+known(i.LockSeconds, " after %s,", units.Seconds(i.LockSeconds))+" before the load ends"+
+		return fix(FixTokenLock, "The lock expires"+known(i.LockSeconds, " after %s,", units.Seconds(i.LockSeconds))+" before the load ends"+
 			known(i.LoadSeconds, " (%s)", units.Seconds(i.LoadSeconds))+". Raise its TTL to "+lasting+", and release it only if its token is still yours.")
 	case i.Defence == report.ProcessLock:
 		why = "The lock works only inside each process" + known(i.OriginLoads, ": there were still %s loads", units.Number(i.OriginLoads)) +
@@ -48,7 +48,7 @@ func tokenLock(i *report.Incident) report.Advice {
 	case ownProcesses(i):
 		why = "Nearly each load had its own connection or host, as where a process serves one request at a time. "
 	}
-	return fix(fixTokenLock, why+"Hold all processes to one load of a key with a lock in Redis: SET NX with a random token and a TTL of "+lasting+
+	return fix(FixTokenLock, why+"Hold all processes to one load of a key with a lock in Redis: SET NX with a random token and a TTL of "+lasting+
 		". Check the cache again after taking it, and release it only if the token is still yours.")
 }
 
@@ -56,13 +56,13 @@ func narrowInvalidation(i *report.Incident) report.Advice {
 	keys := cmp.Or(known(i.DistinctKeys, "%s keys", units.Number(i.DistinctKeys)), "many keys")
 	switch {
 	case i.Trigger.Keys > 0:
-		return fix(fixNarrowInvalidation, "Delete only the keys whose data changed, or write the new values over them. If all must go, delete them a few at a time"+
+		return fix(FixNarrowInvalidation, "Delete only the keys whose data changed, or write the new values over them. If all must go, delete them a few at a time"+
 			known(i.PeakRate, ", so that the loads stay well under %s a second", units.Rounded(i.PeakRate))+".")
 	case i.Trigger != report.Trigger{}:
-		return fix(fixNarrowInvalidation, "One write makes "+keys+" stale. Keep a version or a tag for each item or small group, "+
+		return fix(FixNarrowInvalidation, "One write makes "+keys+" stale. Keep a version or a tag for each item or small group, "+
 			"and let a bulk change write it once, at its end.")
 	}
-	return fix(fixNarrowInvalidation, "Invalidate only the entries whose data changed, not "+keys+" at once, and let a bulk change do so once, at its end.")
+	return fix(FixNarrowInvalidation, "Invalidate only the entries whose data changed, not "+keys+" at once, and let a bulk change do so once, at its end.")
 }
 
 func ttlJitter(i *report.Incident) report.Advice {
@@ -72,7 +72,7 @@ func ttlJitter(i *report.Incident) report.Advice {
 	}
 	keys := cmp.Or(i.DistinctKeys, i.OriginLoads)
 	if i.TTLSeconds == 0 {
-		return fix(fixTTLJitter, why+"Add a random 0 to 20% or more to each TTL"+known(keys, ", so that %s keys no longer expire together", units.Number(keys))+".")
+		return fix(FixTTLJitter, why+"Add a random 0 to 20% or more to each TTL"+known(keys, ", so that %s keys no longer expire together", units.Number(keys))+".")
 	}
 	width := max(i.TTLSeconds/5, 3*i.JitterSeconds)
 	if i.PeakRate > 0 { // a fifth of a short TTL would leave the peak as it is
@@ -83,18 +83,18 @@ func ttlJitter(i *report.Incident) report.Advice {
 	if keys > 0 {
 		gain = fmt.Sprintf("spreads %s to about %s a second", units.Counted(keys, "reload"), units.Rounded(max(float64(keys)/width, 0.1)))
 	}
-	return fix(fixTTLJitter, fmt.Sprintf("%sTTL %s s + 0 to %s of jitter %s.", why, units.Rounded(i.TTLSeconds), wholeSeconds(width), gain))
+	return fix(FixTTLJitter, fmt.Sprintf("%sTTL %s s + 0 to %s of jitter %s.", why, units.Rounded(i.TTLSeconds), wholeSeconds(width), gain))
 }
 
 func logicalExpiry(i *report.Incident) report.Advice {
 	const holderAlone = "let only the holder of a lock refresh it, while the others get the old value."
 	switch {
 	case i.ExpiresInValue():
-		return fix(fixLogicalExpiry, "The value seems to hold its own expiry, but all who find it stale load. Instead, "+holderAlone+servesStale)
+		return fix(FixLogicalExpiry, "The value seems to hold its own expiry, but all who find it stale load. Instead, "+holderAlone+servesStale)
 	case i.Kind == report.Stampede && i.Misses == 0: // the key may have been there all along
-		return fix(fixLogicalExpiry, "If the value holds no expiry of its own, give it one that is shorter than the TTL. Once that has passed, "+holderAlone+servesStale)
+		return fix(FixLogicalExpiry, "If the value holds no expiry of its own, give it one that is shorter than the TTL. Once that has passed, "+holderAlone+servesStale)
 	}
-	return fix(fixLogicalExpiry, "Keep the expiry"+known(i.TTLSeconds, " of %s", units.Seconds(i.TTLSeconds))+
+	return fix(FixLogicalExpiry, "Keep the expiry"+known(i.TTLSeconds, " of %s", units.Seconds(i.TTLSeconds))+
 		" inside the value, and give the key twice that TTL. Once it has passed, one background task refreshes it while readers get the old value"+
 		known(i.LoadSeconds, ", for about %s", units.Seconds(i.LoadSeconds))+"."+servesStale)
 }
@@ -127,7 +127,7 @@ func prewarm(i *report.Incident) report.Advice {
 	default:
 		why = "Load the key once before traffic arrives, as a step of the deploy" + known(i.OriginLoads, ": one load in place of %s", units.Number(i.OriginLoads)) + "."
 	}
-	return fix(fixPrewarm, why)
+	return fix(FixPrewarm, why)
 }
 
 func prewarmSlot(i *report.Incident, keys string) string {
@@ -144,12 +144,12 @@ func prewarmSlot(i *report.Incident, keys string) string {
 }
 
 func readModel(i *report.Incident) report.Advice {
-	return fix(fixReadModel, "A load takes "+units.Seconds(i.LoadSeconds)+
+	return fix(FixReadModel, "A load takes "+units.Seconds(i.LoadSeconds)+
 		". Keep the result in a table that is updated when the data changes, so that a miss costs one lookup."+servesStale)
 }
 
 func moreMemory() report.Advice {
-	return fix(fixMoreMemory, "Redis evicted keys that were in use. Raise maxmemory or move bulk writers elsewhere, "+
+	return fix(FixMoreMemory, "Redis evicted keys that were in use. Raise maxmemory or move bulk writers elsewhere, "+
 		"and set maxmemory-policy to an LFU policy, which evicts the least read keys first.")
 }
 
@@ -158,13 +158,13 @@ func circuitBreaker(i *report.Incident) report.Advice {
 	if i.Unconfirmed && i.Kind != report.SynchronizedExpiry {
 		why = "Few loads were seen to end in a fill, so they may be failing. "
 	}
-	return fix(fixCircuitBreaker, why+"Time loads out after "+wholeSeconds(max(3*i.LoadSeconds, 2))+
+	return fix(FixCircuitBreaker, why+"Time loads out after "+wholeSeconds(max(3*i.LoadSeconds, 2))+
 		", and stop calling the origin when half the loads in a 10 s time window fail. After 5 s let 3 trial loads through, "+
 		"and bound that half-open wait by the same timeout.")
 }
 
 func limitLoads(i *report.Incident) report.Advice {
-	return fix(fixRateLimit, "Cap origin loads at what the origin can take, queue the rest briefly and then shed them"+
+	return fix(FixRateLimit, "Cap origin loads at what the origin can take, queue the rest briefly and then shed them"+
 		known(i.PeakRate, ": they peaked at %s a second", units.Rounded(i.PeakRate))+".")
 }
 
@@ -173,7 +173,7 @@ func limitClients(i *report.Incident) report.Advice {
 	if i.LogOnly() {
 		witness = "the database"
 	}
-	return fix(fixRateLimit, "Limit each caller to about 5 not-found answers a second"+known(i.PeakRate, "; these peaked at %s", units.Rounded(i.PeakRate))+
+	return fix(FixRateLimit, "Limit each caller to about 5 not-found answers a second"+known(i.PeakRate, "; these peaked at %s", units.Rounded(i.PeakRate))+
 		known(i.Hosts, ", through %s", units.Counted(uint64(i.Hosts), "host"))+". Do it at the edge: "+witness+" sees your servers, not their callers.")
 }
 
@@ -185,7 +185,7 @@ func nullCaching(i *report.Incident) report.Advice {
 	if i.OriginLoads > 0 && i.DistinctKeys > 0 {
 		why += fmt.Sprintf(": %s become %s in that time", units.Counted(i.OriginLoads, "load"), units.Number(i.DistinctKeys))
 	}
-	return fix(fixNullCaching, why+". Never cache a failure or a timeout as not found, and delete the marker when the id is created.")
+	return fix(FixNullCaching, why+". Never cache a failure or a timeout as not found, and delete the marker when the id is created.")
 }
 
 func bloomFilter(i *report.Incident, preface string) report.Advice {
@@ -194,6 +194,6 @@ func bloomFilter(i *report.Incident, preface string) report.Advice {
 	if i.PatternKeys > 0 {
 		size += fmt.Sprintf(" (%s for the %s seen in use)", humanize.Bytes(uint64(math.Ceil(bytesPerID*float64(i.PatternKeys)))), units.Number(i.PatternKeys))
 	}
-	return fix(fixBloomFilter, preface+"A Bloom filter of all valid ids stops 99% of "+cmp.Or(known(i.OriginLoads, "these %s", units.Number(i.OriginLoads)), "such")+
+	return fix(FixBloomFilter, preface+"A Bloom filter of all valid ids stops 99% of "+cmp.Or(known(i.OriginLoads, "these %s", units.Number(i.OriginLoads)), "such")+
 		" loads, with 7 hashes and "+size+". Add each new id to it before the id is used.")
 }

@@ -1,0 +1,122 @@
+package findings
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/drover/drover/report"
+	"github.com/drover/drover/report/advice"
+)
+
+const (
+	// warmUp is how long after the start of the watch first uses may be those of a cold cache.
+	warmUp = 5 * time.Minute
+	// bloomStops is the share of absent ids that a Bloom filter of the usual size turns away.
+	bloomStops = 0.99
+)
+
+// fewerLoads returns each pattern's ways to load less. Each rests on the loads of its own cause, so none is counted twice.
+func (c *cache) fewerLoads() (found []report.Finding) {
+	for n := range c.patterns {
+		p := &c.patterns[n]
+		duplicates := c.duplicateLoads(p)
+		expiries := p.expiry
+		if duplicates == nil { // they go with the expiries that set them off
+			expiries += p.duplicate * float64(p.LoadsByCause.Expiry) / p.firstLoads()
+		}
+		for _, f := range []*report.Finding{duplicates, c.absentIDs(p), c.longerTTL(p, expiries)} {
+			if f != nil {
+				f.Pattern = p.Pattern
+				found = append(found, *f)
+			}
+		}
+	}
+	return found
+}
+
+func (c *cache) duplicateLoads(p *pattern) *report.Finding {
+	lasting := p.duplicate
+	if c.WindowStart.Sub(c.Start) < warmUp {
+		lasting *= 1 - float64(p.LoadsByCause.FirstUse)/p.firstLoads()
+	}
+	saving := p.cost(lasting)
+	if !c.worthLoads(saving, p.loads, p.reads) {
+		return nil
+	}
+	return &report.Finding{
+		Kind: report.DuplicateLoads, Fix: advice.FixSingleFlight, Saving: saving,
+		Text: p.costs(p.duplicate, "duplicates, of a key that another request is already loading") +
+			"Letting one request load while the others wait would save " + aMinute(saving) + ". Across processes that takes a lock in Redis.",
+	}
+}
+
+func (c *cache) absentIDs(p *pattern) *report.Finding {
+	f := &report.Finding{Kind: report.AbsentIDs, Fix: advice.FixBloomFilter, Saving: p.cost(bloomStops * p.absent)}
+	change := `A Bloom filter of the valid ids would save %s, and must learn each new id before it is used. If the same ids come again, caching "not found" is simpler.`
+	// With a marker that lasts a minute, no key is loaded more often than that.
+	if ids := float64(p.DistinctKeys); p.absent >= 2*ids {
+		f.Fix, f.Saving = advice.FixNullCaching, p.cost(p.absent-ids)
+		change = `The same ids come again, so caching "not found" for 60 s would save at least %s. The marker must be deleted when its id is created.`
+	}
+	if !c.worthLoads(f.Saving, p.loads, p.reads) {
+		return nil
+	}
+	f.Text = p.costs(p.absent, "for ids that do not exist") + fmt.Sprintf(change, aMinute(f.Saving))
+	return f
+}
+
+// longerTTL advises the smallest step that is worth it. It saves no more than limit.
+func (c *cache) longerTTL(p *pattern, limit float64) *report.Finding {
+	f := &report.Finding{Kind: report.LongerTTL, Fix: advice.FixLongerTTL}
+	settled, wait := false, 0.0
+	for _, o := range p.longerTTLs() {
+		fewest, most := bounds(o.OriginLoads, o.Range)
+		saved := func(loads float64) float64 { return min((float64(p.OriginLoads)-loads)/c.minutes, limit) }
+		if f.Saving = p.cost(saved(most)); c.worthLoads(f.Saving, p.loads, p.reads) {
+			memory := ""
+			if o.MoreBytes > 0 {
+				memory = " and take " + size(float64(o.MoreBytes)) + " more"
+			}
+			f.Text = p.costs(p.expiry, "expiries") + "A TTL of " + lifetime(o.TTLSeconds) + " in place of " + lifetime(p.ttl()) +
+				" would save " + between(saved(most), saved(fewest), p.loads) + memory + ", and serves older data." + waitNote(o.WaitSeconds)
+			return f
+		}
+		// The answer is no if even the hopeful end falls short.
+		settled = o.WaitSeconds == 0 && !c.worthLoads(p.cost(saved(fewest)), p.loads, p.reads)
+		if wait == 0 {
+			wait = o.WaitSeconds
+		}
+	}
+	// Expiries that cost this much are worth knowing of before the saving can be told.
+	if cost := p.cost(p.expiry); settled || !c.reaches(cost.OriginSecondsPerMinute, 1.5*heavySeconds) || !c.reaches(p.expiry, 2*leastOwnShare*p.loads) {
+		return nil
+	}
+	f.Saving = report.Saving{}
+	f.Text = p.costs(p.expiry, "expiries") + "A longer TTL would save a part of those, take more memory, and serve older data. " +
+		"How large a part cannot be told yet." + waitNote(wait)
+	return f
+}
+
+// ttl is the one that the options are multiples of.
+func (p *pattern) ttl() float64 {
+	if len(p.TTLOptions) == 4 {
+		return 2 * p.TTLOptions[1].TTLSeconds
+	}
+	return p.TTL.Mean
+}
+
+func (p *pattern) longerTTLs() []report.TTLOption {
+	for n, o := range p.TTLOptions {
+		if o.TTLSeconds > p.ttl() {
+			return p.TTLOptions[n:]
+		}
+	}
+	return nil
+}
+
+func bounds(loads uint64, r *report.Range) (fewest, most float64) {
+	if r == nil {
+		return float64(loads), float64(loads)
+	}
+	return r.Min, r.Max
+}

@@ -1,0 +1,189 @@
+package findings
+
+import (
+	"slices"
+	"time"
+
+	"github.com/drover/drover/report"
+	"github.com/drover/drover/report/advice"
+	"github.com/drover/drover/report/units"
+)
+
+const (
+	// fewMoreLoads is the share by which loads may rise for the sake of memory.
+	fewMoreLoads = 0.05
+	// watchToShrink is the least watch after which a cache is called too large. Keys that are read now and then must have had their turn.
+	watchToShrink = time.Hour
+)
+
+// curve is the memory options of one server or cluster, smallest first.
+type curve struct {
+	smaller, larger []report.MemoryOption
+	now             report.MemoryOption
+}
+
+func (c *cache) curves() (all []curve) {
+	for _, now := range c.MemoryOptions {
+		if !now.Current {
+			continue
+		}
+		own := slices.DeleteFunc(slices.Clone(c.MemoryOptions), func(o report.MemoryOption) bool { return o.Keyspace != now.Keyspace })
+		at := slices.IndexFunc(own, func(o report.MemoryOption) bool { return o.Current })
+		all = append(all, curve{own[:at], own[at+1:], now})
+	}
+	return all
+}
+
+// loadsAt returns the bounds of the loads in the window with o's memory.
+func (v curve) loadsAt(o report.MemoryOption) (fewest, most float64) {
+	loads := float64(o.OriginLoads)
+	if o.Range == nil || o.MissRatio == 0 {
+		return loads, loads
+	}
+	return loads * o.Range.Min / o.MissRatio, loads * o.Range.Max / o.MissRatio
+}
+
+func (v curve) subject() string {
+	if v.now.Keyspace == "" {
+		return "the cache"
+	}
+	return named(v.now.Keyspace)
+}
+
+// moreMemory advises the smallest step that is worth it. Together, the servers save no more than their evictions cost.
+func (c *cache) moreMemory() (found []report.Finding) {
+	var evicted pattern
+	var reads, timed, seconds float64
+	for _, p := range c.patterns {
+		evicted.loads += p.eviction
+		reads += p.reads
+		if p.loadSeconds > 0 {
+			timed, seconds = timed+p.eviction, seconds+p.eviction*p.loadSeconds
+		}
+	}
+	if evicted.loads == 0 {
+		return nil
+	}
+	evicted.loadSeconds = seconds / max(timed, 1)
+	curves, left := c.curves(), evicted.loads
+	for _, v := range curves {
+		loads := float64(v.now.OriginLoads) / c.minutes
+		for _, o := range v.larger {
+			fewest, most := v.loadsAt(o)
+			least, best := min(loads-most/c.minutes, left), min(loads-fewest/c.minutes, left)
+			if saving := evicted.cost(least); c.worthLoads(saving, loads, reads/float64(len(curves))) {
+				left -= least
+				found = append(found, report.Finding{
+					Kind: report.MoreMemory, Fix: advice.FixMoreMemory, Keyspace: v.now.Keyspace, Saving: saving,
+					Text: "Reloading evicted keys costs the database " + aMinute(evicted.cost(evicted.loads)) + ". Giving " + v.subject() + " " +
+						size(float64(o.Bytes)) + " in place of " + size(float64(v.now.Bytes)) + " would save " + between(least, best, loads) +
+						" of its loads, and takes " + size(float64(o.Bytes-v.now.Bytes)) + " more on the primary and on each replica." + waitNote(o.WaitSeconds),
+				})
+				break
+			}
+		}
+	}
+	return found
+}
+
+// lessStored returns the ways to need less memory: at most one for a pattern, since they would free the same bytes.
+func (c *cache) lessStored() (found []report.Finding) {
+	var freed uint64
+	for n := range c.patterns {
+		for _, way := range []func(*pattern) *report.Finding{c.growth, c.unreadValues, c.shorterTTL} {
+			if f := way(&c.patterns[n]); f != nil {
+				f.Pattern, freed = c.patterns[n].Pattern, freed+f.Saving.Bytes
+				found = append(found, *f)
+				break
+			}
+		}
+	}
+	if freed > 0 || c.End.Sub(c.Start) < watchToShrink { // what the patterns free is what a smaller cache would evict
+		return found
+	}
+	for _, v := range c.curves() {
+		for _, o := range v.smaller {
+			_, most := v.loadsAt(o)
+			now, bytes := float64(v.now.OriginLoads), v.now.Bytes-o.Bytes
+			if o.WaitSeconds == 0 && now > 0 && most <= now*(1+fewMoreLoads/c.bar) && c.worthBytes(float64(bytes)) {
+				found = append(found, report.Finding{
+					Kind: report.LessMemory, Fix: advice.FixLessMemory, Keyspace: v.now.Keyspace, Saving: report.Saving{Bytes: bytes},
+					Text: "Much of the " + size(float64(v.now.Bytes)) + " of " + v.subject() + " brings no hits. A maxmemory of " + size(float64(o.Bytes)) +
+						" would free " + size(float64(bytes)) + ", for " + moreLoads(most, now) +
+						". Check that it holds at the busiest hour, and that every key may be evicted.",
+				})
+				break
+			}
+		}
+	}
+	return found
+}
+
+func moreLoads(then, now float64) string {
+	if then <= now {
+		return "no more loads"
+	}
+	return "up to " + share(then-now, now) + " more loads"
+}
+
+func (c *cache) growth(p *pattern) *report.Finding {
+	if p.Stored == nil || !c.worthBytes(p.Stored.GrowthPerHour*growthHours) {
+		return nil
+	}
+	s := p.Stored
+	return &report.Finding{
+		Kind: report.GrowthWithoutTTL, Fix: advice.FixSetTTL, Saving: report.Saving{GrowthPerHour: s.GrowthPerHour},
+		Text: named(p.Pattern) + " holds " + size(float64(s.BytesWithoutTTL)) + " in " + units.Counted(s.KeysWithoutTTL, "key") +
+			" with no TTL, and grows by " + size(s.GrowthPerHour) + " an hour. A TTL would end that growth, of " + size(s.GrowthPerHour*growthHours) +
+			" a day. Set one only if the data can be loaded again, or may be lost.",
+	}
+}
+
+func (c *cache) unreadValues(p *pattern) *report.Finding {
+	const (
+		leastShare = 0.5
+		// Writes in vain are worth ending from this many a minute, unless they are as small as flags and locks.
+		leastWrites, leastWrittenBytes = 3000, 4e6
+	)
+	u, bytes := p.Unread, float64(p.Unread.Bytes)
+	fills := 2*p.Fills > p.Writes // any cache stores some values that nobody asks for again
+	manyWrites := !fills && c.reaches(u.Share*p.writes, leastWrites) && c.reaches(bytes, leastWrittenBytes)
+	if !c.reaches(u.Share, leastShare) || !c.worthBytes(bytes) && !manyWrites {
+		return nil
+	}
+	f := &report.Finding{
+		Kind: report.UnreadValues, Fix: advice.FixFillOnMiss, Saving: report.Saving{Bytes: u.Bytes},
+		Text: named(p.Pattern) + " takes " + size(bytes) + " for values that are never read: " + units.Percent(u.Share) + " of those written. ",
+	}
+	if fills {
+		if shorter := c.shorterTTL(p); shorter != nil {
+			shorter.Kind, shorter.Text = f.Kind, shorter.Text+" Of its values, "+units.Percent(u.Share)+" are never read."
+			return shorter
+		}
+		f.Text += "Storing a value only when its key misses a second time would free that, and costs one more load for each key that does come again."
+		return f
+	}
+	f.Text += "Writing a value only when a reader misses it would free that"
+	if p.writes > 0 {
+		f.Text += " and save " + units.Counted(uint64(u.Share*p.writes), "write") + " a minute"
+	}
+	f.Text += ". The first reader then waits for a load, so it is not for data that only Redis holds."
+	return f
+}
+
+// shorterTTL advises the largest step that adds few loads. A pattern with no origin would lose data instead.
+func (c *cache) shorterTTL(p *pattern) *report.Finding {
+	now := float64(p.OriginLoads)
+	for _, o := range p.TTLOptions {
+		_, most := bounds(o.OriginLoads, o.Range)
+		freed := float64(-o.MoreBytes)
+		if o.WaitSeconds == 0 && now > 0 && most <= now*(1+fewMoreLoads/c.bar) && c.worthBytes(freed) {
+			return &report.Finding{
+				Kind: report.ShorterTTL, Fix: advice.FixShorterTTL, Saving: report.Saving{Bytes: uint64(freed)},
+				Text: named(p.Pattern) + " takes " + size(float64(o.Bytes)+freed) + ", and its keys are seldom read late in their lives. A TTL of " +
+					lifetime(o.TTLSeconds) + " in place of " + lifetime(p.ttl()) + " would free " + size(freed) + ", for " + moreLoads(most, now) + ".",
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,83 @@
+package findings
+
+import (
+	"time"
+
+	"github.com/drover/drover/report"
+)
+
+const (
+	// incidentMargin allows for the loads that come before an incident is counted, and after.
+	incidentMargin = 1.1
+	// Incidents are part of the ordinary traffic once they have gone on for half of the window and for leastSpell,
+	// in one that still lasts or in leastRepeats.
+	leastSpell   = 30 * time.Second
+	leastRepeats = 3
+	// stillLasting is how near the end of a recording an incident must reach.
+	stillLasting = 5 * time.Second
+)
+
+// passing holds the loads of incidents that say nothing of the next minute, by pattern. Those under the empty name may be any pattern's.
+type passing map[string]report.Causes
+
+func (p passing) of(pattern string) report.Causes { return p[pattern].Plus(p[""]) }
+
+func passingLoads(r *report.Report) passing {
+	type series struct {
+		kind    report.Kind
+		pattern string
+	}
+	all := map[series][]*report.Incident{}
+	for n := range r.Incidents {
+		if i := &r.Incidents[n]; !i.Standing && !i.LogOnly() && (i.Open() || i.End.After(r.WindowStart)) {
+			s := series{i.Kind, i.Pattern}
+			all[s] = append(all[s], i)
+		}
+	}
+	p := passing{}
+	for _, incidents := range all {
+		if goOn(incidents, r) {
+			continue
+		}
+		for _, i := range incidents {
+			patterns := append([]string{i.Pattern}, i.AlsoPatterns...)
+			if i.Kind == report.Avalanche && !i.Surge() {
+				patterns = []string{""}
+			}
+			for _, name := range patterns {
+				p[name] = p[name].Plus(causesOf(i, r.End.Sub(r.WindowStart)))
+			}
+		}
+	}
+	return p
+}
+
+// goOn reports whether incidents, oldest first, are the rule in r's window.
+func goOn(incidents []*report.Incident, r *report.Report) bool {
+	spell := max(r.End.Sub(r.WindowStart)/2, leastSpell)
+	first, last := incidents[0], incidents[len(incidents)-1]
+	if len(incidents) >= leastRepeats && last.Start.Sub(first.Start) >= spell {
+		return true
+	}
+	return first.Kind != report.Avalanche && (last.Open() || r.End.Sub(last.End) < stillLasting) && r.End.Sub(last.Start) >= spell
+}
+
+// causesOf splits an incident's loads.
+func causesOf(i *report.Incident, window time.Duration) (c report.Causes) {
+	if i.Kind == report.Penetration {
+		return report.Causes{Absent: i.OriginLoads}
+	}
+	first := min(i.DistinctKeys, i.OriginLoads)
+	c.Duplicate = i.OriginLoads - first
+	switch {
+	case i.Kind == report.SynchronizedExpiry && i.TTLSeconds > 0: // it comes again with each TTL
+		c.Expiry = uint64(float64(first) * max(1-window.Seconds()/i.TTLSeconds, 0))
+	case i.Kind == report.SynchronizedExpiry:
+		c.Expiry = first
+	case i.Cause == report.CauseEviction:
+		c.Eviction = first
+	case i.Kind == report.Avalanche:
+		c.Invalidation = first
+	}
+	return c
+}

@@ -1,0 +1,60 @@
+package findings
+
+import (
+	"math"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/drover/drover/report"
+	"github.com/drover/drover/report/units"
+)
+
+func named(name string) string { return "`" + name + "`" }
+
+func size(bytes float64) string { return humanize.Bytes(uint64(max(bytes, 0))) }
+
+func share(part, whole float64) string { return units.Percent(min(part/whole, 1)) }
+
+// aMinute writes the database's time or, where that is not known, the loads.
+func aMinute(s report.Saving) string {
+	if s.OriginSecondsPerMinute > 0 && s.OriginSecondsPerMinute >= s.LoadsPerMinute/quickLoadsPerSecond {
+		return units.Rounded(s.OriginSecondsPerMinute) + " s a minute"
+	}
+	return units.Counted(uint64(math.Round(s.LoadsPerMinute)), "load") + " a minute"
+}
+
+// lifetime writes a TTL, which people set in whole minutes where they can.
+func lifetime(seconds float64) string {
+	if minutes := seconds / 60; minutes >= 2 && minutes < 10 && math.Abs(minutes-math.Round(minutes)) < 0.02 {
+		return units.Rounded(minutes) + " min"
+	}
+	return units.Seconds(seconds)
+}
+
+// costs opens a finding on the loads that have one cause.
+func (p *pattern) costs(loads float64, cause string) string {
+	lead := named(p.Pattern) + " costs the database "
+	if p.Estimated {
+		lead += "about "
+	}
+	lead += aMinute(p.cost(p.loads))
+	if p.hadIncident {
+		lead += ", incidents aside"
+	}
+	return lead + "; " + share(loads, p.loads) + " of its loads are " + cause + ". "
+}
+
+// between writes a saving out of whole, of which only the bounds may be known.
+func between(least, most, whole float64) string {
+	if from, to := share(least, whole), share(most, whole); most > least && from != to {
+		return from + " to " + to
+	}
+	return share(least, whole)
+}
+
+func waitNote(seconds float64) string {
+	if seconds <= 0 {
+		return ""
+	}
+	return " Watch for " + units.Seconds(seconds) + " more to be sure of these figures."
+}

@@ -41,7 +41,7 @@ const (
 	OpFlush             // FLUSHDB, or FLUSHALL with the flag AllDatabases; has no key
 	OpRestart           // the node came back as a new process; has no key
 	OpLoad              // the application says that it loaded the key: see Event.Took; Outcome says whether it was found
-	OpStored            // a key that drover's own sample has found: the TTL that was left at Time, and as Size the memory that it takes
+	OpStored            // a key that drover's own sample has found: the TTL that was left at Time, unless Outcome is Unknown, and as Size its memory, or 0
 )
 
 // opSet holds one bit for each of some operations.

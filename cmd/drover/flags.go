@@ -72,10 +72,11 @@ const passwordVariable = "DROVER_REDIS_PASSWORD" //nolint:gosec // A name.
 // redisFlags say how every node is reached and watched.
 type redisFlags struct {
 	EnableNotifications bool       `name:"redis.enable-notifications" help:"Add the keyspace notification flags that show misses to those already set on the server."`
-	MonitorBudget       percentage `name:"redis.monitor-budget" default:"2%" help:"Share of a core that MONITOR may cost each node; 100% is always on, 0% never."`
+	MonitorBudget       percentage `name:"redis.monitor-budget" default:"2%" help:"Share of a core that MONITOR and the key sample may cost each node; with 100% MONITOR is always on, with 0% never."`
 	MonitorUnguarded    bool       `name:"redis.monitor-unguarded" help:"Use MONITOR even where it could evict keys or stall the node; drover doctor gives the worst case."`
 	PubSubLimit         byteSize   `name:"redis.pubsub-limit" default:"32mb" placeholder:"SIZE" help:"The hard pubsub limit in client-output-buffer-limit, for a node that refuses CONFIG."`
 	HotKeys             bool       `name:"redis.hotkeys" help:"Where MONITOR is off, rank hot keys with HOTKEYS (Redis 8.6 and later)."`
+	NoKeySample         bool       `name:"redis.no-key-sample" help:"Take no sample of the stored keys' names, TTLs and sizes."`
 	NoDiscovery         bool       `name:"redis.no-discovery" help:"Watch only the nodes given, not the rest of their cluster: for a forwarder beside each node."`
 	User                string     `name:"redis.user" placeholder:"NAME" help:"ACL user, if the address names none."`
 	PasswordFile        string     `name:"redis.password-file" placeholder:"FILE" help:"File that holds the password, read for each new connection ($$${env}). Or put the password itself in DROVER_REDIS_PASSWORD."`
@@ -98,7 +99,8 @@ func (f redisFlags) credentials() app.Credentials {
 func (f redisFlags) redisOptions() app.RedisOptions {
 	return app.RedisOptions{
 		EnableNotifications: f.EnableNotifications, Budget: float64(f.MonitorBudget), NoMonitor: f.MonitorBudget == 0,
-		Unguarded: f.MonitorUnguarded, PubSubLimit: int64(f.PubSubLimit), HotKeys: f.HotKeys, NoDiscovery: f.NoDiscovery, Login: f.credentials().Login,
+		Unguarded: f.MonitorUnguarded, PubSubLimit: int64(f.PubSubLimit), HotKeys: f.HotKeys, NoDiscovery: f.NoDiscovery,
+		NoKeySample: f.NoKeySample, Login: f.credentials().Login,
 	}
 }
 

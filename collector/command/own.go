@@ -23,6 +23,10 @@ const (
 	OwnReset      = "rEsEt"
 	OwnSelect     = "sElEcT"
 
+	OwnScan      = "sCaN"
+	OwnRandomKey = "rAnDoMkEy"
+	OwnMemory    = "mEmOrY"
+
 	OwnXRead        = "xReAd"
 	OwnPUnsubscribe = "pUnSuBsCrIbE"
 	OwnReadOnly     = "rEaDoNlY"

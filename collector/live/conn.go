@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -35,7 +34,7 @@ type conn struct {
 	timeout time.Duration
 	release func() bool
 	// sent counts the commands of all the source's connections.
-	sent *atomic.Uint64
+	sent *sentCounts
 	// user and password are those that it logged in with.
 	user, password        string
 	isTLS, hasCertificate bool
@@ -48,7 +47,11 @@ func replyBuffer(socket io.Reader) resp.Buffer {
 }
 
 // reply is one frame: every scalar in it, cut to a bound.
-type reply struct{ items []string }
+type reply struct {
+	items []string
+	// bytes is their length before any cut.
+	bytes int
+}
 
 // serverError is an error reply.
 type serverError string
@@ -151,8 +154,9 @@ func (c *conn) send(commands ...[]string) error {
 	if err := c.SetDeadline(time.Now().Add(c.timeout)); err != nil {
 		return err
 	}
-	c.sent.Add(uint64(len(commands)))
-	_, err := c.Write(encode(commands...))
+	text := encode(commands...)
+	c.sent.add(commands, len(text))
+	_, err := c.Write(text)
 	return err
 }
 
@@ -208,8 +212,8 @@ func (c *conn) receiveRest(header []byte) (reply, error) {
 		return reply{}, newServerError(string(frame.Items[0]))
 	}
 	var r reply
-	for _, item := range frame.Items {
-		r.items = append(r.items, string(item))
+	for i, item := range frame.Items {
+		r.items, r.bytes = append(r.items, string(item)), r.bytes+frame.Sizes[i]
 	}
 	return r, nil
 }

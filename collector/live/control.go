@@ -2,11 +2,15 @@ package live
 
 import (
 	"context"
+	"errors"
 	"io"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
 
+	"github.com/drover/drover/collector/command"
+	"github.com/drover/drover/collector/live/keysample"
 	"github.com/drover/drover/collector/resp"
 )
 
@@ -16,6 +20,8 @@ type control struct {
 	conn   *conn // nil until needed, and after it is lost
 	socket atomic.Pointer[conn]
 	db     uint32 // the database that conn has selected
+	// readOnly is true once conn has asked a cluster's replica to serve its keys.
+	readOnly bool
 }
 
 // use connects if need be, and drops a connection that an exchange may have left out of step.
@@ -41,6 +47,36 @@ func (c *control) do(ctx context.Context, args ...string) (r reply, err error) {
 		return err
 	})
 	return r, err
+}
+
+// doAll sends commands in one piece. A refusal is a reply like any other.
+func (c *control) doAll(ctx context.Context, commands [][]string) (replies []keysample.Reply, _ error) {
+	err := c.use(ctx, func(conn *conn) error {
+		if err := conn.send(commands...); err != nil {
+			return err
+		}
+		for range commands {
+			r, err := conn.receive()
+			refusal, ok := errors.AsType[serverError](err)
+			if err != nil && !ok {
+				return err
+			}
+			replies = append(replies, keysample.Reply{Items: r.items, Bytes: r.bytes, Error: string(refusal)})
+		}
+		return nil
+	})
+	return replies, err
+}
+
+func (c *control) selectDB(ctx context.Context, db uint32) error {
+	if db == c.db {
+		return nil
+	}
+	_, err := c.do(ctx, command.OwnSelect, strconv.FormatUint(uint64(db), 10))
+	if err == nil {
+		c.db = db
+	}
+	return err
 }
 
 // doLong sends a command whose reply may be longer than do keeps. The reply must be of the given
@@ -80,7 +116,7 @@ func (c *control) doText(ctx context.Context, args ...string) (string, error) {
 func (c *control) close() {
 	if c.conn != nil {
 		c.conn.close()
-		c.conn, c.db = nil, 0
+		c.conn, c.db, c.readOnly = nil, 0, false
 	}
 }
 

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/drover/drover/collector"
-	"github.com/drover/drover/collector/command"
 	"github.com/drover/drover/collector/live/safety"
 	"github.com/drover/drover/report"
 )
@@ -88,7 +87,6 @@ func (c *control) measureLoad(ctx context.Context, e *Examination) error {
 	if err != nil {
 		return err
 	}
-	first.input += uint64(len(encode([]string{command.OwnInfo}))) // drover's own
 	if !pause(ctx, examinedLoad) {
 		return ctx.Err()
 	}

@@ -43,7 +43,7 @@ func tookLargeCommand(before, after Info) bool {
 		return float64(to) - float64(from) - rate*elapsed.Seconds()
 	}
 	return after.RunID == before.RunID && elapsed < staleInfo &&
-		(jump(before.commands, after.commands, before.CommandRate) >= safety.LongScript || jump(before.input, after.input, before.InputRate) >= safety.LargeCommand)
+		(jump(before.theirs.commands, after.theirs.commands, before.CommandRate) >= safety.LongScript || jump(before.theirs.input, after.theirs.input, before.InputRate) >= safety.LargeCommand)
 }
 
 func (s *Survey) limits() safety.Node {

@@ -1,11 +1,14 @@
 package live
 
 import (
+	"cmp"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/drover/drover/collector"
 	"github.com/drover/drover/collector/command"
 	"github.com/drover/drover/collector/live/plan"
 )
@@ -34,29 +37,34 @@ type Info struct {
 	refusal     error
 	tellsMemory bool
 	// evictable is the share of the keys that the policy may evict.
-	evictable            float64
-	largestInput         int64
-	commands, own, input uint64
-	// lookups counts the keys that were read, if tellsLookups.
-	lookups      uint64
-	tellsLookups bool
-	at           time.Time
+	evictable    float64
+	largestInput int64
+	holds        *collector.Holdings
+	scansBySlot  bool
+	// total is the node's own count, own is drover's, and theirs is the first without what drover has added to it.
+	total, own, theirs counts
+	tellsLookups       bool
+	cpuSeconds         float64
+	at                 time.Time
 }
 
 // parseInfo reads a reply to INFO. Rates are measured since last, if that is of the same process,
 // and leave out drover's own commands, of which own is the count so far.
-func parseInfo(text string, at time.Time, own uint64, last Info) Info {
+func parseInfo(text string, at time.Time, own counts, last Info) Info {
 	fields := map[string]string{}
+	var databases []collector.Database
 	info, expiring := Info{Load: plan.Load{Known: true}, at: at, own: own}, 0.0
 	for line := range strings.Lines(text) {
 		name, value, _ := strings.Cut(strings.TrimSpace(line), ":")
 		fields[name] = value
 		if keys, ok := strings.CutPrefix(value, "keys="); ok && strings.HasPrefix(name, "db") {
 			keys, _, _ = strings.Cut(keys, ",")
-			info.Keys += uint64(number(keys))
 			_, expires, _ := strings.Cut(value, "expires=")
 			expires, _, _ = strings.Cut(expires, ",")
-			expiring += number(expires)
+			db := collector.Database{DB: uint32(number(name[len("db"):])), Keys: uint64(number(keys)), Expiring: uint64(number(expires))}
+			if info.Keys, expiring = info.Keys+db.Keys, expiring+float64(db.Expiring); db.Keys > 0 {
+				databases = append(databases, db)
+			}
 		}
 	}
 	product, version := "redis", fields["redis_version"]
@@ -81,15 +89,40 @@ func parseInfo(text string, at time.Time, own uint64, last Info) Info {
 		info.Evicts, info.evictable = true, 1
 	}
 
-	info.commands, info.input = uint64(number(fields["total_commands_processed"])), uint64(number(fields["total_net_input_bytes"]))
-	info.lookups, info.tellsLookups = uint64(number(fields["keyspace_hits"])+number(fields["keyspace_misses"])), fields["keyspace_hits"] != ""
-	info.CommandRate, info.InputRate = number(fields["instantaneous_ops_per_sec"]), 1024*number(fields["instantaneous_input_kbps"])
-	if seconds := at.Sub(last.at).Seconds(); last.Known && last.RunID == info.RunID && seconds > 0 &&
-		info.commands >= last.commands && info.input >= last.input {
-		theirs := max(float64(info.commands-last.commands)-float64(own-last.own), 0)
-		info.CommandRate, info.InputRate = theirs/seconds, float64(info.input-last.input)/seconds
-	}
+	info.holds = holdings(fields, databases, info.UsedMemory)
+	info.scansBySlot = info.Mode == "cluster" && (number(major) >= 8 || product == "redis" && strings.HasPrefix(version, "7.4."))
+	info.measure(fields, last)
 	return info
+}
+
+func (i *Info) measure(fields map[string]string, last Info) {
+	i.total = counts{
+		commands: uint64(number(fields["total_commands_processed"])), input: uint64(number(fields["total_net_input_bytes"])),
+		lookups: uint64(number(fields["keyspace_hits"]) + number(fields["keyspace_misses"])),
+	}
+	i.theirs, i.tellsLookups = i.total, fields["keyspace_hits"] != ""
+	i.cpuSeconds = number(cmp.Or(fields["used_cpu_sys_main_thread"], fields["used_cpu_sys"])) + number(cmp.Or(fields["used_cpu_user_main_thread"], fields["used_cpu_user"]))
+	i.CommandRate, i.InputRate = number(fields["instantaneous_ops_per_sec"]), 1024*number(fields["instantaneous_input_kbps"])
+	if seconds := i.at.Sub(last.at).Seconds(); last.Known && last.RunID == i.RunID && seconds > 0 &&
+		i.total.commands >= last.total.commands && i.total.input >= last.total.input {
+		added := i.total.minus(last.total).minus(i.own.minus(last.own))
+		i.theirs = last.theirs.plus(added)
+		i.CommandRate, i.InputRate, i.Busy = float64(added.commands)/seconds, float64(added.input)/seconds, (i.cpuSeconds-last.cpuSeconds)/seconds
+	}
+}
+
+// holdings keeps the largest databases, so that a state stays small.
+func holdings(fields map[string]string, databases []collector.Database, used int64) *collector.Holdings {
+	const mostDatabases = 128
+	if len(databases) > mostDatabases {
+		slices.SortStableFunc(databases, func(a, b collector.Database) int { return cmp.Compare(b.Keys, a.Keys) })
+		databases = databases[:mostDatabases]
+	}
+	h := &collector.Holdings{Databases: databases, UsedBytes: uint64(max(used, 0)), MaxBytes: uint64(number(fields["maxmemory"])), Policy: fields["maxmemory_policy"]}
+	for _, part := range []string{"used_memory_startup", "used_memory_scripts", "mem_clients_normal", "mem_replication_backlog", "mem_cluster_links"} {
+		h.OverheadBytes = min(h.OverheadBytes+uint64(number(fields[part])), h.UsedBytes)
+	}
+	return h
 }
 
 // number returns 0 for a field that the server leaves out.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/collector"
+	"github.com/drover/drover/collector/live/keysample"
 	"github.com/drover/drover/collector/live/plan"
 	"github.com/drover/drover/collector/live/safety"
 )
@@ -28,6 +29,10 @@ type node struct {
 	costSeconds float64
 	offset      clockOffset
 
+	keys keyPager
+	// keyRemedy says what the node has refused the sampler.
+	keyRemedy string
+
 	state    collector.SourceState
 	keyspace string
 	attaches uint64
@@ -40,6 +45,7 @@ type node struct {
 func newNode(s *Source, sink collector.Sink) *node {
 	random := rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64()))
 	n := &node{source: s, sink: sink, keyspace: s.place().Keyspace, plan: plan.New(s.opts.Budget, time.Now(), random), random: random}
+	n.keys.Sampler = keysample.New()
 	n.setState(collector.SourceState{Live: true})
 	return n
 }

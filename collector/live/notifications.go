@@ -228,9 +228,11 @@ type ownMiss struct {
 	at   time.Time
 }
 
-func (m *ownMisses) expect(hash uint64, now time.Time) {
+func (m *ownMisses) expect(now time.Time, hashes ...uint64) {
 	m.forget(now)
-	*m = append(*m, ownMiss{hash, now})
+	for _, hash := range hashes {
+		*m = append(*m, ownMiss{hash, now})
+	}
 }
 
 func (m *ownMisses) forget(now time.Time) {
@@ -239,8 +241,7 @@ func (m *ownMisses) forget(now time.Time) {
 
 // claim reports whether a miss of the key was expected, and expects it no more.
 func (m *ownMisses) claim(hash uint64, now time.Time) bool {
-	m.forget(now)
-	i := slices.IndexFunc(*m, func(miss ownMiss) bool { return miss.hash == hash })
+	i := slices.IndexFunc(*m, func(miss ownMiss) bool { return miss.hash == hash && now.Sub(miss.at) <= time.Second })
 	if i >= 0 {
 		*m = slices.Delete(*m, i, i+1)
 	}
@@ -248,7 +249,7 @@ func (m *ownMisses) claim(hash uint64, now time.Time) bool {
 }
 
 func (m *ownMisses) dropFrom(b *collector.Batch, now time.Time) {
-	if len(*m) > 0 {
+	if m.forget(now); len(*m) > 0 {
 		b.Events = slices.DeleteFunc(b.Events, func(e collector.Event) bool { return e.Outcome == collector.Miss && m.claim(e.Hash, now) })
 	}
 }

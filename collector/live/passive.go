@@ -21,7 +21,7 @@ func (n *node) standBy(ctx context.Context, c *control) error {
 		case <-recheck.C:
 			err = n.checkIn(ctx, c)
 		case key := <-n.source.probes:
-			if a, ok := c.probe(ctx, key); ok {
+			if a, ok := c.probe(ctx, key, &n.keys); ok {
 				n.send(a.batch())
 			}
 			pause(ctx, n.source.timing.probeGap)

@@ -8,10 +8,11 @@ import (
 
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/collector/command"
+	"github.com/drover/drover/collector/live/keysample"
 	"github.com/drover/drover/collector/live/plan"
 )
 
-// poll follows the node's load, role and flags, and answers probes, until ctx ends. Whether the
+// poll follows the node's load, role and flags, answers probes and samples keys, until ctx ends. Whether the
 // node is up is for the main stream to judge, so failures are passed over.
 //
 // What the server has refused is seldom asked again, as each refusal lands in its error counts.
@@ -26,6 +27,9 @@ func (s *session) poll(ctx context.Context, c *control) error {
 	}
 	recheck := time.NewTicker(s.source.timing.recheck)
 	defer recheck.Stop()
+	nextPage := time.NewTimer(0)
+	defer nextPage.Stop()
+	probes, probeGap := s.source.probes, (<-chan time.Time)(nil)
 	var flushes flushCount
 	s.countCalls(ctx, c, &flushes, true)
 	for polls := 0; ; {
@@ -42,28 +46,37 @@ func (s *session) poll(ctx context.Context, c *control) error {
 				s.measure(time.Now())
 				s.report()
 			})
-		case key := <-s.source.probes:
+		case key := <-probes:
 			s.answerProbe(ctx, c, key)
-			pause(ctx, s.source.timing.probeGap)
+			probes, probeGap = nil, time.After(s.source.timing.probeGap)
+		case <-probeGap:
+			probes = s.source.probes
+		case <-nextPage.C:
+			nextPage.Reset(s.sampleKeys(ctx, c))
 		case <-s.source.requestNews:
 			signal(s.windowNews)
 		}
 	}
 }
 
+// expectMisses is for keys whose TTL is about to be asked.
+func (s *session) expectMisses(hashes ...uint64) {
+	s.locked(func() {
+		if !s.continuous { // MONITOR shows whose miss it is
+			s.source.ownMisses.expect(time.Now(), hashes...)
+		}
+	})
+}
+
 func (s *session) answerProbe(ctx context.Context, c *control, key collector.KeyRef) {
-	s.mu.Lock()
-	if !s.continuous { // MONITOR shows whose miss it is
-		s.source.ownMisses.expect(key.Hash, time.Now())
-	}
-	s.mu.Unlock()
-	a, ok := c.probe(ctx, key)
+	s.expectMisses(key.Hash)
+	a, ok := c.probe(ctx, key, &s.keys)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if ok {
 		s.send(a.batch())
 	}
-	if !ok || a.millis != noKey {
+	if !ok || a.millis != keysample.NoKey {
 		s.source.ownMisses.claim(key.Hash, time.Now())
 	}
 }
@@ -141,7 +154,7 @@ func (s *session) countCalls(ctx context.Context, c *control, last *flushCount, 
 	s.locked(func() {
 		s.writeCalls = &calls.writes
 		if info := s.survey.Info; info.tellsLookups {
-			s.plan.Count(plan.Counts{Commands: info.commands, Reads: info.lookups, Writes: calls.writes})
+			s.plan.Count(plan.Counts{Commands: info.theirs.commands, Reads: info.theirs.lookups, Writes: calls.writes})
 		}
 		if s.countsFlushes() && !last.at.IsZero() && calls.flushes > last.calls {
 			s.sendEvent(collector.OpFlush, collector.AllDatabases, last.at)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/collector/command"
+	"github.com/drover/drover/collector/live/keysample"
 )
 
 const (
@@ -16,8 +17,6 @@ const (
 	probeACL         = "+pttl +select ~*"
 	// longestTTL keeps a deadline within the range of collector.Time.
 	longestTTL = 100 * 365 * 24 * time.Hour
-	// PTTL answers these in place of milliseconds.
-	noTTL, noKey = -1, -2
 )
 
 // Probe asks for the TTL of a key; the answer comes in the stream as an OpTTL event. It never
@@ -35,14 +34,14 @@ func (s *Source) Probe(key collector.KeyRef) bool {
 	}
 }
 
-// answer is what PTTL said of a key, and when.
+// answer is what the node said of a key, and when.
 type answer struct {
-	key    collector.KeyRef
-	millis int64
-	at     time.Time
+	key           collector.KeyRef
+	millis, bytes int64
+	at            time.Time
 }
 
-func (c *control) probe(ctx context.Context, key collector.KeyRef) (answer, bool) {
+func (c *control) probe(ctx context.Context, key collector.KeyRef, keys *keyPager) (answer, bool) {
 	if c.source.probesRefused.Load() {
 		return answer{}, false
 	}
@@ -58,15 +57,16 @@ func (c *control) probe(ctx context.Context, key collector.KeyRef) (answer, bool
 		c.source.log.Warn("Redis refused PTTL or SELECT, so a key is forecast only once drover has seen it written. "+
 			"To forecast older keys too, add these ACL rules and restart drover: "+probeACL, "answer", code)
 	}
-	return answer{key, millis, time.Now()}, err == nil
+	measured, at := []keysample.Key{{Name: key.Key}}, time.Now()
+	if err == nil && millis != keysample.NoKey && !c.source.opts.NoKeySample {
+		keys.measure(ctx, c, key.DB, measured)
+	}
+	return answer{key, millis, measured[0].Bytes, at}, err == nil
 }
 
 func (c *control) askTTL(ctx context.Context, key collector.KeyRef) (millis int64, _ error) {
-	if key.DB != c.db {
-		if _, err := c.do(ctx, command.OwnSelect, strconv.FormatUint(uint64(key.DB), 10)); err != nil {
-			return 0, err
-		}
-		c.db = key.DB
+	if err := c.selectDB(ctx, key.DB); err != nil {
+		return 0, err
 	}
 	r, err := c.do(ctx, command.OwnPTTL, key.Key)
 	if err != nil {
@@ -75,17 +75,8 @@ func (c *control) askTTL(ctx context.Context, key collector.KeyRef) (millis int6
 	return strconv.ParseInt(strings.Join(r.items, " "), 10, 64)
 }
 
-// batch holds the answer. It may have overtaken events, so it does not move time on.
 func (a answer) batch() *collector.Batch {
 	b := &collector.Batch{}
-	e := b.Add([]byte(a.key.Key), nil)
-	e.Op, e.Hash, e.DB, e.Outcome = collector.OpTTL, a.key.Hash, a.key.DB, collector.Hit
-	e.Time = collector.TimeOf(a.at).Add(-idleLag)
-	switch {
-	case a.millis == noKey:
-		e.Outcome = collector.Miss
-	case a.millis != noTTL:
-		e.TTL = time.Duration(min(a.millis, longestTTL.Milliseconds()))*time.Millisecond + idleLag
-	}
+	addKey(b, collector.OpTTL, a.key.DB, keysample.Key{Name: a.key.Key, Millis: a.millis, Bytes: a.bytes}, a.at).Hash = a.key.Hash
 	return b
 }

@@ -36,7 +36,7 @@ type Options struct {
 	NullMarkers []string
 	// FailFast makes any failure of the first attach an error, not only a refusal.
 	FailFast bool
-	// Budget is the share of a core that MONITOR may cost the node. It defaults to plan.DefaultBudget, and
+	// Budget is the share of a core that MONITOR and the key sample may cost the node. It defaults to plan.DefaultBudget, and
 	// from 1 on there is no limit. NoMonitor keeps MONITOR off altogether.
 	Budget    float64
 	NoMonitor bool
@@ -47,6 +47,8 @@ type Options struct {
 	PubSubLimit int64
 	// HotKeys lets HOTKEYS rank the keys of a node that is watched without MONITOR.
 	HotKeys bool
+	// NoKeySample keeps drover from listing keys, and from asking for their sizes.
+	NoKeySample bool
 	// NoDiscovery keeps a Fleet to the addresses that it is given, which may not be Sentinels'.
 	NoDiscovery bool
 	// Passive is for a node whose traffic someone else reports. Nothing on it is watched or changed,
@@ -92,8 +94,7 @@ type timing struct {
 
 // Source is one Redis server as a collector.Source.
 type Source struct {
-	// sent counts drover's own commands, which are no part of the node's load.
-	sent atomic.Uint64
+	sent sentCounts
 
 	opts   Options
 	server *redis.Options

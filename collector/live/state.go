@@ -52,6 +52,7 @@ func (s *session) sight() collector.SourceState {
 		state.Misses, state.Evictions, state.Writes = flags.misses(), flags.evictions(), flags.writes()
 	}
 	state.Remedy = s.remedy().String()
+	s.keyState(&state)
 	switch {
 	case opts.BesideCapture:
 		state.BesideCapture, state.Misses, state.Writes = true, false, false

@@ -305,7 +305,8 @@ func (s *stream) onReply(r monitor.Reply) {
 	answered(refusal)
 }
 
-func (s *stream) onOwn(_ []byte, at collector.Time) {
+func (s *stream) onOwn(bytes int, at collector.Time) {
+	s.bytes -= bytes // whoever sent it has paid for it
 	if s.prompt && s.current.monitor {
 		s.locked(func() { s.driver.stamp(at) })
 	}

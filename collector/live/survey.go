@@ -51,12 +51,22 @@ type Survey struct {
 	lease    leaseKey
 	flags    notifications
 	unlisted string
-	monitors monitorList
+	// hasSelectors is true from Redis 7 on.
+	hasSelectors bool
+	monitors     monitorList
 	// mode and replica are known even without INFO.
 	mode    string
 	replica bool
 	// connID is the number of the survey's connection. A process counts its connections upwards.
 	connID uint64
+}
+
+// onAllKeys returns the ACL rule that grants commands on every key, and if it can, nothing else there.
+func (s *Survey) onAllKeys(commands string) string {
+	if s.hasSelectors {
+		return "(" + commands + " ~*)"
+	}
+	return commands + " ~*"
 }
 
 // replaces reports whether the node is certainly a newer process than old. Without run ids, it
@@ -120,6 +130,8 @@ func (c *control) greet(ctx context.Context, s *Survey) error {
 		return explainRefusal("HELLO", err)
 	}
 	s.mode, s.replica = field(hello.items, "mode"), field(hello.items, "role") == "replica"
+	major, _, _ := strings.Cut(field(hello.items, "version"), ".")
+	s.hasSelectors = number(major) >= 7
 	s.unlisted = unlistedFlags(hello)
 	s.connID, _ = strconv.ParseUint(field(hello.items, "id"), 10, 64)
 	if err == nil {
@@ -232,5 +244,5 @@ func (c *control) readInfo(ctx context.Context, last Info) (Info, error) {
 	} else if err != nil {
 		return Info{}, err
 	}
-	return parseInfo(strings.Join(r.items, ""), time.Now(), c.source.sent.Load(), last), nil
+	return parseInfo(strings.Join(r.items, ""), time.Now(), c.source.sent.load(), last), nil
 }

@@ -34,7 +34,7 @@ func (r *Reader) readLine(s []byte) {
 
 // readCommand reads a MONITOR line: 1798873362.217205 [0 10.0.0.7:34992] "GET" "product:1".
 func (r *Reader) readCommand(s []byte) (rest []byte, ok bool) {
-	t := r.translator
+	t, length := r.translator, len(s)
 	if t.Time, s, ok = r.clock.read(s); !ok {
 		return nil, false
 	}
@@ -47,7 +47,7 @@ func (r *Reader) readCommand(s []byte) (rest []byte, ok bool) {
 	}
 	cmd, own := command.Lookup(s[:n]), command.IsOwn(s[:n])
 	if own && r.opts.OnOwn != nil {
-		r.opts.OnOwn(s[:n], t.Time)
+		r.opts.OnOwn(length, t.Time)
 	}
 	s = s[n+1:]
 

@@ -38,8 +38,8 @@ type Options struct {
 	OnUnparsed func(line uint64)
 	// OnReply gets every frame that is neither a MONITOR line nor a notification.
 	OnReply func(Reply)
-	// OnOwn gets the name and time of each line of drover's own commands.
-	OnOwn func(name []byte, at collector.Time)
+	// OnOwn gets the length and time of each line of drover's own commands.
+	OnOwn func(bytes int, at collector.Time)
 	// OnTimeout is called when a Read passes its deadline, after misses that were waiting for
 	// their command have been handed over. If it returns nil, reading goes on where it stopped;
 	// otherwise Run returns its error. Without it, a timeout ends Run.

@@ -20,6 +20,8 @@ type Load struct {
 	// CommandRate and InputRate are the commands and request bytes a second.
 	CommandRate, InputRate float64
 	Clients                int
+	// Busy is the share of the time in which its main thread runs.
+	Busy float64
 	// PrintsFast is true from Redis 8 and Valkey 8 on.
 	PrintsFast bool
 }

@@ -134,7 +134,15 @@ func (b *Batch) CopyEvent(from *Batch, e *Event) {
 	b.text = append(b.text, from.text[e.text:][:int(e.keyLen)+int(e.clientLen)+int(e.hiddenLen)]...)
 }
 
-// KeepOnlyReads takes the writes out of a replica's batch, because they are counted on its primary.
+// Traffic counts the events, unless they are a page of the key sample, which comes in a batch of its own.
+func (b *Batch) Traffic() int {
+	if len(b.Events) > 0 && b.Events[0].Op == OpStored {
+		return 0
+	}
+	return len(b.Events)
+}
+
+// KeepOnlyReads takes the writes and stored keys out of a replica's batch, because they are counted on its primary.
 func (b *Batch) KeepOnlyReads() {
 	var lastWrite Time
 	b.Events = slices.DeleteFunc(b.Events, func(e Event) bool {

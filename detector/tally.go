@@ -17,7 +17,7 @@ func (t *Tally) Observe(batch *collector.Batch) {
 	t.sources.Update(batch, 0)
 	t.counts.Commands += batch.Commands
 	t.counts.Unparsed += batch.Unparsed
-	t.counts.Events += uint64(len(batch.Events))
+	t.counts.Events += uint64(batch.Traffic())
 	t.counts.Statements += uint64(len(batch.Statements))
 	t.counts.Dropped.Events += batch.Dropped
 }

@@ -9,9 +9,13 @@ import (
 	"time"
 
 	"github.com/drover/drover/collector/command"
+	"github.com/drover/drover/collector/live/keysample"
 )
 
-const configSet = "CONFIG SET"
+const (
+	configSet    = "CONFIG SET"
+	storedUnseen = "keys that are older than drover go unseen"
+)
 
 // Access is a node's answer to a command.
 type Access int
@@ -90,7 +94,7 @@ func (c *control) tryPermissions(ctx context.Context, e *Examination) error {
 		}
 		hasDatabases = number(field(setting.items, clusterDatabases)) > 1
 	}
-	for _, t := range e.trials(c.source.opts, hello, cluster, hasDatabases) {
+	for _, t := range e.trials(c.source.opts, cluster, hasDatabases) {
 		if !t.needed {
 			continue
 		}
@@ -105,18 +109,46 @@ func (c *control) tryPermissions(ctx context.Context, e *Examination) error {
 		p.Access, p.refusal = accessOf(t.refusal), t.refusal
 		e.Permissions = append(e.Permissions, p)
 	}
+	if err := c.tryKeySample(ctx, e); err != nil {
+		return err
+	}
 	if c.source.opts.EnableNotifications {
 		e.Permissions = append(e.Permissions, Permission{configSet, "+config|set", enableFlag + " cannot work", c.mayConfigure(ctx, e.User), nil})
 	}
 	return nil
 }
 
-func (e *Examination) trials(opts Options, hello reply, cluster, hasDatabases bool) []trial {
+// tryKeySample takes the first pages. They show an ACL that grants only some keys, and try RANDOMKEY where that is safe.
+func (c *control) tryKeySample(ctx context.Context, e *Examination) error {
+	const pages = 8
+	if c.source.opts.NoKeySample || !e.Info.Known || e.Refuses("SCAN") || e.Refuses("PTTL") || e.Refuses("MEMORY USAGE") {
+		return nil
+	}
+	p := keyPager{Sampler: keysample.New()}
+	p.Update(keysample.Node{Databases: e.Info.holds.Databases, ScansBySlot: e.Info.scansBySlot}, time.Now())
+	for range pages {
+		if _, err := p.Next(p.conn(ctx, c), time.Now()); err != nil {
+			return err
+		}
+	}
+	for _, r := range p.Refusals() {
+		i := slices.IndexFunc(e.Permissions, func(p Permission) bool { return p.Command == r.Command })
+		if i < 0 {
+			i, e.Permissions = len(e.Permissions), append(e.Permissions, Permission{Command: r.Command, Rule: "+" + strings.ToLower(r.Command), Loss: storedUnseen})
+		}
+		if e.Permissions[i].Access = Unavailable; r.Denied {
+			e.Permissions[i].Access = Denied
+		}
+	}
+	return nil
+}
+
+func (e *Examination) trials(opts Options, cluster, hasDatabases bool) []trial {
 	// A selector, in parentheses, gives its keys or channels to one command alone. It is also valid
 	// for a user who has them all, where Redis rejects a further pattern. It dates from Redis 7.
-	subscribe, ttl, lease := "+psubscribe &"+channelPattern, "+pttl ~*", strings.NewReplacer("(", "", ")", "").Replace(leaseACL)
-	if major, _, _ := strings.Cut(field(hello.items, "version"), "."); number(major) >= 7 {
-		subscribe, ttl, lease = "(resetchannels "+subscribe+")", "("+ttl+")", leaseACL
+	subscribe, lease := "+psubscribe &"+channelPattern, strings.NewReplacer("(", "", ")", "").Replace(leaseACL)
+	if e.hasSelectors {
+		subscribe, lease = "(resetchannels "+subscribe+")", leaseACL
 	}
 	unseen := "misses and evictions go unseen"
 	if opts.BesideCapture {
@@ -126,6 +158,10 @@ func (e *Examination) trials(opts Options, hello reply, cluster, hasDatabases bo
 	if !e.Subscribe {
 		leaseArgs = []string{command.OwnXRead, "STREAMS", command.LeaseKeyPrefix + "0", "$"}
 	}
+	scan := "+scan"
+	if e.Info.scansBySlot {
+		scan += " +randomkey"
+	}
 	return []trial{
 		{"MONITOR", "+monitor", "hits and hot keys go unseen", !opts.NoMonitor, e.MonitorRefusal, nil},
 		{"PSUBSCRIBE", subscribe, unseen, true, e.SubscribeRefusal, nil},
@@ -134,8 +170,10 @@ func (e *Examination) trials(opts Options, hello reply, cluster, hasDatabases bo
 		{"INFO", "+info", "load, memory and role are unknown, and MONITOR stays off", true, nil, []string{command.OwnInfo, "server"}},
 		{"CONFIG GET", "+config|get", "flags and buffer limits cannot be read", true, nil, []string{"CONFIG", "GET", notifySetting}},
 		{"CLIENT LIST", "+client|list", "other monitors are not counted", !opts.NoMonitor, nil, []string{command.Own("CLIENT"), "LIST", "TYPE", "master"}},
-		{"PTTL", ttl, "a key is forecast only once it has been seen written", true, nil, []string{command.OwnPTTL, probeKey()}},
-		{"SELECT", "+select", "TTLs are asked only in database 0", hasDatabases, nil, []string{command.OwnSelect, "0"}},
+		{"PTTL", e.onAllKeys("+pttl"), "a key is forecast only once it has been seen written", true, nil, []string{command.OwnPTTL, probeKey()}},
+		{"SCAN", scan, storedUnseen, !opts.NoKeySample, nil, []string{command.OwnScan, "0", "MATCH", probeKey(), "COUNT", "1"}},
+		{"MEMORY USAGE", e.onAllKeys("+memory|usage"), "the sizes of keys are unknown", !opts.NoKeySample, nil, keysample.SizeCommand(probeKey())},
+		{"SELECT", "+select", "keys are looked at only in database 0", hasDatabases, nil, []string{command.OwnSelect, "0"}},
 		{"CLUSTER NODES", "+cluster|nodes", "the cluster's other nodes go unseen", cluster, nil, []string{command.OwnCluster, "NODES"}},
 		{"HOTKEYS", "+hotkeys", "nothing ranks keys in MONITOR's place", opts.HotKeys, nil, []string{"HOTKEYS", "GET"}},
 	}

@@ -27,9 +27,11 @@ type event struct {
 
 // seen is what a source has sent and logged so far.
 type seen struct {
-	states   []collector.SourceState
-	state    collector.SourceState
-	events   []event
+	states []collector.SourceState
+	state  collector.SourceState
+	events []event
+	// stored holds the key sample.
+	stored   []event
 	commands uint64
 	dropped  uint64
 	until    collector.Time
@@ -95,7 +97,11 @@ func (w *watcher) take(b *collector.Batch) {
 		if e.Time < s.until {
 			w.t.Errorf("an event came %v behind Until", s.until.Sub(e.Time))
 		}
-		s.events = append(s.events, event{e, string(b.Key(&e))})
+		if e.Op == collector.OpStored {
+			s.stored = append(s.stored, event{e, string(b.Key(&e))})
+		} else {
+			s.events = append(s.events, event{e, string(b.Key(&e))})
+		}
 	}
 	if b.State != nil {
 		s.state, s.states = *b.State, append(s.states, *b.State)

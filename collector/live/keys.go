@@ -1,6 +1,7 @@
 package live
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -27,6 +28,7 @@ const (
 // keyPager takes the pages of the key sample on the control connection. Only the goroutine that polls uses it.
 type keyPager struct {
 	*keysample.Sampler
+	batch     *collector.Batch
 	notBefore time.Time
 	failures  int
 	// work and delay are those of the page under way. The delay is what its trips took beyond the quickest.
@@ -120,11 +122,12 @@ func (s *session) sampleKeys(ctx context.Context, c *control) (again time.Durati
 	p.notBefore = now.Add(again)
 	s.keyRemedy = s.keySampleRemedy()
 	if len(page.Keys) > 0 {
-		b := &collector.Batch{Events: make([]collector.Event, 0, len(page.Keys))}
+		b := cmp.Or(p.batch, &collector.Batch{})
+		b.Reset()
 		for _, key := range page.Keys {
 			addKey(b, collector.OpStored, page.DB, key, now)
 		}
-		s.send(b)
+		p.batch = s.send(b)
 	}
 	return again
 }

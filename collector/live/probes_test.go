@@ -3,6 +3,7 @@ package live
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -76,7 +77,7 @@ func TestProbesAreAnsweredAndAreNotTraffic(t *testing.T) {
 func controlID(t *testing.T, list string) string {
 	t.Helper()
 	for line := range strings.Lines(list) {
-		if strings.Contains(line, "cmd=pttl") || strings.Contains(line, "cmd=info") || strings.Contains(line, "cmd=config") {
+		if regexp.MustCompile(`cmd=(pttl|memory|scan|select|info|config)`).MatchString(line) {
 			return strings.TrimPrefix(strings.Fields(line)[0], "id=")
 		}
 	}

@@ -94,6 +94,7 @@ func TestReadsAreLabelledAndOwnCommandsLeftOut(t *testing.T) {
 				ID: s.state.ID, Replication: s.state.Replication, Live: true, Up: true, Commands: true, Misses: true, Evictions: !hidden,
 				Coverage: 1, MissCoverage: 1, Shard: w.source.Name(),
 				Cost: s.state.Cost, CostSeconds: s.state.CostSeconds, CommandRate: s.state.CommandRate, WriteCalls: s.state.WriteCalls,
+				Holds: s.state.Holds, KeySampleRemedy: s.state.KeySampleRemedy,
 			}
 			if hidden {
 				state.Remedy = (notifications{flags: "Em"}).remedy().String()

@@ -277,7 +277,9 @@ func (c *cache) cutEvents(f *forwarder, out *collector.Batch, limit collector.Ti
 	for ; h.next < len(h.batch.Events); h.next++ {
 		e := &h.batch.Events[h.next]
 		if e.Time < floor && e.Time != 0 || h.wild(h.next) {
-			out.Dropped++
+			if e.Op != collector.OpStored {
+				out.Dropped++
+			}
 			continue
 		}
 		if e.Time > limit {
@@ -332,7 +334,7 @@ func (c *cache) send(b *collector.Batch) {
 // lastTime returns the time of b's last event or statement, or zero.
 func lastTime(b *collector.Batch) collector.Time {
 	switch {
-	case len(b.Events) > 0:
+	case b.Traffic() > 0:
 		return b.Events[len(b.Events)-1].Time
 	case len(b.Statements) > 0:
 		return b.Statements[len(b.Statements)-1].Time

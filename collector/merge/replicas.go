@@ -21,9 +21,11 @@ func (c *cache) dropReplicated(v *view, b *collector.Batch) {
 	if counter == v {
 		return
 	}
-	if b.KeepOnlyReads(); b.State != nil && !counter.state.Replica {
+	if b.KeepOnlyReads(); b.State != nil {
 		state := *b.State
-		state.Shard = counter.rename(&counter.state).Shard
+		if state.Holds, state.KeySampleRemedy = nil, ""; !counter.state.Replica {
+			state.Shard = counter.rename(&counter.state).Shard
+		}
 		b.State = &state
 	}
 }

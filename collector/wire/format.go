@@ -14,7 +14,7 @@ const (
 	// Magic begins every message, and so every recording.
 	Magic = "\x89DRV"
 	// Version is the version that is written, and the newest that is read.
-	Version = 2
+	Version = 3
 
 	// MaxMessage is the size of the largest message, and maxBody that of its content when unpacked.
 	MaxMessage = 1 << 20

@@ -182,6 +182,8 @@ func sample() []*collector.Batch {
 	common.Size, common.Class, common.Verb = 2, collector.ClassCommon, collector.VerbOf("setex")
 	addEvent(cache, 5*time.Millisecond, collector.OpDelete, 0, "tags:7", "10.0.0.8:5001").Verb = collector.VerbOf("unlink")
 	addEvent(cache, 6*time.Millisecond, collector.OpLoad, 0, "tags:7", "10.0.0.8:5001").TTL = 40 * time.Millisecond
+	stored := addEvent(cache, 7*time.Millisecond, collector.OpStored, 0, "sess:hunter2", "")
+	stored.TTL, stored.Size, stored.Outcome, stored.Conn = time.Hour, 368, collector.Hit, 0
 
 	log.Node, log.State = "postgresql.log", &collector.SourceState{Up: true, Log: true}
 	s := addStatement(log, 500*time.Microsecond, "SELECT * FROM sessions WHERE id = ?", collector.HashLiteral([]byte("hunter2")))

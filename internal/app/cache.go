@@ -48,7 +48,7 @@ func (c *cache) isNews(b *collector.Batch) bool {
 
 // observe hands a batch to the detectors that it concerns, and passes on what they would like to see.
 func (c *cache) observe(b *collector.Batch, request func([]collector.SampleRequest)) {
-	if c.learning = c.learning || len(b.Events)+len(b.Statements) > 0; c.logs.has(b) {
+	if c.learning = c.learning || b.Traffic()+len(b.Statements) > 0; c.logs.has(b) {
 		c.observeLog(b, request)
 		return
 	}

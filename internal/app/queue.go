@@ -51,7 +51,7 @@ func (q *queue) put(b *collector.Batch) *collector.Batch {
 	default:
 		q.dropped[place] = &collector.Batch{
 			Node: b.Node, Keyspace: b.Keyspace, Until: b.Until, State: b.State,
-			Commands: b.Commands, Unparsed: b.Unparsed, Dropped: b.Dropped + uint64(len(b.Events)+len(b.Statements)),
+			Commands: b.Commands, Unparsed: b.Unparsed, Dropped: b.Dropped + uint64(b.Traffic()+len(b.Statements)),
 		}
 		b.Reset()
 		return b

@@ -90,7 +90,9 @@ func (c *Clock) Follow(t Time, later []collector.Event, inOrder bool) {
 		c.Advance(t)
 		return
 	}
-	next := slices.IndexFunc(later, func(e collector.Event) bool { return e.Time != t && e.Time > 0 && e.Op != collector.OpTTL })
+	next := slices.IndexFunc(later, func(e collector.Event) bool {
+		return e.Time != t && e.Time > 0 && e.Op != collector.OpTTL && e.Op != collector.OpStored
+	})
 	if next >= 0 && c.confirmsJump(later[next].Time, t) || next < 0 && distance.Abs() <= MaxDisorder {
 		c.jump(t)
 	} else {

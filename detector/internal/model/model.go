@@ -77,7 +77,7 @@ func (m *Model) Observe(batch *collector.Batch) {
 	m.batch, m.ranking.ranked = batch, nil
 	m.commands += batch.Commands
 	m.unparsed += batch.Unparsed
-	m.events += uint64(len(batch.Events))
+	m.events += uint64(batch.Traffic())
 	m.dropped.Events += batch.Dropped
 
 	if now := batch.State; now != nil && now.WriteCalls != nil {

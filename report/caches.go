@@ -56,7 +56,7 @@ func JoinCaches(reports map[string]*Report) *Report {
 			Patterns:     extend(&j.Patterns, r.Patterns), Queries: extend(&j.Queries, r.Queries),
 			BlindSpots: extend(&j.BlindSpots, r.BlindSpots), Notes: extend(&j.Notes, r.Notes),
 			Sources: extend(&j.Sources, r.Sources), Shards: extend(&j.Shards, r.Shards),
-			BigKeys: extend(&j.BigKeys, r.BigKeys), MemoryOptions: extend(&j.MemoryOptions, r.MemoryOptions),
+			BigKeys: extend(&j.BigKeys, r.BigKeys), MemoryOptions: extend(&j.MemoryOptions, r.MemoryOptions), Findings: extend(&j.Findings, r.Findings),
 		}
 		for field := range added.CacheFields() {
 			*field = name

@@ -102,6 +102,14 @@ type PatternStats struct {
 	Total Traffic `json:"total"`
 }
 
+// OptionsTTL returns the TTL that its options are multiples of.
+func (p *PatternStats) OptionsTTL() float64 {
+	if len(p.TTLOptions) == 4 {
+		return 2 * p.TTLOptions[1].TTLSeconds
+	}
+	return p.TTL.Mean
+}
+
 // OverflowPattern collects the keys for which no pattern could be kept.
 const OverflowPattern = "(other)"
 

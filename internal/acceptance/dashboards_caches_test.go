@@ -13,8 +13,8 @@ import (
 	"github.com/drover/drover/report"
 )
 
-// needsFleet matches a query that begins with a metric that comes only with Kafka, a capture, or something standing.
-var needsFleet = regexp.MustCompile(`^[^{]*drover_(kafka|forward|forwarder|standing|capture|top_bandwidth|pattern_(field_misses|refused_writes|errors|\w+_bytes))_`)
+// needsFleet matches a query that begins with a metric that comes only with Kafka, a capture, something standing, or something to save.
+var needsFleet = regexp.MustCompile(`^[^{]*drover_(kafka|forward|forwarder|standing|capture|top_bandwidth|finding|big_key|\w+_option|pattern_(stored|field_misses|refused_writes|errors|\w+_bytes))_`)
 
 // serveFleet serves the metrics of a consumer with two caches, one of them troubled, and of a forwarder.
 func serveFleet(t *testing.T, troubled string) (targets []string) {
@@ -23,7 +23,12 @@ func serveFleet(t *testing.T, troubled string) (targets []string) {
 		return &report.Report{
 			End: time.Now(), Incidents: incidents, Sources: []report.Source{{Name: "a:1", Up: true, Capture: true}},
 			TopBandwidth: []report.BandwidthKey{{Key: "p:1", Pattern: "p:*"}},
-			Patterns:     []report.PatternStats{{Pattern: "p:*", DistinctKeys: keys}},
+			Patterns: []report.PatternStats{{
+				Pattern: "p:*", DistinctKeys: keys, Total: report.Traffic{OriginLoads: 1}, Stored: &report.Stored{Bytes: 1},
+				TTL: report.TTLRange{Mean: 1}, TTLOptions: []report.TTLOption{{TTLSeconds: 2}},
+			}},
+			BigKeys: []report.BigKey{{Key: "p:1", Pattern: "p:*"}}, MemoryOptions: []report.MemoryOption{{Bytes: 1, Current: true}},
+			Findings: []report.Finding{{Pattern: "p:*", Saving: report.Saving{OriginSecondsPerMinute: 1, LoadsPerMinute: 1, Bytes: 1, BytesPerSecond: 1, GrowthPerHour: 1}}},
 		}
 	}
 	stampede := report.Incident{Kind: report.Stampede, Pattern: "p:*", Start: time.Now(), End: time.Now()}
@@ -59,9 +64,11 @@ func TestDashboardsTellCachesApart(t *testing.T) {
 		return len(chosen["instance"]) == 2 && len(chosen["pattern"]) == 1
 	})
 	queries := overview.queries()
-	for name, query := range queries {
-		if needsFleet.MatchString(query) {
-			testenv.Eventually(t, patience, "data for "+name, func() bool { return len(prometheus.Query(t, chosen.fill(query))) > 0 })
+	for _, b := range []board{overview, drillDown} {
+		for name, query := range b.queries() {
+			if needsFleet.MatchString(query) {
+				testenv.Eventually(t, patience, "data for "+name, func() bool { return len(prometheus.Query(t, chosen.fill(query))) > 0 })
+			}
 		}
 	}
 	if got := prometheus.Query(t, chosen.fill(queries["Patterns/E"])); len(got) != 2 {

@@ -35,6 +35,7 @@ func overview() *boardBuilder {
 			patternList(),
 			forecastList(12), topKeyList(12),
 		}},
+		savingsRow(memoryOptionList()),
 		row{"Queries", queryCharts("")},
 		captureRow(),
 		shardRow("Shards"),

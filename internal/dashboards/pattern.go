@@ -53,6 +53,7 @@ func drillDown() *boardBuilder {
 				},
 			},
 		}},
+		savingsRow(ttlOptionList()),
 		row{"Queries that load this pattern", queryCharts(" and on (job, instance, cache, query) drover_query_info{SCOPE}")},
 		captureRow(),
 		shardRow("Shards (all patterns)"),

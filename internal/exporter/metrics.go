@@ -35,6 +35,7 @@ type metrics struct {
 	storage storageMetrics
 	packets packetMetrics
 	replies replyMetrics
+	savings savingMetrics
 
 	incidents, critical, loads, open, blind              metric
 	lastInfo, lastLoads, lastStart                       metric
@@ -57,7 +58,7 @@ type metrics struct {
 }
 
 func newMetrics(r func() *report.Report, age func() time.Duration) *metrics {
-	m := &metrics{report: r, age: age, kafka: newKafkaMetrics(), storage: newStorageMetrics(), packets: newPacketMetrics("capture_"), replies: newReplyMetrics()}
+	m := &metrics{report: r, age: age, kafka: newKafkaMetrics(), storage: newStorageMetrics(), packets: newPacketMetrics("capture_"), replies: newReplyMetrics(), savings: newSavingMetrics()}
 
 	m.incidents = counter("incidents_total", "Incidents that have opened.", "kind")
 	m.critical = counter("critical_incidents_total", "Incidents that have become critical.", "kind")
@@ -170,6 +171,7 @@ func (m *metrics) collectTraffic(s scrape, r *report.Report) {
 	m.collectTopKeys(s, r.TopKeys)
 	m.collectPatterns(s, r.Patterns)
 	m.replies.collect(s, r)
+	m.savings.collect(s, r)
 	m.collectQueries(s, r)
 	m.collectSources(s, r.Sources)
 	m.collectExtremes(s, r)

@@ -77,7 +77,7 @@ func (c *cache) longerTTL(p *pattern, limit float64) *report.Finding {
 			if o.MoreBytes > 0 {
 				memory = " and take " + size(float64(o.MoreBytes)) + " more"
 			}
-			f.Text = p.costs(p.expiry, "expiries") + "A TTL of " + lifetime(o.TTLSeconds) + " in place of " + lifetime(p.ttl()) +
+			f.Text = p.costs(p.expiry, "expiries") + "A TTL of " + lifetime(o.TTLSeconds) + " in place of " + lifetime(p.OptionsTTL()) +
 				" would save " + between(saved(most), saved(fewest), p.loads) + memory + ", and serves older data." + waitNote(o.WaitSeconds)
 			return f
 		}
@@ -97,17 +97,9 @@ func (c *cache) longerTTL(p *pattern, limit float64) *report.Finding {
 	return f
 }
 
-// ttl is the one that the options are multiples of.
-func (p *pattern) ttl() float64 {
-	if len(p.TTLOptions) == 4 {
-		return 2 * p.TTLOptions[1].TTLSeconds
-	}
-	return p.TTL.Mean
-}
-
 func (p *pattern) longerTTLs() []report.TTLOption {
 	for n, o := range p.TTLOptions {
-		if o.TTLSeconds > p.ttl() {
+		if o.TTLSeconds > p.OptionsTTL() {
 			return p.TTLOptions[n:]
 		}
 	}

@@ -16,6 +16,9 @@ type History interface {
 	Mitigations(since, until time.Time, limit int) []Mitigation
 }
 
+// EmptyName is how the empty key and its pattern show, and how a Filter chooses that pattern.
+const EmptyName = "(empty)"
+
 // Filter chooses incidents. A field that is empty lets all pass.
 type Filter struct {
 	Kind     Kind

@@ -8,12 +8,14 @@ import (
 	"strings"
 	"time"
 
+	"github.com/drover/drover/internal/mask"
 	"github.com/drover/drover/internal/render"
 	"github.com/drover/drover/report"
 )
 
 const (
 	listPath    = "/incidents"
+	patternPath = "/pattern"
 	apiListPath = "/api/v1/incidents"
 
 	cardsPerPage, maxCardsPerPage = 20, 100
@@ -40,6 +42,7 @@ func (p *pages) register(mux *http.ServeMux) {
 	for path, serve := range map[string]http.HandlerFunc{
 		"/{$}":   p.overview,
 		listPath: p.list, listPath + "/{$}": p.list, listPath + "/{id}": func(w http.ResponseWriter, r *http.Request) { p.incident(w, r, r.PathValue("id")) },
+		patternPath: p.pattern, patternPath + "/{$}": p.pattern,
 		apiListPath: p.listJSON, apiListPath + "/{$}": p.listJSON, apiListPath + "/{id}": p.incidentJSON,
 	} {
 		if path != p.metricsPath {
@@ -71,13 +74,15 @@ func (p *pages) live(w http.ResponseWriter, r *http.Request) *render.Live {
 	w.Header().Set("Content-Security-Policy", render.LivePolicy())
 	l := &render.Live{
 		Report: p.Report(), History: p.History, Now: time.Now(), Root: p.prefix + "/", PublicRoot: p.publicRoot,
-		MetricsPath: p.metricsPath, ReportPath: reportPath, ListPath: listPath,
+		MetricsPath: p.metricsPath, ReportPath: reportPath, ListPath: listPath, PatternPath: patternPath,
 	}
 	if p.prefix == "" {
 		l.Root = cmp.Or(strings.Repeat("../", strings.Count(r.URL.EscapedPath(), "/")-1), "./")
 	}
-	if p.metricsPath == listPath {
-		l.ListPath += "/"
+	for _, path := range []*string{&l.ListPath, &l.PatternPath} {
+		if *path == p.metricsPath {
+			*path += "/"
+		}
 	}
 	if shown := r.Header.Get(shownHeader); shown != "" {
 		l.Shown = strings.SplitN(shown, ",", maxCardsPerPage)
@@ -102,6 +107,16 @@ func (p *pages) incident(w http.ResponseWriter, r *http.Request, id string) {
 		w.WriteHeader(http.StatusNotFound)
 	}
 	_ = l.Incident(w, id)
+}
+
+// pattern takes the name from the query, as a path cannot hold every name: browsers and proxies tidy "..", "//" and "%2F".
+func (p *pages) pattern(w http.ResponseWriter, r *http.Request) {
+	l, query := p.live(w, r), r.URL.Query()
+	cache, name := mask.Printable(query.Get("cache")), mask.Printable(query.Get("name"))
+	if !l.HasPattern(cache, name) {
+		w.WriteHeader(http.StatusNotFound)
+	}
+	_ = l.Pattern(w, cache, name)
 }
 
 func (p *pages) list(w http.ResponseWriter, r *http.Request) {

@@ -16,6 +16,7 @@ import (
 	"github.com/drover/drover/internal/mask"
 	"github.com/drover/drover/report"
 	"github.com/drover/drover/report/advice"
+	"github.com/drover/drover/report/findings"
 )
 
 // stage is a drover whose reports a test writes.
@@ -64,6 +65,7 @@ func (s *stage) add(kind report.Kind, key string, loads uint64, ago time.Duratio
 func (s *stage) publish() {
 	s.next.End = time.Now()
 	r := mask.New(mask.Full, nil, "").Report(&s.next)
+	r.Findings = findings.Of(r)
 	slices.SortStableFunc(r.Incidents, report.ByStart)
 	s.past.Report(r, r.End)
 	s.latest.Store(r)

@@ -127,7 +127,7 @@ func filtersAndPaging(v *visit) {
 	v.open("/prefix/")
 	v.Want(`["hot:1", "user:*", "p2:119"].every(key => $$("article h3").some(h => h.innerText.includes(key)))`,
 		`text("#totals a:nth-child(2) b") === "120"`, `text("#patterns td:last-child") === "40"`)
-	v.Follow("#patterns a")
+	v.Follow("#patterns td:last-child a")
 	v.Want(`text("#count").startsWith("40 incidents")`, `$("[name=pattern]").value === "p1:*"`, `$$("article").length === 20`)
 	v.Follow("[rel=next]")
 	v.Want(`text("article h3").includes("p1:58")`, `$$("article").length === 20`, `!$("[rel=next]")`, `new URL(location).searchParams.get("pattern") === "p1:*"`)
@@ -273,7 +273,7 @@ func keysStayText(v *visit) {
 	v.Want(sound...)
 	v.open("/prefix/")
 	v.Want(append(sound, `new Set($$("h3").map(h => h.textContent)).size === 3`, `text("#i-id0 h3").includes("(empty)")`)...)
-	v.Follow("#patterns a")
+	v.Follow("#patterns td:last-child a")
 	v.Want(append(sound, `text("#count").startsWith("1 incident ")`)...)
 	v.Follow("h3 a")
 	v.Want(sound...)
@@ -314,7 +314,7 @@ func sharedLink(v *visit) {
 		v.open(path)
 		v.Want(`text("article").includes("900 requests")`, `text(".peak") === "peak 900 in 1 s"`, `text(".fixes").includes("Single flight")`, `$$("#repeats .entry").length === 1`,
 			`text("#mitigations").includes("in time") && !text("#mitigations").includes("much later")`, `$("footer a").hash === "#droverstampede"`,
-			`[...document.links].every(a => a.host === "github.com" || /^\/prefix\/(incidents(\/id\d)?|metrics|api\/v1\/report)?$/.test(a.pathname))`)
+			`[...document.links].every(a => a.host === "github.com" || /^\/prefix\/(incidents(\/id\d)?|pattern|metrics|api\/v1\/report)?$/.test(a.pathname))`)
 	}
 	v.Eval(`addEventListener("copy", ({target}) => window.copied = target.value.slice(target.selectionStart, target.selectionEnd))`)
 	v.Do(chromedp.Click(chromedp.CSS("footer button")))

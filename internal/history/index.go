@@ -219,7 +219,7 @@ func (x *index) matching(f report.Filter) iter.Seq[*entry] {
 	type verdict struct{ passes, found bool }
 	search, verdicts := strings.ToLower(f.Search), map[unique.Handle[class]]verdict{}
 	judge := func(c class) verdict {
-		passes := allows(f.Kind, c.kind) && allows(f.Severity, c.severity) && allows(f.Cache, c.cache) && allows(f.Pattern, c.pattern) &&
+		passes := allows(f.Kind, c.kind) && allows(f.Severity, c.severity) && allows(f.Cache, c.cache) && c.hasPattern(f.Pattern) &&
 			(f.Standing == nil || *f.Standing == c.standing)
 		return verdict{passes, passes && (search == "" || strings.Contains(strings.ToLower(c.pattern+"\n"+c.query), search))}
 	}
@@ -245,6 +245,11 @@ func (x *index) matching(f report.Filter) iter.Seq[*entry] {
 			}
 		}
 	}
+}
+
+// hasPattern tells the empty pattern from none at all, as of an avalanche or an incident in a log.
+func (c class) hasPattern(wanted string) bool {
+	return allows(wanted, c.pattern) || wanted == report.EmptyName && c.pattern == "" && c.query == "" && c.kind != report.Avalanche
 }
 
 func allows[T ~string](wanted, value T) bool { return wanted == "" || wanted == value }

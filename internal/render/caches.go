@@ -22,13 +22,19 @@ type caches struct {
 type cache struct {
 	// now is the cache's own event time.
 	now time.Time
+	// window is the span that its patterns cover.
+	window time.Duration
 	// nameNodes is true if a node's name tells the reader anything, and blind if misses go unseen.
 	nameNodes, blind bool
 }
 
 func cachesOf(r *report.Report) caches {
 	describe := func(part *report.Report) cache {
-		return cache{cmp.Or(part.End, r.End), severalServers(part), missesUnseen(part.Nodes())}
+		var window time.Duration
+		if from := cmp.Or(part.WindowStart, part.Start); !from.IsZero() {
+			window = part.End.Sub(from)
+		}
+		return cache{cmp.Or(part.End, r.End), window, severalServers(part), missesUnseen(part.Nodes())}
 	}
 	c := caches{whole: describe(r), named: map[string]cache{}}
 	if len(r.Caches) > 0 {

@@ -38,7 +38,7 @@ func consumer() *report.Report {
 
 func TestPageNamesCachesAndKeepsTheirTimesApart(t *testing.T) {
 	r := consumer()
-	wantParts(t, written(t, liveOf(r).Overview), "<b>A Kafka topic cannot be reached", "<title>Warning stampede: menu in cache `shop`", "<code>menu</code> in cache <code>replay</code></span>",
+	wantParts(t, written(t, liveOf(r).Overview), "<b>A Kafka topic cannot be reached", "<title>Warning stampede: menu in cache shop", "<code>menu</code> in cache <code>replay</code></span>",
 		"<code>a:1</code> in cache <code>shop</code>", `id="forwarders"`, "<span>in 30 s</span>")
 	r.Kafka.Topics, r.Incidents = nil, nil
 	wantParts(t, written(t, liveOf(r).Overview), "<h1>A forwarder is silent")

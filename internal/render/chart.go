@@ -101,16 +101,28 @@ func newLane(all ...series) lane {
 	return l
 }
 
-// dueChart puts forecasts on an axis of time. The taller a mark, the more loads are expected.
-type dueChart struct {
-	Marks []dueMark
-	Peak  string
-	Ticks [3]string
+// plot is a lane of marks, placed in percent. Path, if set, joins them in a square of 100.
+type plot struct {
+	Class, Name, Peak, Path string
+	// Alt says it in words.
+	Alt   string
+	Marks []mark
+	Ticks []string
 }
 
-type dueMark struct{ X, Y, Title string }
+// mark is a dot, and an upright line from one height to another, if those are set. Its Label stands on the axis.
+type mark struct{ X, Y, From, To, Class, Label, Title string }
 
-func newDueChart(forecasts []report.Forecast, caches caches) *dueChart {
+// height places a value in a plot, which leaves some room above the peak.
+func height(value, peak float64) float64 {
+	if peak == 0 {
+		return 100
+	}
+	return 100 - 90*value/peak
+}
+
+// newDueChart puts forecasts on an axis of time. The taller a mark, the more loads are expected.
+func newDueChart(forecasts []report.Forecast, caches caches) plot {
 	forecasts = largestWithin(forecasts, maxDueMarks)[:min(len(forecasts), maxDueMarks)]
 	var peak uint64
 	var furthest time.Duration
@@ -118,14 +130,18 @@ func newDueChart(forecasts []report.Forecast, caches caches) *dueChart {
 		peak, furthest = max(peak, f.ExpectedLoads), max(furthest, caches.dueIn(&f))
 	}
 	// A round horizon keeps the axis still while the marks draw near.
-	horizons := []time.Duration{time.Minute, 4 * time.Minute, 10 * time.Minute, 30 * time.Minute, time.Hour}
+	horizons := []time.Duration{time.Minute, 4 * time.Minute, 10 * time.Minute, 30 * time.Minute, time.Hour, 4 * time.Hour, 12 * time.Hour, day}
 	n, _ := slices.BinarySearch(horizons, furthest)
 	horizon := horizons[min(n, len(horizons)-1)]
-	c := &dueChart{Peak: units.Number(peak), Ticks: [3]string{clock(caches.whole.now), "in " + units.Seconds(horizon.Seconds()/2), "in " + units.Seconds(horizon.Seconds())}}
+	c := plot{
+		Class: "due", Name: "Expected origin loads", Peak: units.Number(peak), Alt: "Timeline of the forecasts that the table lists",
+		Ticks: []string{clock(caches.whole.now), "in " + units.Seconds(horizon.Seconds()/2), "in " + units.Seconds(horizon.Seconds())},
+	}
 	for _, f := range forecasts {
-		c.Marks = append(c.Marks, dueMark{
-			X: percent(share(caches.dueIn(&f), horizon)), Y: percent(90 - 80*float64(f.ExpectedLoads)/float64(max(peak, 1))),
-			Title: fmt.Sprintf("%s %s of %s: %s", clock(f.DueAt), KindName(f.Kind), shortened(f.Pattern)+plain(inCache(f.Cache)), units.Counted(f.ExpectedLoads, "load")),
+		y := percent(height(float64(f.ExpectedLoads), float64(peak)))
+		c.Marks = append(c.Marks, mark{
+			X: percent(share(caches.dueIn(&f), horizon)), Y: y, From: y, To: "100%",
+			Title: fmt.Sprintf("%s %s of %s: %s", clock(f.DueAt), KindName(f.Kind), shortened(f.Pattern)+unmarked(inCache(f.Cache)), units.Counted(f.ExpectedLoads, "load")),
 		})
 	}
 	return c

@@ -76,7 +76,7 @@ type section struct {
 	Header []string
 	Rows   [][]string
 	More   string
-	// Filters, if set, choose the incidents of each row.
+	// Filters, if set, name the pattern of each row, and so choose its incidents.
 	Filters []report.Filter
 }
 
@@ -139,12 +139,26 @@ const (
 
 // lists returns all that follows the incidents.
 func lists(r *report.Report, c caches) []section {
-	d := document{severalDays: severalDays(r), lookalikes: lookalikesAmong(listedNames(r))}
+	d := newDocument(r)
+	d.pressing(r, c)
+	d.traffic(r, c)
+	return d.sections
+}
+
+func newDocument(r *report.Report) *document {
+	return &document{severalDays: severalDays(r), lookalikes: lookalikesAmong(listedNames(r))}
+}
+
+// pressing adds what goes before any saving.
+func (d *document) pressing(r *report.Report, c caches) {
 	d.comparison(r.Comparison)
 	d.standing(r, c)
 	d.due(r.Forecasts, c)
 	d.mitigation(&r.Mitigation)
 	d.blindSpots(withoutRepeats(r.BlindSpots, r.Sources))
+}
+
+func (d *document) traffic(r *report.Report, c caches) {
 	d.caches(r)
 	d.shards(r.Shards)
 	d.topKeys(r)
@@ -154,7 +168,6 @@ func lists(r *report.Report, c caches) []section {
 	d.queries(r.Queries, r.Log)
 	d.notes(r.Notes)
 	d.kafka(&r.Kafka)
-	return d.sections
 }
 
 // stories tells the worst incidents, each once however often it came.

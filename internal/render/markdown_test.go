@@ -75,7 +75,7 @@ func TestKeysStayText(t *testing.T) {
 			return parse(t, &page)
 		}
 		wantElements, plainCode := shown("plain")
-		want := map[string]int{"html": 29, "markdown": 26}[name] // the page also lists sources, and has names in its headings
+		want := map[string]int{"html": 38, "markdown": 26}[name] // the page also lists sources, and has names in its headings
 		if n := len(only(plainCode, func(s string) bool { return s == "plain" })); n != want {
 			t.Errorf("%s shows the key %d times, want %d", name, n, want)
 		}

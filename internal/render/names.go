@@ -16,7 +16,7 @@ var strayMarks = regexp.MustCompile(`^[\p{Mn}\p{Me}]+|[\p{Mn}\p{Me}]{4,}`)
 func legible(key string) string {
 	switch {
 	case key == "":
-		return "(empty)"
+		return report.EmptyName
 	case strings.Trim(key, " ") == "":
 		return strings.ReplaceAll(key, " ", `\x20`)
 	case !strings.ContainsFunc(key, func(r rune) bool { return r >= '\u0300' }):
@@ -91,6 +91,9 @@ func listedNames(r *report.Report) (names []string) {
 		names = append(names, k.Key)
 	}
 	for _, k := range r.TopBandwidth {
+		names = append(names, k.Key)
+	}
+	for _, k := range r.BigKeys {
 		names = append(names, k.Key)
 	}
 	for _, p := range r.Patterns {

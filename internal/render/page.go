@@ -7,6 +7,7 @@ import (
 	"html/template"
 	"io"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -24,7 +25,7 @@ var (
 
 	templates = template.Must(template.New("").Funcs(template.FuncMap{
 		"spans": spans, "kind": KindName, "kinds": report.Kinds, "fixTitle": fixTitle, "fixReason": fixReason, "dated": dated,
-		"inCache": inCache, "counted": units.Counted, "title": sentenceStart, "tail": func(cells []string) int { return len(cells) - 1 },
+		"inCache": inCache, "number": units.Number, "counted": units.Counted, "title": sentenceStart, "tail": func(cells []string) int { return len(cells) - 1 },
 		"style":  func() template.CSS { return template.CSS(pageStyle) }, //nolint:gosec // embedded
 		"script": func() template.JS { return template.JS(pageScript) },  //nolint:gosec // embedded
 	}).ParseFS(templateFiles, "web/*.html"))
@@ -41,7 +42,7 @@ type Live struct {
 	// Root is the link to the overview, and ends in a slash. PublicRoot, if set, takes its place in the links that people copy.
 	Root, PublicRoot string
 	// The paths begin with a slash.
-	MetricsPath, ReportPath, ListPath string
+	MetricsPath, ReportPath, ListPath, PatternPath string
 	// Shown are the ids of the cards that the reader already has. They are kept up to date even if the page has no place for them.
 	Shown []string
 }
@@ -82,10 +83,13 @@ type page struct {
 	// Cards have a place on the page, and Kept are the others of Live.Shown.
 	Cards, Kept []card
 	// Rest are the incidents that a file tells nowhere else.
-	Rest    []entry
-	Lists   []list
-	Sources *sources
-	// Missing is the id of an incident that was asked for and not found.
+	Rest []entry
+	// Top stands above the timelines, and Early above the cards.
+	Top, Early, Lists []list
+	// Profiles are the patterns that a file tells of, or the one of a pattern's page.
+	Profiles []profile
+	Sources  *sources
+	// Missing is the id of an incident, or the name of a pattern, that was asked for and not found.
 	Missing string
 
 	report *report.Report
@@ -93,11 +97,14 @@ type page struct {
 	// current holds the report's incidents by id, and groups the repeats of each incident that are at hand.
 	current map[string]*report.Incident
 	groups  map[string]repeats
+	// A pattern is known by the filter of its incidents. profiled are those that have a place in a file.
+	incidents map[report.Filter]incidentsLink
+	profiled  []report.Filter
 	lookalikes
 }
 
 func newPage(r *report.Report, live *Live) *page {
-	p := &page{Live: live, report: r, caches: cachesOf(r), current: map[string]*report.Incident{}, groups: map[string]repeats{}}
+	p := &page{Live: live, report: r, caches: cachesOf(r), current: map[string]*report.Incident{}, groups: map[string]repeats{}, incidents: map[report.Filter]incidentsLink{}}
 	for n := range r.Incidents {
 		p.current[r.Incidents[n].ID] = &r.Incidents[n]
 	}
@@ -117,6 +124,9 @@ func (p *page) write(w io.Writer, name string) error {
 	return templates.ExecuteTemplate(w, name+".html", p)
 }
 
+// unmarked is prose for a title or an attribute, which cannot set code apart.
+func unmarked(prose string) string { return plain(strings.ReplaceAll(prose, quotedMark, "")) }
+
 // pointer sends the reader of a live page to the API for the rest of a list.
 func (p *page) pointer(more string) string {
 	if p.Live == nil {
@@ -124,3 +134,6 @@ func (p *page) pointer(more string) string {
 	}
 	return strings.Replace(more, jsonFlag, p.Live.ReportPath, 1)
 }
+
+// Menu returns the lists of the overview in their order.
+func (p *page) Menu() []list { return slices.Concat(p.Top, p.Early, p.Lists) }

@@ -53,7 +53,7 @@ func (e entry) Name() string {
 	if e.Subject != "" {
 		name += ": " + e.Subject
 	}
-	return name + plain(inCache(e.Cache))
+	return name + unmarked(inCache(e.Cache))
 }
 
 // State gives the rate of one that lasts, so that the reader sees whether an action has helped, and the length of one that is over.
@@ -86,6 +86,7 @@ type card struct {
 	// Repeats are listed in a file, and RepeatsLink leads to them on a live page.
 	Repeats                          []entry
 	RepeatsLink, PublicLink, Runbook string
+	PatternLink                      string
 }
 
 func (p *page) card(i *report.Incident) card {
@@ -99,6 +100,9 @@ func (p *page) card(i *report.Incident) card {
 	}
 	if c.Runbook = runbooks + strings.ReplaceAll(string(i.Kind), "_", ""); i.Standing {
 		c.Runbook = runbooks + "standing"
+	}
+	if !i.LogOnly() && i.Kind != report.Avalanche {
+		c.PatternLink = p.patternLink(report.Filter{Pattern: i.Pattern, Cache: i.Cache})
 	}
 	if p.Live != nil {
 		c.PublicLink, c.RepeatsLink = cmp.Or(p.Live.PublicRoot, p.Live.Root)+incidentPath(i), p.Live.listLink(queryOf(alike(i)))

@@ -14,6 +14,7 @@ const maxFileCards = 100
 func HTML(w io.Writer, r *report.Report) error {
 	p := newPage(r, nil)
 	groups := p.fold(r.Incidents)
+	p.addProfiles()
 	for n, g := range groups {
 		if n >= maxFileCards {
 			p.Rest = append(append(p.Rest, p.entry(g.worst)), p.otherTimes(g.worst)...)
@@ -34,6 +35,6 @@ func HTML(w io.Writer, r *report.Report) error {
 	}
 	p.Title, p.Summary = p.Headline.title(), summary(r)
 	p.addTiles(r.Totals, nil)
-	p.addLists()
+	p.addLists(len(p.Cards) == 0)
 	return p.write(w, "overview")
 }

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"net/url"
 	"slices"
 	"strings"
@@ -48,42 +49,82 @@ func (p *page) addTiles(totals []report.KindTotal, query url.Values) {
 // list is a section as a page shows it.
 type list struct {
 	section
+	// Name, if set, stands in the page's menu.
 	ID, Name string
-	Due      *dueChart
-	// Links, if set, lead to the incidents of each row.
-	Links []rowLink
+	Plots    []plot
+	Findings []findingRow
+	// Beside has an entry for each row, if those are patterns. Counted is true if that counts their incidents.
+	Beside  []besideRow
+	Counted bool
+	// Legend explains the bars of the rows, or Causes is the list's own bar.
+	Legend, Causes []cause
 }
 
-type rowLink struct{ Link, Count string }
+type besideRow struct {
+	Link      string
+	Incidents incidentsLink
+	Bar       []cause
+}
+
+type incidentsLink struct {
+	Link  string
+	Count uint64
+}
 
 type sources struct {
 	Listed []report.Source
 	More   string
 }
 
-func (p *page) addLists() {
-	for _, s := range lists(p.report, p.caches) {
-		name, _, _ := strings.Cut(s.Title, ",")
-		l := list{section: s, Name: name, ID: strings.ReplaceAll(strings.ToLower(name), " ", "-")}
-		l.More = p.pointer(l.More)
-		if s.Title == dueTitle {
-			l.Due = newDueChart(p.report.Forecasts, p.caches)
-		}
-		if p.Live != nil {
-			l.Links = p.Live.rowLinks(s.Filters)
-		}
-		p.Lists = append(p.Lists, l)
+func newList(s section) list {
+	name, _, _ := strings.Cut(s.Title, ",")
+	return list{section: s, Name: name, ID: strings.ReplaceAll(strings.ToLower(name), " ", "-")}
+}
+
+// addLists puts the findings at the top of a quiet day's page, and the costs above its old incidents.
+func (p *page) addLists(quiet bool) {
+	r, d := p.report, newDocument(p.report)
+	d.pressing(r, p.caches)
+	pressing, found := p.lists(d, r), p.findings(r.Findings, true)
+	d.costs(r, p.caches)
+	d.uncachedQueries(r.Queries)
+	d.bigKeys(r.BigKeys)
+	costs := append(p.lists(d, r), p.memoryCurves(r.MemoryOptions)...)
+	d.traffic(r, p.caches)
+	if p.Lists = p.lists(d, r); quiet {
+		p.Top, p.Early = found, append(pressing, costs...)
+	} else {
+		p.Lists = slices.Concat(pressing, found, costs, p.Lists)
 	}
-	all := firstThose(p.report.Sources, func(s report.Source) bool { return !s.Up })
+	all := firstThose(r.Sources, func(s report.Source) bool { return !s.Up })
 	p.Sources = &sources{all[:min(len(all), maxSources)], p.pointer(andMore(len(all) - maxSources))}
 }
 
-func (l *Live) rowLinks(filters []report.Filter) []rowLink {
-	links := make([]rowLink, len(filters))
-	for n, f := range filters {
-		if f.Limit = 1; f.Pattern != "" { // no filter chooses the empty pattern
-			links[n] = rowLink{l.listLink(queryOf(f)), units.Number(uint64(l.History.Incidents(f).Total))}
+// lists takes the sections out of d, which tells of r, and adds their charts and links.
+func (p *page) lists(d *document, r *report.Report) (lists []list) {
+	for _, s := range d.sections {
+		l := newList(s)
+		l.More = p.pointer(l.More)
+		for _, f := range s.Filters {
+			l.Beside, l.Counted = append(l.Beside, besideRow{Link: p.patternLink(f), Incidents: p.incidentsOf(f)}), p.Live != nil
 		}
+		switch l.Name {
+		case dueTitle:
+			l.Plots = []plot{newDueChart(r.Forecasts, p.caches)}
+		case costsTitle:
+			p.addBars(&l)
+		}
+		lists = append(lists, l)
 	}
-	return links
+	d.sections = nil
+	return lists
+}
+
+// incidentsOf counts those of a pattern once for a page, as the history may be long.
+func (p *page) incidentsOf(f report.Filter) incidentsLink {
+	if _, known := p.incidents[f]; !known && p.Live != nil {
+		chosen := report.Filter{Pattern: cmp.Or(f.Pattern, report.EmptyName), Cache: f.Cache, Limit: 1}
+		p.incidents[f] = incidentsLink{p.Live.listLink(queryOf(chosen)), uint64(p.Live.History.Incidents(chosen).Total)}
+	}
+	return p.incidents[f]
 }

@@ -26,7 +26,7 @@ type notice struct {
 }
 
 // News is the notice in plain text.
-func (n notice) News() string { return plain(n.Lines[0].Text) }
+func (n notice) News() string { return unmarked(n.Lines[0].Text) }
 
 func (p *page) addNotices() {
 	if p.Live != nil {

@@ -61,7 +61,7 @@ func (l *Live) Overview(w io.Writer) error {
 	}
 	p.addTiles(l.History.Totals(report.Filter{}), url.Values{})
 	p.Timelines = []timeline{l.timeline("Last 24 hours", day, 15*time.Minute), l.timeline("Last 7 days", 7*day, 2*time.Hour)}
-	p.addLists()
+	p.addLists(!slices.ContainsFunc(subjects, func(i *report.Incident) bool { return i.Open() || l.Now.Sub(i.End) < day }))
 	return p.write(w, "overview")
 }
 

@@ -19,7 +19,7 @@ import (
 func liveOf(r *report.Report) *Live {
 	past := history.NewMemory()
 	past.Report(r, r.End)
-	return &Live{Report: r, History: past, Now: r.End.Add(time.Minute), Root: "./", MetricsPath: "/metrics", ReportPath: "/api/v1/report", ListPath: "/incidents"}
+	return &Live{Report: r, History: past, Now: r.End.Add(time.Minute), Root: "./", MetricsPath: "/metrics", ReportPath: "/api/v1/report", ListPath: "/incidents", PatternPath: "/pattern"}
 }
 
 func written(t *testing.T, write func(io.Writer) error) string {

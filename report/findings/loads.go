@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/report"
+	"github.com/drover/drover/report/units"
 	"github.com/drover/drover/report/advice"
 )
 
@@ -77,7 +78,7 @@ func (c *cache) longerTTL(p *pattern, limit float64) *report.Finding {
 			if o.MoreBytes > 0 {
 				memory = " and take " + size(float64(o.MoreBytes)) + " more"
 			}
-			f.Text = p.costs(p.expiry, "expiries") + "A TTL of " + lifetime(o.TTLSeconds) + " in place of " + lifetime(p.OptionsTTL()) +
+			f.Text = p.costs(p.expiry, "expiries") + "A TTL of " + units.TTL(o.TTLSeconds) + " in place of " + units.TTL(p.OptionsTTL()) +
 				" would save " + between(saved(most), saved(fewest), p.loads) + memory + ", and serves older data." + waitNote(o.WaitSeconds)
 			return f
 		}

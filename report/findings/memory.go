@@ -181,7 +181,7 @@ func (c *cache) shorterTTL(p *pattern) *report.Finding {
 			return &report.Finding{
 				Kind: report.ShorterTTL, Fix: advice.FixShorterTTL, Saving: report.Saving{Bytes: uint64(freed)},
 				Text: named(p.Pattern) + " takes " + size(float64(o.Bytes)+freed) + ", and its keys are seldom read late in their lives. A TTL of " +
-					lifetime(o.TTLSeconds) + " in place of " + lifetime(p.OptionsTTL()) + " would free " + size(freed) + ", for " + moreLoads(most, now) + ".",
+					units.TTL(o.TTLSeconds) + " in place of " + units.TTL(p.OptionsTTL()) + " would free " + size(freed) + ", for " + moreLoads(most, now) + ".",
 			}
 		}
 	}

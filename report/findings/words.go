@@ -23,14 +23,6 @@ func aMinute(s report.Saving) string {
 	return units.Counted(uint64(math.Round(s.LoadsPerMinute)), "load") + " a minute"
 }
 
-// lifetime writes a TTL, which people set in whole minutes where they can.
-func lifetime(seconds float64) string {
-	if minutes := seconds / 60; minutes >= 2 && minutes < 10 && math.Abs(minutes-math.Round(minutes)) < 0.02 {
-		return units.Rounded(minutes) + " min"
-	}
-	return units.Seconds(seconds)
-}
-
 // costs opens a finding on the loads that have one cause.
 func (p *pattern) costs(loads float64, cause string) string {
 	lead := named(p.Pattern) + " costs the database "

@@ -58,3 +58,12 @@ func Seconds(s float64) string {
 		return Rounded(s/year) + " years"
 	}
 }
+
+// TTL writes a TTL, which people set in whole minutes where they can.
+func TTL(seconds float64) string {
+	if minutes := seconds / 60; minutes >= 2 && minutes < 10 && math.Abs(minutes-math.Round(minutes)) < 0.02 {
+		return Rounded(minutes) + " min"
+	}
+	return Seconds(seconds)
+}
+

@@ -78,7 +78,7 @@ function show(page, mayMove) {
   return news;
 }
 
-const unread = () => !inUse(main) && scrollY === 0 && (performance.now() - touchedAt > unreadAfter || !main.querySelector("article"));
+const unread = () => !inUse(main) && scrollY === 0 && (performance.now() - touchedAt > unreadAfter || !main.querySelector("article, #pattern"));
 
 async function update() {
   clearTimeout(timer);

@@ -54,6 +54,7 @@ linters:
           files: ["**/detector/internal/**"]
           allow:
             - github.com/drover/drover/detector/internal/eventtime
+            - github.com/drover/drover/detector/internal/fate
             - github.com/drover/drover/detector/internal/model
             - github.com/drover/drover/detector/internal/incident
             - github.com/drover/drover/detector/internal/judge

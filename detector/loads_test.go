@@ -27,7 +27,7 @@ func TestReportedLoadsAreCountedAndJudged(t *testing.T) {
 	d.Finish()
 
 	r := d.Report()
-	if got := r.Patterns[0].Total; got != (report.Traffic{Fills: found, OriginLoads: found + absent}) {
+	if got := r.Patterns[0].Total; got != (report.Traffic{Fills: found, OriginLoads: found + absent, LoadsByCause: report.Causes{Absent: absent, Unknown: found}}) {
 		t.Errorf("the pattern has %+v", got)
 	}
 	if len(r.Incidents) != 1 || r.Incidents[0].Kind != report.Penetration || r.Incidents[0].OriginLoads != absent {

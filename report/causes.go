@@ -14,6 +14,11 @@ type Causes struct {
 	Unknown   uint64 `json:"unknown"`
 }
 
+// Sum returns the number of loads.
+func (c Causes) Sum() uint64 {
+	return c.FirstUse + c.Expiry + c.Eviction + c.Invalidation + c.Absent + c.Duplicate + c.Unknown
+}
+
 // Plus returns the sum.
 func (c Causes) Plus(d Causes) Causes {
 	return Causes{

@@ -271,6 +271,9 @@ func (j *Judge) countSurge(s *surge, p *model.Pattern, at eventtime.Time) {
 		loads := math.Floor(max(-s.owed, 0))
 		s.owed += loads
 		in.DistinctKeys += min(r.keys.Sum(from, to), uint64(loads))
+		if l := &p.Losses; in.Cause == report.CauseInvalidation { // keys that are new have a new version in their names
+			j.Model.ConfirmOutdated(p, min(eventtime.Less(&l.Keys, eventtime.Both(&l.Deleted, &l.Vanished)).Sum(from, to), uint64(loads)))
+		}
 		return uint64(loads)
 	})
 	in.LoadSeconds = p.LoadTime().Seconds()

@@ -1,7 +1,6 @@
 package incident
 
 import (
-	"cmp"
 	"time"
 
 	"github.com/drover/drover/detector/internal/eventtime"
@@ -64,27 +63,5 @@ func (l *Log) grade(in *Incident) {
 		}
 	} else if in.CriticalCost = !in.DetectedAt.IsZero(); in.CriticalCost {
 		l.total(in.Kind).CriticalCost++
-	}
-}
-
-// timePatterns works out the origin's time of each pattern from its usual load time. A stampede's loads count
-// at their own, since the key that stampedes is often the slow one.
-func timePatterns(r *report.Report) {
-	type timed struct{ loads, seconds float64 }
-	stampedes := map[string]timed{}
-	for i := range r.Incidents {
-		if in := &r.Incidents[i]; in.Kind == report.Stampede && in.LoadSeconds > 0 && !in.Start.Before(r.WindowStart) {
-			sum, loads := stampedes[in.Pattern], float64(in.OriginLoads)
-			stampedes[in.Pattern] = timed{sum.loads + loads, sum.seconds + loads*in.LoadSeconds}
-		}
-	}
-	for i := range r.Patterns {
-		p := &r.Patterns[i]
-		loads := float64(p.OriginLoads)
-		if s := stampedes[p.Pattern]; s.loads > 0 {
-			share := min(s.loads/max(loads, 1), 1)
-			p.LoadSeconds = share*s.seconds/s.loads + (1-share)*cmp.Or(p.LoadSeconds, s.seconds/s.loads)
-		}
-		p.OriginSeconds = p.LoadSeconds * loads
 	}
 }

@@ -238,7 +238,6 @@ func (l *Log) AddTo(r *report.Report) {
 	}
 	r.Incidents = all[len(earlier):]
 	slices.SortStableFunc(r.Incidents, report.ByStart)
-	timePatterns(r)
 	r.Forecasts = linkForecasts(all, r.Forecasts, l.model.Now.UTC())
 	r.Notes, r.Dropped.Incidents = append([]report.Note{}, l.notes...), l.dropped
 	for _, kind := range report.Kinds() {

@@ -1,6 +1,9 @@
 package model
 
-import "github.com/drover/drover/collector"
+import (
+	"github.com/drover/drover/collector"
+	"github.com/drover/drover/detector/internal/fate"
+)
 
 // seenAs is how much of a command a source has shown.
 type seenAs uint8
@@ -179,6 +182,7 @@ func (m *Model) onDelete(k *Key, p *Pattern, e *collector.Event, seen seenAs) {
 	m.noteDrain(k, p, e)
 	switch {
 	case seen == noTraffic:
+		k.setFate(fate.Invalidated)
 		m.vanish(k, p, Deleted)
 	case seen == withReply && changedNothing(e):
 		p.total.Writes += uint64(e.Weight)

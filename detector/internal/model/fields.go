@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/drover/drover/collector"
+	"github.com/drover/drover/detector/internal/fate"
 )
 
 // A reply says that a field is absent, and not whether its hash is. A hash is taken for one cached
@@ -108,7 +109,7 @@ func (m *Model) fieldOf(k *Key, p *Pattern, e *collector.Event) *Key {
 func (m *Model) followKey(h *hashState, k *Key, p *Pattern) {
 	m.expireIfUnseen(k, p)
 	if k.presence == Gone {
-		h.lostAt, h.loss = m.Now, k.loss
+		h.lostAt, h.loss = m.Now, k.Loss()
 	}
 }
 
@@ -160,8 +161,10 @@ func (m *Model) loseField(h *hashState, f *Key, p *Pattern) {
 	switch {
 	case f.presence != Present:
 	case h.lostAt >= f.seenAt:
+		f.setFate(h.loss.fate())
 		m.vanish(f, p, h.loss)
 	case f.heatAt(m.Now) >= busyWorth:
+		f.setFate(fate.Lost)
 		m.vanish(f, p, Expired)
 	default:
 		m.vanish(f, p, NeverSeen) // in a large hash it is most likely another field with the same Part

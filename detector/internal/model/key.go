@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/collector"
+	"github.com/drover/drover/detector/internal/fate"
 )
 
 // Presence is what is known of whether a key exists. docs/architecture.md has the table of its changes.
@@ -81,9 +82,10 @@ type Key struct {
 	// loadTime is how long the origin took to answer the latest miss.
 	loadTime coarseDuration
 	presence Presence
-	loss     Loss
-	marks    marks
-	part     uint8
+	// lost holds its Loss and its fate, for lack of room.
+	lost  uint8
+	marks marks
+	part  uint8
 }
 
 // Hash identifies the key.
@@ -96,7 +98,11 @@ func (k *Key) Presence() Presence { return k.presence }
 func (k *Key) Absent() bool { return k.presence >= Gone }
 
 // Loss says how it last came to be absent.
-func (k *Key) Loss() Loss { return k.loss }
+func (k *Key) Loss() Loss { return Loss(k.lost >> fate.Bits) }
+
+func (k *Key) fate() fate.Fate     { return fate.Fate(k.lost % (1 << fate.Bits)) }
+func (k *Key) setLoss(l Loss)      { k.lost = uint8(l)<<fate.Bits | uint8(k.fate()) }
+func (k *Key) setFate(f fate.Fate) { k.lost = uint8(k.Loss())<<fate.Bits | uint8(f) }
 
 // Waiting returns the number of reads since it was last written or went missing.
 func (k *Key) Waiting() uint32 { return k.waiting }
@@ -139,6 +145,7 @@ func (k *Key) setTTL(ttl time.Duration) { k.ttl = packTTL(ttl) }
 // markWritten records that the key is there, and that nobody waits for it.
 func (k *Key) markWritten(now Time) {
 	k.presence, k.writtenAt, k.waiting, k.readers = Present, now, 0, 0
+	k.setFate(fate.Held)
 }
 
 func (k *Key) addReader(e *collector.Event) {

@@ -30,6 +30,8 @@ type keyTable struct {
 	spilled *[keyPairs / wordBits]uint64
 	// scratch serves a key that finds no room, for one event.
 	scratch Key
+	// forgotten is at least the number of keys that the patterns remember for it.
+	forgotten int
 }
 
 func newKeyTable(shares int) keyTable {
@@ -129,6 +131,7 @@ func (m *Model) admit(hash uint64) *Key {
 		m.dropped.Keys++
 		k = &t.scratch
 	}
+	m.forget(k)
 	*k = Key{hash: hash}
 	return k
 }

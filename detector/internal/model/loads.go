@@ -33,6 +33,28 @@ type load struct {
 	marker, again bool
 	// ttl is that of the new value, if it is known.
 	ttl time.Duration
+	// causes splits them as far as it can, and took is the time of each if that is known.
+	causes report.Causes
+	took   time.Duration
+}
+
+// duplicates returns some loads that are not the first of their absence.
+func duplicates(n uint64, by evidence, took time.Duration) load {
+	return load{count: n, evidence: by, causes: report.Causes{Duplicate: n}, took: took}
+}
+
+// absentLoads returns some loads of ids that do not exist.
+func absentLoads(n uint64) load {
+	return load{count: n, evidence: byNoFill, causes: report.Causes{Absent: n}}
+}
+
+// addTo keeps the causes summing to the loads: those that have none are unknown.
+func (l *load) addTo(t *report.Traffic) {
+	if l.evidence != byNoFill {
+		t.Fills += l.count
+	}
+	t.OriginLoads, t.LoadsByCause = t.OriginLoads+l.count, t.LoadsByCause.Plus(l.causes)
+	t.LoadsByCause.Unknown += l.count - l.causes.Sum()
 }
 
 // book counts origin loads. The totals and histories of patterns and of the cache get theirs only from here.
@@ -40,22 +62,19 @@ func (m *Model) book(p *Pattern, l load) {
 	if p.OtherUse() {
 		return
 	}
-	h, n, fills := &m.History, l.count, report.Traffic{Fills: l.count, OriginLoads: l.count}
+	h, n := &m.History, l.count
 	if l.evidence != byMiss && l.evidence != byRefill {
 		m.originLoads += n
+		l.addTo(&p.total)
+		p.timed.add(n, l.took)
 	}
 	switch l.evidence {
-	case byNoFill:
-		p.total.OriginLoads += n
-		return
-	case byRun:
-		p.total.Fills, p.total.OriginLoads = p.total.Fills+n, p.total.OriginLoads+n
+	case byNoFill, byRun:
 		return
 	case bySample:
-		p.total, p.recorded = p.total.Plus(fills), p.recorded.Plus(fills)
+		l.addTo(&p.recorded)
 		return
 	case byFill, byReport: // record moves these to the history
-		p.total.Fills, p.total.OriginLoads = p.total.Fills+n, p.total.OriginLoads+n
 	case byMiss:
 		p.History.Fills.add(m.Now, n)
 		h.Fills.add(m.Now, n)
@@ -85,19 +104,26 @@ func (m *Model) book(p *Pattern, l load) {
 func (m *Model) loadOf(k *Key, e *collector.Event, by evidence, first bool) load {
 	const moment = 3 * time.Second
 	return load{
-		count: uint64(e.Weight), evidence: by, loss: k.loss, first: first, undated: k.deadline == 0, ttl: e.TTL,
+		count: uint64(e.Weight), evidence: by, loss: k.Loss(), first: first, undated: k.deadline == 0, ttl: e.TTL,
 		again: m.Now.Sub(k.writtenAt) < moment && (k.has(wasLoaded|holdsFlag) || by == byMiss),
 	}
 }
 
 // countFill books the load behind a fill. first says that the fill ends the key's absence.
-func (m *Model) countFill(k *Key, p *Pattern, e *collector.Event, first bool) {
-	if e.Class != collector.ClassNull {
-		m.book(p, m.loadOf(k, e, byFill, first))
+func (m *Model) countFill(k *Key, p *Pattern, e *collector.Event, first bool, took time.Duration) {
+	n := uint64(e.Weight)
+	if e.Class == collector.ClassNull {
+		m.book(p, load{count: n, evidence: byFill, marker: true, causes: report.Causes{Absent: n}, took: took})
+		m.holdNullFill(k, p, e)
 		return
 	}
-	m.book(p, load{count: uint64(e.Weight), evidence: byFill, marker: true})
-	m.holdNullFill(k, p, e)
+	l := m.loadOf(k, e, byFill, first)
+	if l.took = took; first {
+		l.causes = m.causeOf(k, p, n)
+	} else {
+		l.causes.Duplicate = n
+	}
+	m.book(p, l)
 }
 
 // presumeFill books the first miss of a key as its reload, since the fill will most likely go unseen.
@@ -105,7 +131,7 @@ func (m *Model) presumeFill(k *Key, p *Pattern, e *collector.Event) {
 	if !p.MayBeCache() {
 		return
 	}
-	if k.loss.due() {
+	if k.Loss().due() {
 		k.deadline = 0 // the deadlines of a sample of writes cannot show a cohort
 	}
 	m.book(p, m.loadOf(k, e, byMiss, true))
@@ -118,8 +144,12 @@ func (m *Model) reportedLoad(k *Key, p *Pattern, e *collector.Event) {
 		m.countAbsent(&Lookup{Pattern: p, Hash: k.hash, At: m.Now, Host: m.hostOf(e), Weight: e.Weight, key: k})
 		return
 	}
-	p.loadTimes.add(min(max(e.Took(), 0), MaxLoadTime))
-	m.book(p, load{count: uint64(e.Weight), evidence: byReport, loss: k.loss, first: true, undated: k.deadline == 0})
+	l := load{count: uint64(e.Weight), evidence: byReport, loss: k.Loss(), first: true, undated: k.deadline == 0, took: min(max(e.Took(), 0), MaxLoadTime)}
+	if k.fate().Settled() {
+		l.causes = k.fate().Loads(l.count)
+	}
+	p.loadTimes.add(l.took)
+	m.book(p, l)
 }
 
 // countAbsent books a lookup that reached the origin, if there is one, and found nothing.
@@ -128,7 +158,7 @@ func (m *Model) countAbsent(l *Lookup) {
 	if l.NullFill {
 		p.History.Marked.add(l.At, weight) // its fill has been booked
 	} else if p.IsCache() {
-		m.book(p, load{count: weight, evidence: byNoFill})
+		m.book(p, absentLoads(weight))
 	} else {
 		p.unbooked += weight
 	}
@@ -144,10 +174,11 @@ func (m *Model) ConfirmAbsentLoads(p *Pattern, n uint64) {
 		n = min(n, p.unbooked)
 	}
 	p.unbooked -= min(n, p.unbooked)
-	m.book(p, load{count: n, evidence: byNoFill})
+	m.book(p, absentLoads(n))
 }
 
-// ConfirmUnansweredLoads says that some misses of cached keys, which no fill follows, have reached the origin.
-func (m *Model) ConfirmUnansweredLoads(p *Pattern, n uint64) {
-	m.book(p, load{count: n, evidence: byNoFill})
+// ConfirmUnansweredLoads says that the misses of some expired keys, which no fill follows, have reached the origin.
+func (m *Model) ConfirmUnansweredLoads(p *Pattern, keys, misses uint64) {
+	keys = min(keys, misses)
+	m.book(p, load{count: misses, evidence: byNoFill, causes: report.Causes{Expiry: keys, Duplicate: misses - keys}})
 }

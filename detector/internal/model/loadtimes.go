@@ -69,6 +69,32 @@ func (l *loadTimes) typical() time.Duration {
 	return b.Sum / time.Duration(max(b.N, 1))
 }
 
+// timedLoads sums up the loads whose time is known.
+type timedLoads struct {
+	loads   uint64
+	seconds float64
+}
+
+func (t *timedLoads) add(n uint64, each time.Duration) {
+	if each > 0 {
+		t.loads, t.seconds = t.loads+n, t.seconds+float64(n)*each.Seconds()
+	}
+}
+
+func (t timedLoads) since(before timedLoads) timedLoads {
+	return timedLoads{t.loads - before.loads, t.seconds - before.seconds}
+}
+
+// meanLoadSeconds returns the mean time of the loads in the window or, if none of those was timed, of earlier ones.
+func (p *Pattern) meanLoadSeconds() float64 {
+	for _, t := range [...]timedLoads{p.timed.since(p.window.Window().timedBefore), p.timed} {
+		if t.loads > 0 {
+			return t.seconds / float64(t.loads)
+		}
+	}
+	return p.LoadTime().Seconds()
+}
+
 // LoadTime returns the median time from a miss to its fill, or zero if no load has been seen.
 func (p *Pattern) LoadTime() time.Duration { return p.loadTimes.typical() }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/detector/internal/eventtime"
+	"github.com/drover/drover/detector/internal/fate"
 	"github.com/drover/drover/report"
 )
 
@@ -31,7 +32,7 @@ func (m *Model) unseenLoss(k *Key) Loss {
 	early := k.deadline > m.Now.Add(time.Second)
 	switch {
 	case k.presence == Unknown && !k.has(wasCached) && k.waiting == 0:
-		return k.loss
+		return k.Loss()
 	case m.sight.replies && k.presence == Unknown && k.writtenAt != 0:
 		return Deleted // no read has found it since a script had it
 	case early && k.seenAt < m.ResumedAt:
@@ -59,7 +60,11 @@ func (m *Model) vanish(k *Key, p *Pattern, how Loss) {
 	if how != Expired {
 		k.deadline = 0
 	}
-	k.presence, k.loss, k.waiting, k.waitingSince, k.readers = Gone, how, 0, m.Now, 0
+	if how == Expired && !k.fate().Settled() {
+		k.setFate(fate.Expired)
+	}
+	k.setLoss(how)
+	k.presence, k.waiting, k.waitingSince, k.readers = Gone, 0, m.Now, 0
 }
 
 // serverRemoved handles the notification of an expiry or an eviction.
@@ -75,10 +80,12 @@ func (m *Model) serverRemoved(k *Key, p *Pattern, e *collector.Event) {
 	if k.presence == Missed && k.waiting > 0 && m.sight.Sampled && !k.has(holdsNull) {
 		p.usage.answered++ // it must have been filled since it missed
 	}
+	removed := m.fateOfRemoved(k, e)
 	if !k.Absent() || m.sight.Sampled {
 		m.vanish(k, p, how)
 	}
-	k.loss = how
+	k.setFate(removed)
+	k.setLoss(how)
 	if !k.has(holdsNull) {
 		k.marks |= wasCached
 	}
@@ -101,8 +108,11 @@ func (m *Model) remove(k *Key, p *Pattern, e *collector.Event) {
 	// Such a library deletes a key that it finds too old, and then loads it.
 	readFirst, ttl := k.readers.has(e.Conn) || k.Absent(), k.TTL()
 	tooOld := ttl > 0 && m.Now.Sub(k.writtenAt) > ttl-max(ttl/earlyShare, min(ttl/shortEarlyShare, sameWrite))
+	if !tooOld || !readFirst {
+		m.settleDelete(k, p, m.Now, m.showsRemoval(e))
+	}
 	switch {
-	case k.Absent() && (!tooOld || !k.loss.expired()):
+	case k.Absent() && (!tooOld || !k.Loss().expired()):
 		return
 	case !tooOld || !readFirst:
 		discards := m.justRead(k, e)

@@ -124,7 +124,7 @@ func (m *Model) recallKey(t *TrackedKey) {
 
 // DeadlineOf returns when a key expires, if need be as an earlier run knew it. The key may have been written since, so that is good only for a forecast.
 func (m *Model) DeadlineOf(t *TrackedKey) Time {
-	if k := t.Key; k.deadline != 0 || k.writtenAt != 0 || k.loss != NeverSeen || t.retimedAt != 0 || t.recalledDeadline <= m.Now {
+	if k := t.Key; k.deadline != 0 || k.writtenAt != 0 || k.Loss() != NeverSeen || t.retimedAt != 0 || t.recalledDeadline <= m.Now {
 		return k.deadline
 	}
 	return t.recalledDeadline

@@ -51,6 +51,8 @@ type Pattern struct {
 	usage     usage
 	nulls     *nullStudy
 	loadTimes loadTimes
+	timed     timedLoads
+	causes    causes
 	sample    fillSample
 	optional  optionalFields
 	// attached holds the states of each PerPattern, whose types only their owners know.
@@ -59,8 +61,9 @@ type Pattern struct {
 
 // patternWindow sums up a pattern since some point in time.
 type patternWindow struct {
-	before   report.Traffic // the totals at that point
-	distinct sketch.Distinct
+	before      report.Traffic // the totals at that point
+	timedBefore timedLoads
+	distinct    sketch.Distinct
 	// reported is the count of distinct that reports show.
 	reported sketch.Reading
 	ttls     ttlSummary
@@ -111,6 +114,9 @@ func (p *Pattern) absorb(from *Pattern) {
 	recent := from.total.Minus(from.window.Window().before)
 	p.total = p.total.Plus(recent)
 	p.recorded = p.recorded.Plus(recent)
+	timed := from.timed.since(from.window.Window().timedBefore)
+	p.timed = timedLoads{p.timed.loads + timed.loads, p.timed.seconds + timed.seconds}
+	p.causes.forgotten.Absorb(&from.causes.forgotten)
 	windows := p.window.All()
 	for i := range windows {
 		windows[i].distinct.Merge(&from.window.Window().distinct)
@@ -150,11 +156,13 @@ func (m *Model) reportPatterns() []report.PatternStats {
 		if w := p.window.Window(); p.total != (report.Traffic{}) {
 			stats = append(stats, report.PatternStats{
 				Pattern: p.Name, Traffic: p.total.Minus(w.before), Total: p.total,
-				DistinctKeys: p.ReportedKeys(), TTL: w.ttls.summed(), Estimated: m.Estimated(), LoadSeconds: p.LoadTime().Seconds(),
+				DistinctKeys: p.ReportedKeys(), TTL: w.ttls.summed(), Estimated: m.Estimated(), LoadSeconds: p.meanLoadSeconds(),
 			})
-			if s := &stats[len(stats)-1]; m.Config.Window == 0 && p.OtherUse() { // with a window they are counters, which must not fall
+			s := &stats[len(stats)-1]
+			if m.Config.Window == 0 && p.OtherUse() { // with a window they are counters, which must not fall
 				s.Traffic, s.Total = s.WithoutLoads(), s.Total.WithoutLoads()
 			}
+			s.OriginSeconds = s.LoadSeconds * float64(s.OriginLoads)
 		}
 	}
 	slices.SortFunc(stats, report.ByTraffic)

@@ -196,17 +196,21 @@ func (m *Model) classify(k *Key, e *collector.Event) *Pattern {
 		if m.noteAsker(p, e); e.Op.IsRead() && e.Outcome != collector.Miss {
 			m.History.newHits.add(m.Now, 1)
 		}
+		if e.Op.IsRead() {
+			p.causes.noteNewRead()
+		}
 	}
 	windows := p.window.All()
 	for i := range windows {
 		windows[i].distinct.Add(e.Hash)
 	}
 	if k.seenAt == 0 && e.Op.UsesValue() && p.Slots.noteKey(m.batch.Key(e), m.Now) {
-		k.loss = RolledOver
+		k.setLoss(RolledOver)
 	}
 	for _, f := range s.flushes {
 		if k.seenAt != 0 && k.seenAt <= f.at && k.writtenAt < f.at && (f.all || f.db == e.DB) && !k.Absent() &&
 			(f.shard == m.sight.Shard || !m.sight.Cluster) {
+			m.settleDelete(k, p, f.at, false)
 			m.vanish(k, p, Flushed)
 		}
 	}
@@ -260,7 +264,7 @@ func (s *patternSet) activate(p *Pattern) {
 
 func (s *patternSet) rotate() {
 	for p := range s.each {
-		p.window.Rotate(patternWindow{before: p.total})
+		p.window.Rotate(patternWindow{before: p.total, timedBefore: p.timed})
 		p.validFrom = *s.now
 	}
 }
@@ -271,6 +275,7 @@ func (s *patternSet) flush(f flush) {
 	for p := range s.each {
 		if p.validFrom = f.at; f.all || p.DB == f.db {
 			p.Deadlines = Deadlines{}
+			p.causes.forgotten.Flush(f.at)
 		}
 	}
 }
@@ -280,6 +285,6 @@ func (s *patternSet) forgetTimes() {
 	for p := range s.each {
 		p.validFrom, p.firstSeen, p.lastActive, p.recorded, p.Losses = *s.now, 0, *s.now, p.total, Losses{}
 		p.History, p.Reloads, p.Deadlines, p.Slots, p.sample = PatternHistory{}, Reloads{}, Deadlines{}, Slots{}, fillSample{}
-		p.followedUntil = 0
+		p.followedUntil, p.causes = 0, causes{}
 	}
 }

@@ -82,7 +82,7 @@ func (m *Model) holdMiss(k *Key, p *Pattern, e *collector.Event) {
 }
 
 func (m *Model) holdNullFill(k *Key, p *Pattern, e *collector.Event) {
-	renewal := k.has(holdsNull) && k.Absent() && (k.has(markerUsed) || e.Outcome == collector.Unknown && k.loss.expired() && k.heat > 1)
+	renewal := k.has(holdsNull) && k.Absent() && (k.has(markerUsed) || e.Outcome == collector.Unknown && k.Loss().expired() && k.heat > 1)
 	if !renewal && !p.usage.marksOthers() && p != m.patterns.overflow {
 		m.hold(k, p, e, true)
 	}

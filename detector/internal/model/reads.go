@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/collector"
+	"github.com/drover/drover/detector/internal/fate"
 	"github.com/drover/drover/detector/keyshape"
 )
 
@@ -58,6 +59,9 @@ func (m *Model) firstHit(k *Key, p *Pattern, e *collector.Event) {
 	if k.Absent() { // written unseen
 		k.waiting, k.deadline = 0, 0
 	}
+	if k.presence != Present {
+		k.setFate(fate.Held)
+	}
 	k.presence = Present
 	if k.has(holdsNull) {
 		k.marks |= markerUsed
@@ -82,7 +86,9 @@ func (m *Model) miss(k *Key, p *Pattern, e *collector.Event) bool {
 		return false
 	}
 	if sampled && k.missing() && k.has(wasCached) && m.Now.Sub(k.seenAt) > max(time.Second, p.FillTimeout()) && !m.lapsedUnfilled(k, p) {
-		k.waiting, k.loss = 0, Deleted // it was filled and removed again, both unseen
+		k.waiting = 0 // it was filled and removed again, both unseen
+		k.setLoss(Deleted)
+		k.setFate(fate.Lost)
 	}
 	if k.presence == Unknown && !sampled && (m.sight.Live || m.sight.replies) {
 		k.waiting = 0 // its reads so far came without an outcome, and may have missed as well
@@ -95,6 +101,7 @@ func (m *Model) miss(k *Key, p *Pattern, e *collector.Event) bool {
 		if how == Evicted {
 			m.countLoss(&m.History.Vanished, e)
 		}
+		m.settleMiss(k)
 		m.vanish(k, p, how)
 	}
 	k.presence = Missed
@@ -111,7 +118,7 @@ func (m *Model) miss(k *Key, p *Pattern, e *collector.Event) bool {
 		m.tellLog(k, p, e, m.Now)
 	}
 	m.holdMiss(k, p, e)
-	if k.loss.expired() && k.has(wasCached) && k.HoldsData() {
+	if k.Loss().expired() && k.has(wasCached) && k.HoldsData() {
 		m.countLapsedMiss(k, p, e)
 	}
 	if k.tracked != 0 && !sampled && e.Conn != 0 {
@@ -139,6 +146,6 @@ func (m *Model) countLapsedMiss(k *Key, p *Pattern, e *collector.Event) {
 
 // lapsedUnfilled reports whether a key has expired with many others, of which windows have lately shown no fill.
 func (m *Model) lapsedUnfilled(k *Key, p *Pattern) bool {
-	return k.loss == Expired && m.Now.Sub(p.sample.lastFill) > NoAnswer &&
+	return k.Loss() == Expired && m.Now.Sub(p.sample.lastFill) > NoAnswer &&
 		2*p.Reloads.Misses.Sum(m.Now.Add(-NoAnswer), m.Now) >= uint64(p.Thresholds.WaveKeys)
 }

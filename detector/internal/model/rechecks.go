@@ -144,7 +144,7 @@ func (m *Model) reviewRechecks(t *TrackedKey) {
 	}
 	r.missers = nil
 	if loads := s.loads(r, m.Now); loads > r.Loads && !r.confirmed && !r.Lock.Seen && !r.Sample.Used && r.Waited() > 0 {
-		m.book(m.PatternOf(t), load{count: loads - r.Loads, evidence: byNoFill})
+		m.book(m.PatternOf(t), duplicates(loads-r.Loads, byNoFill, r.Waited()))
 		r.Rechecked, r.Loads, r.Unfilled, r.Clients, r.Connections = true, loads, 0, s.clients, s.conns
 		r.Last = max(r.Last, min(r.First.Add(r.Waited()), m.Now))
 		m.RunGrew.Send(t)

@@ -1,6 +1,9 @@
 package model
 
-import "github.com/drover/drover/collector"
+import (
+	"github.com/drover/drover/collector"
+	"github.com/drover/drover/detector/internal/fate"
+)
 
 func (m *Model) countReply(p *Pattern, e *collector.Event) {
 	weight := uint64(e.Weight)
@@ -38,6 +41,7 @@ func (m *Model) script(k *Key, p *Pattern, e *collector.Event) {
 	p.usage.updates += uint64(e.Weight)
 	m.setDeadline(k, p, 0)
 	k.presence, k.waiting, k.marks = Unknown, 0, k.marks&^wasLoaded
+	k.setFate(fate.Lost)
 }
 
 // leaveUnstored records what a write that was refused, or failed, has shown of its key.
@@ -49,6 +53,7 @@ func (m *Model) leaveUnstored(k *Key, p *Pattern, e *collector.Event, isLock boo
 			k.deadline = 0
 		}
 	case e.Outcome == collector.Miss && !k.Absent():
+		m.settleMiss(k)
 		m.vanish(k, p, m.unseenLoss(k))
 	case isLock || !k.missing():
 	case m.runOf(k) != nil:
@@ -56,7 +61,8 @@ func (m *Model) leaveUnstored(k *Key, p *Pattern, e *collector.Event, isLock boo
 	default:
 		// One miss has had its load. The next load is of the same absence, and no further lost key.
 		k.waiting -= min(k.waiting, e.Weight)
-		k.waitingSince, k.unfilled, k.loss = m.Now, 0, NeverSeen
+		k.waitingSince, k.unfilled = m.Now, 0
+		k.setLoss(NeverSeen)
 		if e.Class != collector.ClassNull {
 			k.marks |= wasCached
 		}

@@ -158,7 +158,7 @@ func (m *Model) runOf(k *Key) *Run {
 
 // joinWait counts a miss toward the key's Wait.
 func (m *Model) joinWait(k *Key, p *Pattern, e *collector.Event) {
-	knownCached := k.has(wasLoaded) || k.has(wasCached) && !k.has(holdsFlag) && (k.loss.expired() || p.IsCache())
+	knownCached := k.has(wasLoaded) || k.has(wasCached) && !k.has(holdsFlag) && (k.Loss().expired() || p.IsCache())
 	if !knownCached || p.OtherUse() || p.usage.sliding() && !p.IsCache() {
 		return
 	}
@@ -250,7 +250,7 @@ func (m *Model) continuesRun(k *Key, p *Pattern, e *collector.Event) bool {
 	// A write that comes later than any load takes answers none of the misses before the first.
 	tooLate := !r.confirmed && !missedAgain && m.Now.Sub(r.First) > MaxLoadTime
 	// Losing the key again in mid-stampede prolongs the stampede. Any other time, it starts anew.
-	anew := missedAgain && !r.unstored && (!r.confirmed || r.Unfilled == 0 || k.loss.expired() && k.deadline <= m.Now)
+	anew := missedAgain && !r.unstored && (!r.confirmed || r.Unfilled == 0 || k.Loss().expired() && k.deadline <= m.Now)
 	switch {
 	case tooLate || anew || r.hasPaused(m.Now):
 		m.endRun(t)
@@ -270,7 +270,7 @@ func (m *Model) continuesRun(k *Key, p *Pattern, e *collector.Event) bool {
 	r.Unfilled, r.Loads, r.Last = r.Unfilled-min(weight, r.Unfilled), r.Loads+weight, m.Now
 	r.noteWriter(e, m.hostOf(e), weight)
 	if r.Sure() {
-		m.countFill(k, p, e, false)
+		m.countFill(k, p, e, false, cmp.Or(r.LoadTime, k.loadTime.duration()))
 	} else if !r.Before.readers.has(e.Conn) {
 		r.WritesByNonReaders += weight
 	}
@@ -299,25 +299,28 @@ func (m *Model) closeValue(k *Key, p *Pattern, e *collector.Event) {
 func (m *Model) ConfirmRun(t *TrackedKey) (start Time) {
 	r, p := t.Run, m.PatternOf(t)
 	start = r.Before.waitingSince
+	var unbooked uint64
 	switch {
 	case r.Sample.Fills > 0 || r.Lock.Lapses > 0:
-		m.bookSampledRun(r, p)
+		unbooked = m.raiseSampledLoads(r)
 	case !r.Sure():
-		m.book(p, load{count: r.Loads - 1, evidence: byRun})
+		unbooked = r.Loads - 1
 		m.patterns.activate(p) // or they would enter its history with its next traffic, however late
 		if r.Proof = ByShape; r.Before.Absent() {
 			break
 		}
-		r.Before.loss = NeverSeen
+		r.Before.setLoss(NeverSeen)
 		if r.Before.waiting >= uint32(readsPerLoad*r.Loads) && (r.Before.presence == Present || !p.Slots.BeganAt(t.Name, start)) {
 			// The fills are spread as the misses were, which is over one load time.
-			r.Before.loss, start = Vanished, max(start, r.First.Add(-r.Span()))
+			r.Before.setLoss(Vanished)
+			start = max(start, r.First.Add(-r.Span()))
 		}
 	}
 	start = max(start, r.First.Add(-MaxLoadTime))
 	r.confirmed, r.gap = true, max(r.gap, time.Second)
 	t.Key.marks &^= singleFlight
 	t.setLoadTime(r.First.Sub(start))
+	m.book(p, duplicates(unbooked, byRun, r.LoadTime))
 	return start
 }
 
@@ -338,7 +341,7 @@ func (m *Model) endRun(t *TrackedKey) {
 	if !r.confirmed && r.showsSingleFlight(p) {
 		t.Key.marks |= singleFlight
 	}
-	if r.Proof == ByShape && !r.Before.Absent() && r.Before.loss.expired() && r.Span() > r.LoadTime {
+	if r.Proof == ByShape && !r.Before.Absent() && r.Before.Loss().expired() && r.Span() > r.LoadTime {
 		t.setLoadTime(r.Span()) // it was confirmed before its end
 	}
 	m.RunEnded.Send(t)

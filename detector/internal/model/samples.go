@@ -84,16 +84,17 @@ func (m *Model) estimateLoads(r *Run) uint64 {
 	return loads
 }
 
-func (m *Model) bookSampledRun(r *Run, p *Pattern) {
-	loads := max(m.estimateLoads(r), r.Loads)
-	m.book(p, load{count: loads - r.Loads, evidence: byRun})
-	r.Loads = loads
+// raiseSampledLoads brings a run's loads up to their estimate, and returns how many that has added.
+func (m *Model) raiseSampledLoads(r *Run) uint64 {
+	before := r.Loads
+	r.Loads = max(m.estimateLoads(r), before)
+	return r.Loads - before
 }
 
 // growSampledRun is for when there is more evidence of a run in windows.
 func (m *Model) growSampledRun(t *TrackedKey, p *Pattern) {
 	if t.Run.confirmed {
-		m.bookSampledRun(t.Run, p)
+		m.book(p, duplicates(m.raiseSampledLoads(t.Run), byRun, t.Run.LoadTime))
 	}
 	m.RunGrew.Send(t)
 }
@@ -218,7 +219,19 @@ func (p *Pattern) sampledFillTime() time.Duration {
 }
 
 func (m *Model) fillSample(k *Key, p *Pattern, e *collector.Event) {
-	m.book(p, load{count: uint64(e.Weight), evidence: bySample})
+	l, waited := load{count: uint64(e.Weight), evidence: bySample}, m.Now.Sub(k.waitingSince)
+	if k.waiting == 1 && waited <= MaxLoadTime {
+		l.took = waited
+	}
+	switch {
+	case e.Class == collector.ClassNull:
+		l.causes.Absent = l.count
+	case int(k.waiting) >= p.Thresholds.StampedeLoads && !k.has(singleFlight):
+		l.causes = m.causeOf(k, p, min(l.count, 1)) // the fills that it stands for may be of the same absence
+	default:
+		l.causes = m.causeOf(k, p, l.count)
+	}
+	m.book(p, l)
 	p.sample.lastFill = m.Now
 	if e.Class == collector.ClassNull {
 		p.sample.nulls++
@@ -228,11 +241,11 @@ func (m *Model) fillSample(k *Key, p *Pattern, e *collector.Event) {
 		p.sample.fills++
 		m.glimpse(WindowFill, p, e)
 	}
-	if k.loss.due() && e.TTL > 0 {
+	if k.Loss().due() && e.TTL > 0 {
 		p.Reloads.NewTTLs.add(e.TTL.Seconds())
 	}
 	p.usage.filled(e.Class, false)
-	if waited := m.Now.Sub(k.waitingSince); k.waiting == 1 && waited <= MaxLoadTime {
+	if k.waiting == 1 && waited <= MaxLoadTime {
 		p.loadTimes.add(waited)
 	}
 }

@@ -52,7 +52,7 @@ func (m *Model) BusyKey(t *TrackedKey, watched bool) report.BusyKey {
 		wait = max(p.FillTimeout(), repeatedWithin)
 	}
 	// Where hits go unseen, that the key was removed shows that it was there.
-	removed := !watched && !k.has(holdsNull) && (k.loss == Deleted || k.loss.expired() || k.loss == Evicted)
+	removed := !watched && !k.has(holdsNull) && (k.Loss() == Deleted || k.Loss().expired() || k.Loss() == Evicted)
 	if k.Absent() && (k.has(wasCached) || removed) {
 		key.LostAt = k.waitingSince.UTC()
 	}

@@ -162,7 +162,7 @@ func (m *Model) noteWriter(k *Key, p *Pattern, e *collector.Event) {
 }
 
 // isNew reports whether the key has not been seen to hold anything.
-func (k *Key) isNew() bool { return !k.has(wasCached) && k.writtenAt == 0 && k.loss == NeverSeen }
+func (k *Key) isNew() bool { return !k.has(wasCached) && k.writtenAt == 0 && k.Loss() == NeverSeen }
 
 // wasPolled reports whether a few connections have asked for a key time and again, and the write does not follow from that.
 func (m *Model) wasPolled(k *Key, e *collector.Event) bool {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/collector"
+	"github.com/drover/drover/detector/internal/fate"
 )
 
 const (
@@ -37,7 +38,7 @@ func (m *Model) write(k *Key, p *Pattern, e *collector.Event) {
 	case !isWhole:
 	case k.unfilled > 0 && !k.missing() && m.Now.Sub(k.writtenAt) < p.fillGap():
 		k.unfilled -= uint8(min(e.Weight, uint32(k.unfilled)))
-		m.countFill(k, p, e, false)
+		m.countFill(k, p, e, false, k.loadTime.duration())
 	default:
 		m.firstWrite(k, p, e)
 	}
@@ -82,7 +83,7 @@ func (m *Model) firstWrite(k *Key, p *Pattern, e *collector.Event) {
 	switch {
 	case k.presence == Present && e.Class == collector.ClassNull && k.has(holdsNull) && wasRead:
 		m.tellLog(k, p, e, k.seenAt)
-		m.countFill(k, p, e, false) // the application stores its marker, but does not honour it
+		m.countFill(k, p, e, false, 0) // the application stores its marker, but does not honour it
 		return
 	case k.presence == Present:
 		if !wasRead || !m.presumeEvicted(k, p, e) {
@@ -119,18 +120,19 @@ func (m *Model) firstFill(k *Key, p *Pattern, e *collector.Event) {
 	waited, missedAt := m.Now.Sub(k.waitingSince), k.seenAt
 	if k.Absent() {
 		k.unfilled, missedAt = uint8(min(k.waiting-min(e.Weight, k.waiting), math.MaxUint8)), k.waitingSince
-	} else if k.has(wasCached) || k.waiting > 1 && waited > p.FillTimeout() && k.loss != RolledOver {
-		k.loss = Vanished // with no word of the miss, all that is known is that earlier reads led to no fill
+	} else if k.has(wasCached) || k.waiting > 1 && waited > p.FillTimeout() && k.Loss() != RolledOver {
+		k.setLoss(Vanished) // with no word of the miss, all that is known is that earlier reads led to no fill
 		p.Losses.noteRewriter(e.Conn)
 	}
 	if k.tracked != 0 {
-		if t := m.tracked.at(k); k.loss == Deleted {
+		if t := m.tracked.at(k); k.Loss() == Deleted {
 			t.Refreshes++
 		} else {
 			t.Refreshes = 0
 		}
 	}
 	m.tellLog(k, p, e, missedAt)
+	var took time.Duration
 	if e.Class != collector.ClassNull {
 		// Where misses are reported, a read with no outcome has most likely hit, and the write is no answer to it.
 		mayHaveMissed := !m.sight.Misses && (k.waiting == 1 || k.waiting <= fewReaders && waited <= p.FillTimeout())
@@ -140,18 +142,20 @@ func (m *Model) firstFill(k *Key, p *Pattern, e *collector.Event) {
 				waited = latest
 			}
 			p.loadTimes.add(waited)
-			k.loadTime = coarsen(waited)
+			k.loadTime, took = coarsen(waited), max(waited, time.Nanosecond)
 		}
 		if _, locked := m.lockOn(k, p, e); locked {
 			k.marks |= singleFlight
 		}
 		p.Reloads.Sizes.add(float64(e.Size))
 		p.usage.filled(e.Class, k.has(bookedAbsent))
-		if p.usage.hitsUnseen = m.sight.hidesHits; k.loss.due() {
+		if p.usage.hitsUnseen = m.sight.hidesHits; k.Loss().due() {
 			p.usage.reloads++
 		}
+	} else if k.waiting == 1 && waited <= p.FillTimeout() {
+		took = waited
 	}
-	m.countFill(k, p, e, true)
+	m.countFill(k, p, e, true, took)
 	if k.marks &^= bookedAbsent; e.Class == collector.ClassData {
 		k.marks |= wasCached | wasLoaded
 	}
@@ -173,7 +177,9 @@ func (m *Model) store(k *Key, p *Pattern, e *collector.Event) {
 		k.setTTL(e.TTL)
 		m.setDeadline(k, p, e.TTL)
 	}
-	k.markWritten(m.Now)
+	if k.markWritten(m.Now); !keepsTTL && e.TTL == 0 && e.Flags&collector.Notified == 0 {
+		k.setFate(fate.Kept)
+	}
 }
 
 // storeOwn records a value that drover's own mitigation has stored.
@@ -196,6 +202,7 @@ func (m *Model) update(k *Key, p *Pattern, e *collector.Event) {
 	}
 	k.marks &^= holdsNull | wasLoaded
 	k.presence, k.writtenAt, k.waiting, k.unfilled = Present, m.Now, 0, 0
+	k.setFate(fate.Held)
 }
 
 func (m *Model) setTTL(k *Key, p *Pattern, e *collector.Event) {

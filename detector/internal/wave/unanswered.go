@@ -56,7 +56,7 @@ func (j *Judge) countUnanswered(w *state, p *model.Pattern, start, at eventtime.
 		misses := r.Misses.Sum(from, to)
 		in.DistinctKeys, in.Misses = in.DistinctKeys+r.Missed.Sum(from, to), in.Misses+misses
 		if w.peak = max(w.peak, eventtime.LastSecond(&r.Misses, to)); in.Unconfirmed {
-			j.Model.ConfirmUnansweredLoads(p, misses)
+			j.Model.ConfirmUnansweredLoads(p, r.Missed.Sum(from, to), misses)
 		}
 		return misses
 	})

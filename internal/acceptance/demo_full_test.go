@@ -62,6 +62,7 @@ func checkDemo(t *testing.T, drover, path, says string, stop os.Signal) {
 		told := render.KindName(kind) + " found"
 		testenv.Eventually(t, patience, told, func() bool { return strings.Contains(out.String(), told) })
 	}
+	testenv.Eventually(t, patience, "a finding", func() bool { return strings.Contains(out.String(), "finding: `reviews:*` costs") })
 	story := regexp.MustCompile(says)
 	testenv.Eventually(t, patience, "the demo to say "+says, func() bool { return story.MatchString(out.String()) })
 	addr := regexp.MustCompile(`http://(\S+)/metrics`).FindStringSubmatch(out.String())[1]

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os/exec"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -93,7 +94,7 @@ func present(ctx context.Context, o DemoOptions, s show) error {
 	e, err := Start(ctx, Options{
 		Sources: []collector.Source{s.source}, Keys: o.Keys, Secret: o.Secret, Web: o.Web,
 		Mitigation: s.mitigation,
-		Sinks:      []Sink{SinkFunc(func(i report.Incident) { say("drover", tell(&i)) })},
+		Sinks:      []Sink{&commentator{say: func(text string) { say("drover", text) }}},
 	})
 	if err != nil {
 		return err
@@ -127,10 +128,25 @@ func present(ctx context.Context, o DemoOptions, s show) error {
 	}
 }
 
-func tell(i *report.Incident) string {
+// commentator tells each incident as it begins and ends, and each finding when it is new.
+type commentator struct {
+	say    func(text string)
+	listed []report.Finding
+}
+
+func (c *commentator) Incident(i report.Incident) {
 	state := "found"
 	if !i.Open() {
 		state = "over"
 	}
-	return fmt.Sprintf("%s %s: %s", render.KindName(i.Kind), state, render.Story(i))
+	c.say(fmt.Sprintf("%s %s: %s", render.KindName(i.Kind), state, render.Story(&i)))
+}
+
+func (c *commentator) Report(r *report.Report, _ time.Time, _ bool) {
+	for _, f := range r.Findings {
+		if !slices.ContainsFunc(c.listed, func(old report.Finding) bool { return old.Kind == f.Kind && old.Pattern == f.Pattern }) {
+			c.say("finding: " + f.Text)
+		}
+	}
+	c.listed = r.Findings
 }

@@ -11,9 +11,10 @@ import (
 	"github.com/drover/drover/collector/monitor"
 	"github.com/drover/drover/detector"
 	"github.com/drover/drover/report"
+	"github.com/drover/drover/report/findings"
 )
 
-func TestRecordingShowsEachKindOnceWithin30Seconds(t *testing.T) {
+func TestRecordingShowsEachKindOnceWithin30SecondsAndAFinding(t *testing.T) {
 	stream, err := gzip.NewReader(bytes.NewReader(recording))
 	if err != nil {
 		t.Fatal(err)
@@ -40,5 +41,9 @@ func TestRecordingShowsEachKindOnceWithin30Seconds(t *testing.T) {
 	want := []report.Kind{report.Stampede, report.HotKey, report.Penetration, report.SynchronizedExpiry}
 	if !slices.Equal(got, want) || snapshot.Unparsed > 0 {
 		t.Errorf("want %v, got %d lines unparsed and %+v", want, snapshot.Unparsed, snapshot.Incidents)
+	}
+	// The incidents come once a minute, and are no rate.
+	if found := findings.Of(snapshot); len(found) != 1 || found[0].Kind != report.LongerTTL || found[0].Pattern != "reviews:*" {
+		t.Errorf("want a longer TTL for the reviews alone, got %+v", found)
 	}
 }

@@ -1,5 +1,5 @@
 // Package demo holds what drover demo plays: a round of the shop with one incident of each kind,
-// and a recording of that round.
+// a TTL that is too short, and a recording of that round.
 package demo
 
 import (
@@ -40,6 +40,10 @@ func acts() []act {
 	const stampede, hotKey, scan, wave = 1 * time.Second, 8 * time.Second, 13 * time.Second, 19 * time.Second
 	quick := shop.Memory{Latency: 5 * time.Millisecond}
 	return []act{
+		{0, "All day, reviews take 60 ms to load and are cached for only 5 s. That is no incident.", shop.Browse{
+			Pace:   shop.Pace{Rate: 25, For: roundLength},
+			Family: shop.Family{Pattern: "reviews:*", Origin: shop.Memory{Latency: 60 * time.Millisecond}, TTL: 5 * time.Second}, Items: 100,
+		}},
 		{stampede, "The best sellers are read 400 times a second, take 200 ms to load, and expire in 4 s.", shop.OneKey{
 			Pace:   shop.Pace{Rate: bestSellerRate, After: stampede, For: 6 * time.Second},
 			Family: display(), ID: bestSellers,
@@ -55,7 +59,7 @@ func acts() []act {
 			Pace:   shop.Pace{Rate: 500, After: wave, For: 6 * time.Second},
 			Family: shop.Family{Pattern: "price:*", Origin: quick, TTL: 4 * time.Second}, Items: 600,
 		}},
-		{36 * time.Second, "Only healthy traffic now. It all happens again each minute.", nil},
+		{36 * time.Second, "Only ordinary traffic now. It all happens again each minute.", nil},
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 
@@ -34,8 +35,8 @@ func costliestFirst(patterns []report.PatternStats) (ranked []*report.PatternSta
 // aMinute turns a figure of the cache's window into that of a minute.
 func (c cache) aMinute(figure float64) float64 { return 60 * figure / max(c.window.Seconds(), 1) }
 
-// costs ranks the patterns by what they cost the database.
-func (d *document) costs(r *report.Report, c caches) {
+// costs ranks the patterns by what they cost the database. A page draws the causes, and needs no words for them.
+func (d *document) costs(r *report.Report, c caches, tellCauses bool) {
 	ranked := costliestFirst(r.Patterns)
 	if len(ranked) == 0 {
 		return
@@ -43,6 +44,9 @@ func (d *document) costs(r *report.Report, c caches) {
 	var filters []report.Filter
 	var untimed, unsampled bool
 	header := "database time a minute\tloads a minute\t"
+	if tellCauses {
+		header += "why\t"
+	}
 	sampled := slices.ContainsFunc(ranked, func(s *report.PatternStats) bool { return s.Stored != nil })
 	if sampled {
 		header += "stored keys\tmemory\t"
@@ -62,6 +66,9 @@ func (d *document) costs(r *report.Report, c caches) {
 		} else if sampled {
 			stored, unsampled = "?\t?\t", true
 		}
+		if tellCauses {
+			stored = mainCauses(s.LoadsByCause) + "\t" + stored
+		}
 		return fmt.Sprintf("%s\t%s\t%s%s", seconds, units.Rounded(own.aMinute(float64(s.OriginLoads))), stored, bare(d.shortened(s.Pattern)))
 	})
 	d.last().Filters = filters
@@ -71,6 +78,17 @@ func (d *document) costs(r *report.Report, c caches) {
 	if unsampled {
 		d.add(aside, "Stored keys are ? where the sample of the server's keys holds none.")
 	}
+}
+
+// mainCauses names the two commonest.
+func mainCauses(c report.Causes) string {
+	causes := causesOf(c)
+	slices.SortStableFunc(causes, func(a, b cause) int { return cmp.Compare(b.Loads, a.Loads) })
+	var words []string
+	for _, cause := range causes[:min(len(causes), 2)] {
+		words = append(words, cause.Share+" "+cause.Name)
+	}
+	return cmp.Or(strings.Join(words, ", "), "-")
 }
 
 func filterOf(s *report.PatternStats) report.Filter {

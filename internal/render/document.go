@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"iter"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -140,7 +141,16 @@ const (
 // lists returns all that follows the incidents.
 func lists(r *report.Report, c caches) []section {
 	d := newDocument(r)
-	d.pressing(r, c)
+	if r.Comparison == nil && !slices.ContainsFunc(r.Incidents, func(i report.Incident) bool { return !i.Standing }) {
+		d.findings(r.Findings)
+		d.pressing(r, c)
+	} else {
+		d.pressing(r, c)
+		d.findings(r.Findings)
+	}
+	d.costs(r, c, true)
+	d.uncachedQueries(r.Queries)
+	d.bigKeys(r.BigKeys)
 	d.traffic(r, c)
 	return d.sections
 }

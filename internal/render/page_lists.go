@@ -86,7 +86,7 @@ func (p *page) addLists(quiet bool) {
 	r, d := p.report, newDocument(p.report)
 	d.pressing(r, p.caches)
 	pressing, found := p.lists(d, r), p.findings(r.Findings, true)
-	d.costs(r, p.caches)
+	d.costs(r, p.caches, false)
 	d.uncachedQueries(r.Queries)
 	d.bigKeys(r.BigKeys)
 	costs := append(p.lists(d, r), p.memoryCurves(r.MemoryOptions)...)

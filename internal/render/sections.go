@@ -37,19 +37,8 @@ func Verdict(r *report.Report) string {
 			kinds = append(kinds, units.Number(total.Incidents)+" "+KindName(total.Kind))
 		}
 	}
-	switch level := standingCount(r); {
-	case all.Incidents == 0 && level != "" && len(r.BlindSpots) > 0:
-		return level + ". Nothing new was seen to begin, but see the blind spots."
-	case all.Incidents == 0 && level != "":
-		return level + ". Nothing new began."
-	case all.Incidents == 0 && r.Commands == 0 && r.Events == 0 && r.Statements == 0:
-		return "No traffic was seen, so there is nothing to judge."
-	case all.Incidents == 0 && len(r.BlindSpots) > 0:
-		return "No incidents found, but some could have gone unseen: see the blind spots."
-	case all.Incidents == 0 && len(r.Forecasts) > 0:
-		return "No incidents found, but " + units.Number(uint64(len(r.Forecasts))) + " due within the hour."
-	case all.Incidents == 0:
-		return "No incidents found."
+	if all.Incidents == 0 {
+		return quietVerdict(r) + findingsVerdict(r.Findings)
 	}
 	verdict := units.Counted(all.Incidents, "incident")
 	if all.Critical > 0 {
@@ -60,6 +49,22 @@ func Verdict(r *report.Report) string {
 		verdict += ", " + about(estimated) + units.Counted(all.OriginLoads, "origin load")
 	}
 	return verdict + " (" + strings.Join(kinds, ", ") + ")."
+}
+
+func quietVerdict(r *report.Report) string {
+	switch level := standingCount(r); {
+	case level != "" && len(r.BlindSpots) > 0:
+		return level + ". Nothing new was seen to begin, but see the blind spots."
+	case level != "":
+		return level + ". Nothing new began."
+	case r.Commands == 0 && r.Events == 0 && r.Statements == 0:
+		return "No traffic was seen, so there is nothing to judge."
+	case len(r.BlindSpots) > 0:
+		return "No incidents found, but some could have gone unseen: see the blind spots."
+	case len(r.Forecasts) > 0:
+		return "No incidents found, but " + units.Number(uint64(len(r.Forecasts))) + " due within the hour."
+	}
+	return "No incidents found."
 }
 
 func (d *document) summary(r *report.Report) {

@@ -150,7 +150,7 @@ func TestText(t *testing.T) {
 			Kind: report.Stampede, Severity: report.Warning, Pattern: fmt.Sprintf("p%d:*", n), Start: at(0), End: at(1), OriginLoads: uint64(10 + n),
 		})
 	}
-	for name, snapshot := range map[string]*report.Report{"bad-day": badDay(), "blind": blind, "losses": losses(), "many": many, "surges": surges(), "standing": levelDay(), "silent": {}, "cluster": sampledCluster(), "caches": consumer()} {
+	for name, snapshot := range map[string]*report.Report{"bad-day": badDay(), "blind": blind, "losses": losses(), "many": many, "surges": surges(), "standing": levelDay(), "silent": {}, "cluster": sampledCluster(), "caches": consumer(), "savings": wastefulDay()} {
 		var got bytes.Buffer
 		if err := Text(&got, snapshot); err != nil {
 			t.Fatal(err)

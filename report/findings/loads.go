@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/drover/drover/report"
-	"github.com/drover/drover/report/units"
 	"github.com/drover/drover/report/advice"
+	"github.com/drover/drover/report/units"
 )
 
 const (

@@ -48,5 +48,5 @@ func waitNote(seconds float64) string {
 	if seconds <= 0 {
 		return ""
 	}
-	return " Watch for " + units.Seconds(seconds) + " more to be sure of these figures."
+	return " Watch for " + units.TTL(seconds) + " more to be sure of these figures."
 }

@@ -66,4 +66,3 @@ func TTL(seconds float64) string {
 	}
 	return Seconds(seconds)
 }
-

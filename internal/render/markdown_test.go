@@ -13,6 +13,7 @@ import (
 
 	"github.com/drover/drover/internal/mask"
 	"github.com/drover/drover/report"
+	"github.com/drover/drover/report/findings"
 )
 
 var awkwardKeys = []string{
@@ -31,9 +32,13 @@ func naming(key string) *report.Report {
 	r.Queries = []report.Query{{Query: key, Pattern: key}}
 	r.Mitigation = report.MitigationReport{Mode: "on", Recent: []report.Mitigation{{Key: key}}}
 	r.Sources, r.BlindSpots = []report.Source{{Name: "a:1"}}, []report.BlindSpot{{Kind: report.Stampede}}
+	r.Queries = append(r.Queries, report.Query{Query: key, Count: 9000, Repeats: 9000, SpanSeconds: 60, Uncached: true})
+	r.BigKeys = []report.BigKey{{Key: key, Pattern: key, Bytes: 2e6, Rate: 55e6}}
 	r = report.JoinCaches(map[string]*report.Report{key: r, "~last": {}})
 	r.Kafka = report.KafkaReport{Topics: []report.Topic{{Name: key}}, Forwarders: []report.Forwarder{{Name: key, Cache: key}}}
-	return mask.New(mask.Full, nil, "").Report(r)
+	r = mask.New(mask.Full, nil, "").Report(r)
+	r.Findings = findings.Of(r)
+	return r
 }
 
 func parse(t *testing.T, page *bytes.Buffer) (elements, code []string) {
@@ -75,7 +80,7 @@ func TestKeysStayText(t *testing.T) {
 			return parse(t, &page)
 		}
 		wantElements, plainCode := shown("plain")
-		want := map[string]int{"html": 38, "markdown": 26}[name] // the page also lists sources, and has names in its headings
+		want := map[string]int{"html": 52, "markdown": 38}[name] // the page also lists sources, and has names in its headings
 		if n := len(only(plainCode, func(s string) bool { return s == "plain" })); n != want {
 			t.Errorf("%s shows the key %d times, want %d", name, n, want)
 		}

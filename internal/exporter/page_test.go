@@ -93,10 +93,12 @@ func TestPageInChromium(t *testing.T) {
 		"the latest serious one is on top": latestOnTop, "filters and paging": filtersAndPaging, "nothing moves": nothingMoves, "a wall": aWall,
 		"a selected card stays fresh": selectedCard,
 		"the chart follows":           chartFollows, "days": severalDays, "the file": theFile, "keys stay text": keysStayText, "trouble": troubleOnTop, "a shared link": sharedLink,
+		"a quiet day": quietDay,
 	} {
 		t.Run(name, func(t *testing.T) { test(newVisit(t, chromium, false)) })
 	}
 	t.Run("a proxy that keeps the prefix", func(t *testing.T) { sharedLink(newVisit(t, chromium, true)) })
+	t.Run("odd patterns", func(t *testing.T) { oddPatterns(newVisit(t, chromium, true)) })
 }
 
 func latestOnTop(v *visit) {
@@ -287,7 +289,7 @@ func troubleOnTop(v *visit) {
 	v.open("/prefix/")
 	v.next.Sources[0].Up, v.next.Sources[0].Problem, v.next.Storage.Problem = false, "connection refused", "the disk is full"
 	v.update()
-	v.Want(`text("#news").includes("redis:6379") && text("#news").includes("connection refused")`,
+	v.Want(`text("#news").includes(" redis:6379 is down") && text("#news").includes("connection refused")`,
 		`$("#news").getBoundingClientRect().top === 0`, `$("#news span").scrollHeight === $("#news span").clientHeight`)
 	v.open("/prefix/")
 	v.Want(`text("header + *").includes("redis:6379 is down: connection refused")`, `text("header + * + *") === "The history is only in memory the disk is full."`)

@@ -73,7 +73,7 @@ func (d *document) costs(r *report.Report, c caches, tellCauses bool) {
 	})
 	d.last().Filters = filters
 	if untimed {
-		d.add(aside, "A time of ? means that no load could be timed; "+bare("--query-log")+" would tell.")
+		d.add(aside, "A time of ? means that "+whyUntimed(r.Log)+".")
 	}
 	if unsampled {
 		d.add(aside, "Stored keys are ? where the sample of the server's keys holds none.")
@@ -89,6 +89,13 @@ func mainCauses(c report.Causes) string {
 		words = append(words, cause.Share+" "+cause.Name)
 	}
 	return cmp.Or(strings.Join(words, ", "), "-")
+}
+
+func whyUntimed(log report.LogStatus) string {
+	if log.Read {
+		return "no load could be timed, by the cache or by the log"
+	}
+	return "no load could be timed; " + bare("--query-log") + " would tell"
 }
 
 func filterOf(s *report.PatternStats) report.Filter {

@@ -4,6 +4,8 @@ import (
 	"crypto/sha256"
 	"embed"
 	"encoding/base64"
+	"fmt"
+	"hash/crc32"
 	"html/template"
 	"io"
 	"net/url"
@@ -88,8 +90,9 @@ type page struct {
 	Top, Early, Lists []list
 	// Profiles are the patterns that a file tells of, or the one of a pattern's page.
 	Profiles []profile
+	Index    *index
 	Sources  *sources
-	// Missing is the id of an incident, or the name of a pattern, that was asked for and not found.
+	// Missing is the id of an incident that was asked for and not found.
 	Missing string
 
 	report *report.Report
@@ -122,6 +125,11 @@ func (p *page) write(w io.Writer, name string) error {
 		p.keepShown()
 	}
 	return templates.ExecuteTemplate(w, name+".html", p)
+}
+
+// blockID is the same for a subject from one update to the next, whatever bytes that holds.
+func blockID(prefix, subject string) string {
+	return fmt.Sprintf("%s-%x", prefix, crc32.ChecksumIEEE([]byte(subject)))
 }
 
 // unmarked is prose for a title or an attribute, which cannot set code apart.

@@ -1,6 +1,8 @@
 package render
 
 import (
+	"slices"
+
 	"github.com/dustin/go-humanize"
 
 	"github.com/drover/drover/report"
@@ -16,48 +18,55 @@ const (
 // findingRow is a finding as a page shows it. Link leads to what it is about.
 type findingRow struct{ Saves, Of, Text, Link, LinkText string }
 
-// findings has no links on the page of their own pattern.
-func (p *page) findings(all []report.Finding, linked bool) []list {
+// findings returns one list, or none.
+func (p *page) findings(all []report.Finding, subjectOf func(*report.Finding) (link, text string)) []list {
 	if len(all) == 0 {
 		return nil
 	}
 	l := newList(section{Title: findingsTitle + ", best saving first", More: p.pointer(andMore(len(all) - maxPageFindings))})
 	for _, f := range all[:min(len(all), maxPageFindings)] {
 		row := findingRow{Text: cacheLead(f.Cache) + findingProse(&f)}
-		if row.Saves, row.Of = saves(f.Saving); linked {
-			row.Link, row.LinkText = p.subjectOf(&f)
+		if row.Saves, row.Of = saves(f.Saving); subjectOf != nil {
+			row.Link, row.LinkText = subjectOf(&f)
 		}
 		l.Findings = append(l.Findings, row)
 	}
 	return []list{l}
 }
 
-func aboutPattern(f *report.Finding) bool {
-	return f.Kind != report.UncachedQuery && f.Kind != report.MoreMemory && f.Kind != report.LessMemory
+func aboutMemory(f *report.Finding) bool {
+	return f.Kind == report.MoreMemory || f.Kind == report.LessMemory
 }
 
-func (p *page) subjectOf(f *report.Finding) (link, text string) {
-	switch {
-	case aboutPattern(f):
+func aboutPattern(f *report.Finding) bool { return f.Kind != report.UncachedQuery && !aboutMemory(f) }
+
+// subjectOf leads from a finding to its pattern, or to one of the lists beside it.
+func (p *page) subjectOf(f *report.Finding, beside []list) (link, text string) {
+	if aboutPattern(f) {
 		return p.patternLink(report.Filter{Pattern: f.Pattern, Cache: f.Cache}), "See the pattern"
-	case f.Kind == report.UncachedQuery:
-		return "#uncached-queries", "See the queries"
 	}
-	return "#memory", "See the curve"
+	id, text := "uncached-queries", "See the queries"
+	if aboutMemory(f) {
+		id, text = memoryID(f.Cache, f.Keyspace), "See the curve"
+	}
+	if slices.ContainsFunc(beside, func(l list) bool { return l.ID == id }) {
+		return "#" + id, text
+	}
+	return "", ""
 }
 
 func saves(s report.Saving) (amount, of string) {
 	switch {
 	case s.OriginSecondsPerMinute > 0:
-		return units.Seconds(s.OriginSecondsPerMinute), "database time a minute"
+		return units.Seconds(s.OriginSecondsPerMinute), "of database time a minute"
 	case s.LoadsPerMinute > 0:
 		return units.Rounded(s.LoadsPerMinute), "origin loads a minute"
 	case s.GrowthPerHour > 0:
-		return inBytes(s.GrowthPerHour), "growth an hour"
+		return inBytes(s.GrowthPerHour), "of growth an hour"
 	case s.BytesPerSecond > 0:
-		return inBytes(s.BytesPerSecond), "traffic a second"
+		return inBytes(s.BytesPerSecond), "of traffic a second"
 	}
-	return humanize.Bytes(s.Bytes), "memory"
+	return humanize.Bytes(s.Bytes), "of memory"
 }
 
 // cause is a part of a bar of loads. Lengths are in percent.

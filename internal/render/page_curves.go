@@ -15,6 +15,7 @@ import (
 
 const (
 	maxMemoryCurves = 4
+	noMemoryCurve   = "What more or less memory would do is not known: drover has not yet followed enough reads of keys whose size it knows."
 	// labelGap is the room, in percent, that a label on an axis needs on a phone.
 	labelGap = 17
 )
@@ -149,30 +150,37 @@ func whyNoTTLCurve(s *report.PatternStats) string {
 	return "too few of these keys have been followed so far"
 }
 
-// memoryCurves has one list for each of the first servers or clusters.
-func (p *page) memoryCurves(all []report.MemoryOption) (lists []list) {
-	left := 0
-	for rest := all; len(rest) > 0; {
-		first := rest[0]
-		same := func(o report.MemoryOption) bool { return o.Cache == first.Cache && o.Keyspace == first.Keyspace }
-		if len(lists) < maxMemoryCurves {
-			lists = append(lists, p.memoryCurve(only(rest, same), len(lists)))
-		} else {
-			left++
-		}
-		rest = only(rest, func(o report.MemoryOption) bool { return !same(o) })
+func memoryID(cache, keyspace string) string { return blockID("memory", cache+"\n"+keyspace) }
+
+// memoryCurves has a list for each of the first servers or clusters. Those with a finding go first.
+func (p *page) memoryCurves(r *report.Report) (lists []list) {
+	var ids []string
+	for _, f := range only(r.Findings, func(f report.Finding) bool { return aboutMemory(&f) }) {
+		ids = append(ids, memoryID(f.Cache, f.Keyspace))
 	}
-	if left > 0 {
-		lists[len(lists)-1].More = p.pointer(andMore(left))
+	options := map[string][]report.MemoryOption{}
+	for _, o := range r.MemoryOptions {
+		id := memoryID(o.Cache, o.Keyspace)
+		ids, options[id] = append(ids, id), append(options[id], o)
+	}
+	for _, id := range ids {
+		if own := options[id]; own != nil && len(lists) < maxMemoryCurves {
+			l := p.memoryCurve(own)
+			if l.ID = id; len(lists) > 0 {
+				l.Name = ""
+			}
+			lists = append(lists, l)
+			delete(options, id)
+		}
+	}
+	if len(options) > 0 {
+		lists[len(lists)-1].More = p.pointer(andMore(len(options)))
 	}
 	return lists
 }
 
-func (p *page) memoryCurve(options []report.MemoryOption, n int) list {
+func (p *page) memoryCurve(options []report.MemoryOption) list {
 	l := newList(section{Title: memoryTitle, Header: []string{"miss ratio", "origin loads", "memory"}})
-	if n > 0 {
-		l.ID, l.Name = fmt.Sprint(l.ID, "-", n+1), ""
-	}
 	var points []point
 	for _, o := range options {
 		pt := point{float64(o.Bytes), o.MissRatio, o.Range, o.Current, o.WaitSeconds}

@@ -29,7 +29,7 @@ func (p *page) databaseTime(s *report.PatternStats) fact {
 	case s.OriginLoads == 0:
 		f.Value, f.Note = "None", "no origin load was seen"
 	case s.OriginSeconds == 0:
-		f.Value, f.Note = "", "no load could be timed; "+bare("--query-log")+" would tell"
+		f.Value, f.Note = "", whyUntimed(p.report.Log)
 	case s.Logged:
 		f.Note = "a minute, by the database's log"
 	default:

@@ -35,6 +35,6 @@ func HTML(w io.Writer, r *report.Report) error {
 	}
 	p.Title, p.Summary = p.Headline.title(), summary(r)
 	p.addTiles(r.Totals, nil)
-	p.addLists(len(p.Cards) == 0)
+	p.addLists(len(p.Cards) == 0 && r.Comparison == nil)
 	return p.write(w, "overview")
 }

@@ -51,6 +51,8 @@ type list struct {
 	section
 	// Name, if set, stands in the page's menu.
 	ID, Name string
+	// MoreLink leads to the patterns that the rows leave out.
+	MoreLink string
 	Plots    []plot
 	Findings []findingRow
 	// Beside has an entry for each row, if those are patterns. Counted is true if that counts their incidents.
@@ -69,6 +71,8 @@ type besideRow struct {
 type incidentsLink struct {
 	Link  string
 	Count uint64
+	// Latest is nil if there is none.
+	Latest *entry
 }
 
 type sources struct {
@@ -85,11 +89,12 @@ func newList(s section) list {
 func (p *page) addLists(quiet bool) {
 	r, d := p.report, newDocument(p.report)
 	d.pressing(r, p.caches)
-	pressing, found := p.lists(d, r), p.findings(r.Findings, true)
+	pressing := p.lists(d, r)
 	d.costs(r, p.caches, false)
 	d.uncachedQueries(r.Queries)
 	d.bigKeys(r.BigKeys)
-	costs := append(p.lists(d, r), p.memoryCurves(r.MemoryOptions)...)
+	costs := append(p.lists(d, r), p.memoryCurves(r)...)
+	found := p.findings(r.Findings, func(f *report.Finding) (string, string) { return p.subjectOf(f, costs) })
 	d.traffic(r, p.caches)
 	if p.Lists = p.lists(d, r); quiet {
 		p.Top, p.Early = found, append(pressing, costs...)
@@ -108,6 +113,9 @@ func (p *page) lists(d *document, r *report.Report) (lists []list) {
 		for _, f := range s.Filters {
 			l.Beside, l.Counted = append(l.Beside, besideRow{Link: p.patternLink(f), Incidents: p.incidentsOf(f)}), p.Live != nil
 		}
+		if l.Counted {
+			l.MoreLink = p.Live.Link(p.Live.PatternPath)
+		}
 		switch l.Name {
 		case dueTitle:
 			l.Plots = []plot{newDueChart(r.Forecasts, p.caches)}
@@ -124,7 +132,12 @@ func (p *page) lists(d *document, r *report.Report) (lists []list) {
 func (p *page) incidentsOf(f report.Filter) incidentsLink {
 	if _, known := p.incidents[f]; !known && p.Live != nil {
 		chosen := report.Filter{Pattern: cmp.Or(f.Pattern, report.EmptyName), Cache: f.Cache, Limit: 1}
-		p.incidents[f] = incidentsLink{p.Live.listLink(queryOf(chosen)), uint64(p.Live.History.Incidents(chosen).Total)}
+		found := p.Live.History.Incidents(chosen)
+		link := incidentsLink{Link: p.Live.listLink(queryOf(chosen)), Count: uint64(found.Total)}
+		for _, i := range found.Incidents {
+			link.Latest = new(p.entry(cmp.Or(p.current[i.ID], &i)))
+		}
+		p.incidents[f] = link
 	}
 	return p.incidents[f]
 }

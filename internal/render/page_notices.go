@@ -2,8 +2,6 @@ package render
 
 import (
 	"cmp"
-	"fmt"
-	"hash/crc32"
 	"time"
 
 	"github.com/drover/drover/report"
@@ -39,8 +37,7 @@ func (p *page) addNotices() {
 
 func (p *page) addTrouble() {
 	add := func(title, subject, text string, blinds bool) {
-		id := fmt.Sprintf("n-%x", crc32.ChecksumIEEE([]byte(title+subject)))
-		p.Notices = append(p.Notices, notice{id, title, []line{{paragraph, subject + sentence(text)}}, blinds})
+		p.Notices = append(p.Notices, notice{blockID("n", title+subject), title, []line{{paragraph, subject + sentence(text)}}, blinds})
 	}
 	r := p.report
 	for _, t := range only(r.Kafka.Topics, func(t report.Topic) bool { return !t.Up }) {

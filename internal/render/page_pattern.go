@@ -9,66 +9,67 @@ import (
 	"strings"
 
 	"github.com/drover/drover/report"
-	"github.com/drover/drover/report/units"
 )
 
-// maxProfiles is the number of patterns that have a section in a file.
-const maxProfiles = 10
+// maxIndex is the number of patterns that a page names.
+const maxIndex = 1000
 
-// profile is all that is known of a pattern. It has no Facts if the report lacks the pattern.
-type profile struct {
-	ID, Name, Cache, Traffic string
-	Facts                    []fact
-	Lists                    []list
-	Incidents                incidentsLink
-	PublicLink               string
-	// Several is true if more than one cache has the pattern, and the link names none.
-	Several bool
+// index leads to the pages of patterns.
+type index struct {
+	Title, More string
+	Entries     []indexEntry
 }
 
-// HasPattern reports whether Pattern would have figures to show.
-func (l *Live) HasPattern(cache, name string) bool { return len(named(l.Report, cache, name)) == 1 }
+type indexEntry struct{ Name, Link string }
 
-// named returns the patterns of a name. Without a cache, it looks in all.
-func named(r *report.Report, cache, name string) []report.PatternStats {
-	var found []report.PatternStats
+// HasPattern reports whether Pattern would find one.
+func (l *Live) HasPattern(cache, name string) bool {
+	return name == "" || len(named(l.Report, cache, name)) > 0
+}
+
+// named returns the patterns of a name, in a cache. Either may be empty, and then lets all pass.
+func named(r *report.Report, cache, name string) []*report.PatternStats {
+	var found []*report.PatternStats
 	for n := range r.Patterns {
-		if s := &r.Patterns[n]; cmp.Or(s.Pattern, report.EmptyName) == cmp.Or(name, report.EmptyName) && (cache == "" || s.Cache == cache) {
-			found = append(found, *s)
+		if s := &r.Patterns[n]; (name == "" || cmp.Or(s.Pattern, report.EmptyName) == name) && (cache == "" || s.Cache == cache) {
+			found = append(found, s)
 		}
 	}
 	return found
 }
 
-// Pattern writes the page of one pattern, or says where else to look.
+// Pattern writes the page of one pattern. If the name leads to none or to several, it lists those to choose from.
 func (l *Live) Pattern(w io.Writer, cache, name string) error {
 	p := newPage(l.Report, l)
 	f, found := report.Filter{Pattern: name, Cache: cache}, named(l.Report, cache, name)
 	pr := profile{Name: Cut(legible(name), maxQueryLength), Cache: cache}
-	if len(found) == 1 {
-		f, pr = filterOf(&found[0]), p.profile(&found[0])
-		p.Lists = pr.Lists
-	} else {
-		if pr.Several = len(found) > 1; !pr.Several {
-			found = similar(l.Report.Patterns, name)
-		}
-		if d := newDocument(l.Report); len(found) > 0 {
-			d.patterns(found, p.caches, l.Report.Estimated)
-			d.last().Title = "Patterns like it"
-			p.Lists = p.lists(d, l.Report)
-		}
+	switch {
+	case name == "" || len(found) > 1:
+		p.Title = "Patterns"
+		p.addIndex(p.Title, found)
+		return p.write(w, "pattern")
+	case len(found) == 0:
+		// It may have been merged into a wider one, or split.
+		word := name[:strings.IndexAny(name+":", ":/|,;=#{( *")]
+		p.addIndex("Patterns like it", only(named(l.Report, "", ""), func(s *report.PatternStats) bool {
+			return strings.HasPrefix(s.Pattern, word) || strings.HasPrefix(s.Pattern, "*")
+		}))
+	default:
+		f, pr = filterOf(found[0]), p.profile(found[0])
 	}
 	pr.Incidents, pr.PublicLink = p.incidentsOf(f), cmp.Or(l.PublicRoot, l.Root)+l.patternPath(f)
-	p.Title, p.Profiles = "Pattern "+shortened(name)+unmarked(inCache(f.Cache)), []profile{pr}
+	p.Title, p.Profiles, p.Lists = "Pattern "+shortened(name)+unmarked(inCache(f.Cache)), []profile{pr}, pr.Lists
 	return p.write(w, "pattern")
 }
 
-// similar returns the patterns that begin with the same word as name, or into which it may have been merged.
-func similar(patterns []report.PatternStats, name string) []report.PatternStats {
-	word := name[:strings.IndexAny(name+":", ":/|,;=#{( *")]
-	return only(patterns, func(s report.PatternStats) bool {
-		return strings.HasPrefix(s.Pattern, word) || strings.HasPrefix(s.Pattern, "*")
-	})
+// addIndex names the busiest patterns, in the order of the alphabet.
+func (p *page) addIndex(title string, patterns []*report.PatternStats) {
+	p.Index = &index{Title: title, More: p.pointer(andMore(len(patterns) - maxIndex))}
+	names := lookalikesAmong(listedNames(p.report))
+	for _, s := range patterns[:min(len(patterns), maxIndex)] {
+		p.Index.Entries = append(p.Index.Entries, indexEntry{bare(names.shortened(s.Pattern)) + inCache(s.Cache), p.patternLink(filterOf(s))})
+	}
+	slices.SortFunc(p.Index.Entries, func(a, b indexEntry) int { return cmp.Compare(a.Name, b.Name) })
 }
 
 func (l *Live) patternPath(f report.Filter) string {
@@ -85,71 +86,4 @@ func (p *page) patternLink(f report.Filter) string {
 		return fmt.Sprint("#pattern-", n+1)
 	}
 	return ""
-}
-
-// pattern returns the figures of a pattern, or nil.
-func (p *page) pattern(f report.Filter) *report.PatternStats {
-	for n := range p.report.Patterns {
-		if s := &p.report.Patterns[n]; s.Pattern == f.Pattern && s.Cache == f.Cache {
-			return s
-		}
-	}
-	return nil
-}
-
-// addProfiles gives a file a section for the patterns of the best findings, and then for the costliest.
-func (p *page) addProfiles() {
-	var wanted []*report.PatternStats
-	for _, f := range p.report.Findings {
-		if aboutPattern(&f) {
-			wanted = append(wanted, p.pattern(report.Filter{Pattern: f.Pattern, Cache: f.Cache}))
-		}
-	}
-	for _, s := range append(wanted, costliestFirst(p.report.Patterns)...) {
-		if s != nil && len(p.profiled) < maxProfiles && !slices.Contains(p.profiled, filterOf(s)) {
-			p.profiled = append(p.profiled, filterOf(s))
-			pr := p.profile(s)
-			pr.ID = fmt.Sprint("pattern-", len(p.profiled))
-			p.Profiles = append(p.Profiles, pr)
-		}
-	}
-}
-
-func (p *page) profile(s *report.PatternStats) profile {
-	pr := profile{Name: Cut(legible(s.Pattern), maxQueryLength), Cache: s.Cache, Facts: p.facts(s)}
-	pr.Traffic = fmt.Sprintf("%s and %s of %s%s%s.", units.Counted(s.Reads, "read"), units.Counted(s.Writes, "write"),
-		units.Counted(s.DistinctKeys, "key"), p.window(s.Cache), fromSamples(s.Estimated))
-	own := partAbout(p.report, s)
-	pr.Lists = p.findings(own.Findings, false)
-	why := newList(section{Title: "Why it loads"})
-	if why.Causes = causesOf(s.LoadsByCause); len(why.Causes) == 0 {
-		why.Lines = []line{{paragraph, "No origin load was seen" + p.window(s.Cache) + "."}}
-	}
-	pr.Lists = append(pr.Lists, why, p.ttlCurve(s))
-	if p.Live != nil { // a file has them once, for all patterns
-		pr.Lists = append(pr.Lists, p.memoryCurves(own.MemoryOptions)...)
-	}
-	d := document{severalDays: severalDays(p.report), lookalikes: lookalikesAmong(listedNames(own))}
-	d.due(own.Forecasts, p.caches)
-	d.queries(own.Queries, own.Log)
-	d.bigKeys(own.BigKeys)
-	d.topKeys(own)
-	d.notes(own.Notes)
-	pr.Lists = append(pr.Lists, p.lists(&d, own)...)
-	return pr
-}
-
-// partAbout returns what r's lists say of one pattern.
-func partAbout(r *report.Report, s *report.PatternStats) *report.Report {
-	its := func(cache, pattern string) bool { return cache == s.Cache && pattern == s.Pattern }
-	return &report.Report{
-		Rolling: r.Rolling, Estimated: s.Estimated, Log: r.Log,
-		Findings:      only(r.Findings, func(f report.Finding) bool { return its(f.Cache, f.Pattern) && aboutPattern(&f) }),
-		Forecasts:     only(r.Forecasts, func(f report.Forecast) bool { return its(f.Cache, f.Pattern) }),
-		Queries:       only(r.Queries, func(q report.Query) bool { return its(q.Cache, q.Pattern) && q.Pattern != "" }),
-		Notes:         only(r.Notes, func(n report.Note) bool { return its(n.Cache, n.Pattern) && n.Pattern != "" }),
-		TopKeys:       only(r.TopKeys, func(k report.TopKey) bool { return its(k.Cache, k.Pattern) }),
-		BigKeys:       only(r.BigKeys, func(k report.BigKey) bool { return its(k.Cache, k.Pattern) }),
-		MemoryOptions: only(r.MemoryOptions, func(o report.MemoryOption) bool { return o.Cache == s.Cache }),
-	}
 }

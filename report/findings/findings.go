@@ -50,12 +50,10 @@ type cache struct {
 	*report.Report
 	worth
 	patterns []pattern
-	// minutes is the length of the report's window.
-	minutes float64
 }
 
 func newCache(r *report.Report, bar float64) *cache {
-	c := &cache{Report: r, worth: worth{bar: bar}, minutes: r.End.Sub(r.WindowStart).Minutes()}
+	c := &cache{Report: r, worth: worth{bar: bar, minutes: r.End.Sub(r.WindowStart).Minutes()}}
 	if r.WindowStart.IsZero() {
 		c.minutes = 0
 	}

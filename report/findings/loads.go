@@ -89,7 +89,8 @@ func (c *cache) longerTTL(p *pattern, limit float64) *report.Finding {
 		}
 	}
 	// Expiries that cost this much are worth knowing of before the saving can be told.
-	if cost := p.cost(p.expiry); settled || !c.reaches(cost.OriginSecondsPerMinute, 1.5*heavySeconds) || !c.reaches(p.expiry, 2*leastOwnShare*p.loads) {
+	if cost := p.cost(p.expiry); settled || !c.reaches(cost.OriginSecondsPerMinute, 1.5*heavySeconds) ||
+		!c.reaches(p.expiry, 2*max(leastOwnShare*p.loads, leastLoads/c.minutes)) {
 		return nil
 	}
 	f.Saving = report.Saving{}

@@ -18,9 +18,20 @@ const (
 )
 
 // passing holds the loads of incidents that say nothing of the next minute, by pattern. Those under the empty name may be any pattern's.
-type passing map[string]report.Causes
+type passing map[string]passed
 
-func (p passing) of(pattern string) report.Causes { return p[pattern].Plus(p[""]) }
+type passed struct {
+	report.Causes
+	// loads and seconds are those of the incidents that were timed.
+	loads, seconds float64
+}
+
+// of leaves out the time of an avalanche, of which each pattern's part is not known.
+func (p passing) of(pattern string) passed {
+	own := p[pattern]
+	own.Causes = own.Plus(p[""].Causes)
+	return own
+}
 
 func passingLoads(r *report.Report) passing {
 	type series struct {
@@ -45,7 +56,12 @@ func passingLoads(r *report.Report) passing {
 				patterns = []string{""}
 			}
 			for _, name := range patterns {
-				p[name] = p[name].Plus(causesOf(i, r.End.Sub(r.WindowStart)))
+				sum := p[name]
+				sum.Causes = sum.Plus(causesOf(i, r.End.Sub(r.WindowStart)))
+				if seconds := max(i.OriginSeconds, i.LoadSeconds*float64(i.OriginLoads)); seconds > 0 {
+					sum.loads, sum.seconds = sum.loads+float64(i.OriginLoads), sum.seconds+seconds
+				}
+				p[name] = sum
 			}
 		}
 	}

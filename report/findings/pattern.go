@@ -23,19 +23,29 @@ func newPattern(stats *report.PatternStats, passing passing, minutes float64) pa
 		return p
 	}
 	p.reads, p.writes, p.loads = float64(stats.Reads)/minutes, float64(stats.Writes)/minutes, float64(stats.OriginLoads)/minutes
-	p.loadSeconds = cmp.Or(stats.OriginSeconds/float64(max(stats.OriginLoads, 1)), stats.LoadSeconds)
 	ordinary := func(all, passed uint64) float64 {
 		left := max(float64(all)-incidentMargin*float64(passed), 0)
 		p.loads -= (float64(all) - left) / minutes
 		return left / minutes
 	}
 	all, passed := stats.LoadsByCause, passing.of(stats.Pattern)
+	p.loadSeconds = ordinaryLoadSeconds(stats, passed)
 	before := p.loads
 	p.expiry, p.eviction = ordinary(all.Expiry, passed.Expiry), ordinary(all.Eviction, passed.Eviction)
 	p.absent, p.duplicate = ordinary(all.Absent, passed.Absent), ordinary(all.Duplicate, passed.Duplicate)
 	ordinary(all.Invalidation, passed.Invalidation)
 	p.hadIncident = p.loads < 0.95*before
 	return p
+}
+
+// ordinaryLoadSeconds leaves out the loads of incidents, which are often far slower. If the rest is lost in their time, it is not known.
+func ordinaryLoadSeconds(stats *report.PatternStats, passed passed) float64 {
+	loads := float64(stats.OriginLoads)
+	mean := cmp.Or(stats.OriginSeconds/max(loads, 1), stats.LoadSeconds)
+	if passed.seconds <= incidentMargin*mean*passed.loads {
+		return mean
+	}
+	return min(mean, max(mean*loads-passed.seconds, 0)/max(loads-passed.loads, 1))
 }
 
 // cost is what some loads a minute cost, and so what is saved without them.

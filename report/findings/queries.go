@@ -12,13 +12,13 @@ func (c *cache) uncachedQueries() (found []report.Finding) {
 	for _, q := range c.Queries {
 		all += weight(queryCost(&q, q.Count))
 	}
-	database := worth{bar: c.bar, allLoads: max(all, c.allLoads)}
 	for _, q := range c.Queries {
 		if !q.Uncached || !q.Ranked() || q.SpanSeconds < shortestWatch.Seconds() {
 			continue
 		}
 		repeats := max(float64(q.Repeats)-incidentMargin*float64(c.passingRuns(q.Query)), 0)
 		cost, saving := queryCost(&q, q.Count), queryCost(&q, uint64(repeats))
+		database := worth{bar: c.bar, allLoads: max(all, c.allLoads), minutes: q.SpanSeconds / 60}
 		if database.worthLoads(saving, cost.LoadsPerMinute, cost.LoadsPerMinute) {
 			found = append(found, report.Finding{
 				Kind: report.UncachedQuery, Fix: advice.FixCacheQuery, Query: q.Query, Saving: saving,

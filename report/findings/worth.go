@@ -28,7 +28,8 @@ const (
 	leastBytes, leastOfMemory = 32e6, 0.1
 	leastBandwidth            = 5e6
 
-	// shortestWatch is the least from which a rate a minute is told.
+	// A rate a minute is told from no less than shortestWatch, and leastLoads.
+	leastLoads    = 20
 	shortestWatch = 15 * time.Second
 )
 
@@ -47,6 +48,8 @@ type worth struct {
 	bar float64
 	// allLoads is the weight of the cache's loads, and allBytes its memory as far as that is known.
 	allLoads, allBytes float64
+	// minutes is the time that the counts cover.
+	minutes float64
 }
 
 func (w worth) reaches(figure, least float64) bool { return figure > 0 && figure >= w.bar*least }
@@ -54,7 +57,7 @@ func (w worth) reaches(figure, least float64) bool { return figure > 0 && figure
 // worthLoads judges a saving out of some loads and reads a minute.
 func (w worth) worthLoads(s report.Saving, loads, reads float64) bool {
 	noticed := w.reaches(s.LoadsPerMinute, leastOfReads*reads) && w.reaches(weight(s), max(leastSeconds, leastOfCache*w.allLoads))
-	return w.reaches(s.LoadsPerMinute, leastOwnShare*loads) && (noticed || w.reaches(s.OriginSecondsPerMinute, heavySeconds))
+	return w.reaches(s.LoadsPerMinute, max(leastOwnShare*loads, leastLoads/w.minutes)) && (noticed || w.reaches(s.OriginSecondsPerMinute, heavySeconds))
 }
 
 func (w worth) worthBytes(bytes float64) bool {

@@ -19,6 +19,7 @@ import (
 	"github.com/drover/drover/detector/internal/sqlmatch"
 	"github.com/drover/drover/detector/internal/stampede"
 	"github.com/drover/drover/detector/internal/wave"
+	"github.com/drover/drover/detector/internal/whatif"
 )
 
 // kinds lists what the judges find, in the order of report.Kinds.
@@ -33,6 +34,7 @@ type Detector struct {
 	hotKeys   *hotkey.Judge
 	scans     *penetration.Judge
 	waves     *wave.Judge
+	whatIf    *whatif.Replay
 	// unrecalled waits for the first time.
 	unrecalled func() *Memory
 }
@@ -43,6 +45,7 @@ func New(config Config) *Detector {
 	d.model = model.New(model.Config{
 		Thresholds: config.Thresholds, Patterns: config.Patterns, Window: config.Window, Keyspace: config.Keyspace, Keyspaces: config.Keyspaces,
 	}, (*ticks)(d))
+	d.whatIf = whatif.New(d.model)
 	d.incidents = incident.NewLog(d.model, config.Cache, config.OnIncident)
 	d.sql = sqlmatch.New(d.model, d.incidents, config.MutedQueries, d.logsOf(config.Siblings))
 
@@ -122,6 +125,7 @@ func (d *ticks) Tick(at eventtime.Time) {
 		})
 	}
 	d.incidents.Review(at)
+	d.whatIf.Review(at)
 	if m.Tidy(at); m.Ending {
 		d.sql.ReviewAttributions()
 	}
@@ -136,6 +140,7 @@ func (d *ticks) Idle() bool {
 func (d *ticks) ForgetTimes() {
 	d.model.ForgetTimes()
 	d.sql.ForgetTimes()
+	d.whatIf.Restart()
 	for _, j := range d.judges {
 		j.ForgetTimes()
 	}

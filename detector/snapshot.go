@@ -24,6 +24,7 @@ func (d *Detector) Report() *report.Report {
 	r.Forecasts, r.BlindSpots = forecasts, d.blindSpots()
 	d.incidents.AddTo(r)
 	d.sql.AddTo(r)
+	d.whatIf.AddTo(r)
 	return r
 }
 

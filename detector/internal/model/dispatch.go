@@ -34,6 +34,7 @@ func (m *Model) observe(e *collector.Event) {
 		}
 	}
 
+	fills := p.total.Fills
 	switch e.Op {
 	case collector.OpRead, collector.OpProbe, collector.OpInspect:
 		if seen == inStream { // spared a call
@@ -60,16 +61,22 @@ func (m *Model) observe(e *collector.Event) {
 		heat = 0
 	case collector.OpTTL:
 		m.learnTTL(e)
+		m.Watch.SawOther(e)
 		return
 	case collector.OpStored:
+		m.Watch.SawOther(e)
 		return
 	case collector.OpFlush, collector.OpRestart:
 		m.loseCache(e)
+		m.Watch.SawOther(e)
 		return
 	}
 
 	if seen == noTraffic {
 		return
+	}
+	if m.Watch.wants(p, e.Hash) {
+		m.Watch.SawKey(k, p, e, p.total.Fills != fills)
 	}
 	if k.touch(m.Now, heat); heat == 0 {
 		return

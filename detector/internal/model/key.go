@@ -128,6 +128,9 @@ func (k *Key) TTL() time.Duration { return k.ttl.duration() }
 // HoldsData reports whether nothing shows that its value is a marker, a flag or a lock.
 func (k *Key) HoldsData() bool { return !k.has(holdsNull | holdsFlag) }
 
+// HoldsMarker reports whether its value is a null marker.
+func (k *Key) HoldsMarker() bool { return k.has(holdsNull) }
+
 // SingleFlight reports whether many misses of it have led to one load.
 func (k *Key) SingleFlight() bool { return k.has(singleFlight) }
 

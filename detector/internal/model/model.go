@@ -25,6 +25,8 @@ type Model struct {
 	Signals
 	Sources Sources
 	History CacheHistory
+	// Watch must be given its Watcher before the first batch.
+	Watch Watch
 
 	keys     keyTable
 	tracked  trackedKeys

@@ -13,6 +13,8 @@ import (
 type Pattern struct {
 	// Keys seen up to validFrom must be classified again.
 	validFrom Time
+	// unwatched is the least upper half of a hash that the Watcher gets.
+	unwatched uint32
 	active    bool
 	isMarker  bool
 	// mixed is true if unrelated keys may have ended up here, for lack of room or by a widening.

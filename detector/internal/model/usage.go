@@ -111,9 +111,13 @@ func (u *usage) otherUse() bool {
 	if u.stated != UseLearned {
 		return u.stated == UseOther
 	}
+	return u.countsOrLocks() || u.foreign || u.presumed || u.readModifyWrite()
+}
+
+func (u *usage) countsOrLocks() bool {
 	counters := u.updates > outweighs*u.dataFills && readsPerOtherWrite*u.updates > u.reads
 	locks := u.lockWrites > 2*u.dataFills && u.lockWrites >= many && readsPerOtherWrite*u.lockWrites > u.reads
-	return counters || locks || u.foreign || u.presumed || u.readModifyWrite()
+	return counters || locks
 }
 
 // reviewUse weighs the evidence that is too slow to weigh for each event.
@@ -138,6 +142,12 @@ func (p *Pattern) ReadModifyWrite() bool { return p.usage.readModifyWrite() }
 
 // OtherUse reports whether the keys have no origin: they are counters, queues, locks, results, tags or the like.
 func (p *Pattern) OtherUse() bool { return p.usage.otherUse() }
+
+// CountsOrLocks reports whether the keys are counters, queues or locks.
+func (p *Pattern) CountsOrLocks() bool { return p.usage.countsOrLocks() }
+
+// Sliding reports whether reads renew the TTL.
+func (p *Pattern) Sliding() bool { return p.usage.sliding() }
 
 // IsMarker reports whether the keys are null markers for the keys of another pattern.
 func (p *Pattern) IsMarker() bool { return p.isMarker }

@@ -1,0 +1,89 @@
+package whatif
+
+import "cmp"
+
+// A cache that was warm when the watch began holds values whose writes were not seen. In the worlds of other TTLs each key begins
+// with a load, which study.weigh makes up for. In those of other sizes it is taken to be there, until the cache is full.
+
+// inherit puts a value that was written unseen on the server. It was there at the given time.
+func (r *Replay) inherit(k *key, s *study, at millis) {
+	k.real, k.waiting = at.plus(cmp.Or(s.longest, never)), 0
+	if k.facts |= known | inherited; s.life.n == 0 {
+		k.facts |= undated
+	}
+	current := r.ladder.current(&r.view)
+	for i := range r.ladder.rungs {
+		c := &r.ladder.rungs[i]
+		smaller := r.ladder.bytes(c, &r.view) < current || r.view.used == 0 && !r.evicting()
+		if c.full && smaller || k.due[c.world] > r.now {
+			continue
+		}
+		if c.hold(k, k.real); smaller {
+			c.total.mayMiss += float64(k.weight)
+		}
+	}
+}
+
+// doubtMiss handles the first read of a key that a larger cache may have kept from before the watch.
+func (r *Replay) doubtMiss(k *key, s *study) {
+	if !s.begins(r.now) || !r.evicting() {
+		return
+	}
+	for i := range r.ladder.rungs {
+		if c := &r.ladder.rungs[i]; !c.full {
+			c.total.mayHit += float64(k.weight)
+		}
+	}
+}
+
+// loseOnServer notes that the server lacks a key. If its value was inherited, that has now expired wherever it was kept.
+func (r *Replay) loseOnServer(k *key, s *study) {
+	if k.is(inherited) && k.real != 0 {
+		for w := ttlWorlds; w < worlds; w++ {
+			if k.due[w] == k.real {
+				r.put(k, w, 0)
+			}
+		}
+	}
+	r.endValue(k, s, r.now)
+	k.facts = k.facts&^(inherited|undated) | known
+}
+
+// date catches up on a key's first reads, once it is known that they hit and what the pattern's TTL is. A read with no outcome
+// has hit if no fill followed, and other keys have shown the cache to be warm; otherwise its id may not exist.
+func (r *Replay) date(k *key, s *study) {
+	if !k.is(known) {
+		if r.now.minus(k.first) <= s.fillTimeout || s.life.n > 0 && !s.warm() {
+			return
+		}
+		r.inherit(k, s, s.since)
+		if k.facts &^= wasFilled; s.life.n == 0 {
+			s.presumed += float64(k.weight)
+			r.hit(k, s)
+		}
+	}
+	if s.life.n == 0 {
+		return
+	}
+	k.facts &^= undated
+	if latest := k.used.plus(s.longest); k.real == never {
+		for w := ttlWorlds; w < worlds; w++ {
+			if k.due[w] == never {
+				r.put(k, w, latest)
+			}
+		}
+		k.real = latest
+	}
+	// Its reads are taken to have been evenly spread.
+	span := k.used.minus(k.first)
+	pause := span / millis(max(k.reads, 2)-1)
+	for w := range ttlWorlds {
+		life := k.scaled(cmp.Or(k.life, s.usualLife()), w).plus(s.loadTime)
+		cycle := max(life.plus(pause/2), pause, 1)
+		more := span / cycle
+		if k.due[w] = (k.first + more*cycle).plus(life); s.sliding && pause < life {
+			more, k.due[w] = 0, k.used.plus(life)
+		}
+		r.countLoad(k, s, w, float64(1+more))
+	}
+}

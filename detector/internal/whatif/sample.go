@@ -1,0 +1,91 @@
+package whatif
+
+import (
+	"math/bits"
+	"math/rand/v2"
+)
+
+const (
+	// sampleKeys take 2 MiB. Keyspaces share them, down to fewestKeys each.
+	sampleKeys, fewestKeys = 14000, 1000
+	// bucketShift skips the bits of a hash that mark a key.
+	bucketShift = 18
+	wordBits    = 64
+)
+
+// places is a set of places in a sample.
+type places []uint64
+
+func newPlaces(n int) places      { return make(places, n/wordBits+1) }
+func (p places) add(at uint16)    { p[at/wordBits] |= 1 << (at % wordBits) }
+func (p places) remove(at uint16) { p[at/wordBits] &^= 1 << (at % wordBits) }
+
+// after returns the next place, or zero if there is none.
+func (p places) after(at uint16) uint16 {
+	from := int(at) + 1
+	for word, skip := from/wordBits, from%wordBits; word < len(p); word, skip = word+1, 0 {
+		if rest := p[word] >> skip; rest != 0 {
+			return uint16(word*wordBits + skip + bits.TrailingZeros64(rest))
+		}
+	}
+	return 0
+}
+
+// sample holds keys by their hash. Their places are in random order, so that neighbours are as unrelated as in Redis's own table.
+// Place zero is unused.
+type sample struct {
+	keys    []key
+	buckets []uint16
+	taken   places
+	free    []uint16
+}
+
+func newSample(shares int, random *rand.Rand) sample {
+	n := max(sampleKeys/max(shares, 1), fewestKeys)
+	s := sample{keys: make([]key, n+1), buckets: make([]uint16, 1<<bits.Len(uint(n))), taken: newPlaces(n), free: make([]uint16, n)}
+	for i := range s.free {
+		j := random.IntN(i + 1)
+		s.free[i], s.free[j] = s.free[j], uint16(i+1)
+	}
+	return s
+}
+
+func (s *sample) room() int { return max(len(s.keys)-1, 0) }
+func (s *sample) len() int  { return s.room() - len(s.free) }
+
+func (s *sample) bucket(hash uint64) *uint16 {
+	return &s.buckets[hash>>bucketShift&uint64(len(s.buckets)-1)]
+}
+
+func (s *sample) find(hash uint64) *key {
+	for at := *s.bucket(hash); at != 0; at = s.keys[at].next {
+		if s.keys[at].hash == hash {
+			return &s.keys[at]
+		}
+	}
+	return nil
+}
+
+// add needs a free place.
+func (s *sample) add(hash uint64) *key {
+	at, first := s.free[len(s.free)-1], s.bucket(hash)
+	s.keys[at], *first, s.free = key{hash: hash, place: at, next: *first}, at, s.free[:len(s.free)-1]
+	s.taken.add(at)
+	return &s.keys[at]
+}
+
+func (s *sample) remove(k *key) {
+	link := s.bucket(k.hash)
+	for *link != k.place {
+		link = &s.keys[*link].next
+	}
+	*link, s.free = k.next, append(s.free, k.place)
+	s.taken.remove(k.place)
+}
+
+// all yields the keys, which may be removed on the way.
+func (s *sample) all(yield func(*key) bool) {
+	for at := s.taken.after(0); at != 0 && yield(&s.keys[at]); {
+		at = s.taken.after(at)
+	}
+}

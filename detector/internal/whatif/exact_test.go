@@ -82,11 +82,16 @@ func (w *workload) requests() []request {
 }
 
 // bytes is what Redis takes for one of the family's keys, whose values are of sizes that need no rounding.
-func (f *family) bytes() float64 { return float64(f.valueSize()) + 6 + 16 + 16 + 72 }
+func (f *family) bytes(id int) float64 {
+	if id < 0 {
+		return 32 + 16 + 72
+	}
+	return float64(f.valueSize()) + 6 + 16 + 16 + 72
+}
 
 func (f *family) valueSize() uint32 { return cmp.Or(f.size, 250) }
 
-// truth is what happened during the watch. bytes are each family's mean over its last quarter.
+// truth is what happened during the watch. bytes are each family's mean, from a cold start over its last quarter.
 type truth struct {
 	loads, bytes  []float64
 	reads, misses float64
@@ -116,13 +121,17 @@ func (w *workload) run(requests []request, factor float64, out *camera) truth {
 	c := &exact{workload: w, factor: factor, keys: map[[2]int]*list.Element{}, fills: make([][]request, n), out: out}
 	c.loads, c.bytes = make([]float64, n), make([]float64, n)
 	const looks = 20
-	look := w.warmUp + w.watched*3/4
+	span := w.watched
+	if w.warmUp == 0 {
+		span /= 4
+	}
+	look := w.warmUp + w.watched - span
 	for _, r := range requests {
 		c.finishLoads(r.at)
-		for ; r.at >= look; look += w.watched / 4 / looks {
+		for ; r.at >= look; look += span / looks {
 			for _, e := range c.keys {
 				if s := e.Value.(*stored); s.due > look {
-					c.bytes[s.family] += w.families[s.family].bytes() / looks
+					c.bytes[s.family] += w.families[s.family].bytes(s.id) / looks
 				}
 			}
 		}
@@ -155,7 +164,7 @@ func (c *exact) show(r request, e collector.Event) {
 
 func (c *exact) remove(e *list.Element) {
 	s := c.order.Remove(e).(*stored)
-	c.used -= c.families[s.family].bytes()
+	c.used -= c.families[s.family].bytes(s.id)
 	delete(c.keys, [2]int{s.family, s.id})
 }
 
@@ -174,7 +183,7 @@ func (c *exact) set(r request) {
 	}
 	c.keys[[2]int{r.family, r.id}] = c.order.PushFront(&stored{r.family, r.id, r.at + cmp.Or(e.TTL, 1000*time.Hour)})
 	c.show(r, e)
-	for c.used += f.bytes(); c.room > 0 && c.used > c.room; c.remove(c.order.Back()) {
+	for c.used += f.bytes(r.id); c.room > 0 && c.used > c.room; c.remove(c.order.Back()) {
 		s, op := c.order.Back().Value.(*stored), collector.OpEvicted
 		if s.due <= r.at {
 			op = collector.OpExpired

@@ -53,7 +53,7 @@ func (r *Replay) loseOnServer(k *key, s *study) {
 // has hit if no fill followed, and other keys have shown the cache to be warm; otherwise its id may not exist.
 func (r *Replay) date(k *key, s *study) {
 	if !k.is(known) {
-		if r.now.minus(k.first) <= s.fillTimeout || s.life.n > 0 && !s.warm() {
+		if r.now.minus(k.first) <= s.fillTimeout || s.life.n > 0 && !s.warm() && !s.sliding {
 			return
 		}
 		r.inherit(k, s, s.since)

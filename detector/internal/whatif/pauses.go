@@ -22,6 +22,11 @@ func stepOf(pause millis) int {
 	return 2*n + int(uint64(pause)<<2>>n&1)
 }
 
+// outlasted reports whether a key has been idle for so long that it would have been evicted.
+func (p *pauses) outlasted(k *key, now millis) bool {
+	return p.longest != 0 && now.minus(k.used) > p.longest
+}
+
 // review works out longest, and lets old counts fade.
 func (p *pauses) review() {
 	const fewest, enough, most = 8, 1 << 12, 0.5

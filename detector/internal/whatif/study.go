@@ -34,6 +34,8 @@ type study struct {
 	rotatedLife float64
 	// stock is as of the latest sweep.
 	stock stock
+	// before are its bytes at the sweep before, and byteTime their sum over all time.
+	before, byteTime [ttlWorlds]float64
 }
 
 // mean follows a value that may change over time.
@@ -66,6 +68,8 @@ type stock struct {
 	// prepaid are the loads that have been counted, but serve reads that are still to come. carried are those at first sight
 	// that a cache which was already running would have been spared.
 	prepaid, carried [ttlWorlds]float64
+	// carriedBytes is the memory over time that such a cache would have taken more.
+	carriedBytes [ttlWorlds]float64
 	// held is the memory that they take on the server.
 	held float64
 }
@@ -115,6 +119,9 @@ func (s *study) weigh(k *key, now millis) {
 	if k.real > now {
 		s.stock.held += k.bytes()
 	}
+	if s.pauses.outlasted(k, now) {
+		return
+	}
 	if k.is(undated) && !k.is(known) {
 		s.unsure += float64(k.weight)
 	}
@@ -133,7 +140,11 @@ func (s *study) weigh(k *key, now millis) {
 		s.stock.prepaid[w] += loads * hits * min(left/life, 1)
 		// The start of the watch is taken to follow on its end. A first read that then hits saves a load, but brings the next one forward.
 		if first := float64(k.first.minus(s.since)); k.is(readFirst) && left > first {
-			s.stock.carried[w] += loads * (1 - hits*max(1-(left-first)/life, 0))
+			forward := max(life-(left-first), 0)
+			s.stock.carried[w] += loads * (1 - hits*forward/life)
+			s.stock.carriedBytes[w] += k.bytes() * (first - (1-hits)*forward)
+		} else {
+			s.stock.carriedBytes[w] += k.bytes() * min(left, first)
 		}
 	}
 }
@@ -142,6 +153,7 @@ func (s *study) weigh(k *key, now millis) {
 func (s *study) close(now, passed, window millis) {
 	tallies := s.tallies.All()
 	for w, factor := range factors {
+		s.byteTime[w] += float64(min(passed, now.minus(s.since))) * (s.before[w] + s.stock.bytes[w]) / 2
 		if span := float64(min(passed, now.minus(s.since.plus(s.longest.times(factor))))); span > 0 {
 			for i := range tallies {
 				tallies[i].bytes[w] += span * s.stock.bytes[w]
@@ -149,7 +161,7 @@ func (s *study) close(now, passed, window millis) {
 			}
 		}
 	}
-	if window == 0 || s.life.n == 0 && now.minus(s.rotatedAt) < window {
+	if s.before = s.stock.bytes; window == 0 || s.life.n == 0 && now.minus(s.rotatedAt) < window {
 		return
 	}
 	const changed = 1.5
@@ -176,11 +188,16 @@ func (s *study) loads(world int) float64 {
 	}
 }
 
-func (s *study) bytes(world int) float64 {
-	if t := s.tallies.Window(); t.spans[world] > 0 {
+// bytes returns the mean memory of a world, once that has filled.
+func (s *study) bytes(world int, now millis) float64 {
+	switch t := s.tallies.Window(); {
+	case t.spans[world] == 0:
+		return s.stock.bytes[world]
+	case t.from == 0 && s.warm():
+		return (s.byteTime[world] + s.stock.carriedBytes[world]) / float64(now-s.since)
+	default:
 		return t.bytes[world] / t.spans[world]
 	}
-	return s.stock.bytes[world]
 }
 
 // values counts those that have ended, and the memory that they took over time.

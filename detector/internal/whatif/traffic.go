@@ -26,6 +26,7 @@ func (r *Replay) replay(k *key, s *study, e *collector.Event, by verdict) {
 		r.retime(k, s, e, by.marker)
 	case collector.OpDelete:
 		r.remove(k, s)
+		k.written = r.now
 	case collector.OpExpired:
 		r.loseOnServer(k, s)
 	case collector.OpEvicted:
@@ -58,7 +59,7 @@ func (r *Replay) lapse(k *key, s *study) {
 	if k.real != 0 && k.real <= r.now {
 		r.endValue(k, s, k.real)
 	}
-	if longest := s.pauses.longest; longest != 0 && k.real == 0 && r.now.minus(k.used) > longest {
+	if k.real == 0 && s.pauses.outlasted(k, r.now) {
 		clear(k.due[:ttlWorlds])
 	}
 }
@@ -71,10 +72,11 @@ func (r *Replay) endValue(k *key, s *study, at millis) {
 }
 
 func (r *Replay) read(k *key, s *study, e *collector.Event) {
-	first, missed := k.reads == 0 && !k.is(known), e.Outcome == collector.Miss && e.Flags&collector.PartMissing == 0
-	if first && s.begins(r.now) {
-		k.facts |= readFirst
-		s.early += float64(k.weight)
+	first, missed := k.reads == 0 && k.written == 0, e.Outcome == collector.Miss && e.Flags&collector.PartMissing == 0
+	if first {
+		if k.first, k.facts = r.now, k.facts|readFirst; s.begins(r.now) {
+			s.early += float64(k.weight)
+		}
 	}
 	if k.reads++; k.real != 0 && !k.is(inherited) || k.is(wasEvicted) {
 		s.pauses.reads[stepOf(r.now.minus(k.used))]++
@@ -100,7 +102,7 @@ func (r *Replay) read(k *key, s *study, e *collector.Event) {
 		r.inherit(k, s, r.now)
 		r.hit(k, s)
 	default:
-		if !k.is(known) && k.is(readFirst) {
+		if first && !k.is(known) && s.begins(r.now) {
 			k.facts |= undated
 		}
 		r.await(k, s)

@@ -99,7 +99,8 @@ func (s *study) estimate(world int, p *report.PatternStats, sliding bool, at wat
 	const sigmas = 3
 	byChance := sigmas * math.Sqrt(t.variance) / max(t.loads[ownTTL], 1)
 	bytesScale := at.scale * min(max(scale, 1-byChance), 1+byChance)
-	e.bytes, e.more = bytesScale*s.bytes(world), bytesScale*(s.bytes(world)-s.bytes(ownTTL))
+	e.bytes = bytesScale * s.bytes(world, at.now)
+	e.more = e.bytes - bytesScale*s.bytes(ownTTL, at.now)
 
 	if warm && (e.wait > 0 || !s.warm()) {
 		e.least, e.most = bounds(world, p, sliding, s.usualLife(), at.window)

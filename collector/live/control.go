@@ -22,6 +22,8 @@ type control struct {
 	db     uint32 // the database that conn has selected
 	// readOnly is true once conn has asked a cluster's replica to serve its keys.
 	readOnly bool
+	// hidesCalls is true once the node has refused INFO commandstats.
+	hidesCalls bool
 }
 
 // use connects if need be, and drops a connection that an exchange may have left out of step.

@@ -137,17 +137,31 @@ func (i Info) Headroom() (bytes int64, limited bool) {
 }
 
 // calls are the totals of a reply to INFO commandstats.
-type calls struct{ writes, flushes uint64 }
+type calls struct{ writes, flushes, sizes, ttls, draws uint64 }
 
-func parseCalls(text string) (total calls, told bool) {
+// parseCalls returns nil if the node does not tell.
+func parseCalls(text string) *calls {
+	if !strings.Contains(text, ":calls=") {
+		return nil
+	}
+	var total calls
 	for line := range strings.Lines(text) {
-		name, stats, found := strings.Cut(strings.TrimPrefix(line, "cmdstat_"), ":calls=")
-		count, _, _ := strings.Cut(stats, ",")
-		if told = told || found; name == "flushall" || name == "flushdb" {
-			total.flushes += uint64(number(count))
-		} else if found && command.Lookup([]byte(name)).MayWrite() {
-			total.writes += uint64(number(count))
+		name, stats, _ := strings.Cut(strings.TrimPrefix(line, "cmdstat_"), ":calls=")
+		stats, _, _ = strings.Cut(stats, ",")
+		switch count := uint64(number(stats)); name {
+		case "flushall", "flushdb":
+			total.flushes += count
+		case "memory|usage", "memory":
+			total.sizes += count
+		case "pttl":
+			total.ttls = count
+		case "randomkey":
+			total.draws = count
+		default:
+			if count > 0 && command.Lookup([]byte(name)).MayWrite() {
+				total.writes += count
+			}
 		}
 	}
-	return total, told
+	return &total
 }

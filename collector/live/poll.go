@@ -31,17 +31,18 @@ func (s *session) poll(ctx context.Context, c *control) error {
 	defer nextPage.Stop()
 	probes, probeGap := s.source.probes, (<-chan time.Time)(nil)
 	var flushes flushCount
-	s.countCalls(ctx, c, &flushes, true)
+	s.countCalls(s.readCalls(ctx, c), &flushes, true)
 	for polls := 0; ; {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-recheck.C:
 			polls++
+			calls := s.readCalls(ctx, c)
 			if err := s.recheck(ctx, c, polls); err != nil {
 				return err
 			}
-			s.countCalls(ctx, c, &flushes, false)
+			s.countCalls(calls, &flushes, false)
 			s.locked(func() {
 				s.measure(time.Now())
 				s.report()
@@ -138,17 +139,29 @@ func (s *session) countsFlushes() bool {
 	return s.survey.Info.Known && !s.survey.Info.Replica && !s.continuous && !s.source.opts.BesideCapture
 }
 
-// countCalls reads the node's own counts while MONITOR is not on all the time. They bound the estimates,
+// readCalls returns nil if the node does not tell.
+func (s *session) readCalls(ctx context.Context, c *control) *calls {
+	var known bool
+	if s.locked(func() { known = s.survey.Info.Known }); !known || c.hidesCalls {
+		return nil
+	}
+	r, err := c.do(ctx, command.OwnInfo, "commandstats")
+	c.hidesCalls = hasCode(err, "ERR", "NOPERM")
+	calls := parseCalls(strings.Join(r.items, ""))
+	if calls != nil {
+		s.source.sent.addOthers(*calls)
+	}
+	return calls
+}
+
+// countCalls takes in the node's own counts while MONITOR is not on all the time. They bound the estimates,
 // and show the flushes, which send no notification.
-func (s *session) countCalls(ctx context.Context, c *control, last *flushCount, first bool) {
+func (s *session) countCalls(calls *calls, last *flushCount, first bool) {
 	var needed bool
 	if s.locked(func() { needed = s.survey.Info.Known && (first || !s.continuous) && !s.source.opts.BesideCapture }); !needed {
 		*last = flushCount{}
-		return
 	}
-	r, err := c.do(ctx, command.OwnInfo, "commandstats")
-	calls, told := parseCalls(strings.Join(r.items, ""))
-	if err != nil || !told {
+	if !needed || calls == nil {
 		return
 	}
 	s.locked(func() {

@@ -1,0 +1,112 @@
+package keysample
+
+import (
+	"fmt"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/drover/drover/collector"
+	"github.com/drover/drover/collector/command"
+)
+
+// server makes up keys that all expire at one time, and counts the commands.
+type server struct {
+	now, deadline time.Time
+	denies        string
+	listed        int
+	calls         map[string]int
+}
+
+func newServer(ttl time.Duration) *server {
+	now := time.Unix(1_700_000_000, 0)
+	return &server{now: now, deadline: now.Add(ttl), calls: map[string]int{}}
+}
+
+func (f *server) conn(_ uint32, commands [][]string) (replies []Reply, _ error) {
+	for _, args := range commands {
+		r, names := Reply{Items: []string{"64"}}, 0
+		switch f.calls[args[0]]++; args[0] {
+		case f.denies:
+			r = Reply{Error: "NOPERM No permissions to access a key"}
+		case command.OwnScan:
+			names, _ = strconv.Atoi(args[3])
+		case command.OwnRandomKey:
+			r.Items, names = nil, 1
+		case command.OwnPTTL:
+			r.Items[0] = fmt.Sprint(f.deadline.Sub(f.now).Milliseconds())
+		}
+		for ; names > 0 && f.now.Before(f.deadline); names-- {
+			f.listed++
+			r.Items, r.Bytes = append(r.Items, fmt.Sprint(f.listed, ":k")), r.Bytes+8
+		}
+		replies = append(replies, r)
+	}
+	return replies, nil
+}
+
+// run takes up to 50 pages a second, and returns the keys of each database.
+func (f *server) run(s *Sampler, node Node, span time.Duration) map[uint32]int {
+	keys := map[uint32]int{}
+	for end := f.now.Add(span); f.now.Before(end); f.now = f.now.Add(20 * time.Millisecond) {
+		s.Update(node, f.now)
+		page, _ := s.Next(f.conn, f.now)
+		keys[page.DB] += len(page.Keys)
+	}
+	return keys
+}
+
+func holding(keys uint64) Node {
+	return Node{Databases: []collector.Database{{Keys: keys, Expiring: keys}}}
+}
+
+func TestARoundThenASlowRollUntilTheKeysChange(t *testing.T) {
+	f, s := newServer(24*time.Hour), New()
+	for _, step := range []struct {
+		keys        uint64
+		rate        float64
+		least, most int
+	}{
+		{10_000_000, 0, 100_000, 102_000},
+		{10_100_000, 0, 1100, 1300},
+		{10_100_000, 1e6, 29_000, 31_000},
+		{11_000_000, 0, 100_000, 102_000},
+	} {
+		node := holding(step.keys)
+		node.CommandRate = step.rate
+		if got := f.run(s, node, time.Minute)[0]; got < step.least || got > step.most {
+			t.Errorf("%+v: %d keys in a minute", step, got)
+		}
+	}
+}
+
+func TestASmallDatabaseDoesNotWaitForALargeOne(t *testing.T) {
+	f, node := newServer(time.Hour), Node{Databases: []collector.Database{{Keys: 10_000_000}, {DB: 7, Keys: 5000}}}
+	if keys := f.run(New(), node, 5*time.Second); keys[7] < 200 || keys[0] < 20_000 || f.calls[command.OwnPTTL] > 0 {
+		t.Errorf("keys %v, commands %v", keys, f.calls)
+	}
+}
+
+func TestNoKeyIsDrawnWhenAllAreAboutToExpire(t *testing.T) {
+	f, s, node := newServer(3*time.Second), New(), holding(10_000_000)
+	node.ScansBySlot = true
+	if keys := f.run(s, node, 2600*time.Millisecond); keys[0] < 5000 || keys[0] != f.calls[command.OwnRandomKey] {
+		t.Errorf("keys %v, commands %v", keys, f.calls)
+	}
+	clear(f.calls)
+	if keys := f.run(s, node, 5*time.Second); keys[0] > 0 || f.calls[command.OwnRandomKey] > 0 {
+		t.Errorf("keys %v, commands %v", keys, f.calls)
+	}
+}
+
+func TestRefusalsAreFewHoweverManyPrefixesAndAGrantIsNoticed(t *testing.T) {
+	f, s := newServer(24*time.Hour), New()
+	f.denies = command.OwnPTTL
+	if f.run(s, holding(50_000), retryAfter-time.Second); f.calls[command.OwnPTTL] != mostRefusals || len(s.Refusals()) != 1 {
+		t.Errorf("commands %v, refusals %v", f.calls, s.Refusals())
+	}
+	f.denies = ""
+	if f.run(s, holding(50_000), time.Minute); len(s.Refusals()) > 0 {
+		t.Errorf("refusals %v", s.Refusals())
+	}
+}

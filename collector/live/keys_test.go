@@ -108,8 +108,8 @@ func TestTheSampleTouchesNoKey(t *testing.T) {
 				_, found := s.find(0, "k")
 				return found && s.count(collector.OpTTL) > 0
 			})
-			if got := number(node.Do("OBJECT", question, "k")); got < 200 || question == "FREQ" && got != 200 {
-				t.Errorf("%s went from 200 to %g", question, got)
+			if got, _ := node.Client.Do(t.Context(), "OBJECT", question, "k").Int(); got < 200 || question == "FREQ" && got != 200 {
+				t.Errorf("%s went from 200 to %d", question, got)
 			}
 		})
 	}
@@ -121,8 +121,8 @@ func TestASecondDroverTakesTheSampleForNoLoad(t *testing.T) {
 	fill(t, node.Client, "old:", 6000, time.Hour)
 	slow := func(d *timing) { d.recheck, d.heartbeat = 500*time.Millisecond, 250*time.Millisecond }
 	other := watch(t, Options{Addr: node.Addr(), NoKeySample: true}, slow)
-	other.await("the rate to settle", func(s seen) bool { return s.state.Up && len(s.states) > 2 })
-	before := len(other.up().states)
+	other.up()
+	before := len(other.after(time.Second).states) // the fill is still in the first rates
 	w := watch(t, Options{Addr: node.Addr()}, slow)
 	w.sampled(6000)
 	s := other.after(500 * time.Millisecond)
@@ -239,7 +239,7 @@ func TestAShardIsSampledOnce(t *testing.T) {
 	fill(t, primary.Client, "old:", 50, time.Hour)
 	replica.Meet(primary)
 	replica.Follow(primary)
-	replica.Await("50", "DBSIZE")
+	replica.Await("keys=50", "INFO", "keyspace")
 	beside := watch(t, Options{Addr: replica.Addr(), Place: func() Placement { return Placement{PrimaryWatched: true} }})
 	if s := watch(t, Options{Addr: replica.Addr()}).sampled(50); s.stored[0].TTL == 0 || s.stored[0].Size == 0 {
 		t.Errorf("a replica that is watched alone gives %+v", s.stored[0])

@@ -67,10 +67,10 @@ func TestARoundThenASlowRollUntilTheKeysChange(t *testing.T) {
 		rate        float64
 		least, most int
 	}{
-		{10_000_000, 0, 100_000, 102_000},
+		{10_000_000, 0, 40_000, 42_000},
 		{10_100_000, 0, 1100, 1300},
 		{10_100_000, 1e6, 29_000, 31_000},
-		{11_000_000, 0, 100_000, 102_000},
+		{11_000_000, 0, 40_000, 42_000},
 	} {
 		node := holding(step.keys)
 		node.CommandRate = step.rate

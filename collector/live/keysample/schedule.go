@@ -8,9 +8,11 @@ import (
 )
 
 const (
-	// A round is so many keys of a node, taken as fast as the budget allows. Each database has its share, and leastRound at least.
-	round, leastRound = 100_000, 1000
+	// A round is so many keys of a node, taken as fast as the budget allows: a little more than the detector keeps.
+	// Each database has its share, and leastRound at least.
+	round, leastRound = 40_000, 1000
 	// A database gets a new round when its keys, or those with a TTL, have changed by a twentieth and by leastChange.
+	// Unless they have doubled, it waits betweenRounds.
 	changeShare, leastChange = 0.05, 200
 	betweenRounds            = 20 * time.Second
 	// Between rounds the sample rolls on, at so many keys a second and a share of the node's commands. It passes
@@ -64,15 +66,16 @@ func (s *schedule) Update(node Node, now time.Time) {
 	roll := min(leastRoll+rollShare*node.CommandRate, mostRoll, shares/shortestPass.Seconds()) * now.Sub(s.updated).Seconds()
 	for _, db := range s.databases {
 		db.owed = min(db.owed+roll*db.share/shares, db.share)
-		if db.roundAt.IsZero() || now.Sub(db.roundAt) >= betweenRounds && (changed(db.atRound.Keys, db.Keys) || changed(db.atRound.Expiring, db.Expiring)) {
+		rested := now.Sub(db.roundAt) >= betweenRounds
+		if db.roundAt.IsZero() || changed(db.atRound.Keys, db.Keys, rested) || changed(db.atRound.Expiring, db.Expiring, rested) {
 			db.owed, db.atRound, db.roundAt = db.share, db.Database, now
 		}
 	}
 	s.updated = now
 }
 
-func changed(from, to uint64) bool {
-	return float64(max(from, to)-min(from, to)) >= max(changeShare*float64(from), leastChange)
+func changed(from, to uint64, rested bool) bool {
+	return (rested || to >= 2*from) && float64(max(from, to)-min(from, to)) >= max(changeShare*float64(from), leastChange)
 }
 
 // neediest returns the database that is furthest behind, of those that are owed something and can be read.

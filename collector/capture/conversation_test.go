@@ -106,7 +106,7 @@ func TestConversations(t *testing.T) {
 			c.exchange(encode("MSETEX 2 a x b x NX EX 5; MSETEX 1 c x NX; HSETEX h FNX FIELDS 1 f x"), ":0\r\n:1\r\n:0\r\n")
 			c.exchange(encode("DELEX a IFEQ y; DELEX a IFEQ x; DELEX a; DELIFEQ b y"), ":0\r\n:1\r\n:0\r\n:0\r\n")
 		}, "set a refused; set b refused; set c miss; add h refused; " +
-			"inspect a; delete a refused; inspect a hit; delete a; delete a; delete b refused"},
+			"inspect a; delete a refused; inspect a hit; delete a; delete a miss; delete b refused"},
 		{"a replica is skipped", true, func(c *talk) {
 			c.exchange(encode("PSYNC ? -1"), "+FULLRESYNC 0 0\r\n$5\r\nREDIS"+encode("SET a x"))
 			c.exchange(encode("REPLCONF ACK 5; GET a"), encode("DEL a"))

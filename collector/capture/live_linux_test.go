@@ -128,7 +128,7 @@ func TestLiveSeesEachPacketOnceAndOutlastsItsInterface(t *testing.T) {
 	setLoopback(t, unix.IFF_UP)
 	await("up again", func(h *heard) bool { return h.state.Up })
 	must(t, testenv.Client(t, addr).Del(ctx, "a").Err())
-	await("a later command", func(h *heard) bool { return slices.Contains(h.events, "delete a") })
+	await("a later command", func(h *heard) bool { return slices.Contains(h.events, "delete a hit") })
 }
 
 func TestLiveCountsDrops(t *testing.T) {

@@ -138,10 +138,10 @@ func TestLiveBehindNATAndVXLAN(t *testing.T) {
 		}
 	}
 	must(t, older.Del(t.Context(), "last").Err())
-	want = append(want, "delete last")
+	want = append(want, "delete last miss")
 	for iface, await := range awaits {
 		await("the last command on "+iface, func(h *heard) bool {
-			if !slices.Contains(h.events, "delete last") {
+			if !slices.Contains(h.events, "delete last miss") {
 				return false
 			}
 			if !slices.Equal(h.events, want) || !slices.Equal(h.hosts(), wantClients[iface]) || h.state.Gaps+h.unparsed > 0 {

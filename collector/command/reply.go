@@ -189,6 +189,8 @@ func (r Rule) labelWrite(e *collector.Event, reply Reply, keys int) {
 	case r == nilIfRefused && e.Flags&collector.ReturnsOld != 0:
 		e.Outcome = outcomeOf(reply.Kind != Nil)
 		refused = ifAbsent && reply.Kind != Nil || ifPresent && reply.Kind == Nil
+	case r == integerOnly && e.Op == collector.OpDelete && (reply.N == 0 || reply.N == int64(keys)):
+		e.Outcome = outcomeOf(reply.N != 0)
 	case r == nilIfRefused, r == zeroIfRefused:
 		refused = reply.Kind == Nil || reply.Kind == Integer && reply.N == 0
 		if e.Op == collector.OpSet && ifAbsent && (!refused || keys == 1) { // a refusal does not say which key caused it

@@ -231,6 +231,7 @@ func (c *cache) query(h *host, absent bool, answered func(), keys ...*entry) {
 	took := time.Duration(float64(c.latency) * (1 + c.spread*(2*w.Float64()-1)))
 	for _, e := range keys {
 		l := load{key: e, host: h, start: w.now, end: w.now.Add(took), absent: absent, cause: e.cause}
+		l.first, l.lapsed = e.gap == nil && !e.present, e.lapsed
 		l.refused, l.marked = c.fill == bySetNX, absent && c.markers != noMarkers
 		if l.rechecked, l.ordinary = c.recheck != nil, c.ordinary; c.hung {
 			l.end = 0

@@ -27,6 +27,10 @@ func (t *captureTap) show(f *feed, r record) {
 	case r.flags&collector.Scripted != 0:
 		t.showScript(f, r)
 		return
+	case r.op == collector.OpDelete && r.refused:
+		r.outcome = collector.Miss
+	case r.op == collector.OpDelete:
+		r.outcome = collector.Hit
 	case r.refused:
 		if r.flags |= collector.Refused; r.op == collector.OpSet {
 			r.outcome = collector.Hit

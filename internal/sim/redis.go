@@ -38,6 +38,7 @@ type entry struct {
 
 	written bool         // a write was seen on the wire
 	cause   report.Cause // why it is missing
+	lapsed  bool         // its time was up by then, whatever removed it
 	gap     *gap         // the loads since it went missing
 	reads   []collector.Time
 	writes  []collector.Time
@@ -154,6 +155,7 @@ func (w *world) remove(e *entry, cause report.Cause) {
 	w.resident[e.slot], last.slot = last, e.slot
 	w.resident = w.resident[:len(w.resident)-1]
 	w.used -= e.size
+	e.lapsed = e.deadline != 0 && e.deadline <= w.now
 	e.present, e.deadline, e.cause = false, 0, cause
 }
 

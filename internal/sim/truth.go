@@ -36,6 +36,8 @@ type load struct {
 	start, end collector.Time
 	absent     bool
 	cause      report.Cause
+	// first is true if no other load of the key has begun since it went missing, and lapsed if its time was up.
+	first, lapsed bool
 	// refused is true if it is stored by SET NX, and marked if it leaves a null marker.
 	refused, marked bool
 	// rechecked is true if it looks again before it writes, and ordinary if it is part of a standing flow.

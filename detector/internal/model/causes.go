@@ -60,21 +60,26 @@ func (k *Key) value() fate.Value {
 	return v
 }
 
-// settleDelete runs before a delete or a flush changes its key. found is true if the key is known to have been there.
-func (m *Model) settleDelete(k *Key, p *Pattern, at Time, found bool) {
-	if k.fate().Settled() && !m.sight.Sampled {
-		return
-	}
-	if found {
+// settleDelete runs before a delete changes its key. A notification or a reply says whether that was there.
+func (m *Model) settleDelete(k *Key, p *Pattern, e *collector.Event) {
+	switch {
+	case e.Flags&collector.Notified != 0, e.Outcome == collector.Hit:
 		k.setFate(fate.Invalidated)
-		return
+	case e.Outcome == collector.Miss:
+		m.settleMiss(k)
+	default:
+		m.settleIfThere(k, p, m.Now)
 	}
+}
+
+// settleIfThere runs before a delete or a flush that may have found nothing.
+func (m *Model) settleIfThere(k *Key, p *Pattern, at Time) {
 	v := k.value()
 	switch {
-	case v.Fate == fate.Unseen && k.Absent():
-		return
 	case m.sight.Sampled && k.presence == Missed && m.Now.Sub(k.seenAt) > p.FillTimeout():
 		v = fate.Value{Fate: fate.Held} // it was filled unseen
+	case k.Absent():
+		return
 	case v.Fate == fate.Unseen && k.waiting > 0 && m.Now.Sub(k.waitingSince) > p.FillTimeout():
 		v.Fate = fate.Held // no fill followed, so that read found the key
 	}
@@ -83,11 +88,6 @@ func (m *Model) settleDelete(k *Key, p *Pattern, at Time, found bool) {
 		f = fate.Invalidated
 	}
 	k.setFate(f)
-}
-
-// showsRemoval reports whether a delete is known to have removed something.
-func (m *Model) showsRemoval(e *collector.Event) bool {
-	return e.Flags&collector.Notified != 0 || m.sight.replies && e.Outcome == collector.Hit
 }
 
 // fateOfRemoved returns that of a key whose expiry or eviction has been notified.

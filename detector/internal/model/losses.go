@@ -105,14 +105,15 @@ func (m *Model) remove(k *Key, p *Pattern, e *collector.Event) {
 	if m.noteDelete(k, p, e); k.has(holdsFlag) && m.Now.Sub(k.writtenAt) < NoAnswer {
 		p.usage.releases++
 	}
-	// Such a library deletes a key that it finds too old, and then loads it.
-	readFirst, ttl := k.readers.has(e.Conn) || k.Absent(), k.TTL()
+	// Such a library deletes a key that it has just found too old, and then loads it. The key may have expired in between.
+	readFirst := k.readers.has(e.Conn) && m.Now.Sub(k.seenAt) < time.Second || k.Absent() && m.Now.Sub(k.deadline) < sameWrite
+	ttl := k.TTL()
 	tooOld := ttl > 0 && m.Now.Sub(k.writtenAt) > ttl-max(ttl/earlyShare, min(ttl/shortEarlyShare, sameWrite))
 	if !tooOld || !readFirst {
-		m.settleDelete(k, p, m.Now, m.showsRemoval(e))
+		m.settleDelete(k, p, e)
 	}
 	switch {
-	case k.Absent() && (!tooOld || !k.Loss().expired()):
+	case k.Absent() && (!tooOld || !readFirst || !k.Loss().expired()):
 		return
 	case !tooOld || !readFirst:
 		discards := m.justRead(k, e)

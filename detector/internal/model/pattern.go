@@ -28,6 +28,8 @@ type Pattern struct {
 	total, recorded report.Traffic
 	// unbooked counts the lookups of absent ids from before it was known to be a cache.
 	unbooked uint64
+	// deletes counts those among its writes.
+	deletes uint64
 
 	Name, Glob string
 	Thresholds *Thresholds
@@ -73,6 +75,15 @@ type patternWindow struct {
 
 // Fills returns the number since the pattern was first seen.
 func (p *Pattern) Fills() uint64 { return p.total.Fills }
+
+// MostLoads returns the most loads that it may have had since it was first seen. A write that answers no miss may store one, too.
+func (p *Pattern) MostLoads() uint64 {
+	t := &p.total
+	if t.Reads == 0 && !p.usage.hitsUnseen {
+		return t.OriginLoads
+	}
+	return max(t.OriginLoads, t.Writes-min(t.Writes, p.deletes))
+}
 
 // HitShare returns the share of its reads that are known to have found their key.
 func (p *Pattern) HitShare() float64 {

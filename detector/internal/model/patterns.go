@@ -210,7 +210,7 @@ func (m *Model) classify(k *Key, e *collector.Event) *Pattern {
 	for _, f := range s.flushes {
 		if k.seenAt != 0 && k.seenAt <= f.at && k.writtenAt < f.at && (f.all || f.db == e.DB) && !k.Absent() &&
 			(f.shard == m.sight.Shard || !m.sight.Cluster) {
-			m.settleDelete(k, p, f.at, false)
+			m.settleIfThere(k, p, f.at)
 			m.vanish(k, p, Flushed)
 		}
 	}

@@ -72,6 +72,7 @@ func (m *Model) noteDelete(k *Key, p *Pattern, e *collector.Event) {
 		}
 		t.deletes[k.hash%deleteSlots] = keyDelete{k.hash, m.triggerOf(e, "")}
 	}
+	p.deletes += uint64(e.Weight)
 	p.Losses.Deletes.add(m.Now, uint64(e.Weight))
 	g := &p.Losses.Purge
 	if at := eventtime.Floor(m.Now, step); at != g.step {

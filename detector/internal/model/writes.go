@@ -118,8 +118,11 @@ func (m *Model) replacesDiscarded(k *Key, p *Pattern, e *collector.Event) bool {
 // firstFill handles the write that ends a key's absence.
 func (m *Model) firstFill(k *Key, p *Pattern, e *collector.Event) {
 	waited, missedAt := m.Now.Sub(k.waitingSince), k.seenAt
+	if k.Absent() || !m.sight.Misses && waited <= p.FillTimeout() && int(k.waiting) < p.Thresholds.StampedeLoads {
+		k.unfilled = uint8(min(k.waiting-min(e.Weight, k.waiting), math.MaxUint8))
+	}
 	if k.Absent() {
-		k.unfilled, missedAt = uint8(min(k.waiting-min(e.Weight, k.waiting), math.MaxUint8)), k.waitingSince
+		missedAt = k.waitingSince
 	} else if k.has(wasCached) || k.waiting > 1 && waited > p.FillTimeout() && k.Loss() != RolledOver {
 		k.setLoss(Vanished) // with no word of the miss, all that is known is that earlier reads led to no fill
 		p.Losses.noteRewriter(e.Conn)

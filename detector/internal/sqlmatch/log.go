@@ -77,6 +77,10 @@ type Log struct {
 	judged, added uint64
 	// began and latest are the times of the first statement and of the newest.
 	began, latest Time
+	// span is the time that the statements cover, less the jumps of the log's clock.
+	span time.Duration
+	// rotatedAt is when the queries last began a window.
+	rotatedAt Time
 	// lag is how late statements have lately come.
 	lag                    time.Duration
 	countsRows, namesConns bool
@@ -90,6 +94,7 @@ type Log struct {
 	ids     idIndex
 	matches []match
 	timing  timing
+	repeats repeats
 	// linksChanged is true when there is evidence that reviewLinks has not seen.
 	linksChanged bool
 	links        model.PerPattern[link]
@@ -140,6 +145,9 @@ func (l *Log) Observe(batch *collector.Batch) {
 			continue
 		}
 		if from.Time < l.latest.Add(-wildTime) || from.Time > l.latest {
+			if ahead := from.Time.Sub(l.latest); l.latest != 0 && ahead > 0 {
+				l.span += ahead
+			}
 			l.began, l.latest = cmp.Or(l.began, from.Time), from.Time
 		}
 		if l.alone && !m.Source().Live { // there is nothing else to move time on
@@ -153,6 +161,9 @@ func (l *Log) Observe(batch *collector.Batch) {
 		}
 		l.lag = max(l.lag-l.lag/lagMemory, m.Now.Sub(from.Time.Add(-l.skew.offset))-from.Duration)
 		if from.Query.Kind >= collector.QueryRead {
+			if !batch.Echo && l.repeats.has(from) {
+				q.repeats += uint64(from.Weight)
+			}
 			l.keepStatement(from, q, batch.Literals(from))
 		}
 	}
@@ -259,6 +270,12 @@ func (l *Log) Review(at Time) {
 	if l.linksChanged && l.model.Every(reviewEvery, at) {
 		l.linksChanged = false
 		l.reviewLinks()
+	}
+	if m := l.model; m.Config.Window > 0 && at.Sub(l.rotatedAt).Abs() >= m.Config.Window {
+		l.rotatedAt = at
+		for _, q := range l.queries.byHash {
+			q.before.Rotate(cost{q.executions, q.spent})
+		}
 	}
 	l.ReviewAttributions()
 	judgedTo := min(l.logTime(), l.model.Now.Add(l.skew.offset-logDelay))

@@ -11,6 +11,7 @@ import (
 	"github.com/drover/drover/detector/internal/eventtime"
 	"github.com/drover/drover/detector/internal/model"
 	"github.com/drover/drover/report"
+	"github.com/drover/drover/sketch"
 )
 
 const (
@@ -31,6 +32,10 @@ type query struct {
 	chore              chore
 	executions, noRows uint64
 	spent              time.Duration
+	// repeats counts the executions that a cache would have saved.
+	repeats uint64
+	// before has its executions and their time as the window began.
+	before sketch.Rolling[cost]
 	// recent counts its executions by the log's clock, and strays those that answered no known miss.
 	recent, strays eventtime.Series
 	// spareLiterals is the fewest of its literals that have been no key's id.
@@ -52,6 +57,15 @@ func (q *query) count(s *collector.Statement) {
 	if s.Rows == 0 && q.Kind >= collector.QueryRead {
 		q.noRows += uint64(s.Weight)
 	}
+}
+
+// lately returns how many times its mean time since the start an execution has taken in the window.
+func (q *query) lately() float64 {
+	before := q.before.Window()
+	if q.executions == before.loads {
+		return 1
+	}
+	return (q.spent - before.spent).Seconds() / float64(q.executions-before.loads) * float64(q.executions) / q.spent.Seconds()
 }
 
 func (q *query) isHousekeeping() bool {
@@ -134,7 +148,7 @@ func (t *queryTable) split(n int) (notable, rest []*query) {
 	return notable, rest
 }
 
-func (t *queryTable) listed() []report.Query {
+func (t *queryTable) listed(uncached func(*query) bool) []report.Query {
 	out, other := []report.Query{}, report.Query{Query: report.OverflowQuery}
 	if t.overflow != nil {
 		other = t.overflow.summed()
@@ -143,6 +157,7 @@ func (t *queryTable) listed() []report.Query {
 	for i, q := range append(notable, rest...) {
 		if i < len(notable)+frequentQueries {
 			out = append(out, q.summed())
+			out[i].Uncached = uncached(q)
 		} else {
 			other.Add(q.summed())
 		}
@@ -155,7 +170,10 @@ func (t *queryTable) listed() []report.Query {
 }
 
 func (q *query) summed() report.Query {
-	out := report.Query{Query: q.Text, Count: q.executions, Seconds: q.spent.Seconds(), NoRows: q.noRows, Muted: q.muted, Housekeeping: q.isHousekeeping()}
+	out := report.Query{
+		Query: q.Text, Count: q.executions, Seconds: q.spent.Seconds(), NoRows: q.noRows, Repeats: q.repeats,
+		Muted: q.muted, Housekeeping: q.isHousekeeping(),
+	}
 	if q.loads != nil {
 		out.Pattern = q.loads.Name
 	}

@@ -9,12 +9,18 @@ import (
 
 // AddTo puts the queries, and what there is to say of the log, into a report that has its notes and sources.
 func (l *Log) AddTo(r *report.Report) {
-	if r.Queries, r.Statements = l.queries.listed(), l.statements; !l.present {
+	suspects := suspects{blind: true}
+	if l.statements > 0 {
+		suspects = l.suspects()
+	}
+	r.Queries, r.Statements = l.queries.listed(func(q *query) bool { return l.isUncached(q, &suspects) }), l.statements
+	if !l.present {
 		return
 	}
 	r.Log = report.LogStatus{Read: true, Partial: l.isPartial(), SkewSeconds: l.skew.offset.Seconds()}
 	for i := range r.Queries {
-		if q := &r.Queries[i]; q.Ranked() && l.Alone() {
+		q := &r.Queries[i]
+		if q.SpanSeconds = l.span.Seconds(); q.Ranked() && l.Alone() {
 			r.OriginLoads += q.Count
 		}
 	}
@@ -50,7 +56,7 @@ func (l *Log) timePatterns(patterns []report.PatternStats) {
 		p, logged, spent := &patterns[i], uint64(0), time.Duration(0)
 		for _, q := range linked[p.Pattern] {
 			runs := min(q.executions, max(q.tried, p.Total.OriginLoads)) // a log may cover more time than the cache's traffic
-			logged, spent = logged+runs, spent+time.Duration(float64(q.spent)*float64(runs)/float64(q.executions))
+			logged, spent = logged+runs, spent+time.Duration(q.lately()*float64(q.spent)*float64(runs)/float64(q.executions))
 		}
 		if loads := p.Total.OriginLoads; p.OriginLoads > 0 && 2*logged >= loads {
 			p.OriginSeconds, p.Logged = spent.Seconds()/float64(min(logged, loads))*float64(p.OriginLoads), true

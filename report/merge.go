@@ -98,6 +98,7 @@ func (r *Report) addCounts(other *Report) {
 
 // Add adds another pattern's figures. Loads that were not timed are taken to be like the rest.
 func (p *PatternStats) Add(other *PatternStats) {
+	p.TTLOptions, p.Unread = addTTLOptions(p, other), addUnread(p, other)
 	ours, theirs := float64(p.OriginLoads), float64(other.OriginLoads)
 	mean := func(a, b float64) float64 { return (cmp.Or(a, b)*ours + cmp.Or(b, a)*theirs) / max(ours+theirs, 1) }
 	p.LoadSeconds = mean(p.LoadSeconds, other.LoadSeconds)
@@ -107,7 +108,7 @@ func (p *PatternStats) Add(other *PatternStats) {
 	case p.TTL == TTLRange{}:
 		p.TTL = other.TTL
 	case other.TTL != TTLRange{}:
-		share := float64(other.Writes) / float64(max(p.Writes+other.Writes, 1))
+		share := writeShare(other, p)
 		p.TTL = TTLRange{min(p.TTL.Min, other.TTL.Min), p.TTL.Mean + share*(other.TTL.Mean-p.TTL.Mean), max(p.TTL.Max, other.TTL.Max)}
 	}
 	p.Traffic, p.Total = p.Plus(other.Traffic), p.Total.Plus(other.Total)

@@ -1,5 +1,10 @@
 package report
 
+import (
+	"cmp"
+	"slices"
+)
+
 // TTLOption is what a pattern's reads in the report's window would have led to under another TTL.
 type TTLOption struct {
 	TTLSeconds  float64 `json:"ttl_seconds"`
@@ -39,4 +44,39 @@ type Unread struct {
 	// Share is their share of all its values that have ended, and Bytes the memory that such values take at a time.
 	Share float64 `json:"share"`
 	Bytes uint64  `json:"bytes"`
+}
+
+// addTTLOptions adds up the options of two parts of a pattern. The loads of a part that has none are taken to stay as they are.
+func addTTLOptions(a, b *PatternStats) []TTLOption {
+	if len(a.TTLOptions) == 0 {
+		a, b = b, a
+	}
+	sum := slices.Clone(a.TTLOptions)
+	for i := range sum {
+		o, other := &sum[i], TTLOption{TTLSeconds: sum[i].TTLSeconds, OriginLoads: b.OriginLoads}
+		if i < len(b.TTLOptions) {
+			other = b.TTLOptions[i]
+		}
+		if o.Range != nil || other.Range != nil {
+			ours, theirs := o.loadsRange(), other.loadsRange()
+			o.Range = &Range{ours.Min + theirs.Min, ours.Max + theirs.Max}
+		}
+		o.TTLSeconds += (other.TTLSeconds - o.TTLSeconds) * writeShare(b, a)
+		o.OriginLoads, o.Bytes, o.MoreBytes = o.OriginLoads+other.OriginLoads, o.Bytes+other.Bytes, o.MoreBytes+other.MoreBytes
+		o.WaitSeconds = max(o.WaitSeconds, other.WaitSeconds)
+	}
+	return sum
+}
+
+func (o *TTLOption) loadsRange() Range {
+	return *cmp.Or(o.Range, &Range{float64(o.OriginLoads), float64(o.OriginLoads)})
+}
+
+func addUnread(a, b *PatternStats) Unread {
+	return Unread{Share: a.Unread.Share + (b.Unread.Share-a.Unread.Share)*writeShare(b, a), Bytes: a.Unread.Bytes + b.Unread.Bytes}
+}
+
+// writeShare returns the share that one part of a pattern has in the writes of two.
+func writeShare(of, other *PatternStats) float64 {
+	return float64(of.Writes) / float64(max(of.Writes+other.Writes, 1))
 }

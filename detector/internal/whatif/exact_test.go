@@ -267,6 +267,9 @@ func (c *camera) show(r request, f *family, e collector.Event) {
 		c.add(r, f, e)
 	case c.state.Writes && e.Outcome != collector.Hit:
 		c.add(r, f, collector.Event{Op: e.Op, Outcome: e.Outcome, Flags: collector.Notified, Weight: 1})
+		if e.Op == collector.OpSet && r.id%oneIn == 0 { // the key sample comes by
+			c.add(r, f, collector.Event{Op: collector.OpStored, Outcome: collector.Hit, TTL: e.TTL, Size: uint32(f.bytes(r.id))})
+		}
 	case c.state.Sampled:
 		if e.Outcome == collector.Miss {
 			c.add(r, f, collector.Event{Outcome: collector.Miss, Flags: collector.Notified, Weight: 1})

@@ -45,9 +45,7 @@ func (r *Replay) glimpse(k *key, s *study, e *collector.Event) {
 	switch {
 	case e.Op == collector.OpExpired:
 		k.facts |= wasExpired | known
-		if r.remove(k, s); k.written == 0 { // it lapsed at some time before this
-			k.idle = r.now
-		}
+		r.remove(k, s)
 	case e.Op == collector.OpEvicted:
 		r.evictedAt, k.used = r.now, r.now
 		due := cmp.Or(k.real, r.now.plus(s.usualLife()))
@@ -60,16 +58,20 @@ func (r *Replay) glimpse(k *key, s *study, e *collector.Event) {
 		r.remove(k, s)
 	case e.Op.Stores() && e.Flags&collector.Notified == 0:
 		r.resize(k, footprint(len(r.model.KeyOf(e)), e.Size, e.TTL > 0))
-		if s.size.add(float64(k.size)); e.Class != collector.ClassNull && e.TTL > 0 {
+		if s.noteSize(k.size); e.Class != collector.ClassNull {
 			s.noteLife(lifeOf(e.TTL))
-		} else if e.TTL > 0 {
-			k.life, k.facts = lifeOf(e.TTL), k.facts|ownLife
+			s.markers.add(0)
+		} else {
+			k.facts |= ownLife
+			s.markers.add(1)
 		}
 		fallthrough
 	case e.Op.Stores():
-		if r.now.minus(k.written) > s.fillTimeout {
+		if r.now.minus(k.written) > s.fillTimeout && !s.begins(r.now) {
 			s.eachGaps(func(g *gaps) { g.overwrites += weight })
-			k.written = r.now
+		}
+		if r.now.minus(k.written) > s.fillTimeout {
+			k.written, k.real = r.now, r.now.plus(s.usualLife())
 		}
 	case e.Op == collector.OpExpire && e.TTL > 0:
 		s.noteLife(lifeOf(e.TTL))
@@ -78,7 +80,7 @@ func (r *Replay) glimpse(k *key, s *study, e *collector.Event) {
 		if e.Flags&collector.Sampled == 0 {
 			r.glimpseMiss(k, s, weight)
 		}
-	case k.is(wasSlow):
+	case k.is(wasSlow) && !s.begins(r.now):
 		for w := range ownTTL {
 			if r.now.minus(k.written) > s.usualLife().times(factors[w]) {
 				s.eachGaps(func(g *gaps) { g.lateHits[w] += weight })
@@ -104,8 +106,8 @@ func (r *Replay) glimpseMiss(k *key, s *study, weight float64) {
 		switch {
 		case k.is(wasExpired) && dated && !k.is(ownLife):
 			k.idle = age.minus(life.plus(s.loadTime))
-		case k.is(wasExpired) && !dated:
-			k.idle, dated = r.now.minus(k.idle), true
+		case k.is(wasExpired) && !dated: // it has expired within one TTL of the start
+			k.idle, dated = r.now.minus(s.since.plus(life/2)), true
 		default:
 			k.idle = never
 		}
@@ -116,7 +118,9 @@ func (r *Replay) glimpseMiss(k *key, s *study, weight float64) {
 			k.facts |= wasSlow
 		}
 	}
-	k.used = r.now
+	if k.used = r.now; s.begins(r.now) { // too many keys have a past that is not known
+		return
+	}
 	s.eachGaps(func(g *gaps) {
 		if g.misses += weight; cut {
 			g.cut += weight
@@ -130,7 +134,7 @@ func (r *Replay) glimpseMiss(k *key, s *study, weight float64) {
 			if k.idle != never {
 				g.change[w] += weight * changeAfter(k.idle, life, w)
 			} else if !dated {
-				g.doubt[w] += weight * changeAfter(r.now.minus(s.since.plus(life)), life, w)
+				g.doubt[w] += weight * changeAfter(r.now.minus(s.since), life, w)
 			}
 		}
 	})
@@ -157,8 +161,15 @@ func (s *study) estimateByGaps(world int, p *report.PatternStats, sliding bool, 
 	const sigmas = 2
 	margin := gapError*math.Abs(change) + sigmas*math.Abs(1/factor-1)*math.Sqrt(g.variance)/all/2
 	low, high := change+min(doubt, 0)-margin, change+max(doubt, 0)+margin
-	// The keys that were first seen are most like the others, early on.
-	change += doubt / 2
+	const likely = 0.25 // most keys that are first seen late are seldom read
+	change += likely * doubt
+
+	// Null markers expire too, and keep their own TTL. Without commands they show only as TTLs of another kind.
+	others := min(2*s.markers.value, 1)
+	if at.view.hitless && s.longest/2 > s.shortest {
+		others = 1
+	}
+	change, low, high = change*(1-s.markers.value), min(low, low*(1-others)), max(high, high*(1-others))
 
 	// A delete or an overwrite cuts a longer TTL short, and hides what a shorter one would cost.
 	cuts := (g.cut + g.overwrites) / all
@@ -167,21 +178,21 @@ func (s *study) estimateByGaps(world int, p *report.PatternStats, sliding bool, 
 		change, high = change*math.Sqrt(kept), high*kept*kept
 	} else {
 		late := g.slow * (1/factor - 1)
-		if p.Reads > p.Misses {
+		if !at.view.hitless {
 			late = min(late, g.lateHits[world])
 		}
 		change, high = change+cuts*(1/factor-1)/4, high+late/all+cuts*(1/factor-1) //nolint:mnd // most such keys go early
 	}
 	e := estimate{
 		loads: real * (1 + change), least: min(real, misses) * (1 + low), most: max(real, misses) * (1 + high),
-		wait: s.wait(max(world, ownTTL), at.now),
+		wait: s.wait(max(world, ownTTL+1), at.now),
 	}
 	switch {
-	case factor > 1 && (sliding || g.misses == 0):
+	case factor > 1 && (sliding || s.wait(ownTTL+1, at.now) > 0):
 		e.least, e.most = 0, max(real, misses)
 	case factor > 1:
 		e.least, e.most = max(e.least, min(real, misses)/factor*(1-gapError)), min(e.most, max(real, misses))
-	case sliding || s.wait(ownTTL, at.now) > 0:
+	case sliding || s.wait(ownTTL+1, at.now) > 0:
 		e.least, e.most = min(real, misses), max(float64(p.Reads), e.most, misses/factor)
 	default:
 		e.least = max(e.least, min(real, misses))
@@ -193,7 +204,7 @@ func (s *study) estimateByGaps(world int, p *report.PatternStats, sliding bool, 
 	if p.Stored != nil {
 		held = float64(p.Stored.Bytes - min(p.Stored.BytesWithoutTTL, p.Stored.Bytes))
 	}
-	e.bytes = held * max(1+(factor*(1+change)-1)/(1+cuts*factor), 0)
+	e.bytes = min(held*max(1+(factor*(1+change)-1)/(1+cuts*factor), 0), max(at.room, held))
 	e.more = e.bytes - held
 	return e
 }

@@ -57,8 +57,7 @@ func (r *Replay) date(k *key, s *study) {
 			return
 		}
 		r.inherit(k, s, s.since)
-		if k.facts &^= wasFilled; s.life.n == 0 {
-			s.presumed += float64(k.weight)
+		if s.presumed += float64(k.weight); s.life.n == 0 {
 			r.hit(k, s)
 		}
 	}

@@ -19,6 +19,8 @@ type study struct {
 	life              mean
 	shortest, longest millis
 	size              mean
+	// markers is the share of null markers among the writes, where only some are seen.
+	markers mean
 	// These four are as in the model.
 	loadTime, fillTimeout millis
 	isCache, sliding      bool
@@ -82,8 +84,9 @@ func (s *study) learn(p *model.Pattern, now millis) {
 
 // warm reports whether the pattern had keys when the watch began.
 func (s *study) warm() bool {
-	const least = 0.01 // an id that comes into being looks like a key that was there
-	return s.found > least*s.early
+	// An id that comes into being looks like a key that was found, and one that does not exist like one that is presumed to be there.
+	const leastFound, leastPresumed = 0.01, 0.3
+	return s.found > leastFound*s.early || s.presumed > leastPresumed*s.early
 }
 
 // mayBeWarm also holds while that cannot be told.
@@ -103,6 +106,18 @@ func (s *study) noteLife(life millis) {
 		s.life.add(float64(life))
 		s.shortest, s.longest = min(cmp.Or(s.shortest, life), life), max(s.longest, life)
 	}
+}
+
+// unknownSize stands in for that of a pattern's keys until one is seen.
+const unknownSize = 256
+
+func (s *study) noteSize(size uint32) {
+	if s.size.n == 0 {
+		for w := range factors {
+			s.byteTime[w], s.before[w] = s.byteTime[w]*float64(size)/unknownSize, s.before[w]*float64(size)/unknownSize
+		}
+	}
+	s.size.add(float64(size))
 }
 
 func (s *study) countLoads(world int, k *key, n float64) {
@@ -141,6 +156,9 @@ func (s *study) weigh(k *key, now millis) {
 		// The start of the watch is taken to follow on its end. A first read that then hits saves a load, but brings the next one forward.
 		if first := float64(k.first.minus(s.since)); k.is(readFirst) && left > first {
 			forward := max(life-(left-first), 0)
+			if s.sliding {
+				forward = 0
+			}
 			s.stock.carried[w] += loads * (1 - hits*forward/life)
 			s.stock.carriedBytes[w] += k.bytes() * (first - (1-hits)*forward)
 		} else {

@@ -258,7 +258,7 @@ func (r *Replay) store(k *key, s *study, e *collector.Event, by verdict, in uint
 			r.endValue(k, s, r.now)
 			r.resize(k, footprint(by.name, e.Size, e.TTL > 0 || !whole))
 			k.facts &^= inherited | isData | ownLife | wasRead | wasEvicted
-			if s.size.add(float64(k.size)); by.data {
+			if s.noteSize(k.size); by.data {
 				k.facts |= isData
 			}
 		} else if !by.data {

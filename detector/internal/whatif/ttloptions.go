@@ -13,6 +13,8 @@ type watch struct {
 	now, window millis
 	// scale turns estimated sizes into the server's bytes.
 	scale float64
+	// room is the most memory that keys can take.
+	room float64
 	// error is the share of all events that were lost.
 	error float64
 }
@@ -99,8 +101,9 @@ func (s *study) estimate(world int, p *report.PatternStats, sliding bool, at wat
 	const sigmas = 3
 	byChance := sigmas * math.Sqrt(t.variance) / max(t.loads[ownTTL], 1)
 	bytesScale := at.scale * min(max(scale, 1-byChance), 1+byChance)
-	e.bytes = bytesScale * s.bytes(world, at.now)
-	e.more = e.bytes - bytesScale*s.bytes(ownTTL, at.now)
+	held := bytesScale * s.bytes(ownTTL, at.now)
+	e.bytes = min(bytesScale*s.bytes(world, at.now), max(at.room, held))
+	e.more = e.bytes - held
 
 	if warm && (e.wait > 0 || !s.warm()) {
 		e.least, e.most = bounds(world, p, sliding, s.usualLife(), at.window)

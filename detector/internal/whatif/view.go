@@ -11,6 +11,8 @@ import (
 type view struct {
 	// partial is true if hits go unseen, some or all. misses is true if misses are reported.
 	partial, misses bool
+	// hitless is true if no hit is seen.
+	hitless bool
 	// readsElsewhere is true if some reads may be out of sight though the view is not partial: on a replica, or in a script.
 	readsElsewhere bool
 
@@ -30,6 +32,7 @@ func viewOf(sources *model.Sources) (v view, up bool) {
 		}
 		up, v.misses = true, v.misses || s.Misses
 		v.partial = v.partial || (s.Sampled || !s.Commands) && !capture
+		v.hitless = v.hitless || !s.Commands && !capture
 		v.readsElsewhere = v.readsElsewhere || s.Scripts || s.Encrypted || s.Flaw != ""
 		if replicas += s.Replicas; s.Replica {
 			replicas--

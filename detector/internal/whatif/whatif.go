@@ -4,6 +4,7 @@ package whatif
 
 import (
 	"cmp"
+	"math"
 	"math/rand/v2"
 	"time"
 
@@ -129,7 +130,7 @@ func (r *Replay) take(p *model.Pattern, s *study, e *collector.Event) *key {
 	}
 	k := r.sample.add(e.Hash)
 	k.weight, k.first, k.used, k.db, k.shard = float32(1/p.WatchShare()), r.now, r.now, uint8(e.DB), r.shard()
-	k.size = cmp.Or(uint32(s.size.value), footprint(len(r.model.KeyOf(e)), e.Size, true))
+	k.size = cmp.Or(uint32(s.size.value), unknownSize)
 	r.model.Watch.Mark(e.Hash)
 	return k
 }
@@ -156,16 +157,21 @@ func (r *Replay) SawOther(e *collector.Event) {
 		}
 		return
 	}
-	if e.Size == 0 {
-		return
-	}
-	if e.Op == collector.OpStored && e.TTL == 0 {
+	if e.Op == collector.OpStored && e.TTL == 0 && e.Size > 0 {
 		r.lastingSize.add(float64(e.Size))
 	}
-	if k := r.sample.find(e.Hash); k != nil && (k.is(inherited) || r.view.partial) {
+	k := r.sample.find(e.Hash)
+	if k == nil {
+		return
+	}
+	s := r.studies.Of(r.patternOf(k))
+	if e.Size > 0 && (k.is(inherited) || r.view.partial) {
 		r.resize(k, e.Size)
 		k.facts |= measured
-		r.studies.Of(r.patternOf(k)).size.add(float64(e.Size))
+		s.noteSize(e.Size)
+	}
+	if r.view.hitless && e.TTL > 0 && k.written != 0 && k.real != 0 { // notifications tell no TTL
+		s.noteLife(lifeOf(e.TTL).plus(r.now.minus(k.written)))
 	}
 }
 
@@ -199,7 +205,12 @@ func (r *Replay) AddTo(out *report.Report) {
 		error: min(float64(out.Dropped.Events)/float64(max(out.Events, 1)), 1),
 	}
 	real := served{allReads: r.reads(), now: r.now, error: at.error}
-	var early, found float64
+	if at.room = math.Inf(1); r.view.limit == 0 && r.evicting() && !r.view.partial {
+		at.room = r.ladder.held * at.scale
+	} else if r.view.limit > 0 {
+		at.room = r.view.limit - r.view.base()
+	}
+	var early, found, sized, unsized float64
 	for i := range out.Patterns {
 		stats := &out.Patterns[i]
 		p := byName[stats.Pattern]
@@ -211,6 +222,11 @@ func (r *Replay) AddTo(out *report.Report) {
 		real.misses += float64(min(max(stats.Misses, stats.OriginLoads), stats.Reads))
 		if early += s.early; s.mayBeWarm(at.now) {
 			found += max(s.found, s.unsure)
+		}
+		if s.size.n > 0 {
+			sized += s.stock.held + 1
+		} else {
+			unsized += s.stock.held
 		}
 		if p == r.model.Overflow() {
 			continue
@@ -225,7 +241,7 @@ func (r *Replay) AddTo(out *report.Report) {
 	const warmShare = 0.01
 	real.warm = found > warmShare*early || r.view.partial
 	// Without the hits there is no miss ratio, and without a limit or a word from the server no size to go by.
-	if real.reads > 0 && !r.model.Sources.HideHits() && (!r.view.partial || r.view.used > 0) {
+	if real.reads > 0 && !r.view.hitless && sized > unsized && (!r.view.partial || r.view.used > 0) {
 		out.MemoryOptions = r.ladder.options(&r.view, real)
 		for i := range out.MemoryOptions {
 			out.MemoryOptions[i].Keyspace = r.model.Config.Keyspace

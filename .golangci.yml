@@ -59,6 +59,7 @@ linters:
             - github.com/drover/drover/detector/internal/incident
             - github.com/drover/drover/detector/internal/judge
             - github.com/drover/drover/detector/internal/normal
+            - github.com/drover/drover/detector/internal/stored
           list-mode: lax
           deny:
             - pkg: github.com/drover/drover/detector/internal

@@ -10,7 +10,15 @@ type Verb uint8
 
 // A verb's number is its place here, and is part of the wire format. So add only at the end.
 var verbs = strings.Split(" DEL UNLINK DELEX DELIFEQ GETDEL GETEX EXPIRE PEXPIRE EXPIREAT PEXPIREAT RENAME JSON.DEL "+
-	"SET SETEX PSETEX SETNX GETSET MSET MSETNX MSETEX JSON.SET HSET HMSET HSETNX HDEL HINCRBY INCR INCRBY INCRBYFLOAT DECR DECRBY ZADD ZINCRBY SADD", " ")
+	"SET SETEX PSETEX SETNX GETSET MSET MSETNX MSETEX JSON.SET HSET HMSET HSETNX HDEL HINCRBY INCR INCRBY INCRBYFLOAT DECR DECRBY ZADD ZINCRBY SADD PART", " ")
+
+// ReadsPart is the verb of every command that fetches only a part of a value, such as HGET.
+var ReadsPart = VerbOf("PART")
+
+// ReadsWhole reports whether e is a command that fetches all of its key's value.
+func (e *Event) ReadsWhole() bool {
+	return e.Op == OpRead && e.Verb != ReadsPart && e.Flags&Notified == 0
+}
 
 // VerbOf returns the verb of a command's name, in any letter case.
 func VerbOf(name string) Verb { return Verb(max(slices.Index(verbs, strings.ToUpper(name)), 0)) }

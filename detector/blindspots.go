@@ -3,6 +3,7 @@ package detector
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/drover/drover/collector"
 	"github.com/drover/drover/detector/internal/judge"
@@ -43,6 +44,7 @@ func (d *Detector) blindSpots() []report.BlindSpot {
 			spots.addReplication(name, s, sources)
 		}
 	}
+	d.addKeySample(&spots)
 	if d.model.LostTooMuch() {
 		spots.add("So many requests were lost that a miss with no fill proves nothing.",
 			"Give whatever captures the packets more CPU or a larger buffer.", judge.Outcomes)
@@ -62,6 +64,31 @@ func (d *Detector) blindSpots() []report.BlindSpot {
 			"Name the patterns that matter in the configuration file.", judge.Patterns)
 	}
 	return spots
+}
+
+// firstDraws is how long a server may take to give its first sampled keys.
+const firstDraws = 20 * time.Second
+
+// addKeySample adds the live servers whose keys are not sampled.
+func (d *Detector) addKeySample(l *blindSpotList) {
+	m := d.model
+	add := func(reason, remedy string) {
+		spot := report.BlindSpot{Kind: report.SynchronizedExpiry, Remedy: remedy, ForecastOnly: true}
+		if spot.Reason = reason + ", so what is stored is not known, and keys that were written unseen give no forecast."; !slices.Contains(*l, spot) {
+			*l = append(*l, spot)
+		}
+	}
+	for name, s := range m.Sources.All {
+		if s.Up && s.KeySampleRemedy != "" {
+			add("The keys of "+name+" are not fully sampled", s.KeySampleRemedy)
+		}
+	}
+	unsampled := m.Sources.Any(func(s *collector.SourceState) bool { return s.Live && s.Up && !s.Log })
+	explained := m.Sources.Any(func(s *collector.SourceState) bool { return s.KeySampleRemedy != "" })
+	empty := d.stored.HeldKeys() == 0 && m.Sources.Any(func(s *collector.SourceState) bool { return s.Holds != nil })
+	if unsampled && !explained && !empty && !d.stored.Begun() && m.Now.Sub(max(m.Since, d.stored.EmptyAt())) > firstDraws {
+		add("No sample of the server's keys has come", "Give the server with --redis.addr, and check it with drover doctor. A forwarder must be of this version too.")
+	}
 }
 
 func (l *blindSpotList) addReplication(name string, s *collector.SourceState, sources *model.Sources) {

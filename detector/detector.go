@@ -18,6 +18,7 @@ import (
 	"github.com/drover/drover/detector/internal/penetration"
 	"github.com/drover/drover/detector/internal/sqlmatch"
 	"github.com/drover/drover/detector/internal/stampede"
+	"github.com/drover/drover/detector/internal/stored"
 	"github.com/drover/drover/detector/internal/wave"
 	"github.com/drover/drover/detector/internal/whatif"
 )
@@ -30,6 +31,7 @@ type Detector struct {
 	model     *model.Model
 	incidents *incident.Log
 	sql       *sqlmatch.Log
+	stored    *stored.Sample
 	judges    []judge.Judge
 	hotKeys   *hotkey.Judge
 	scans     *penetration.Judge
@@ -48,10 +50,11 @@ func New(config Config) *Detector {
 	d.whatIf = whatif.New(d.model)
 	d.incidents = incident.NewLog(d.model, config.Cache, config.OnIncident)
 	d.sql = sqlmatch.New(d.model, d.incidents, config.MutedQueries, d.logsOf(config.Siblings))
+	d.stored = stored.New(d.model)
 
 	base := judge.Base{Model: d.model, Incidents: d.incidents}
 	avalanches := avalanche.New(base)
-	d.waves = wave.New(base, avalanches.TakesReloads)
+	d.waves = wave.New(base, d.stored, avalanches.TakesReloads)
 	stampedes := stampede.New(base)
 	d.hotKeys, d.scans = hotkey.New(base), penetration.New(base)
 	d.judges = []judge.Judge{d.hotKeys, stampedes, d.scans, d.waves, avalanches}
@@ -81,16 +84,20 @@ func (d *Detector) Observe(batch *collector.Batch) {
 	d.model.Observe(batch)
 	d.sql.Observe(batch)
 	d.model.PassTime(batch.Until)
+	d.stored.Observe(batch)
 }
 
 // Finish judges what is pending at the end of the input, and ends every incident.
-func (d *Detector) Finish() { d.model.Finish() }
+func (d *Detector) Finish() {
+	d.stored.Count()
+	d.model.Finish()
+}
 
 // Now returns the event time.
 func (d *Detector) Now() time.Time { return d.model.Now.UTC() }
 
-// NextProbes returns up to limit popular keys whose deadline is unknown, busiest first. The caller
-// asks the server for their TTL, and passes the answers in as OpTTL events.
+// NextProbes returns up to limit popular keys whose deadline or size is unknown, busiest first. The caller
+// asks the server for those, and passes the answers in as OpTTL events.
 func (d *Detector) NextProbes(limit int) []collector.KeyRef { return d.model.NextProbes(limit) }
 
 // NextSampleRequests returns the MONITOR windows that would settle a verdict on a node that is sampled.
@@ -141,6 +148,7 @@ func (d *ticks) ForgetTimes() {
 	d.model.ForgetTimes()
 	d.sql.ForgetTimes()
 	d.whatIf.Restart()
+	d.stored.ForgetTimes()
 	for _, j := range d.judges {
 		j.ForgetTimes()
 	}

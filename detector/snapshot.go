@@ -25,10 +25,11 @@ func (d *Detector) Report() *report.Report {
 	d.incidents.AddTo(r)
 	d.sql.AddTo(r)
 	d.whatIf.AddTo(r)
+	d.stored.AddTo(r)
 	return r
 }
 
-// forecasts lists the largest incidents of the next hour, soonest first.
+// forecasts lists the largest incidents that are due, soonest first. Those that are near have the first claim to a place.
 func (d *Detector) forecasts() []report.Forecast {
 	all := []report.Forecast{}
 	for _, j := range d.judges {
@@ -36,10 +37,10 @@ func (d *Detector) forecasts() []report.Forecast {
 	}
 	all = slices.DeleteFunc(all, func(f report.Forecast) bool {
 		wait := f.DueAt.Sub(d.Now())
-		return wait <= 0 || wait > judge.MaxForecast
+		return wait <= 0 || wait > judge.MaxWaveForecast || wait > report.NearForecast && f.Kind != report.SynchronizedExpiry
 	})
 	slices.SortFunc(all, func(a, b report.Forecast) int {
-		return cmp.Or(cmp.Compare(b.ExpectedLoads, a.ExpectedLoads), cmp.Compare(a.Key, b.Key), cmp.Compare(a.Pattern, b.Pattern))
+		return cmp.Or(report.ByWeight(d.Now())(a, b), cmp.Compare(a.Key, b.Key), cmp.Compare(a.Pattern, b.Pattern))
 	})
 	all = all[:min(len(all), maxForecasts)]
 	slices.SortStableFunc(all, report.ByDueTime)
@@ -76,7 +77,7 @@ func (d *Detector) Targets() *report.Targets {
 			out.Turns = append(out.Turns, report.Turn{Glob: p.Glob, At: at.UTC(), Period: period, Keys: p.Slots.Keys()})
 		}
 		for _, f := range d.waves.Due(p) {
-			if f.Cause == report.CauseExpiry {
+			if f.Cause == report.CauseExpiry && f.DueAt.Sub(d.Now()) <= report.NearForecast {
 				out.Waves = append(out.Waves, report.Wave{Glob: p.Glob, DueAt: f.DueAt})
 			}
 		}

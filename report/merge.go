@@ -43,6 +43,7 @@ func Merge(reports ...*Report) *Report {
 	m.TopKeys = m.TopKeys[:min(len(m.TopKeys), MaxTopKeys)]
 	slices.SortStableFunc(m.TopBandwidth, byBytes)
 	m.TopBandwidth = m.TopBandwidth[:min(len(m.TopBandwidth), MaxTopKeys)]
+	m.BigKeys = Biggest(m.BigKeys)
 	return m
 }
 
@@ -113,6 +114,7 @@ func (p *PatternStats) Add(other *PatternStats) {
 	}
 	p.Traffic, p.Total = p.Plus(other.Traffic), p.Total.Plus(other.Total)
 	p.DistinctKeys += other.DistinctKeys
+	p.Stored = p.Stored.Plus(other.Stored)
 	p.Estimated = p.Estimated || other.Estimated
 }
 
@@ -134,5 +136,6 @@ func ByDueTime(a, b Forecast) int { return a.DueAt.Compare(b.DueAt) }
 
 // ByTraffic is the order of its patterns.
 func ByTraffic(a, b PatternStats) int {
-	return cmp.Or(cmp.Compare(b.Reads+b.Writes, a.Reads+a.Writes), cmp.Compare(a.Pattern, b.Pattern), cmp.Compare(a.Cache, b.Cache))
+	return cmp.Or(cmp.Compare(b.Reads+b.Writes, a.Reads+a.Writes), cmp.Compare(b.Stored.bytes(), a.Stored.bytes()),
+		cmp.Compare(a.Pattern, b.Pattern), cmp.Compare(a.Cache, b.Cache))
 }

@@ -70,7 +70,7 @@ func (r *Report) Nodes() []Source {
 	return slices.DeleteFunc(slices.Clone(r.Sources), func(s Source) bool { return s.Log || s.Topic || s.BesideCapture })
 }
 
-// Forecast is an incident that is due within the hour. Forecasts are listed soonest first.
+// Forecast is an incident that is due within NearForecast or, if it is a wave, within a day. Forecasts are listed soonest first.
 type Forecast struct {
 	Cache         string    `json:"cache,omitempty"`
 	Kind          Kind      `json:"kind"`
@@ -87,6 +87,17 @@ type Forecast struct {
 	LoadSeconds  float64 `json:"load_seconds,omitempty"`
 	// LoadAssumed is true when no load of the key or its pattern has been seen.
 	LoadAssumed bool `json:"load_time_assumed,omitempty"`
+}
+
+// NearForecast is how far ahead every kind is forecast.
+const NearForecast = time.Hour
+
+// ByWeight orders forecasts for a list that cannot hold all: those that are near first, and then by their loads.
+func ByWeight(now time.Time) func(a, b Forecast) int {
+	far := func(f *Forecast) time.Duration { return min(max(f.DueAt.Sub(now)-NearForecast, 0), 1) }
+	return func(a, b Forecast) int {
+		return cmp.Or(cmp.Compare(far(&a), far(&b)), cmp.Compare(b.ExpectedLoads, a.ExpectedLoads))
+	}
 }
 
 // Query is a statement's fingerprint, and the pattern that it loads. Its counts are since the start.
@@ -166,6 +177,18 @@ type BlindSpot struct {
 	Kind   Kind   `json:"kind"`
 	Reason string `json:"reason"`
 	Remedy string `json:"remedy"`
+	// ForecastOnly is true if the incidents themselves are seen, and only their forecasts may be missing.
+	ForecastOnly bool `json:"forecast_only,omitempty"`
+}
+
+// Unseen lists the kinds whose incidents may go unseen.
+func (r *Report) Unseen() (kinds []Kind) {
+	for _, spot := range r.BlindSpots {
+		if !spot.ForecastOnly && !slices.Contains(kinds, spot.Kind) {
+			kinds = append(kinds, spot.Kind)
+		}
+	}
+	return kinds
 }
 
 // Note is an observation that falls short of an incident.

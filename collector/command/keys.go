@@ -10,6 +10,15 @@ import (
 
 func (t *Translator) oneKey() { t.add(t.cmd.op, t.args[0]) }
 
+// readRange handles the commands that fetch the whole value only if they are given no path, the root, or the range from 0 to -1.
+func (t *Translator) readRange() {
+	e, rest := t.add(collector.OpRead, t.args[0]), t.args[1:]
+	is := func(i int, text string) bool { return i < len(rest) && string(rest[i].Text) == text }
+	if whole := len(rest) == 0 || is(0, "$") || is(0, ".") || is(0, "0") && is(1, "-1"); !whole {
+		e.Verb = collector.ReadsPart
+	}
+}
+
 func (t *Translator) twoKeys() { t.addAll(t.cmd.op, t.args[:2]) }
 
 func (t *Translator) keysToEnd() { t.addAll(t.cmd.op, t.args[:len(t.args)-t.cmd.trailing]) }

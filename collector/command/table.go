@@ -2,6 +2,7 @@ package command
 
 import (
 	"bytes"
+	"cmp"
 	"math/bits"
 	"strings"
 	"time"
@@ -114,15 +115,21 @@ func rows() map[string]Command {
 	type t = *Translator
 	one := func(op collector.Op) Command { return Command{emit: t.oneKey, op: op, arity: keyOnly} }
 	all := func(op collector.Op) Command { return Command{emit: t.keysToEnd, op: op, arity: keyOnly, step: 1} }
+	part := func(c Command) Command {
+		c.verb = collector.ReadsPart
+		return c
+	}
 	seconds, millis := ttlForm{unit: time.Second}, ttlForm{unit: time.Millisecond}
 
 	return map[string]Command{
-		"get getrange substr dump hget hmget hgetall hkeys hvals hrandfield hscan lrange lindex " +
-			"smembers srandmember sscan zrange zrangebylex zrangebyscore zrevrange zrevrangebylex " +
+		"get dump hgetall hvals smembers":  one(read),
+		"lrange zrange zrevrange json.get": {emit: t.readRange, op: read, arity: 1},
+		"getrange substr hget hmget hkeys hrandfield hscan lindex " +
+			"srandmember sscan zrangebylex zrangebyscore zrevrangebylex " +
 			"zrevrangebyscore zrandmember zscan zscore zmscore zrank zrevrank xrange xrevrange " +
 			"geodist geohash geopos geosearch georadius_ro georadiusbymember_ro bitfield_ro " +
-			"json.get json.resp json.objkeys vemb vgetattr vlinks vrandmember vrange vsim " +
-			"arget argetrange argrep arlastitems armget arop arscan": one(read),
+			"json.resp json.objkeys vemb vgetattr vlinks vrandmember vrange vsim " +
+			"arget argetrange argrep arlastitems armget arop arscan": part(one(read)),
 		"hexists sismember smismember getbit lpos vismember json.arrindex " +
 			"bf.exists bf.mexists cf.exists cf.mexists": one(probe),
 		"ttl pttl expiretime pexpiretime type strlen digest bitcount bitpos hlen hstrlen httl hpttl " +
@@ -138,12 +145,13 @@ func rows() map[string]Command {
 			"ardel ardelrange arinsert armset arring arseek arset": one(update),
 		"bitfield xack xackdel xautoclaim xclaim xnack": {emit: t.oneKey, op: update, arity: 1, misses: MissesExtra},
 
-		"mget sdiff sinter sunion pfcount": all(read),
-		"exists":                           all(probe),
-		"touch":                            all(inspect),
-		"del unlink":                       all(remove),
-		"json.mget":                        {emit: t.keysToEnd, op: read, arity: 2, step: 1, trailing: 1},
-		"blpop brpop bzpopmax bzpopmin":    {emit: t.keysToEnd, op: update, arity: 2, step: 1, trailing: 1},
+		"mget sunion":                   all(read),
+		"sdiff sinter pfcount":          part(all(read)),
+		"exists":                        all(probe),
+		"touch":                         all(inspect),
+		"del unlink":                    all(remove),
+		"json.mget":                     {emit: t.keysToEnd, op: read, arity: 2, step: 1, trailing: 1},
+		"blpop brpop bzpopmax bzpopmin": {emit: t.keysToEnd, op: update, arity: 2, step: 1, trailing: 1},
 
 		"lcs": {emit: t.twoKeys, op: read, arity: 2},
 		"lmove blmove rpoplpush brpoplpush smove": {emit: t.twoKeys, op: update, arity: 2},
@@ -151,7 +159,7 @@ func rows() map[string]Command {
 		"sintercard zintercard":                   {emit: t.countedKeys, op: inspect, arity: 2},
 		"lmpop zmpop":                             {emit: t.countedKeys, op: update, arity: 2},
 		"blmpop bzmpop":                           {emit: t.countedKeys, op: update, arity: 3, first: 1},
-		"xread":                                   {emit: t.streams, op: read, arity: 3, misses: MissesExtra},
+		"xread":                                   part(Command{emit: t.streams, op: read, arity: 3, misses: MissesExtra}),
 		"xreadgroup":                              {emit: t.streams, op: update, arity: 6, first: 3, misses: MissesExtra},
 		"object memory json.debug":                {emit: t.subcommand, op: inspect, arity: 2, misses: MissesSilent},
 		"xinfo":                                   {emit: t.subcommand, op: inspect, arity: 2},
@@ -182,7 +190,7 @@ func rows() map[string]Command {
 		"delex":     {emit: t.compareAndDelete, arity: 1, value: 2},
 		"delifeq":   {emit: t.oneKey, op: remove, arity: 2, value: 1},
 		"hgetdel":   {emit: t.readThen, op: update, arity: 1, misses: MissesSilent},
-		"hgetex":    {emit: t.oneKey, op: read, arity: 1, misses: MissesSilent},
+		"hgetex":    part(Command{emit: t.oneKey, op: read, arity: 1, misses: MissesSilent}),
 		"persist":   one(collector.OpExpire),
 		"expire":    {emit: t.expire, arity: 2, ttl: seconds},
 		"pexpire":   {emit: t.expire, arity: 2, ttl: millis},
@@ -244,7 +252,7 @@ func index(rows map[string]Command) *[1 << slotBits]*Command {
 	for names, row := range rows {
 		for name := range strings.FieldsSeq(names) {
 			c := row
-			c.name, c.packed, c.reply, c.verb = name, pack([]byte(name)), replies[name], collector.VerbOf(name)
+			c.name, c.packed, c.reply, c.verb = name, pack([]byte(name)), replies[name], cmp.Or(c.verb, collector.VerbOf(name))
 			i := slot(c.packed)
 			for table[i] != nil {
 				i = (i + 1) % uint64(len(table))

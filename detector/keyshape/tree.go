@@ -58,9 +58,9 @@ type Tree[T any] struct {
 	full bool
 	// settled is true if the latest key found all its nodes in place.
 	settled bool
-	// insist is true during FindBusy.
-	insist    bool
-	shortcuts [2048]shortcut[T]
+	// insist is true during FindBusy, and peeking during Peek.
+	insist, peeking bool
+	shortcuts       [2048]shortcut[T]
 }
 
 // candidate counts a word that was taken for an id, in case it keeps coming back.
@@ -104,6 +104,14 @@ func (t *Tree[T]) FindBusy(key []byte) *T {
 	return t.Find(key)
 }
 
+// Peek returns the value of the pattern that Find would put key in, if there is one already. It learns nothing.
+func (t *Tree[T]) Peek(key []byte) *T {
+	t.peeking = true
+	value, _ := t.find(key)
+	t.peeking = false
+	return value
+}
+
 func (t *Tree[T]) find(key []byte) (*T, *node[T]) {
 	var path [maxDepth + 1]*node[T]
 	var s segment
@@ -132,7 +140,7 @@ func (t *Tree[T]) find(key []byte) (*T, *node[T]) {
 			doubt := t.widen(n, &s, rest, at.first)
 			keepsVersion = keepsVersion && (doubt != wildcard || start == 0)
 			if child = n.child(t.label); child == nil {
-				if t.full && len(t.retired) == 0 {
+				if t.peeking || t.full && len(t.retired) == 0 {
 					return nil, nil
 				}
 				child = &node[T]{label: string(t.label), doubt: doubt, wild: bytes.IndexByte(t.label, '*') >= 0}
@@ -149,10 +157,14 @@ func (t *Tree[T]) find(key []byte) (*T, *node[T]) {
 			t.glob = append(t.glob, child.label...)
 		}
 		at.first, at.afterID = depth == 0 && len(s.text) == 0, at.afterID || child.wild && end == 0
-		n, path[depth] = child, child
-		n.keys = min(n.keys+1, established)
+		if n, path[depth] = child, child; !t.peeking {
+			n.keys = min(n.keys+1, established)
+		}
 	}
 	switch {
+	case t.peeking && n.glob != string(t.glob) && !Match(n.glob, key): // another version
+		return nil, nil
+	case t.peeking:
 	case n.value == nil:
 		n.glob = string(t.glob)
 		if n.value = t.Create(n.glob); n.value == nil {
@@ -205,7 +217,7 @@ func (t *Tree[T]) widen(n *node[T], s *segment, rest []byte, first bool) doubt {
 	if doubt == betweenIDs && first {
 		most = rootFanOut
 	}
-	if !n.varies[doubt] && n.count(doubt) >= most {
+	if !t.peeking && !n.varies[doubt] && n.count(doubt) >= most {
 		n.varies[doubt] = true
 		t.retire(n, doubt)
 	}
@@ -214,7 +226,7 @@ func (t *Tree[T]) widen(n *node[T], s *segment, rest []byte, first bool) doubt {
 		return doubt
 	}
 	namesFamily := idFollows || firstID >= 0
-	if !n.varies[doubt] || namesFamily && len(n.children) < maxChildren-16 && t.keepsComing(n) {
+	if !n.varies[doubt] || namesFamily && !t.peeking && len(n.children) < maxChildren-16 && t.keepsComing(n) {
 		return doubt
 	}
 	if doubt == betweenIDs { // the words around the ids may still be names

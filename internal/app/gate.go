@@ -21,15 +21,13 @@ func Gate(r *Report, least report.Severity) (doubt string, _ error) {
 	if found := incidentsFrom(r, least); len(found) > 0 {
 		return "", fmt.Errorf("%s %w: %s", gate, ErrIncidents, strings.Join(found, ", "))
 	}
-	if logAlone := len(r.Nodes()) == 0 && r.Statements > 0; len(r.Patterns) == 0 && !logAlone {
+	if logAlone := len(r.Nodes()) == 0 && r.Statements > 0; !r.SawKeys() && !logAlone {
 		return "", fmt.Errorf("%s cannot pass a run in which no key was seen; check the address and the report's blind spots, and that the load runs while drover watches", gate)
 	}
 	// A blind spot fails nothing: healthy runs have them too, such as a capture with a script in it, or a primary with a replica.
 	var unseen, doubts []string
-	for _, spot := range r.BlindSpots {
-		if name := render.KindName(spot.Kind); !slices.Contains(unseen, name) {
-			unseen = append(unseen, name)
-		}
+	for _, kind := range r.Unseen() {
+		unseen = append(unseen, render.KindName(kind))
 	}
 	if len(unseen) > 0 {
 		doubts = append(doubts, "these could go unseen: "+strings.Join(unseen, ", "))

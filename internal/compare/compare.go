@@ -15,13 +15,13 @@ func Reports(before, after *report.Report) *report.Comparison {
 	for i, total := range after.Totals {
 		c.Incidents = append(c.Incidents, report.KindChange{Kind: total.Kind, Before: before.Totals[i], After: total})
 	}
-	if len(before.Patterns) == 0 || len(after.Patterns) == 0 {
+	if !before.SawKeys() || !after.SawKeys() {
 		c.Caveats = []string{"One of the runs shows no traffic of a cache, so patterns cannot be compared."}
 		return c
 	}
 	var loads, seconds, reads [2]float64
 	var untimed, mixed, hidden uint64
-	for _, g := range match(before.Patterns, after.Patterns) {
+	for _, g := range match(inUse(before), inUse(after)) {
 		p := g.change(c)
 		c.Patterns = append(c.Patterns, p)
 		for side, s := range g.sides {
@@ -151,4 +151,9 @@ func caveats(c *report.Comparison, before, after *report.Report) []string {
 		}
 	}
 	return list
+}
+
+// inUse leaves out the patterns that are only stored.
+func inUse(r *report.Report) []report.PatternStats {
+	return slices.DeleteFunc(slices.Clone(r.Patterns), func(p report.PatternStats) bool { return !p.HasTraffic() })
 }

@@ -230,8 +230,7 @@ func (m *metrics) collectStanding(s scrape, r *report.Report) {
 
 func (m *metrics) collectBlind(s scrape, r *report.Report) {
 	for _, kind := range report.Kinds() {
-		blind := slices.ContainsFunc(r.BlindSpots, func(b report.BlindSpot) bool { return b.Kind == kind })
-		s.put(m.blind, oneIf(blind), string(kind))
+		s.put(m.blind, oneIf(slices.Contains(r.Unseen(), kind)), string(kind))
 	}
 }
 
@@ -254,7 +253,7 @@ func (m *metrics) collectLastIncidents(s scrape, r *report.Report) {
 	}
 }
 
-// collectForecasts exports the soonest forecast of each subject and, of those, the largest.
+// collectForecasts exports the soonest forecast of each subject and, of those, the near and the large.
 func (m *metrics) collectForecasts(s scrape, r *report.Report) {
 	now := r.End // the server's clock, which may differ from ours
 	if m.age != nil {
@@ -267,7 +266,7 @@ func (m *metrics) collectForecasts(s scrape, r *report.Report) {
 			next, seen[labels] = append(next, f), true
 		}
 	}
-	slices.SortStableFunc(next, func(a, b report.Forecast) int { return cmp.Compare(b.ExpectedLoads, a.ExpectedLoads) })
+	slices.SortStableFunc(next, report.ByWeight(r.End))
 	for _, f := range next[:min(len(next), s.share(maxForecasts))] {
 		s.put(m.dueIn, max(f.DueAt.Sub(now), 0).Seconds(), string(f.Kind), f.Pattern, f.Key, keyspaces[f.Node])
 		s.put(m.dueLoads, float64(f.ExpectedLoads), string(f.Kind), f.Pattern, f.Key, keyspaces[f.Node])

@@ -34,7 +34,7 @@ func (p *page) addTiles(totals []report.KindTotal, query url.Values) {
 		case total.Incidents > 0:
 			t.Mood, t.Note = string(report.Warning), english.PluralWord(int(min(total.Incidents, 2)), "warning", "")
 		case p.Search != nil:
-		case slices.ContainsFunc(p.report.BlindSpots, func(b report.BlindSpot) bool { return b.Kind == total.Kind }):
+		case slices.Contains(p.report.Unseen(), total.Kind):
 			t.Note = "may go unseen"
 		case level[total.Kind] > 0:
 			t.Note = "and " + units.Number(level[total.Kind]) + " standing"

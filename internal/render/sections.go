@@ -53,14 +53,16 @@ func Verdict(r *report.Report) string {
 
 func quietVerdict(r *report.Report) string {
 	switch level := standingCount(r); {
-	case level != "" && len(r.BlindSpots) > 0:
+	case level != "" && len(r.Unseen()) > 0:
 		return level + ". Nothing new was seen to begin, but see the blind spots."
 	case level != "":
 		return level + ". Nothing new began."
-	case r.Commands == 0 && r.Events == 0 && r.Statements == 0:
+	case len(r.Forecasts) == 0 && r.Commands == 0 && r.Events == 0 && r.Statements == 0:
 		return "No traffic was seen, so there is nothing to judge."
-	case len(r.BlindSpots) > 0:
+	case len(r.Unseen()) > 0:
 		return "No incidents found, but some could have gone unseen: see the blind spots."
+	case len(r.Forecasts) > 0 && r.Forecasts[len(r.Forecasts)-1].DueAt.Sub(r.End) > report.NearForecast:
+		return "No incidents found, but " + units.Number(uint64(len(r.Forecasts))) + " due within a day."
 	case len(r.Forecasts) > 0:
 		return "No incidents found, but " + units.Number(uint64(len(r.Forecasts))) + " due within the hour."
 	}

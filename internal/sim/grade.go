@@ -30,7 +30,7 @@ func (g grader) clock(t collector.Time) string {
 }
 
 func declaresBlind(r *report.Report, kind report.Kind) bool {
-	return slices.ContainsFunc(r.BlindSpots, func(b report.BlindSpot) bool { return b.Kind == kind })
+	return slices.Contains(r.Unseen(), kind)
 }
 
 func (g grader) incidents(r *report.Report) {

@@ -78,8 +78,8 @@ type Kind struct {
 	Needs Needs
 }
 
-// MaxForecast is how far ahead a forecast may be.
-const MaxForecast = time.Hour
+// MaxWaveForecast is how far ahead a wave is forecast. Other kinds rest on the rate of one key, and are forecast only when they are near.
+const MaxWaveForecast = 24 * time.Hour
 
 // nearMiss is the share of its threshold from which an incident is forecast, as one just short of that may well pass it.
 const nearMiss = 0.8

@@ -24,6 +24,16 @@ type Deadline struct {
 	Weight uint32
 }
 
+// NewDeadline returns that of one key.
+func NewDeadline(hash uint64, at Time, ttl time.Duration) Deadline {
+	return Deadline{hash: hash, At: at, ttl: max(packTTL(ttl), 1), Weight: 1}
+}
+
+// ByDeadline puts the earliest first.
+func ByDeadline(a, b Deadline) int {
+	return cmp.Or(cmp.Compare(a.At, b.At), cmp.Compare(a.hash, b.hash))
+}
+
 // TTL returns the one that the key was written with.
 func (e Deadline) TTL() time.Duration { return e.ttl.duration() }
 
@@ -54,7 +64,8 @@ func (s *Deadlines) set(hash uint64, at Time, ttl time.Duration, now Time) {
 	if hash&s.mask != 0 {
 		return
 	}
-	fresh := Deadline{hash: hash, At: at, ttl: max(packTTL(ttl), 1), Weight: uint32(s.mask + 1)}
+	fresh := NewDeadline(hash, at, ttl)
+	fresh.Weight = uint32(s.mask + 1)
 	i, found := s.find(hash)
 	if found {
 		s.keepIfLapsed(s.byKey[i], now)
@@ -116,8 +127,6 @@ func (s *Deadlines) Len() int { return len(s.byKey) }
 // Sorted returns all deadlines, earliest first.
 func (s *Deadlines) Sorted() []Deadline {
 	all := slices.Concat(s.lapsed, s.byKey)
-	slices.SortFunc(all, func(a, b Deadline) int {
-		return cmp.Or(cmp.Compare(a.At, b.At), cmp.Compare(a.hash, b.hash))
-	})
+	slices.SortFunc(all, ByDeadline)
 	return all
 }

@@ -17,6 +17,11 @@ var originless = []string{
 	"rlflx:*", "*rack::attack:*", "request_rate_limiter.*", // rate limiters
 }
 
+// MayNameCache reports whether nothing in a pattern's name speaks against a cache.
+func MayNameCache(pattern string) bool {
+	return !namedOriginless(pattern) && !keyshape.SaysMarker(pattern)
+}
+
 func namedOriginless(pattern string) bool {
 	return slices.ContainsFunc(originless, func(glob string) bool { return keyshape.Match(glob, []byte(pattern)) })
 }

@@ -27,11 +27,14 @@ type Model struct {
 	History CacheHistory
 	// Watch must be given its Watcher before the first batch.
 	Watch Watch
+	// Lapsing, if set, reports whether many keys of a pattern that no traffic has shown are known to have just expired.
+	Lapsing func(*Pattern) bool
 
 	keys     keyTable
 	tracked  trackedKeys
 	patterns patternSet
 	ranking  ranking
+	sizes    sizes
 	fields   fieldTable
 	pending  pendingMisses
 	markers  markerIndex
@@ -68,7 +71,7 @@ type sight struct {
 
 // New returns a model that has seen nothing. Its clock drives driven.
 func New(config Config, driven eventtime.Driven) *Model {
-	m := &Model{Clock: eventtime.NewClock(driven), Config: config, keys: newKeyTable(config.Keyspaces), ranking: ranking{commands: newTopKeys()}}
+	m := &Model{Clock: eventtime.NewClock(driven), Config: config, keys: newKeyTable(config.Keyspaces), ranking: ranking{commands: newTopKeys(topKeysBytes)}}
 	m.patterns.init(&m.Config, &m.Now, &m.log)
 	m.tracked.init(&m.Config)
 	return m
@@ -111,6 +114,7 @@ func (m *Model) Observe(batch *collector.Batch) {
 		m.observe(e)
 	}
 	m.glimpseHits(batch.Events)
+	m.weigh(batch.Events)
 	m.batch = nil
 }
 
@@ -153,7 +157,7 @@ func (m *Model) ReviewLoads() {
 // ReviewPatterns closes the step that ends at the given time, for each pattern that had traffic in it or that
 // review has last called busy.
 func (m *Model) ReviewPatterns(at Time, review func(*Pattern) (busy bool)) {
-	m.History.commands.add(at, uint64(m.Sources.commandRate()))
+	m.History.commands.add(at, uint64(m.Sources.CommandRate()))
 	m.patterns.active = slices.DeleteFunc(m.patterns.active, func(p *Pattern) bool {
 		m.reviewUse(p)
 		m.record(p, at)

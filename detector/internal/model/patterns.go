@@ -38,6 +38,8 @@ type patternSet struct {
 	// refreshNext says whose turn it is to be counted.
 	refreshNext int
 	attachments int
+	// changes counts the patterns that have come, gone or been renamed.
+	changes uint64
 
 	config *Config
 	now    *Time
@@ -74,6 +76,7 @@ func (s *patternSet) add(name string, thresholds *Thresholds) *Pattern {
 	p.usage.markerName = keyshape.SaysMarker(name)
 	p.isMarker = p.usage.markerName
 	p.ID = s.Put(p)
+	s.changes++
 	return p
 }
 
@@ -92,6 +95,7 @@ func (s *patternSet) learn(glob string) *Pattern {
 func (s *patternSet) rename(p *Pattern, glob string) {
 	if !slices.ContainsFunc(s.named, func(named *Pattern) bool { return named == p || named.Name == glob }) {
 		p.Name, p.Glob = glob, glob
+		s.changes++
 	}
 }
 
@@ -111,6 +115,7 @@ func (s *patternSet) retire(from, into *Pattern) {
 		s.log.Forget(from)
 	}
 	s.Remove(from.ID)
+	s.changes++
 }
 
 // makeRoom retires idle patterns, if others are waiting for their place.
@@ -206,6 +211,8 @@ func (m *Model) classify(k *Key, e *collector.Event) *Pattern {
 	}
 	if k.seenAt == 0 && e.Op.UsesValue() && p.Slots.noteKey(m.batch.Key(e), m.Now) {
 		k.setLoss(RolledOver)
+	} else if k.seenAt == 0 && e.Op.IsRead() && m.Lapsing != nil && m.Lapsing(p) {
+		k.setLoss(Expired)
 	}
 	for _, f := range s.flushes {
 		if k.seenAt != 0 && k.seenAt <= f.at && k.writtenAt < f.at && (f.all || f.db == e.DB) && !k.Absent() &&
@@ -243,6 +250,27 @@ func (m *Model) PatternsInTurn(turn *int) iter.Seq[*Pattern] {
 
 // Pattern returns nil for one that has been given up.
 func (m *Model) Pattern(h Handle[Pattern]) *Pattern { return m.patterns.Get(h) }
+
+// KnownPattern returns the pattern that the traffic has taught for keys like this one, or nil. It learns nothing.
+func (m *Model) KnownPattern(key []byte) *Pattern {
+	if p := m.patterns.matchNamed(key); p != nil {
+		return p
+	}
+	return m.patterns.tree.Peek(key)
+}
+
+// PatternNamed returns nil if there is none of that name.
+func (m *Model) PatternNamed(name string) *Pattern {
+	for p := range m.Patterns() {
+		if p.Name == name {
+			return p
+		}
+	}
+	return nil
+}
+
+// PatternChanges grows whenever KnownPattern may give another answer.
+func (m *Model) PatternChanges() uint64 { return m.patterns.changes }
 
 // NamedPatterns returns those that the user has stated.
 func (m *Model) NamedPatterns() []*Pattern { return m.patterns.named }

@@ -11,7 +11,10 @@ import (
 // The answer to a probe is trusted for reprobe. Where writes can go unseen, a deadline is never known for long.
 const reprobe, sampledReprobe = time.Minute, 10 * time.Second
 
-// NextProbes returns up to limit popular keys whose deadline is unknown, busiest first.
+// One probe in sizeProbeShare is kept for sizes.
+const sizeProbeShare = 4
+
+// NextProbes returns up to limit popular keys whose deadline is unknown, busiest first, and then busy keys whose size is.
 func (m *Model) NextProbes(limit int) []collector.KeyRef {
 	var undated []*TrackedKey
 	for t := range m.TrackedKeys {
@@ -27,12 +30,12 @@ func (m *Model) NextProbes(limit int) []collector.KeyRef {
 		}
 	}
 	slices.SortFunc(undated, func(a, b *TrackedKey) int { return cmp.Compare(b.ReadRate(m.Now), a.ReadRate(m.Now)) })
-	refs := make([]collector.KeyRef, min(len(undated), limit))
+	refs := make([]collector.KeyRef, min(len(undated), limit-min(len(m.sizes.unsized), limit/sizeProbeShare)))
 	for i, t := range undated[:len(refs)] {
 		t.probedAt = m.Now
 		refs[i] = collector.KeyRef{Node: t.Node, DB: t.DB, Key: t.Name, Hash: t.Key.hash}
 	}
-	return refs
+	return m.sizes.addProbes(refs, limit, m.Now)
 }
 
 // learnTTL takes in the answer to a probe, unless the key has changed since the question.

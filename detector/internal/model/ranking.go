@@ -14,12 +14,16 @@ import (
 const (
 	keptTopKeys  = 128
 	topKeysBytes = 512 << 10
+	// bigKeysBytes is enough where only the big keys are counted.
+	bigKeysBytes = 64 << 10
 )
 
 // ranking holds the busiest keys of the report's window.
 type ranking struct {
 	commands topKeys
-	bytes    topKeys // empty until a capture shows a size
+	bytes    topKeys // empty until a capture shows a size, or a big key is used
+	// allBytes is true if bytes counts those of all keys, as a capture can.
+	allBytes bool
 	// ranked holds the top keys as last reported, until the next batch.
 	ranked []report.TopKey
 }
@@ -31,10 +35,12 @@ type keyName struct {
 
 type topKeys struct {
 	sketch.Rolling[*sketch.TopK[keyName]]
+	memory int
 }
 
-func newTopKeys() (t topKeys) {
-	*t.Window() = sketch.NewTopK[keyName](keptTopKeys, topKeysBytes)
+func newTopKeys(memory int) topKeys {
+	t := topKeys{memory: memory}
+	*t.Window() = sketch.NewTopK[keyName](keptTopKeys, memory)
 	return t
 }
 
@@ -51,17 +57,26 @@ func (t *topKeys) started() bool { return *t.Window() != nil }
 func (r *ranking) rotate() {
 	for _, t := range [...]*topKeys{&r.commands, &r.bytes} {
 		if t.started() {
-			t.Rotate(sketch.NewTopK[keyName](keptTopKeys, topKeysBytes))
+			t.Rotate(sketch.NewTopK[keyName](keptTopKeys, t.memory))
 		}
 	}
 }
 
-// countBytes ranks a key by the bytes that a command moved.
-func (r *ranking) countBytes(e *collector.Event, key []byte) {
-	if !r.bytes.started() {
-		r.bytes = newTopKeys()
+// countBytes ranks a key by the bytes that a command moved. captured says that those of every command are counted.
+func (r *ranking) countBytes(e *collector.Event, size uint32, key []byte, captured bool) {
+	if captured && !r.allBytes {
+		r.bytes, r.allBytes = newTopKeys(topKeysBytes), true
+	} else if !r.bytes.started() {
+		r.bytes = newTopKeys(bigKeysBytes)
 	}
-	r.bytes.count(e.Hash, uint32(min(uint64(e.Size)*uint64(e.Weight), math.MaxUint32)), e.DB, key)
+	r.bytes.count(e.Hash, uint32(min(uint64(size)*uint64(e.Weight), math.MaxUint32)), e.DB, key)
+}
+
+func (r *ranking) mostBytes() []sketch.Item[keyName] {
+	if !r.bytes.started() {
+		return nil
+	}
+	return (*r.bytes.Window()).Top()
 }
 
 // rankTracked adds what the tracked keys have counted by themselves.
@@ -130,10 +145,10 @@ func (m *Model) recentRate(k *Key, mean float64) float64 {
 }
 
 func (m *Model) topBandwidth() (top []report.BandwidthKey) {
-	if !m.ranking.bytes.started() {
+	if !m.ranking.allBytes {
 		return nil
 	}
-	items := (*m.ranking.bytes.Window()).Top()
+	items := m.ranking.mostBytes()
 	for _, item := range items[:min(len(items), report.MaxTopKeys)] {
 		top = append(top, report.BandwidthKey{
 			DB: item.Value.db, Key: string(item.Value.key), Pattern: m.patternName(item.Hash, item.Value.key), Keyspace: m.keyspaceLabel(),

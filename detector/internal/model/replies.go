@@ -24,7 +24,7 @@ func (m *Model) countReply(p *Pattern, e *collector.Event) {
 	} else {
 		p.total.BytesWritten += weight * uint64(e.Size)
 	}
-	m.ranking.countBytes(e, m.batch.Key(e))
+	m.ranking.countBytes(e, e.Size, m.batch.Key(e), true)
 }
 
 // script handles a script that declared the key. It may have read, filled, locked or deleted it.

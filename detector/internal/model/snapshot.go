@@ -12,7 +12,7 @@ func (m *Model) Report() *report.Report {
 	r := &report.Report{
 		Rolling: m.Config.Window > 0, Estimated: m.Estimated(),
 		Commands: m.commands, Unparsed: m.unparsed, Events: m.events, OriginLoads: m.originLoads, Dropped: m.dropped,
-		TopKeys: m.TopKeys(), TopBandwidth: m.topBandwidth(), Patterns: m.reportPatterns(),
+		TopKeys: m.TopKeys(), TopBandwidth: m.topBandwidth(), BigKeys: m.bigKeys(), Patterns: m.reportPatterns(),
 		Sources: m.Sources.Report(), Shards: m.Sources.Shards(m.Config.Keyspace),
 	}
 	if m.First != 0 {

@@ -105,7 +105,8 @@ func (l *Sources) Capture() bool {
 // HideHits reports whether one has only notifications, so that a key which is there leaves no trace of its readers.
 func (l *Sources) HideHits() bool { return l.Any(hidesHits) }
 
-func (l *Sources) commandRate() (sum float64) {
+// CommandRate sums the nodes' own counts of commands a second.
+func (l *Sources) CommandRate() (sum float64) {
 	for _, s := range l.all {
 		sum += s.state.CommandRate
 	}

@@ -28,16 +28,16 @@ func (j *Judge) Forecast(all []report.Forecast) []report.Forecast {
 	for p := range j.Model.Patterns() {
 		all = append(all, j.Due(p)...)
 	}
-	return all
+	return j.forecastDrawn(all)
 }
 
-// Due returns the waves of a pattern, as they were last forecast.
+// Due returns the waves of a pattern, as they were last forecast from its writes.
 func (j *Judge) Due(p *model.Pattern) []report.Forecast { return j.patterns.Of(p).forecasts }
 
 func (j *Judge) refreshForecasts() {
 	m, refreshed := j.Model, 0
 	for p := range m.PatternsInTurn(&j.forecastTurn) {
-		w, rate := j.patterns.Of(p), max(p.ReadRate(m.Now, shortSpan), p.ReadRate(m.Now, longSpan))
+		w, rate := j.patterns.Of(p), j.readRate(p)
 		w.forecasts = w.forecasts[:0]
 		if p == m.Overflow() || rate < p.Thresholds.PopularRate || !p.MayBeCache() || m.Sampling() && !p.Slots.Known() {
 			continue
@@ -48,6 +48,10 @@ func (j *Judge) refreshForecasts() {
 			}
 		}
 	}
+}
+
+func (j *Judge) readRate(p *model.Pattern) float64 {
+	return max(p.ReadRate(j.Model.Now, shortSpan), p.ReadRate(j.Model.Now, longSpan))
 }
 
 func (j *Judge) forecast(w *state, p *model.Pattern, readRate float64) {
@@ -79,7 +83,7 @@ func (j *Judge) forecast(w *state, p *model.Pattern, readRate float64) {
 	}
 	keys = max(keys, p.ReportedKeys(), 1)
 	for range wavesPerPattern {
-		c, found := findCohort(all, m.Now, m.Now.Add(judge.MaxForecast), m.Watched(p), minKeys)
+		c, found := findCohort(all, m.Now, m.Now.Add(judge.MaxWaveForecast), m.Watched(p), minKeys)
 		if !found {
 			return
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/drover/drover/detector/internal/incident"
 	"github.com/drover/drover/detector/internal/judge"
 	"github.com/drover/drover/detector/internal/model"
+	"github.com/drover/drover/detector/internal/stored"
 	"github.com/drover/drover/report"
 )
 
@@ -46,6 +47,9 @@ type Judge struct {
 	evicted func(p *model.Pattern, start, at eventtime.Time, bytes float64) bool
 	// forecastTurn says whose forecasts are to be brought up to date next.
 	forecastTurn int
+	// drawn holds the waves among the keys of sample.
+	sample *stored.Sample
+	drawn  []drawnWave
 }
 
 // state is that of one pattern.
@@ -61,12 +65,21 @@ type state struct {
 }
 
 // New returns a judge. It leaves the reloads of which evicted says so to others.
-func New(base judge.Base, evicted func(p *model.Pattern, start, at eventtime.Time, bytes float64) bool) *Judge {
-	return &Judge{Base: base, patterns: model.AttachToPatterns[state](base.Model), evicted: evicted}
+func New(base judge.Base, sample *stored.Sample, evicted func(p *model.Pattern, start, at eventtime.Time, bytes float64) bool) *Judge {
+	j := &Judge{Base: base, patterns: model.AttachToPatterns[state](base.Model), sample: sample, evicted: evicted}
+	sample.Counted.Listen(j.findDrawn)
+	base.Model.Lapsing = func(p *model.Pattern) bool {
+		_, due := j.drawnDue(p, j.Model.Now)
+		return due
+	}
+	return j
 }
 
 // ForgetTimes starts afresh.
-func (j *Judge) ForgetTimes() { j.patterns.Reset(j.Model) }
+func (j *Judge) ForgetTimes() {
+	j.patterns.Reset(j.Model)
+	j.drawn = nil
+}
 
 // ReviewPattern opens, follows and ends a pattern's wave.
 func (j *Judge) ReviewPattern(p *model.Pattern, at eventtime.Time) (busy bool) {
@@ -106,6 +119,10 @@ func (j *Judge) look(w *state, p *model.Pattern, at eventtime.Time) {
 	w.nextCheck = at.Add(checkEvery)
 
 	c, found := findCohort(m.RecentDeadlines(p), max(start.Add(-model.LapseMemory), w.lastEnd), at, m.Watched(p), minKeys)
+	if !found {
+		c, found = j.drawnDue(p, start)
+		c.ttl = time.Duration(p.Reloads.NewTTLs.Mean() * float64(time.Second))
+	}
 	cause := report.CauseExpiry
 	if turned := p.Slots.TurnedAt(); p.Slots.Known() && turned > w.lastEnd && start.Sub(turned) < model.TurnWindow+p.SlowLoadTime() {
 		c, found, cause = cohort{start: turned}, true, report.CauseSlotRollover
@@ -117,7 +134,6 @@ func (j *Judge) look(w *state, p *model.Pattern, at eventtime.Time) {
 			w.lastEnd = at
 			return
 		}
-		c.ttl = time.Duration(p.Reloads.NewTTLs.Mean() * float64(time.Second))
 	}
 
 	began := start.Add(-p.LoadTime())

@@ -1,0 +1,39 @@
+package stored
+
+import (
+	"github.com/drover/drover/detector/internal/model"
+)
+
+// Due is the keys of a group that expire within some span.
+type Due struct {
+	Keys float64
+	// Node and DB are where most of them are, and Example is the name of one.
+	Node    string
+	DB      uint32
+	Example []byte
+}
+
+// Due estimates the keys of a group that expire between two times. Unlike a count of its Deadlines, it allows for
+// keys that were written, or went unseen, after most draws were made.
+func (s *Sample) Due(g *Group, from, to model.Time) (due Due) {
+	most := 0.0
+	for st, scale := range s.drawnStrata {
+		if !st.expiring {
+			continue
+		}
+		_, agreed := tallies(st, func(k *key) (*Group, bool) {
+			member := k.group == g && k.deadline >= from && k.deadline <= to
+			if member && due.Example == nil {
+				due.Example = k.name
+			}
+			return g, member
+		})
+		for _, t := range agreed {
+			keys := scale * min(t.keys(), float64(st.keys))
+			if due.Keys += keys; keys > most {
+				most, due.Node, due.DB = keys, st.node, st.db
+			}
+		}
+	}
+	return due
+}

@@ -100,7 +100,7 @@ func (k *keyspace) draw(n *node) {
 			name = f.name(i)
 		}
 		e := k.event(b, collector.OpStored, 0, f.db, name)
-		if e.Size = uint32(f.size * 2 * chance(i, 0)); f.due != nil {
+		if e.Outcome, e.Size = collector.Hit, uint32(f.size*2*chance(i, 0)); f.due != nil {
 			e.TTL = f.due(i, k.now) - k.now
 		}
 	}
@@ -180,9 +180,10 @@ func TestStoredFollowsChange(t *testing.T) {
 // reading returns traffic that hits keys of a pattern at random.
 func reading(format string, keys, perSecond int) func(*keyspace, *collector.Batch) {
 	return func(k *keyspace, b *collector.Batch) {
-		every(0, second, float64(perSecond), func(at time.Duration, i int) {
+		for i := range perSecond {
+			at := second * time.Duration(i) / time.Duration(perSecond)
 			k.event(b, collector.OpRead, at, 0, fmt.Sprintf(format, int(chance(i, uint64(k.now))*float64(keys)))).Outcome = collector.Hit
-		})
+		}
 	}
 }
 

@@ -87,7 +87,7 @@ func sinceChange(blocks []tally) (all tally) {
 		}
 	}
 	if cut > 0 {
-		return sinceChange(blocks[:cut])
+		return sinceChange(blocks[:max(cut-1, 1)]) // the change may lie within the last of them
 	}
 	return all
 }

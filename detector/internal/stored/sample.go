@@ -175,8 +175,17 @@ func (s *Sample) stratumAt(at place) *stratum {
 	return s.places[at]
 }
 
+// stratumOf returns where a draw belongs. Those whose TTL the server will not tell are dealt out in the ratio of its counts.
+func (s *Sample) stratumOf(shard string, e *collector.Event) *stratum {
+	lasting, expiring := s.places[place{shard, e.DB, false}], s.places[place{shard, e.DB, true}]
+	if e.TTL > 0 || e.Outcome == collector.Unknown && expiring != nil && (lasting == nil || e.Hash%(lasting.keys+expiring.keys) < expiring.keys) {
+		return expiring
+	}
+	return lasting
+}
+
 func (s *Sample) add(shard string, batch *collector.Batch, e *collector.Event) {
-	st := s.places[place{shard, e.DB, e.TTL > 0}]
+	st := s.stratumOf(shard, e)
 	if st == nil || e.Outcome == collector.Miss {
 		return // the server has yet to count it
 	}

@@ -43,9 +43,13 @@ func duplicates(n uint64, by evidence, took time.Duration) load {
 	return load{count: n, evidence: by, causes: report.Causes{Duplicate: n}, took: took}
 }
 
-// absentLoads returns some loads of ids that do not exist.
-func absentLoads(n uint64) load {
-	return load{count: n, evidence: byNoFill, causes: report.Causes{Absent: n}}
+// unfilledLoads returns some loads that no fill was seen to follow. That explains them only where fills can be seen.
+func (m *Model) unfilledLoads(p *Pattern, causes report.Causes) load {
+	l := load{count: causes.Sum(), evidence: byNoFill}
+	if s := m.Sources.Of(p.Node); s.Commands || s.Writes || !s.Misses || m.LogProvesLoads(p) {
+		l.causes = causes
+	}
+	return l
 }
 
 // addTo keeps the causes summing to the loads: those that have none are unknown.
@@ -158,7 +162,7 @@ func (m *Model) countAbsent(l *Lookup) {
 	if l.NullFill {
 		p.History.Marked.add(l.At, weight) // its fill has been booked
 	} else if p.IsCache() {
-		m.book(p, absentLoads(weight))
+		m.book(p, m.unfilledLoads(p, report.Causes{Absent: weight}))
 	} else {
 		p.unbooked += weight
 	}
@@ -174,11 +178,11 @@ func (m *Model) ConfirmAbsentLoads(p *Pattern, n uint64) {
 		n = min(n, p.unbooked)
 	}
 	p.unbooked -= min(n, p.unbooked)
-	m.book(p, absentLoads(n))
+	m.book(p, m.unfilledLoads(p, report.Causes{Absent: n}))
 }
 
 // ConfirmUnansweredLoads says that the misses of some expired keys, which no fill follows, have reached the origin.
 func (m *Model) ConfirmUnansweredLoads(p *Pattern, keys, misses uint64) {
 	keys = min(keys, misses)
-	m.book(p, load{count: misses, evidence: byNoFill, causes: report.Causes{Expiry: keys, Duplicate: misses - keys}})
+	m.book(p, m.unfilledLoads(p, report.Causes{Expiry: keys, Duplicate: misses - keys}))
 }

@@ -166,8 +166,10 @@ func TestARefusedSampleIsNotRepeated(t *testing.T) {
 		"renamed":      {append(watcherACL("+@all ~*"), "--rename-command", "SCAN", "hidden"), "renamed or blocked SCAN.", 1, nil},
 		"no MEMORY":    {watcherACL("+info +scan " + probeACL), "denies MEMORY USAGE.", 1, func(e event) bool { return e.Size == 0 && e.TTL > 0 }},
 		"some keys": {watcherACL(sampleACL + "~product:*"), "PTTL on some keys", 4, func(e event) bool {
-			granted := strings.HasPrefix(e.key, "product:")
-			return granted == (e.Size > 0) && granted == (e.Outcome == collector.Hit)
+			if strings.HasPrefix(e.key, "product:") {
+				return e.Size > 0 && e.Outcome == collector.Hit
+			}
+			return e.Size == 0 && e.Outcome == collector.Unknown
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {

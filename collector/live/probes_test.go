@@ -139,7 +139,7 @@ func TestHiddenFlagsAreKnownByTheirEvents(t *testing.T) {
 	t.Parallel()
 	server := testenv.Redis(t, append(watcherACL(leastACL), "--"+notifySetting, "Emxe", "--maxmemory-policy", "allkeys-lru")...)
 	client := testenv.Client(t, server.Addr())
-	w := watch(t, Options{Addr: asWatcher(server.Addr())})
+	w := watch(t, Options{Addr: asWatcher(server.Addr()), Unguarded: true}) // or the guard races with the eviction
 	w.up()
 	must(t, client.MGet(t.Context(), "absent"))
 	if s := w.await("misses", func(s seen) bool { return s.state.Misses }); s.state.Evictions {

@@ -56,14 +56,14 @@ func (g *gate) isOpen(now time.Time) bool { return !now.Before(g.retryAt) }
 // note takes in the reply to a command on the named key, if it has one.
 func (g *gate) note(r Reply, name string, now time.Time) {
 	code, _, _ := strings.Cut(r.Error, " ")
-	switch {
-	case code == "":
+	switch code {
+	case "":
 		if g.trust++; !g.isOpen(now) && g.SomeKeys {
 			g.learn(name, true)
 		} else if g.isOpen(now) && (!g.SomeKeys || g.trust >= pageKeys) {
 			g.refused, g.SomeKeys = false, false
 		}
-	case code == "NOPERM" || code == "ERR":
+	case "NOPERM", "ERR":
 		if g.isOpen(now) {
 			g.retryAt, g.granted, g.refusals = now.Add(retryAfter), map[string]bool{}, 0
 		}

@@ -21,7 +21,11 @@ const (
 )
 
 // These stand for a key's Millis, the first two as in PTTL's answer.
-const NoTTL, NoKey, UnknownTTL = -1, -2, -3
+const (
+	NoTTL      = -1
+	NoKey      = -2
+	UnknownTTL = -3
+)
 
 // Key is what is known of a key. Its Bytes are 0 if the node does not tell.
 type Key struct {

@@ -4,7 +4,7 @@ import "time"
 
 const (
 	// What the key sample costs Redis: for each round trip, each command, each name that it lists and each byte.
-	tripCost, lookupCost, nameCost, nameByteCost = 15 * time.Microsecond, 1200 * time.Nanosecond, 400 * time.Nanosecond, 2 * time.Nanosecond
+	tripCost, lookupCost, nameCost, nameByteCost = 25 * time.Microsecond, 1200 * time.Nanosecond, 1500 * time.Nanosecond, 2 * time.Nanosecond
 
 	// The sample's part of the budget at most: as a rule, beside MONITOR's windows, and on a saturated node.
 	keyPart, keyPartBesideWindows, keyPartSaturated = 0.75, 0.25, 0.1

@@ -65,8 +65,10 @@ func saves(s report.Saving) (amount, of string) {
 		return inBytes(s.GrowthPerHour), "of growth an hour"
 	case s.BytesPerSecond > 0:
 		return inBytes(s.BytesPerSecond), "of traffic a second"
+	case s.Bytes > 0:
+		return humanize.Bytes(s.Bytes), "of memory"
 	}
-	return humanize.Bytes(s.Bytes), "of memory"
+	return "", "Saving not known yet"
 }
 
 // cause is a part of a bar of loads. Lengths are in percent.

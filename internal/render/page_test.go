@@ -210,3 +210,8 @@ func TestChart(t *testing.T) {
 		t.Errorf("misses that cannot be seen are drawn: %v", curves)
 	}
 }
+
+func TestASavingThatIsNotKnownIsNotZero(t *testing.T) {
+	r := &report.Report{Findings: []report.Finding{{Kind: report.LongerTTL, Pattern: "p:*"}}}
+	wantParts(t, written(t, liveOf(r).Overview), "<p>Saving not known yet</p>")
+}

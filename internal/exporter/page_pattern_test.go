@@ -69,7 +69,7 @@ func quietDay(v *visit) {
 	v.Want(`text("h1") === "Pattern product:*"`, `text(".also").includes("Stampede, 2 days ago")`, `text(".facts").includes("41 s") && text(".facts").includes("48,000 keys")`,
 		`text("#findings").includes("10 min in place of 5") && !text("main").includes("user:*") && !text("main").includes("menu:")`, `text("#why-it-loads").includes("7,200")`,
 		`$$("#ttl .current title").map(t => t.textContent).join() === "5 min (now): 10,000,5 min (now): 210 MB"`, `$("#ttl .early line").getBBox().height > 10`,
-		`text("#ttl table").includes("20 min (needs 12 more minutes) 3,000 to 6,600")`, `parseFloat($("#due circle").getAttribute("cx")) === 75`,
+		`text("#ttl table").includes("20 min (needs 12 more minutes) 3,000 to 6,600 −70% to −34%")`, `parseFloat($("#due circle").getAttribute("cx")) === 75`,
 		`["#big-keys", "#top-keys", "#queries", "[id^=memory] figure"].every($)`, `document.documentElement.scrollWidth <= 375`)
 	v.Eval(`$("#why-it-loads").scrollIntoView(), window.before = ` + places)
 	v.next.BigKeys = nil

@@ -94,15 +94,19 @@ func legendOf(points []point) (words string) {
 func whole(n float64) string   { return units.Number(uint64(math.Round(n))) }
 func inBytes(n float64) string { return humanize.Bytes(uint64(n)) }
 
-// change says how far a value is from the current one.
-func change(value, current float64) string {
-	switch {
-	case value == current || current == 0:
-		return "-"
-	case value < current:
-		return "−" + units.Percent(1-value/current)
+// changeFrom writes how far a value is from the current one.
+func changeFrom(current float64) func(float64) string {
+	return func(value float64) string {
+		switch {
+		case current == 0:
+			return "-"
+		case value < current:
+			return "−" + units.Percent(1-value/current)
+		case value > current:
+			return "+" + units.Percent(value/current-1)
+		}
+		return "0%"
 	}
-	return "+" + units.Percent(value/current-1)
 }
 
 func (p *page) ttlCurve(s *report.PatternStats) list {
@@ -130,7 +134,7 @@ func (p *page) ttlCurve(s *report.PatternStats) list {
 		size, words = func(float64) string { return "?" }, words+" Memory is not known, as no value's size was seen."
 	}
 	for n, pt := range loads {
-		l.Rows = append(l.Rows, []string{pt.says(whole), change(pt.value, float64(s.OriginLoads)), size(memory[n].value), units.TTL(pt.setting) + pt.remark()})
+		l.Rows = append(l.Rows, []string{pt.says(whole), pt.says(changeFrom(float64(s.OriginLoads))), size(memory[n].value), units.TTL(pt.setting) + pt.remark()})
 	}
 	l.Lines = []line{{paragraph, words}}
 	return l

@@ -97,7 +97,7 @@ func (p *page) addLists(quiet bool) {
 	found := p.findings(r.Findings, func(f *report.Finding) (string, string) { return p.subjectOf(f, costs) })
 	d.traffic(r, p.caches)
 	if p.Lists = p.lists(d, r); quiet {
-		p.Top, p.Early = found, append(pressing, costs...)
+		p.Top, p.Early = found, slices.Concat(pressing, costs)
 	} else {
 		p.Lists = slices.Concat(pressing, found, costs, p.Lists)
 	}

@@ -24,8 +24,8 @@ func (d *Detector) Report() *report.Report {
 	r.Forecasts, r.BlindSpots = forecasts, d.blindSpots()
 	d.incidents.AddTo(r)
 	d.sql.AddTo(r)
-	d.whatIf.AddTo(r)
 	d.stored.AddTo(r)
+	d.whatIf.AddTo(r)
 	return r
 }
 

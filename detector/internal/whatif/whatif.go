@@ -213,11 +213,11 @@ func (r *Replay) AddTo(out *report.Report) {
 	var early, found, sized, unsized float64
 	for i := range out.Patterns {
 		stats := &out.Patterns[i]
-		p := byName[stats.Pattern]
-		s := r.studies.Of(p)
-		if stats.TTLOptions = []report.TTLOption{}; at.now == 0 {
+		p := byName[stats.Pattern] // nil for one that only the key sample has met
+		if stats.TTLOptions = []report.TTLOption{}; at.now == 0 || p == nil {
 			continue
 		}
+		s := r.studies.Of(p)
 		real.reads, real.loads = real.reads+float64(stats.Reads), real.loads+float64(stats.OriginLoads)
 		real.misses += float64(min(max(stats.Misses, stats.OriginLoads), stats.Reads))
 		if early += s.early; s.mayBeWarm(at.now) {

@@ -87,6 +87,19 @@ func TestHashedKeysAreLinkedByConnectionAndTiming(t *testing.T) {
 	}
 }
 
+func TestAWarmUpJobDoesNotHideItsQuery(t *testing.T) {
+	t.Parallel()
+	l := newTimeline()
+	every(0, 2*second, 200, func(at time.Duration, i int) {
+		l.slowQuery(at, 0, hotelQuery, fmt.Sprint(9000+i), 1, milli)
+		l.send(at+2*milli, 0, "SET", fmt.Sprint("hotel:", 9000+i), "data", "EX", "3600")
+	})
+	every(3*second, 9*second, 10, func(at time.Duration, i int) {
+		l.loggedLoad(at, i, fmt.Sprint("hotel:", 5000+i), hotelQuery, fmt.Sprint(5000+i))
+	})
+	wantLinks(t, l.play(t, true), map[string]string{hotelQuery: "hotel:*"})
+}
+
 func TestAQueryThatRunsOnHitsLoadsNoKey(t *testing.T) {
 	t.Parallel()
 	l := newTimeline()

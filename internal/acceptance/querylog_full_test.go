@@ -45,17 +45,22 @@ func (r *rig) wantScan(ledger *shop.Ledger, partial bool) report.Incident {
 	return in
 }
 
-// report runs a statement that is slow, and loads no key.
-func (d database) report(t *testing.T) shop.Workload {
-	family := shop.Family{Pattern: "report:*", Origin: d.origin(t, "reports", 300*time.Millisecond), TTL: time.Second, SingleFlight: true}
-	return shop.OneKey{Pace: shop.Pace{Rate: 2, For: 15 * time.Second}, Family: family, ID: "front"}
-}
-
 func TestAPartialLogHidesNoScan(t *testing.T) {
 	check := func(t *testing.T, logged, reads database) {
-		family, report := articleFamily(reads.origin(t, "articles", 5*time.Millisecond)), logged.report(t)
+		family, reports := articleFamily(reads.origin(t, "articles", 5*time.Millisecond)), logged.origin(t, "reports", 300*time.Millisecond)
 		r := watchWithLog(t, logged.log)
-		r.wantScan(r.play(append(browseAndScan(family, family), report)...), true)
+		var slow errgroup.Group // of a statement that loads no key
+		slow.Go(func() (err error) {
+			for i := 0; i < 40 && err == nil; i++ {
+				_, err = reports.Load(t.Context(), "front")
+			}
+			return err
+		})
+		ledger := r.play(browseAndScan(family, family)...)
+		if err := slow.Wait(); err != nil {
+			t.Fatal(err)
+		}
+		r.wantScan(ledger, true)
 	}
 	together(t, map[string]func(*testing.T){
 		"slow statements of PostgreSQL": func(t *testing.T) {

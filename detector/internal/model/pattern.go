@@ -85,6 +85,11 @@ func (p *Pattern) MostLoads() uint64 {
 	return max(t.OriginLoads, t.Writes-min(t.Writes, p.deletes))
 }
 
+// UnaskedWrites returns the number of its values that were stored with no miss before them, as a warm-up job does.
+func (p *Pattern) UnaskedWrites() uint64 {
+	return p.total.Writes - min(p.total.Writes, p.deletes+p.total.Fills)
+}
+
 // HitShare returns the share of its reads that are known to have found their key.
 func (p *Pattern) HitShare() float64 {
 	t := &p.total

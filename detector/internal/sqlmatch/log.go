@@ -238,10 +238,10 @@ func (l *Log) judgeStatement(s *statement) {
 	}
 }
 
-// learnLinks weighs a statement from the time in which the cache was watched. It uses up the matches.
+// learnLinks weighs a statement that matches a miss, or surely ran while the cache was watched. It uses up the matches.
 func (l *Log) learnLinks(s *statement, q *query, matches []match) {
 	at, m := s.at.Add(-l.skew.offset), l.model
-	if watched := !l.alone && at >= m.Since.Add(-s.slack()) && at <= m.Now; s.credited || !watched && len(matches) == 0 {
+	if watched := !l.alone && at >= m.Since && at <= m.Now; s.credited || !watched && len(matches) == 0 {
 		return
 	}
 	if !s.tried {

@@ -119,6 +119,9 @@ func (l *Log) creditIDs(s *statement, q *query, matches []match) {
 		if c == nil {
 			continue
 		}
+		if c.shared == 0 { // The executions of a warm-up job answer no miss, and say nothing against the link.
+			c.since = max(c.since, min(q.tried-1, p.UnaskedWrites()))
+		}
 		if !slices.ContainsFunc(used, func(u match) bool { return u.pattern == m.pattern }) {
 			c.shared++
 		}

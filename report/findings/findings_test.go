@@ -53,6 +53,12 @@ func withIncidents(p report.PatternStats, kind report.Kind, loads uint64, spans 
 	return r
 }
 
+func wave(ttl float64) *report.Report {
+	return edited(withIncidents(expiring(), report.SynchronizedExpiry, 5900, [2]int{50, 55}), func(r *report.Report) {
+		r.Incidents[0].DistinctKeys, r.Incidents[0].TTLSeconds = 5900, ttl
+	})
+}
+
 func withCurve(p report.PatternStats, loads ...uint64) *report.Report {
 	r := twoMinutes(p)
 	for n, bytes := range []uint64{500e6, 1e9, 2e9} {
@@ -89,13 +95,19 @@ func TestWhatIsWorthAFinding(t *testing.T) {
 		}), report.LongerTTL, report.Saving{OriginSecondsPerMinute: 10.25, LoadsPerMinute: 1025}, "25% to 50% and take 180 MB more, and serves older data. Watch for 8 min more"},
 		"no more than the expiries": {twoMinutes(withTTLs(loading(50_000, report.Causes{Expiry: 2000, Unknown: 6000}), 9e4, 9e4, 10, 10)),
 			report.LongerTTL, report.Saving{OriginSecondsPerMinute: 10, LoadsPerMinute: 1000}, "would save 25%"},
-		"dear expiries with no options":   {twoMinutes(loading(50_000, report.Causes{Expiry: 6000})), report.LongerTTL, report.Saving{}, "cannot be told yet"},
-		"dear expiries that no TTL helps": {report: twoMinutes(withTTLs(loading(50_000, report.Causes{Expiry: 6000}), 9000, 7000, 5900, 5800))},
-		"a high hit ratio":                {report: twoMinutes(withTTLs(loading(400_000, report.Causes{Expiry: 3000}), 12_000, 6000, 1500, 1200))},
-		"a quiet cache":                   {report: twoMinutes(withTTLs(loading(200, report.Causes{Expiry: 100}), 180, 150, 50, 25))},
-		"a short watch":                   {report: edited(twoMinutes(expiring()), func(r *report.Report) { r.End = at(5) })},
-		"a cold start":                    {report: twoMinutes(loading(50_000, report.Causes{FirstUse: 9000, Duplicate: 6000, Expiry: 50}))},
-		"the overflow":                    {report: edited(twoMinutes(expiring()), func(r *report.Report) { r.Patterns[0].Pattern = report.OverflowPattern })},
+		"dear expiries with no options":                         {twoMinutes(loading(50_000, report.Causes{Expiry: 6000})), report.LongerTTL, report.Saving{}, "cannot be told yet"},
+		"dear expiries that no TTL helps":                       {report: twoMinutes(withTTLs(loading(50_000, report.Causes{Expiry: 6000}), 9000, 7000, 5900, 5800))},
+		"a high hit ratio":                                      {report: twoMinutes(withTTLs(loading(400_000, report.Causes{Expiry: 3000}), 12_000, 6000, 1500, 1200))},
+		"a high hit ratio, where only the long step saves much": {report: twoMinutes(withTTLs(loading(400_000, report.Causes{Expiry: 3000}), 12_000, 6000, 1500, 750))},
+		"reloads early in the watch": {edited(twoMinutes(loading(50_000, report.Causes{Unknown: 6000})), func(r *report.Report) { r.Patterns[0].TTL.Max = 300 }),
+			report.LongerTTL, report.Saving{}, "If they expired"},
+		"a wave that did not come again": {report: wave(4)},
+		"a wave once a day":              {report: wave(86400)},
+		"a wave that is due again":       {wave(100), report.LongerTTL, report.Saving{OriginSecondsPerMinute: 12.71, LoadsPerMinute: 1271}, "72%"},
+		"a quiet cache":                  {report: twoMinutes(withTTLs(loading(200, report.Causes{Expiry: 100}), 180, 150, 50, 25))},
+		"a short watch":                  {report: edited(twoMinutes(expiring()), func(r *report.Report) { r.End = at(5) })},
+		"a cold start":                   {report: twoMinutes(loading(50_000, report.Causes{FirstUse: 9000, Duplicate: 6000, Expiry: 50}))},
+		"the overflow":                   {report: edited(twoMinutes(expiring()), func(r *report.Report) { r.Patterns[0].Pattern = report.OverflowPattern })},
 
 		"one stampede": {report: withIncidents(duplicates, report.Stampede, 880, [2]int{50, 51})},
 		"stampedes all along": {withIncidents(duplicates, report.Stampede, 300, [2]int{10, 11}, [2]int{50, 51}, [2]int{90, 91}),

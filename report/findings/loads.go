@@ -1,12 +1,12 @@
 package findings
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
 	"github.com/drover/drover/report"
 	"github.com/drover/drover/report/advice"
-	"github.com/drover/drover/report/units"
 )
 
 const (
@@ -68,35 +68,53 @@ func (c *cache) absentIDs(p *pattern) *report.Finding {
 
 // longerTTL advises the smallest step that is worth it. It saves no more than limit.
 func (c *cache) longerTTL(p *pattern, limit float64) *report.Finding {
-	f := &report.Finding{Kind: report.LongerTTL, Fix: advice.FixLongerTTL}
 	settled, wait := false, 0.0
-	for _, o := range p.longerTTLs() {
+	for step, o := range p.longerTTLs() {
 		fewest, most := bounds(o.OriginLoads, o.Range)
 		saved := func(loads float64) float64 { return min((float64(p.OriginLoads)-loads)/c.minutes, limit) }
-		if f.Saving = p.cost(saved(most)); c.worthLoads(f.Saving, p.loads, p.reads) {
+		// Data that is four times as old is a high price where nearly every read hits.
+		saving := p.cost(saved(most))
+		if c.worthLoads(saving, p.loads, p.reads) && (step == 0 || c.noticed(saving, p.reads)) {
 			memory := ""
 			if o.MoreBytes > 0 {
 				memory = " and take " + size(float64(o.MoreBytes)) + " more"
 			}
-			f.Text = p.costs(p.expiry, "expiries") + "A TTL of " + units.TTL(o.TTLSeconds) + " in place of " + units.TTL(p.OptionsTTL()) +
-				" would save " + between(saved(most), saved(fewest), p.loads) + memory + ", and serves older data." + waitNote(o.WaitSeconds)
-			return f
+			return &report.Finding{
+				Kind: report.LongerTTL, Fix: advice.FixLongerTTL, Saving: saving,
+				Text: p.costs(p.expiry, "expiries") + p.otherTTL(o) + " would save " + between(saved(most), saved(fewest), p.loads) +
+					memory + ", and serves older data." + waitNote(o.WaitSeconds),
+			}
 		}
 		// The answer is no if even the hopeful end falls short.
-		settled = o.WaitSeconds == 0 && !c.worthLoads(p.cost(saved(fewest)), p.loads, p.reads)
-		if wait == 0 {
-			wait = o.WaitSeconds
-		}
+		settled = settled || o.WaitSeconds == 0 && !c.worthLoads(p.cost(saved(fewest)), p.loads, p.reads)
+		wait = cmp.Or(wait, o.WaitSeconds)
 	}
-	// Expiries that cost this much are worth knowing of before the saving can be told.
-	if cost := p.cost(p.expiry); settled || !c.reaches(cost.OriginSecondsPerMinute, 1.5*heavySeconds) ||
-		!c.reaches(p.expiry, 2*max(leastOwnShare*p.loads, leastLoads/c.minutes)) {
+	if settled {
 		return nil
 	}
-	f.Saving = report.Saving{}
-	f.Text = p.costs(p.expiry, "expiries") + "A longer TTL would save a part of those, take more memory, and serve older data. " +
-		"How large a part cannot be told yet." + waitNote(wait)
-	return f
+	return c.dearExpiries(p, wait)
+}
+
+// dearExpiries tells of expiries that cost much, before a saving can be told.
+func (c *cache) dearExpiries(p *pattern, wait float64) *report.Finding {
+	dear := func(loads float64) bool {
+		return c.reaches(p.cost(loads).OriginSecondsPerMinute, 2*heavySeconds) && c.reaches(loads, 2*max(leastOwnShare*p.loads, leastLoads/c.minutes))
+	}
+	var text string
+	switch {
+	case dear(p.expiry):
+		text = p.costs(p.expiry, "expiries") + "A longer TTL would save a part of those"
+	// Early in a watch, keys go whose deadlines were set before it.
+	case c.End.Sub(c.Start).Seconds() < 2*p.TTL.Max && !p.hadIncident && p.eviction == 0 && dear(p.expiry+p.unknown):
+		text = p.costs(p.expiry+p.unknown, "of keys that expired, or went for a reason that was not seen") +
+			"If they expired, a longer TTL would save a part of those"
+	default:
+		return nil
+	}
+	return &report.Finding{
+		Kind: report.LongerTTL, Fix: advice.FixLongerTTL,
+		Text: text + ", take more memory, and serve older data. How large a part cannot be told yet." + waitNote(wait),
+	}
 }
 
 func (p *pattern) longerTTLs() []report.TTLOption {

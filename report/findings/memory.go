@@ -180,8 +180,8 @@ func (c *cache) shorterTTL(p *pattern) *report.Finding {
 		if o.WaitSeconds == 0 && now > 0 && most <= now*(1+fewMoreLoads/c.bar) && c.worthBytes(freed) {
 			return &report.Finding{
 				Kind: report.ShorterTTL, Fix: advice.FixShorterTTL, Saving: report.Saving{Bytes: uint64(freed)},
-				Text: named(p.Pattern) + " takes " + size(float64(o.Bytes)+freed) + ", and its keys are seldom read late in their lives. A TTL of " +
-					units.TTL(o.TTLSeconds) + " in place of " + units.TTL(p.OptionsTTL()) + " would free " + size(freed) + ", for " + moreLoads(most, now) + ".",
+				Text: named(p.Pattern) + " takes " + size(float64(o.Bytes)+freed) + ", and its keys are seldom read late in their lives. " +
+					p.otherTTL(o) + " would free " + size(freed) + ", for " + moreLoads(most, now) + ".",
 			}
 		}
 	}

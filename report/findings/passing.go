@@ -57,7 +57,7 @@ func passingLoads(r *report.Report) passing {
 			}
 			for _, name := range patterns {
 				sum := p[name]
-				sum.Causes = sum.Plus(causesOf(i, r.End.Sub(r.WindowStart)))
+				sum.Causes = sum.Plus(causesOf(i, r))
 				if seconds := max(i.OriginSeconds, i.LoadSeconds*float64(i.OriginLoads)); seconds > 0 {
 					sum.loads, sum.seconds = sum.loads+float64(i.OriginLoads), sum.seconds+seconds
 				}
@@ -79,21 +79,26 @@ func goOn(incidents []*report.Incident, r *report.Report) bool {
 }
 
 // causesOf splits an incident's loads.
-func causesOf(i *report.Incident, window time.Duration) (c report.Causes) {
+func causesOf(i *report.Incident, r *report.Report) (c report.Causes) {
 	if i.Kind == report.Penetration {
 		return report.Causes{Absent: i.OriginLoads}
 	}
 	first := min(i.DistinctKeys, i.OriginLoads)
 	c.Duplicate = i.OriginLoads - first
 	switch {
-	case i.Kind == report.SynchronizedExpiry && i.TTLSeconds > 0: // it comes again with each TTL
-		c.Expiry = uint64(float64(first) * max(1-window.Seconds()/i.TTLSeconds, 0))
+	case i.Kind == report.SynchronizedExpiry && dueAgain(i, r.End): // its loads are spread over its TTL
+		c.Expiry = uint64(float64(first) * max(1-r.End.Sub(r.WindowStart).Seconds()/i.TTLSeconds, 0))
 	case i.Kind == report.SynchronizedExpiry:
 		c.Expiry = first
 	case i.Cause == report.CauseEviction:
 		c.Eviction = first
 	case i.Kind == report.Avalanche:
-		c.Invalidation = first
+		c.Invalidation, c.Unknown = first, first
 	}
 	return c
+}
+
+// dueAgain reports whether a wave's keys are yet to expire again. With a short TTL, it is left to the repeats to show that.
+func dueAgain(wave *report.Incident, now time.Time) bool {
+	return wave.TTLSeconds >= leastSpell.Seconds() && (wave.Open() || now.Sub(wave.End).Seconds() < wave.TTLSeconds)
 }

@@ -9,8 +9,8 @@ import (
 // pattern is a pattern's ordinary traffic, for a minute. The loads of incidents that pass are left out.
 type pattern struct {
 	*report.PatternStats
-	reads, writes, loads                float64
-	expiry, eviction, absent, duplicate float64
+	reads, writes, loads                         float64
+	expiry, eviction, absent, duplicate, unknown float64
 	// loadSeconds is the time of one load, or zero.
 	loadSeconds float64
 	// hadIncident is true if loads were left out.
@@ -33,6 +33,7 @@ func newPattern(stats *report.PatternStats, passing passing, minutes float64) pa
 	before := p.loads
 	p.expiry, p.eviction = ordinary(all.Expiry, passed.Expiry), ordinary(all.Eviction, passed.Eviction)
 	p.absent, p.duplicate = ordinary(all.Absent, passed.Absent), ordinary(all.Duplicate, passed.Duplicate)
+	p.unknown = ordinary(all.Unknown, passed.Unknown)
 	ordinary(all.Invalidation, passed.Invalidation)
 	p.hadIncident = p.loads < 0.95*before
 	return p

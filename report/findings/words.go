@@ -44,8 +44,18 @@ func between(least, most, whole float64) string {
 	return share(least, whole)
 }
 
+// otherTTL is the subject of a sentence on an option.
+func (p *pattern) otherTTL(o report.TTLOption) string {
+	ttl := "A TTL of "
+	if p.TTL.Max > 1.05*p.TTL.Min {
+		ttl = "A mean TTL of "
+	}
+	return ttl + units.TTL(o.TTLSeconds) + " in place of " + units.TTL(p.OptionsTTL())
+}
+
+// waitNote leaves out the few seconds that change nothing.
 func waitNote(seconds float64) string {
-	if seconds <= 0 {
+	if seconds < 5 {
 		return ""
 	}
 	return " Watch for " + units.TTL(seconds) + " more to be sure of these figures."

@@ -56,8 +56,12 @@ func (w worth) reaches(figure, least float64) bool { return figure > 0 && figure
 
 // worthLoads judges a saving out of some loads and reads a minute.
 func (w worth) worthLoads(s report.Saving, loads, reads float64) bool {
-	noticed := w.reaches(s.LoadsPerMinute, leastOfReads*reads) && w.reaches(weight(s), max(leastSeconds, leastOfCache*w.allLoads))
-	return w.reaches(s.LoadsPerMinute, max(leastOwnShare*loads, leastLoads/w.minutes)) && (noticed || w.reaches(s.OriginSecondsPerMinute, heavySeconds))
+	return w.reaches(s.LoadsPerMinute, max(leastOwnShare*loads, leastLoads/w.minutes)) && (w.noticed(s, reads) || w.reaches(s.OriginSecondsPerMinute, heavySeconds))
+}
+
+// noticed reports whether a saving shows in the hit ratio of those reads, and in the cache's cost.
+func (w worth) noticed(s report.Saving, reads float64) bool {
+	return w.reaches(s.LoadsPerMinute, leastOfReads*reads) && w.reaches(weight(s), max(leastSeconds, leastOfCache*w.allLoads))
 }
 
 func (w worth) worthBytes(bytes float64) bool {

@@ -42,7 +42,8 @@ func acts() []act {
 	return []act{
 		{0, "All day, reviews take 60 ms to load and are cached for only 5 s. That is no incident.", shop.Browse{
 			Pace:   shop.Pace{Rate: 25, For: roundLength},
-			Family: shop.Family{Pattern: "reviews:*", Origin: shop.Memory{Latency: 60 * time.Millisecond}, TTL: 5 * time.Second}, Items: 100,
+			Family: shop.Family{Pattern: "reviews:*", Origin: shop.Memory{Latency: 60 * time.Millisecond}, TTL: 5 * time.Second},
+			Items:  100, NoWarmUp: true,
 		}},
 		{stampede, "The best sellers are read 400 times a second, take 200 ms to load, and expire in 4 s.", shop.OneKey{
 			Pace:   shop.Pace{Rate: bestSellerRate, After: stampede, For: 6 * time.Second},

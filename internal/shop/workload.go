@@ -39,6 +39,8 @@ type Browse struct {
 	Pace
 	Family Family
 	Items  int
+	// NoWarmUp reads the cache as it is.
+	NoWarmUp bool
 }
 
 func (w Browse) play(ctx context.Context, s *Shop, rng *rand.Rand) error {
@@ -50,8 +52,10 @@ func (w Browse) play(ctx context.Context, s *Shop, rng *rand.Rand) error {
 	if err := Sleep(ctx, w.After); err != nil {
 		return err
 	}
-	if err := w.Family.warm(ctx, s.hosts[0], ids, time.Now(), lifeLeft); err != nil {
-		return err
+	if !w.NoWarmUp {
+		if err := w.Family.warm(ctx, s.hosts[0], ids, time.Now(), lifeLeft); err != nil {
+			return err
+		}
 	}
 	// The flat head keeps the best seller near 1% of the reads, too few to stampede.
 	const exponent, head = 1.1, 20

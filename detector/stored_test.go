@@ -30,7 +30,9 @@ func fixed(n int) func(time.Duration) int { return func(time.Duration) int { ret
 func chance(i int, seed uint64) float64 { return rand.New(rand.NewPCG(uint64(i), seed)).Float64() }
 
 func dueWithin(from, width time.Duration, seed uint64) func(int, time.Duration) time.Duration {
-	return func(i int, _ time.Duration) time.Duration { return from + time.Duration(chance(i, seed)*float64(width)) }
+	return func(i int, _ time.Duration) time.Duration {
+		return from + time.Duration(chance(i, seed)*float64(width))
+	}
 }
 
 type node struct {
@@ -45,6 +47,8 @@ type keyspace struct {
 	nodes  []*node
 	random *rand.Rand
 	now    time.Duration
+	// roll is the number of draws in each second after the first ten.
+	roll int
 	// traffic adds a second's commands to a batch of the first node.
 	traffic func(k *keyspace, b *collector.Batch)
 }
@@ -53,7 +57,7 @@ func newKeyspace(seed uint64, families ...family) *keyspace {
 	state := collector.SourceState{Live: true, Up: true, Commands: true, Misses: true, Evictions: true}
 	return &keyspace{
 		Detector: detector.New(detector.Config{Thresholds: detector.DefaultThresholds()}),
-		nodes:    []*node{{"redis", state, families}}, random: rand.New(rand.NewPCG(seed, 1)),
+		nodes:    []*node{{"redis", state, families}}, random: rand.New(rand.NewPCG(seed, 1)), roll: 60,
 	}
 }
 
@@ -78,7 +82,7 @@ func (k *keyspace) run(span time.Duration) *report.Report {
 }
 
 func (k *keyspace) draw(n *node) {
-	state, total, draws := n.state, 0, 60
+	state, total, draws := n.state, 0, k.roll
 	state.Holds = &collector.Holdings{Databases: []collector.Database{{DB: 0}, {DB: 1}}}
 	for _, f := range n.families {
 		count, db := f.count(k.now), &state.Holds.Databases[f.db]
@@ -223,6 +227,107 @@ func TestWaveOfOldKeysIsForecastOnce(t *testing.T) {
 	}
 }
 
+func TestWavesOfOldKeysStayListed(t *testing.T) {
+	const due = 20 * time.Minute
+	today, thisMinute := epoch.UTC().Format(time.DateOnly), epoch.Unix()/60
+	for name, c := range map[string]struct {
+		width time.Duration
+		key   func(i int) string
+		waves int
+	}{
+		"written in 25 s": {25 * second, nil, 1},
+		"written in 70 s": {70 * second, nil, 1},
+		"some ids look like the time": {second, func(i int) string {
+			if i%10 == 0 {
+				return fmt.Sprintf("product:%d:%d", thisMinute, i)
+			}
+			return fmt.Sprintf("product:7:%d", i)
+		}, 1},
+		"named after today":       {second, func(i int) string { return fmt.Sprintf("product:%s:%d", today, i) }, 1},
+		"named after this minute": {second, func(i int) string { return fmt.Sprintf("product:%d:%d", thisMinute, i) }, 0},
+	} {
+		k := newKeyspace(1, family{format: "product:%d", name: c.key, count: fixed(20_000), due: dueWithin(due, c.width, 1)},
+			family{format: "user:%d", count: fixed(80_000)})
+		k.run(2 * c.width)
+		for range 15 {
+			r := k.run(3 * second)
+			if len(r.Forecasts) != c.waves {
+				t.Fatalf("%s, after %v: %+v", name, k.now, r.Forecasts)
+			}
+			for _, f := range r.Forecasts {
+				near(t, name, f.DueAt, due, 3*second)
+				within(t, name, float64(f.DistinctKeys), 20_000, 0.15)
+			}
+		}
+	}
+}
+
+func TestWideWaveStaysListedAsItNears(t *testing.T) {
+	const due = 8 * time.Minute
+	k := newKeyspace(1, family{format: "product:%d", count: fixed(1_000_000), due: dueWithin(due, 20*second, 1)})
+	k.roll, k.traffic = 600, reading("product:%d", 1_000_000, 50) // the draws are all replaced each minute
+	for k.run(30 * second); k.now < due-time.Minute; {
+		if r := k.run(30 * second); len(r.Forecasts) != 1 {
+			t.Fatalf("after %v: %+v", k.now, r.Forecasts)
+		}
+	}
+}
+
+// Among so many keys, the few draws after the first round do not show that the writes go on.
+func TestFlowThatBeganBeforeTheWatchIsNoWave(t *testing.T) {
+	const rate, before = 1000, 20
+	due := func(i int, _ time.Duration) time.Duration { return time.Hour + time.Duration(i)*second/rate }
+	k := newKeyspace(1, family{format: "user:%d", count: fixed(4_000_000)},
+		family{format: "product:%d", count: func(at time.Duration) int { return rate * int(before+at/second) }, due: due})
+	k.roll, k.traffic = 0, func(k *keyspace, b *collector.Batch) {
+		every(0, second, rate, func(at time.Duration, i int) {
+			i += rate * int(before+k.now/second)
+			e := k.event(b, collector.OpSet, at, 0, fmt.Sprint("product:", i))
+			e.TTL, e.Size = due(i, 0)-k.now-at, 300
+		})
+	}
+	for k.now < 90*second {
+		if r := k.run(3 * second); len(r.Forecasts) > 0 {
+			t.Fatalf("after %v: %+v", k.now, r.Forecasts)
+		}
+	}
+}
+
+func TestSmallDatabaseIsCountedExactly(t *testing.T) {
+	const keys, small, huge = 1000, 100, 5_000_000
+	k := newKeyspace(1)
+	state := k.nodes[0].state
+	state.Holds = &collector.Holdings{Databases: []collector.Database{{Keys: keys}}}
+	for drawn := 0; drawn < 4*keys; k.now += 3 * second {
+		b := &collector.Batch{Node: "redis", State: &state, Until: collector.TimeOf(epoch.Add(k.now))}
+		for end := max(drawn+130, keys); drawn < end; drawn++ {
+			name, size := fmt.Sprint("product:", drawn%keys), uint32(small)
+			if drawn%keys == 300 {
+				name, size = "feed:all", huge
+			}
+			e := k.event(b, collector.OpStored, 0, 0, name)
+			e.Outcome, e.Size = collector.Hit, size
+		}
+		k.Observe(b)
+		var bytes uint64
+		for _, p := range k.Report().Patterns {
+			bytes += p.Stored.Bytes
+		}
+		within(t, fmt.Sprint("the bytes after ", drawn, " draws"), float64(bytes), huge+(keys-1)*small, 0.001)
+	}
+}
+
+func TestOneDrawIsNotScaledUp(t *testing.T) {
+	k := newKeyspace(1, family{format: "product:%d", count: fixed(5_000_000), size: 100})
+	k.traffic = func(k *keyspace, b *collector.Batch) {
+		e := k.event(b, collector.OpStored, 0, 0, "feed:all")
+		e.Outcome, e.Size, k.traffic = collector.Hit, 2_000_000, nil
+	}
+	if r := k.run(20 * second); len(r.Patterns) != 1 || r.Patterns[0].Pattern != "product:*" {
+		t.Errorf("got %+v", r.Patterns)
+	}
+}
+
 func TestSpreadDeadlinesAreNoWave(t *testing.T) {
 	flow := func(ttl time.Duration) func(int, time.Duration) time.Duration {
 		return func(i int, at time.Duration) time.Duration {
@@ -360,6 +465,21 @@ func TestBigKeysWrittenBeforeTheWatch(t *testing.T) {
 	}
 	within(t, "the first rate", r.BigKeys[0].Rate, 54e6, 0.1)
 	within(t, "the second rate", r.BigKeys[1].Rate, 40e6, 0.1)
+}
+
+func TestBigKeysRateLeavesOutTheWaitForMonitor(t *testing.T) {
+	k := newKeyspace(1, family{name: func(int) string { return "page:home" }, count: fixed(1), size: 2_000_000})
+	k.nodes[0].state.Commands = false
+	k.run(40 * second)
+	k.nodes[0].state.Commands = true
+	k.traffic = func(k *keyspace, b *collector.Batch) {
+		every(0, second, 25, func(at time.Duration, _ int) { k.event(b, collector.OpRead, at, 0, "page:home") })
+	}
+	r := k.run(15 * second)
+	if len(r.BigKeys) != 1 {
+		t.Fatalf("got %+v", r.BigKeys)
+	}
+	within(t, "its reads a second", r.BigKeys[0].Rate/float64(r.BigKeys[0].Bytes), 25, 0.1)
 }
 
 func TestBigKeysInARecording(t *testing.T) {

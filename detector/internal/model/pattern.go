@@ -105,6 +105,11 @@ func (p *Pattern) ReportedKeys() uint64 {
 	return max(w.reported.Count, w.distinct.LastCount())
 }
 
+// WriteRate returns a pattern's writes a second in the window.
+func (m *Model) WriteRate(p *Pattern) float64 {
+	return float64(p.total.Writes-p.window.Window().before.Writes) / m.windowSeconds()
+}
+
 // CountKeys returns the number of its keys in the window. Counting is slow, so a count that is younger than maxAge will do.
 func (p *Pattern) CountKeys(now Time, maxAge time.Duration) uint64 {
 	distinct := &p.window.Window().distinct

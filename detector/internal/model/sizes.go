@@ -42,6 +42,8 @@ type sizes struct {
 	unsized   []unsizedKey
 	asked     *[askedSlots]uint32
 	clearedAt Time
+	// readsFrom is when a source first showed reads. The guard keeps MONITOR off for a while after a big value was written.
+	readsFrom Time
 }
 
 func (s *sizes) find(hash uint64) *sizedKey {
@@ -86,6 +88,9 @@ func (s *sizes) set(hash uint64, size uint32, now Time) *sizedKey {
 // weigh follows the sizes of a batch's keys, and ranks the big ones by the bytes that they move. A capture's replies have done the latter.
 func (m *Model) weigh(events []collector.Event) {
 	s, asks := &m.sizes, m.sight.Live && !m.sight.replies
+	if s.readsFrom == 0 && m.sight.Live && m.sight.Commands {
+		s.readsFrom = m.Now
+	}
 	for i := range events {
 		e := &events[i]
 		if e.Size < bigKey && s.pairs == nil && !asks {
@@ -196,7 +201,7 @@ func (m *Model) bigKeys() []report.BigKey {
 		if k := m.sizes.find(item.Hash); k != nil {
 			big = append(big, report.BigKey{
 				DB: item.Value.db, Key: string(item.Value.key), Pattern: m.patternName(item.Hash, item.Value.key), Keyspace: m.keyspaceLabel(),
-				Bytes: uint64(k.size), Rate: float64(item.Count) / min(m.windowSeconds(), max(m.Now.Sub(k.since), leastSpan).Seconds()),
+				Bytes: uint64(k.size), Rate: float64(item.Count) / min(m.windowSeconds(), max(m.Now.Sub(max(k.since, m.sizes.readsFrom)), leastSpan).Seconds()),
 			})
 		}
 	}

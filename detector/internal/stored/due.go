@@ -4,13 +4,15 @@ import (
 	"github.com/drover/drover/detector/internal/model"
 )
 
+const maxExamples = 9
+
 // Due is the keys of a group that expire within some span.
 type Due struct {
 	Keys float64
-	// Node and DB are where most of them are, and Example is the name of one.
-	Node    string
-	DB      uint32
-	Example []byte
+	// Node and DB are where most of them are, and Examples are the names of a few.
+	Node     string
+	DB       uint32
+	Examples [][]byte
 }
 
 // Due estimates the keys of a group that expire between two times. Unlike a count of its Deadlines, it allows for
@@ -23,8 +25,8 @@ func (s *Sample) Due(g *Group, from, to model.Time) (due Due) {
 		}
 		_, agreed := tallies(st, func(k *key) (*Group, bool) {
 			member := k.group == g && k.deadline >= from && k.deadline <= to
-			if member && due.Example == nil {
-				due.Example = k.name
+			if member && len(due.Examples) < maxExamples {
+				due.Examples = append(due.Examples, k.name)
 			}
 			return g, member
 		})

@@ -1,6 +1,9 @@
 package stored
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
 // A stratum's draws are cut into blocks, newest first, each longer than the last. A set of keys is estimated from as many blocks
 // as agree with each other: from all while it stays as it is, and from the latest few once it has changed.
@@ -45,8 +48,9 @@ func tallies[Set comparable](st *stratum, setOf func(*key) (Set, bool)) ([]Set, 
 	var sets []Set
 	var exposures []float64
 	blocks := map[Set]*[]tally{}
-	for rest := st.draws; len(rest) > 0; {
-		from, exposure := max(len(rest)-max((len(st.draws)-len(rest))/blockGrowth, firstBlock), 0), 0.0
+	draws := wholePasses(st.draws)
+	for rest := draws; len(rest) > 0; {
+		from, exposure := max(len(rest)-max((len(draws)-len(rest))/blockGrowth, firstBlock), 0), 0.0
 		for _, d := range rest[from:] {
 			exposure += 1 / float64(d.among)
 			if set, ok := setOf(d.key); ok {
@@ -70,6 +74,18 @@ func tallies[Set comparable](st *stratum, setOf func(*key) (Set, bool)) ([]Set, 
 		agreed[i] = sinceChange(of)
 	}
 	return sets, agreed
+}
+
+// wholePasses leaves out the oldest draws where they have met only some keys once more than the rest. SCAN comes by each key in turn,
+// so a small database is then counted exactly, and a huge key neither too often nor too seldom.
+func wholePasses(draws []draw) []draw {
+	first, passes, exposure := 0, 0.0, 0.0
+	for i, d := range slices.Backward(draws) {
+		if exposure += 1 / float64(d.among); exposure+0.5/float64(d.among) >= passes+1 {
+			first, passes = i, passes+1
+		}
+	}
+	return draws[first:]
 }
 
 // sinceChange sums up the blocks that have come since the latest change.

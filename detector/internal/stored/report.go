@@ -8,8 +8,12 @@ import (
 	"github.com/drover/drover/report"
 )
 
-// maxUntouched is the most patterns without traffic that a report lists. The rest are added up.
-const maxUntouched = 64
+const (
+	// maxUntouched is the most patterns without traffic that a report lists. The rest are added up.
+	maxUntouched = 64
+	// Fewer than fewKeys that were drawn are not scaled up: one huge key would pass for hundreds.
+	fewKeys = 4
+)
 
 // AddTo gives a report's patterns what is stored of them, and adds those that have had no traffic.
 func (s *Sample) AddTo(r *report.Report) {
@@ -27,6 +31,9 @@ func (s *Sample) AddTo(r *report.Report) {
 	slices.SortStableFunc(largest, func(a, b *Group) int { return cmp.Or(cmp.Compare(b.bytes, a.bytes), cmp.Compare(b.Keys, a.Keys)) })
 	room, held := maxUntouched, float64(s.HeldKeys())
 	for _, g := range largest {
+		if g.drawn < fewKeys && g.Keys > float64(2*g.drawn) {
+			continue
+		}
 		name, stored := g.Name, s.storedOf(g)
 		if _, ok := listed[name]; !ok {
 			if stored.Keys == 0 {

@@ -19,7 +19,6 @@ import (
 const (
 	// A side is so many times as long as the span in which keys expire together.
 	sideSpans = 4
-	side      = sideSpans * maxTogether
 	// standsOut is the log-likelihood ratio from which a crowd of deadlines is no luck of the draw.
 	standsOut = 18
 	// A cohort reaches as far as its keys are twice as dense as those beside it, and an eighth as dense as its core.
@@ -30,11 +29,20 @@ const (
 	quietWatch = 10 * time.Minute
 )
 
+// crowdSpans are tried in turn. A crowd is found if it is up to three spans wide, as when a job takes a minute to write the keys.
+var crowdSpans = [...]time.Duration{maxTogether, 3 * maxTogether, 9 * maxTogether}
+
+// crowd is deadlines that lie closer than those on either side. Its ttl is the longest that one has been seen to have left.
+type crowd struct {
+	cohort
+	name string
+	span time.Duration
+}
+
 // drawnWave is a cohort among the keys that were drawn.
 type drawnWave struct {
-	cohort
+	crowd
 	stored.Due
-	name        string
 	patternKeys float64
 }
 
@@ -42,6 +50,8 @@ type drawnWave struct {
 func (j *Judge) findDrawn(groups []*stored.Group) {
 	m, now := j.Model, j.Model.Now
 	j.drawn = slices.DeleteFunc(j.drawn, func(w drawnWave) bool { return w.start > now || now.Sub(w.end) > reloadSpan })
+	before := j.crowds
+	j.crowds = nil
 	for _, g := range groups {
 		p, minKeys := m.Pattern(g.Pattern), m.Config.Thresholds.WaveKeys
 		if p != nil {
@@ -51,12 +61,16 @@ func (j *Judge) findDrawn(groups []*stored.Group) {
 			continue
 		}
 		all := g.Deadlines
-		for range wavesPerPattern {
-			c, found := findCrowd(all, now, now.Add(judge.MaxWaveForecast))
+		for spans, tries := crowdSpans[:], 0; len(spans) > 0 && tries < wavesPerPattern; {
+			c, found := findCrowd(all, now, now.Add(judge.MaxWaveForecast), spans[0])
 			if !found {
-				break
+				spans = spans[1:]
+				continue
 			}
-			if w, ok := j.weigh(g, c); ok && judge.MayReach(float64(w.keys), minKeys) {
+			c.name, tries = g.Name, tries+1
+			c.ttl = max(c.ttl, longestTTL(before, c))
+			j.crowds = append(j.crowds, c)
+			if w, ok := j.weigh(g, c); ok && judge.MayReach(float64(w.keys)*min(1, 2*maxTogether.Seconds()/c.end.Sub(c.start).Seconds()), minKeys) {
 				j.drawn = append(j.drawn, w)
 			}
 			all = slices.DeleteFunc(slices.Clone(all), func(e model.Deadline) bool {
@@ -64,6 +78,16 @@ func (j *Judge) findDrawn(groups []*stored.Group) {
 			})
 		}
 	}
+}
+
+// longestTTL returns what c had when it was last found. The draws that showed it may have made way for later ones.
+func longestTTL(before []crowd, c crowd) (ttl time.Duration) {
+	for _, b := range before {
+		if b.name == c.name && b.start <= c.end && c.start <= b.end {
+			ttl = max(ttl, b.ttl)
+		}
+	}
+	return ttl
 }
 
 // mayBeCache goes by the name alone for a pattern that has had no traffic.
@@ -74,8 +98,9 @@ func mayBeCache(p *model.Pattern, name string) bool {
 	return p.MayBeCache() && !p.Slots.Known()
 }
 
-// findCrowd returns the most deadlines between from and to that lie together, and clearly closer than those on either side.
-func findCrowd(all []model.Deadline, from, to eventtime.Time) (c cohort, found bool) {
+// findCrowd returns the most deadlines between from and to that lie in a span, and clearly closer than those on either side.
+func findCrowd(all []model.Deadline, from, to eventtime.Time, span time.Duration) (c crowd, found bool) {
+	side := sideSpans * span
 	var before, next, after, most, beside int
 	var near []model.Deadline
 	reach := func(i *int, t eventtime.Time) {
@@ -85,8 +110,8 @@ func findCrowd(all []model.Deadline, from, to eventtime.Time) (c cohort, found b
 	}
 	for first, e := range all {
 		reach(&before, e.At.Add(-side))
-		reach(&next, e.At.Add(maxTogether))
-		reach(&after, e.At.Add(maxTogether+side))
+		reach(&next, e.At.Add(span))
+		reach(&after, e.At.Add(span+side))
 		if n := next - first; n > most && e.At > from && e.At <= to && isCrowd(n, max(first-before, after-next)) {
 			most, beside, near = n, min(first-before, after-next), all[before:after]
 		}
@@ -94,8 +119,11 @@ func findCrowd(all []model.Deadline, from, to eventtime.Time) (c cohort, found b
 	if most == 0 {
 		return c, false
 	}
-	c.members = denserThan(near, max(overSide*float64(beside)/side.Seconds(), float64(most)/coreShare/maxTogether.Seconds()))
-	c.start, c.end = c.members[len(c.members)/strayShare].At, c.members[len(c.members)-1].At
+	c.members = denserThan(near, max(overSide*float64(beside)/side.Seconds(), float64(most)/coreShare/span.Seconds()))
+	c.start, c.end, c.span = c.members[len(c.members)/strayShare].At, c.members[len(c.members)-1].At, span
+	for _, e := range c.members {
+		c.ttl = max(c.ttl, e.TTL())
+	}
 	return c, true
 }
 
@@ -125,23 +153,35 @@ func denserThan(all []model.Deadline, rate float64) (best []model.Deadline) {
 }
 
 // weigh estimates the keys that a crowd stands for, and reports whether they are a wave.
-func (j *Judge) weigh(g *stored.Group, c cohort) (w drawnWave, ok bool) {
-	now, first, width := j.Model.Now, c.members[0].At, c.end.Sub(c.start)
-	for _, e := range c.members {
-		c.ttl = max(c.ttl, e.TTL())
-	}
+func (j *Judge) weigh(g *stored.Group, c crowd) (w drawnWave, ok bool) {
+	now, first, width, side := j.Model.Now, c.members[0].At, c.end.Sub(c.start), sideSpans*c.span
 	jittered := width > max(min(c.ttl/togetherShare, maxTogether), c.ttl/jitteredConcentration)
 	if known := c.ttl - c.end.Sub(now); jittered || c.start <= now || known.Seconds() < settledFactor*width.Seconds() {
 		return w, false
 	}
 	due := j.sample.Due(g, first, c.end)
 	flow := max(j.sample.Due(g, first.Add(-side), first-1).Keys, j.sample.Due(g, c.end+1, c.end.Add(side)).Keys) / side.Seconds()
+	if p := j.Model.Pattern(g.Pattern); p != nil && due.Keys < overSide*j.Model.WriteRate(p)*width.Seconds() {
+		return w, false // the writes go on, though none may have been drawn since the first round
+	}
 	steady := flow * max(width, step).Seconds()
-	if _, slotted := timeslot.Find(due.Example, now.UTC()); slotted || due.Keys < concentration*steady {
-		return w, false // the keys of a time slot are no longer read by the time they expire
+	if due.Keys < concentration*steady || outliveTheirSlot(due.Examples, now.UTC(), c.start.UTC()) {
+		return w, false
 	}
 	c.keys, c.members = uint64(due.Keys-steady), slices.Clone(c.members)
-	return drawnWave{cohort: c, Due: due, name: g.Name, patternKeys: g.Keys}, true
+	return drawnWave{crowd: c, Due: due, patternKeys: g.Keys}, true
+}
+
+// outliveTheirSlot reports whether most keys name a time slot that may have turned when they are due, so that nobody reads them.
+// One key says little, as an id can look like a time by chance.
+func outliveTheirSlot(keys [][]byte, now, due time.Time) bool {
+	outliving := 0
+	for _, key := range keys {
+		if slot, found := timeslot.Find(key, now); found && due.Sub(slot.Start) >= slot.Unit {
+			outliving++
+		}
+	}
+	return 2*outliving > len(keys)
 }
 
 // forecastDrawn adds the waves of the drawn keys. Where the writes have shown the same wave, whichever has seen more of it tells.
@@ -151,7 +191,7 @@ func (j *Judge) forecastDrawn(all []report.Forecast) []report.Forecast {
 		f, ok := j.forecastOf(w)
 		same := func(other report.Forecast) bool {
 			return other.Kind == f.Kind && other.Pattern == f.Pattern &&
-				other.DueAt.After(w.start.Add(-side).UTC()) && other.DueAt.Before(w.end.Add(maxTogether).UTC())
+				other.DueAt.After(w.start.Add(-sideSpans*maxTogether).UTC()) && other.DueAt.Before(w.end.Add(maxTogether).UTC())
 		}
 		if i := slices.IndexFunc(all, same); ok && i < 0 {
 			all = append(all, f)

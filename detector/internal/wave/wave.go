@@ -47,9 +47,10 @@ type Judge struct {
 	evicted func(p *model.Pattern, start, at eventtime.Time, bytes float64) bool
 	// forecastTurn says whose forecasts are to be brought up to date next.
 	forecastTurn int
-	// drawn holds the waves among the keys of sample.
+	// drawn holds the waves among the keys of sample, and crowds all that was last weighed as one.
 	sample *stored.Sample
 	drawn  []drawnWave
+	crowds []crowd
 }
 
 // state is that of one pattern.
@@ -78,7 +79,7 @@ func New(base judge.Base, sample *stored.Sample, evicted func(p *model.Pattern, 
 // ForgetTimes starts afresh.
 func (j *Judge) ForgetTimes() {
 	j.patterns.Reset(j.Model)
-	j.drawn = nil
+	j.drawn, j.crowds = nil, nil
 }
 
 // ReviewPattern opens, follows and ends a pattern's wave.

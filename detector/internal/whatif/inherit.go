@@ -11,6 +11,21 @@ func (r *Replay) inherit(k *key, s *study, at millis) {
 	if k.facts |= known | inherited; s.life.n == 0 {
 		k.facts |= undated
 	}
+	r.keepInSizes(k, k.real)
+}
+
+// suppose takes a key in doubt to be there, in the worlds of other sizes. Their reads cannot be caught up on later, as they push out
+// other keys.
+func (r *Replay) suppose(k *key, s *study) {
+	if !k.is(supposed) {
+		k.facts |= supposed
+		r.keepInSizes(k, s.lastInherited())
+	}
+	r.load(k, s)
+}
+
+// keepInSizes puts a value from before the watch in the caches that may have kept it.
+func (r *Replay) keepInSizes(k *key, due millis) {
 	current := r.ladder.current(&r.view)
 	for i := range r.ladder.rungs {
 		c := &r.ladder.rungs[i]
@@ -18,7 +33,7 @@ func (r *Replay) inherit(k *key, s *study, at millis) {
 		if c.full && smaller || k.due[c.world] > r.now {
 			continue
 		}
-		if c.hold(k, k.real); smaller {
+		if c.hold(k, due); smaller {
 			c.total.mayMiss += float64(k.weight)
 		}
 	}
@@ -38,15 +53,16 @@ func (r *Replay) doubtMiss(k *key, s *study) {
 
 // loseOnServer notes that the server lacks a key. If its value was inherited, that has now expired wherever it was kept.
 func (r *Replay) loseOnServer(k *key, s *study) {
-	if k.is(inherited) && k.real != 0 {
+	if k.is(inherited) && k.real != 0 || k.is(supposed) {
 		for w := ttlWorlds; w < worlds; w++ {
-			if k.due[w] == k.real {
+			due, loaded := k.due[w], k.wrote>>w&1 != 0
+			if !loaded && (due == k.real || k.is(supposed) && (due == never || due <= s.lastInherited())) {
 				r.put(k, w, 0)
 			}
 		}
 	}
 	r.endValue(k, s, r.now)
-	k.facts = k.facts&^(inherited|undated) | known
+	k.facts = k.facts&^(inherited|undated|supposed) | known
 }
 
 // date catches up on a key's first reads, once it is known that they hit and what the pattern's TTL is. A read with no outcome

@@ -56,6 +56,7 @@ const (
 	known      facts = 1 << iota // it has been seen written, found or removed, so a read with no outcome can be judged
 	inherited                    // its value was written unseen, so its deadline is only the latest that it can be
 	undated                      // it was found before its pattern had shown a TTL, and has yet to enter the worlds of other TTLs
+	supposed                     // the worlds of other sizes have taken it to be there, though its reads have no outcome
 	readFirst                    // the first that was seen of it was a read
 	isData                       // its value is no marker, flag or lock
 	ownLife                      // its value is a marker with a TTL of its own, which a change would leave alone
@@ -104,6 +105,9 @@ type key struct {
 }
 
 func (k *key) is(f facts) bool { return k.facts&f != 0 }
+
+// inDoubt reports whether it may be a value from before the watch, or an id that does not exist.
+func (k *key) inDoubt() bool { return k.facts&(undated|known) == undated }
 
 // bytes returns the memory of the keys that it stands for.
 func (k *key) bytes() float64 { return float64(k.weight) * float64(k.size) }

@@ -12,6 +12,8 @@ import (
 var limitShares = [sizeWorlds]float64{0.125, 0.25, 0.375, 0.5, 0.75, 1, 1.25, 1.5, 2, 4}
 
 const (
+	// ownSize is the place of the maxmemory itself among them.
+	ownSize = 5
 	// With no maxmemory the sizes begin at lowestRung for keys, and climb as the keys grow: 2, 3, 4, 6, 8, 12 and so on.
 	lowestRung = 16 << 10
 	// They stop at mostGrowth times what the server holds.
@@ -185,29 +187,34 @@ type served struct {
 // options lists the sizes, smallest first.
 func (l *ladder) options(v *view, s served) []report.MemoryOption {
 	current := l.current(v)
-	list := []report.MemoryOption{{Bytes: uint64(current), MissRatio: s.misses / s.reads, OriginLoads: uint64(s.loads), Current: true}}
+	now := report.MemoryOption{Bytes: uint64(current), MissRatio: s.misses / s.reads, OriginLoads: uint64(s.loads)}
+	if l.limit > 0 && !v.misses && !v.partial { // MONITOR alone does not show the misses of evicted keys
+		now = l.rungs[ownSize].option(current, now, false, s)
+	}
+	now.Current = true
+	list := []report.MemoryOption{now}
 	const apart = 0.02 // a size nearer to the current one says nothing new
 	for i := range l.rungs {
 		r := &l.rungs[i]
 		if bytes := l.bytes(r, v); r.room > 0 && !math.IsInf(bytes, 1) && math.Abs(bytes/current-1) > apart {
-			list = append(list, r.option(bytes, bytes > current, v.partial, s))
+			list = append(list, r.option(bytes, now, v.partial, s))
 		}
 	}
 	slices.SortFunc(list, func(a, b report.MemoryOption) int { return cmp.Compare(a.Bytes, b.Bytes) })
 	return list
 }
 
-func (r *rung) option(bytes float64, larger, partial bool, s served) report.MemoryOption {
+func (r *rung) option(bytes float64, now report.MemoryOption, partial bool, s served) report.MemoryOption {
 	from := r.older
 	if s.warm && r.filled.reads > from.reads && s.allReads-r.filled.reads >= settledShare*(s.allReads-from.reads) {
 		from = r.filled
 	}
 	reads, real := max(s.allReads-from.reads, 1), s.misses/s.reads
 	bound := func(change float64) float64 {
-		if larger {
-			return min(max(real+change, 0), real)
+		if uint64(bytes) > now.Bytes {
+			return min(max(real+change, 0), now.MissRatio)
 		}
-		return min(max(real+change, real), 1)
+		return min(max(real+change, now.MissRatio), 1)
 	}
 	change, mayHit, mayMiss := (r.total.misses-from.misses)/reads, 0.0, 0.0
 	if s.warm {

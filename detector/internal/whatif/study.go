@@ -96,7 +96,18 @@ func (s *study) mayBeWarm(now millis) bool {
 }
 
 // begins reports whether a key from before the watch may still be there.
-func (s *study) begins(now millis) bool { return s.longest == 0 || now < s.since.plus(s.longest) }
+func (s *study) begins(now millis) bool { return now < s.lastInherited() }
+
+// lastInherited returns the latest deadline of such a key.
+func (s *study) lastInherited() millis { return s.since.plus(cmp.Or(s.longest, never)) }
+
+// needsFirstRead reports whether weigh may yet have to make up for a key's first load, and so must know when that was.
+func (s *study) needsFirstRead(k *key, now millis) bool {
+	const lives = 10 // after so many, the first loads are too few to matter
+	longest := s.longest.times(factors[ttlWorlds-1])
+	return k.is(readFirst) && s.warm() && s.tallies.Window().from == 0 &&
+		k.first.minus(s.since) < longest && now.minus(s.since) < longest.times(lives)
+}
 
 // usualLife returns the TTL for a key whose own has not been seen.
 func (s *study) usualLife() millis { return cmp.Or(millis(s.life.value), never) }
@@ -137,7 +148,7 @@ func (s *study) weigh(k *key, now millis) {
 	if s.pauses.outlasted(k, now) {
 		return
 	}
-	if k.is(undated) && !k.is(known) {
+	if k.inDoubt() {
 		s.unsure += float64(k.weight)
 	}
 	watched, loads := now.minus(s.since), float64(k.weight)*k.loadsPerAbsence()

@@ -65,7 +65,7 @@ func (r *Replay) sweep() {
 		}
 		r.model.Watch.Mark(k.hash)
 		s.keys++
-		if s.weigh(k, r.now); k.real > r.now {
+		if s.weigh(k, r.now); k.real > r.now || k.is(supposed) && k.inDoubt() && s.begins(r.now) {
 			keys, bytes = keys+float64(k.weight), bytes+k.bytes()
 		}
 		if k.real == never {
@@ -101,7 +101,7 @@ func (r *Replay) tidy(k *key, s *study) bool {
 	if !r.view.partial {
 		r.lapse(k, s)
 	}
-	if k.is(inherited) && !k.is(measured) && s.size.n > 0 {
+	if k.is(inherited|supposed) && !k.is(measured) && s.size.n > 0 {
 		r.resize(k, uint32(s.size.value))
 	}
 	present := k.real > r.now || k.is(undated) && s.begins(r.now)
@@ -114,7 +114,7 @@ func (r *Replay) tidy(k *key, s *study) bool {
 	if r.view.partial {
 		keep = max(keep, s.longest.times(gapMemory))
 	}
-	return present || r.now.minus(k.used) < keep
+	return present || r.now.minus(k.used) < keep || s.needsFirstRead(k, r.now)
 }
 
 func (r *Replay) drop(k *key) {

@@ -105,7 +105,9 @@ func (r *Replay) read(k *key, s *study, e *collector.Event) {
 		if first && !k.is(known) && s.begins(r.now) {
 			k.facts |= undated
 		}
-		r.await(k, s)
+		if r.await(k, s); k.inDoubt() && s.mayBeWarm(r.now) {
+			r.suppose(k, s)
+		}
 	}
 	r.use(k)
 }
@@ -137,11 +139,15 @@ func (r *Replay) await(k *key, s *study) {
 	k.waiting, k.facts = min(k.waiting, math.MaxUint16-1)+1, k.facts&^(wasFilled|wasEvicted)
 }
 
-// hit loads the key in the worlds that lack it.
 func (r *Replay) hit(k *key, s *study) {
 	if k.facts |= wasRead; r.now.minus(k.written) > s.fillTimeout {
 		k.waiting = 0
 	}
+	r.load(k, s)
+}
+
+// load fetches the key in the worlds that lack it.
+func (r *Replay) load(k *key, s *study) {
 	life := cmp.Or(k.life, s.usualLife())
 	for w, due := range k.due {
 		if due > r.now || w < ttlWorlds && k.is(undated) {
@@ -190,7 +196,7 @@ const everywhere = 1<<worlds - 1
 
 // fill stores a value in the worlds that lacked it when it was read.
 func (r *Replay) fill(k *key, s *study, e *collector.Event, by verdict) {
-	if k.is(undated) && !k.is(known) && k.reads > 1 && r.now.minus(k.first) > s.fillTimeout { // its first read has hit
+	if k.inDoubt() && k.reads > 1 && r.now.minus(k.first) > s.fillTimeout { // its first read has hit
 		if s.found += float64(k.weight); by.data {
 			s.noteLife(lifeOf(e.TTL))
 		}
@@ -269,7 +275,7 @@ func (r *Replay) store(k *key, s *study, e *collector.Event, by verdict, in uint
 			s.noteLifeOf(k, by.marker)
 		}
 	}
-	k.facts, k.wrote = k.facts&^undated|known, 0
+	k.facts, k.wrote = k.facts&^(undated|supposed)|known, 0
 	for w, due := range k.due {
 		if in>>w&1 != 0 && takes(due) && (!keepsTTL || due <= r.now) {
 			k.wrote |= 1 << w

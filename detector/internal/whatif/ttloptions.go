@@ -86,11 +86,16 @@ func (s *study) estimate(world int, p *report.PatternStats, sliding bool, at wat
 	warm := t.from == 0 && s.mayBeWarm(at.now)
 
 	// The sample is off by about as much under any TTL, and the real fills show by how much.
-	scale := (fills + 1) / (own + 1)
-	if warm && s.wait(ownTTL, at.now) > 0 {
-		own, scale = fills, 1
-	}
+	const sigmas = 3
+	scale, byChance := (fills+1)/(own+1), sigmas*math.Sqrt(t.variance)/max(t.loads[ownTTL], 1)
+	sampleScale := min(max(scale, 1-byChance), 1+byChance)
 	e := estimate{loads: max(real+(other-own)*scale, real-fills), wait: s.wait(world, at.now)}
+	if warm { // the real fills also differ by when the old keys happened to expire
+		if e.wait = s.wait(max(world, ownTTL), at.now); s.wait(ownTTL, at.now) > 0 {
+			sampleScale = 1
+		}
+		e.loads = real - fills + other*sampleScale
+	}
 	if e.loads = min(e.loads, max(float64(p.Reads), real)); world > ownTTL {
 		e.loads = min(e.loads, real)
 	} else {
@@ -98,16 +103,14 @@ func (s *study) estimate(world int, p *report.PatternStats, sliding bool, at wat
 	}
 	e.least, e.most = e.loads, e.loads
 
-	const sigmas = 3
-	byChance := sigmas * math.Sqrt(t.variance) / max(t.loads[ownTTL], 1)
-	bytesScale := at.scale * min(max(scale, 1-byChance), 1+byChance)
+	bytesScale := at.scale * sampleScale
 	held := bytesScale * s.bytes(ownTTL, at.now)
 	e.bytes = min(bytesScale*s.bytes(world, at.now), max(at.room, held))
 	e.more = e.bytes - held
 
 	if warm && (e.wait > 0 || !s.warm()) {
 		e.least, e.most = bounds(world, p, sliding, s.usualLife(), at.window)
-		e.loads, e.wait = min(max(e.loads, e.least), e.most), max(e.wait, s.wait(ownTTL, at.now), second)
+		e.loads, e.wait = min(max(e.loads, e.least), e.most), max(e.wait, second)
 	}
 	return e
 }
@@ -116,7 +119,7 @@ func (s *study) estimate(world int, p *report.PatternStats, sliding bool, at wat
 func bounds(world int, p *report.PatternStats, sliding bool, life, window millis) (least, most float64) {
 	real, fills, factor := float64(p.OriginLoads), float64(p.Fills), factors[world]
 	switch {
-	case factor > 1 && (sliding || window < life): // the window may hold a wave that would come at another time
+	case factor > 1 && (sliding || window < life.times(factor)): // the window may hold a wave that would come at another time
 		return real - fills, real
 	case factor > 1:
 		return real - fills + fills/factor, real

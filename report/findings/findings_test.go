@@ -131,7 +131,10 @@ func TestWhatIsWorthAFinding(t *testing.T) {
 		"sessions, which have no origin": {report: twoMinutes(withTTLs(loading(20_000, report.Causes{}), 0, 0, 0, 0))},
 		"unread values": {twoMinutes(report.PatternStats{Pattern: "feed:*", Traffic: report.Traffic{Writes: 1000}, Unread: report.Unread{Share: 0.9, Bytes: 80e6}}),
 			report.UnreadValues, report.Saving{Bytes: 80e6}, "450 writes a minute"},
-		"locks": {report: twoMinutes(report.PatternStats{Pattern: "lock:*", Traffic: report.Traffic{Writes: 90_000}, Unread: report.Unread{Share: 1, Bytes: 9000}})},
+		"a modest job that nobody reads": {twoMinutes(report.PatternStats{Pattern: "feed:*", Traffic: report.Traffic{Writes: 2400}, Unread: report.Unread{Share: 0.95, Bytes: 1e6}}),
+			report.UnreadValues, report.Saving{Bytes: 1e6}, "1,140 writes a minute"},
+		"a write-through cache": {report: twoMinutes(report.PatternStats{Pattern: "feed:*", Traffic: report.Traffic{Writes: 9000}, Unread: report.Unread{Share: 0.6, Bytes: 5e6}})},
+		"locks":                 {report: twoMinutes(report.PatternStats{Pattern: "lock:*", Traffic: report.Traffic{Writes: 90_000}, Unread: report.Unread{Share: 1, Bytes: 9000}})},
 		"growth": {twoMinutes(report.PatternStats{Pattern: "log:*", Stored: &report.Stored{Bytes: 1e9, GrowthPerHour: 50e6}}),
 			report.GrowthWithoutTTL, report.Saving{GrowthPerHour: 50e6}, "1.2 GB a day"},
 

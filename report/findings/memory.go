@@ -142,12 +142,12 @@ func (c *cache) growth(p *pattern) *report.Finding {
 func (c *cache) unreadValues(p *pattern) *report.Finding {
 	const (
 		leastShare = 0.5
-		// Writes in vain are worth ending from this many a minute, unless they are as small as flags and locks.
-		leastWrites, leastWrittenBytes = 3000, 4e6
+		// Where nearly all writes are in vain, they are worth ending from this many a minute, unless they are as small as flags and locks.
+		nearlyAll, leastWrites, leastWrittenBytes = 0.8, 500, 500e3
 	)
 	u, bytes := p.Unread, float64(p.Unread.Bytes)
 	fills := 2*p.Fills > p.Writes // any cache stores some values that nobody asks for again
-	manyWrites := !fills && c.reaches(u.Share*p.writes, leastWrites) && c.reaches(bytes, leastWrittenBytes)
+	manyWrites := !fills && c.reaches(u.Share, nearlyAll) && c.reaches(u.Share*p.writes, leastWrites) && c.reaches(bytes, leastWrittenBytes)
 	if !c.reaches(u.Share, leastShare) || !c.worthBytes(bytes) && !manyWrites {
 		return nil
 	}

@@ -59,6 +59,13 @@ func wave(ttl float64) *report.Report {
 	})
 }
 
+func rewritten(ttl float64, unreadBytes uint64) report.PatternStats {
+	return report.PatternStats{
+		Pattern: "feed:*", Traffic: report.Traffic{Reads: 9000, Writes: 4000}, DistinctKeys: 10_000,
+		TTL: report.TTLRange{Min: ttl, Mean: ttl, Max: ttl}, Unread: report.Unread{Share: 0.6, Bytes: unreadBytes},
+	}
+}
+
 func withCurve(p report.PatternStats, loads ...uint64) *report.Report {
 	r := twoMinutes(p)
 	for n, bytes := range []uint64{500e6, 1e9, 2e9} {
@@ -133,8 +140,12 @@ func TestWhatIsWorthAFinding(t *testing.T) {
 			report.UnreadValues, report.Saving{Bytes: 80e6}, "450 writes a minute"},
 		"a modest job that nobody reads": {twoMinutes(report.PatternStats{Pattern: "feed:*", Traffic: report.Traffic{Writes: 2400}, Unread: report.Unread{Share: 0.95, Bytes: 1e6}}),
 			report.UnreadValues, report.Saving{Bytes: 1e6}, "1,140 writes a minute"},
-		"a write-through cache": {report: twoMinutes(report.PatternStats{Pattern: "feed:*", Traffic: report.Traffic{Writes: 9000}, Unread: report.Unread{Share: 0.6, Bytes: 5e6}})},
-		"locks":                 {report: twoMinutes(report.PatternStats{Pattern: "lock:*", Traffic: report.Traffic{Writes: 90_000}, Unread: report.Unread{Share: 1, Bytes: 9000}})},
+		"a write-through cache":              {report: twoMinutes(report.PatternStats{Pattern: "feed:*", Traffic: report.Traffic{Writes: 9000}, Unread: report.Unread{Share: 0.6, Bytes: 5e6}})},
+		"values that had no time to be read": {report: twoMinutes(rewritten(3600, 80e6))},
+		"values that had their time":         {twoMinutes(rewritten(60, 80e6)), report.UnreadValues, report.Saving{Bytes: 80e6}, "60% of those written"},
+		"most of a small cache":              {twoMinutes(rewritten(60, 10e6)), report.UnreadValues, report.Saving{Bytes: 10e6}, "10 MB"},
+		"a part of a small cache":            {report: twoMinutes(rewritten(60, 10e6), report.PatternStats{Pattern: "user:*", Stored: &report.Stored{Bytes: 30e6}})},
+		"locks":                              {report: twoMinutes(report.PatternStats{Pattern: "lock:*", Traffic: report.Traffic{Writes: 90_000}, Unread: report.Unread{Share: 1, Bytes: 9000}})},
 		"growth": {twoMinutes(report.PatternStats{Pattern: "log:*", Stored: &report.Stored{Bytes: 1e9, GrowthPerHour: 50e6}}),
 			report.GrowthWithoutTTL, report.Saving{GrowthPerHour: 50e6}, "1.2 GB a day"},
 

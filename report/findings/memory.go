@@ -145,10 +145,11 @@ func (c *cache) unreadValues(p *pattern) *report.Finding {
 		// Where nearly all writes are in vain, they are worth ending from this many a minute, unless they are as small as flags and locks.
 		nearlyAll, leastWrites, leastWrittenBytes = 0.8, 500, 500e3
 	)
-	u, bytes := p.Unread, float64(p.Unread.Bytes)
+	u := c.surelyUnread(p)
+	bytes := float64(u.Bytes)
 	fills := 2*p.Fills > p.Writes // any cache stores some values that nobody asks for again
 	manyWrites := !fills && c.reaches(u.Share, nearlyAll) && c.reaches(u.Share*p.writes, leastWrites) && c.reaches(bytes, leastWrittenBytes)
-	if !c.reaches(u.Share, leastShare) || !c.worthBytes(bytes) && !manyWrites {
+	if !c.reaches(u.Share, leastShare) || !c.worthWaste(bytes) && !manyWrites {
 		return nil
 	}
 	f := &report.Finding{
@@ -171,13 +172,25 @@ func (c *cache) unreadValues(p *pattern) *report.Finding {
 	return f
 }
 
+// surelyUnread allows for a short watch. The first values to end are those replaced soonest, which had the least time to be
+// read. Until most have ended, all that is sure is that a read takes no more than one value.
+func (c *cache) surelyUnread(p *pattern) report.Unread {
+	const lives, rewrites = 2, 4
+	u := p.Unread
+	if u.Share == 0 || p.TTL.Max > 0 && c.End.Sub(c.Start).Seconds() >= lives*p.TTL.Max || p.Writes >= rewrites*p.DistinctKeys {
+		return u
+	}
+	sure := min(u.Share, max(1-float64(p.Reads)/float64(max(p.Writes, 1)), 0))
+	return report.Unread{Share: sure, Bytes: uint64(float64(u.Bytes) * sure / u.Share)}
+}
+
 // shorterTTL advises the largest step that adds few loads. A pattern with no origin would lose data instead.
 func (c *cache) shorterTTL(p *pattern) *report.Finding {
 	now := float64(p.OriginLoads)
 	for _, o := range p.TTLOptions {
 		_, most := bounds(o.OriginLoads, o.Range)
 		freed := float64(-o.MoreBytes)
-		if o.WaitSeconds == 0 && now > 0 && most <= now*(1+fewMoreLoads/c.bar) && c.worthBytes(freed) {
+		if o.WaitSeconds == 0 && now > 0 && most <= now*(1+fewMoreLoads/c.bar) && c.worthWaste(freed) {
 			return &report.Finding{
 				Kind: report.ShorterTTL, Fix: advice.FixShorterTTL, Saving: report.Saving{Bytes: uint64(freed)},
 				Text: named(p.Pattern) + " takes " + size(float64(o.Bytes)+freed) + ", and its keys are seldom read late in their lives. " +

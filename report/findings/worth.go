@@ -27,6 +27,8 @@ const (
 
 	leastBytes, leastOfMemory = 32e6, 0.1
 	leastBandwidth            = 5e6
+	// Less will do where a pattern wastes most of a small cache: the waste grows with it.
+	leastWaste, mostOfMemory = 8e6, 0.5
 
 	// A rate a minute is told from no less than shortestWatch, and leastLoads.
 	leastLoads    = 20
@@ -66,4 +68,9 @@ func (w worth) noticed(s report.Saving, reads float64) bool {
 
 func (w worth) worthBytes(bytes float64) bool {
 	return w.reaches(bytes, max(leastBytes, leastOfMemory*w.allBytes))
+}
+
+// worthWaste judges the memory of a pattern's values that bring no hits.
+func (w worth) worthWaste(bytes float64) bool {
+	return w.worthBytes(bytes) || w.reaches(bytes, max(leastWaste, mostOfMemory*w.allBytes))
 }

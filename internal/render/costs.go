@@ -55,9 +55,9 @@ func (d *document) costs(r *report.Report, c caches, tellCauses bool) {
 	fairTable(d, costsTitle+fromSamples(r.Estimated), header+"pattern", ranked, maxCosts, cacheOf, func(s *report.PatternStats) string {
 		filters = append(filters, filterOf(s))
 		own := c.of(s.Cache)
-		seconds, stored := units.Seconds(own.aMinute(s.OriginSeconds)), ""
-		if s.OriginLoads == 0 {
-			seconds = "-"
+		seconds, loads, stored := units.Seconds(own.aMinute(s.OriginSeconds)), units.Rounded(own.aMinute(float64(s.OriginLoads))), ""
+		if s.OriginLoads == 0 { // or none that could be seen
+			seconds, loads = "-", "-"
 		} else if s.OriginSeconds == 0 {
 			seconds, untimed = "?", true
 		}
@@ -69,7 +69,7 @@ func (d *document) costs(r *report.Report, c caches, tellCauses bool) {
 		if tellCauses {
 			stored = mainCauses(s.LoadsByCause) + "\t" + stored
 		}
-		return fmt.Sprintf("%s\t%s\t%s%s", seconds, units.Rounded(own.aMinute(float64(s.OriginLoads))), stored, bare(d.shortened(s.Pattern)))
+		return fmt.Sprintf("%s\t%s\t%s%s", seconds, loads, stored, bare(d.shortened(s.Pattern)))
 	})
 	d.last().Filters = filters
 	if untimed {

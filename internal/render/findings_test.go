@@ -1,6 +1,10 @@
 package render
 
 import (
+	"strings"
+	"testing"
+	"unicode/utf8"
+
 	"github.com/drover/drover/report"
 	"github.com/drover/drover/report/findings"
 )
@@ -23,4 +27,19 @@ func wastefulDay() *report.Report {
 	}
 	r.Findings = findings.Of(r)
 	return r
+}
+
+func TestAFindingWrapsThoughItsKeyHoldsABacktick(t *testing.T) {
+	r := wastefulDay()
+	r.BigKeys[0].Key = "menu:`all"
+	r.Findings = findings.Of(r)
+	var out strings.Builder
+	if err := Text(&out, r); err != nil || !strings.Contains(out.String(), "1. `menu:`all` is 2.0 MB") {
+		t.Fatalf("%v\n%s", err, &out)
+	}
+	for line := range strings.Lines(out.String()) {
+		if utf8.RuneCountInString(line) > lineWidth+1 {
+			t.Errorf("too long: %s", line)
+		}
+	}
 }

@@ -72,10 +72,11 @@ func (t *text) table(rows [][]string) {
 func Wrap(lead, indent, s string) string {
 	var out strings.Builder
 	line, chunk := lead, ""
-	words := strings.Split(s, " ")
+	words, ticks := strings.Split(s, " "), strings.Count(s, "`")
 	for n, word := range words {
 		chunk += word
-		if n < len(words)-1 && (strings.Count(chunk, "`")%2 == 1 || strings.TrimRight(word, "0123456789") != word) {
+		ticks -= strings.Count(word, "`") // one in a key may never be closed
+		if n < len(words)-1 && (ticks > 0 && strings.Count(chunk, "`")%2 == 1 || strings.TrimRight(word, "0123456789") != word) {
 			chunk += " "
 			continue
 		}

@@ -28,7 +28,7 @@ type act struct {
 func catalogue() shop.Family {
 	return shop.Family{
 		Pattern: "product:*", TTL: 40 * time.Second, Jitter: 40 * time.Second,
-		Origin: shop.Memory{Latency: 5 * time.Millisecond, Has: shop.UpTo(products)},
+		Origin: shop.Memory{Latency: 2 * time.Millisecond, Has: shop.UpTo(products)},
 	}
 }
 

@@ -45,6 +45,9 @@ func TestTheCauseOfALoad(t *testing.T) {
 			func(l *timeline) { stored(l); l.notify(later-second, "evicted", key); l.send(later-second, 0, "PING") },
 			later, report.Causes{Expiry: 1}, report.Causes{Expiry: 1},
 		},
+		"given a TTL, but never there": {
+			func(l *timeline) { l.send(time.Hour-second, 0, "EXPIRE", key, "600") }, time.Hour, report.Causes{FirstUse: 1}, report.Causes{FirstUse: 1},
+		},
 		"deleted, but never there": {func(l *timeline) { deleted(l, time.Hour) }, later, report.Causes{FirstUse: 1}, report.Causes{FirstUse: 1}},
 		"deleted, written through and expired": {
 			func(l *timeline) { stored(l); deleted(l, 3*second); l.set(4*second, stranger, key, ttl) },

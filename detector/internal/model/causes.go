@@ -52,10 +52,12 @@ func (l Loss) fate() fate.Fate {
 	}
 }
 
-func (k *Key) value() fate.Value {
+func (k *Key) value(now Time) fate.Value {
 	v := fate.Value{Fate: k.fate(), Deadline: k.deadline}
 	if v.Fate == fate.Unseen && k.has(wasCached) {
 		v.Fate = fate.Held
+	} else if v.Fate == fate.Unseen && v.Deadline > now { // a GETEX or an EXPIRE may have found nothing
+		v.Deadline = 0
 	}
 	return v
 }
@@ -74,7 +76,7 @@ func (m *Model) settleDelete(k *Key, p *Pattern, e *collector.Event) {
 
 // settleIfThere runs before a delete or a flush that may have found nothing.
 func (m *Model) settleIfThere(k *Key, p *Pattern, at Time) {
-	v := k.value()
+	v := k.value(m.Now)
 	switch {
 	case m.sight.Sampled && k.presence == Missed && m.Now.Sub(k.seenAt) > p.FillTimeout():
 		v = fate.Value{Fate: fate.Held} // it was filled unseen
@@ -104,7 +106,7 @@ func (m *Model) fateOfRemoved(k *Key, e *collector.Event) fate.Fate {
 // settleMiss runs before a key that was not known to be absent is taken to be. What the key cannot tell is left until it is
 // loaded, since most such misses may be of ids that do not exist.
 func (m *Model) settleMiss(k *Key) {
-	switch v := k.value(); {
+	switch v := k.value(m.Now); {
 	case v.Fate.Settled():
 	case m.sight.Sampled && m.sight.Misses && v.Fate != fate.Unseen:
 		k.setFate(fate.Lost) // an expiry would have been reported
@@ -125,7 +127,7 @@ func (m *Model) earlyFate(seenAt Time) fate.Fate {
 
 // causeOf returns the cause of the first load since a key went missing.
 func (m *Model) causeOf(k *Key, p *Pattern, n uint64) report.Causes {
-	c, v, absence := &p.causes, k.value(), fate.Absence{At: k.seenAt, Early: fate.Lost}
+	c, v, absence := &p.causes, k.value(m.Now), fate.Absence{At: k.seenAt, Early: fate.Lost}
 	if k.presence == Missed {
 		absence = fate.Absence{At: k.waitingSince, Early: m.earlyFate(k.seenAt)}
 	} else if v.Fate == fate.Unseen && k.Loss() == Vanished {
@@ -165,7 +167,7 @@ func (m *Model) ConfirmOutdated(p *Pattern, n uint64) {
 
 // forget runs before a key gives up its slot.
 func (m *Model) forget(k *Key) {
-	p, v := m.patterns.all[k.pattern], k.value()
+	p, v := m.patterns.all[k.pattern], k.value(m.Now)
 	if v.Fate == fate.Unseen || v.Fate == fate.New || p == m.patterns.vacant || !p.causes.forgotten.Samples(k.hash) || p.OtherUse() {
 		return
 	}

@@ -86,6 +86,9 @@ func (f *family) bytes(id int) float64 {
 	if id < 0 {
 		return 32 + 16 + 72
 	}
+	if f.ttl == 0 {
+		return float64(f.valueSize()) + 6 + 16 + 16 + 36
+	}
 	return float64(f.valueSize()) + 6 + 16 + 16 + 72
 }
 

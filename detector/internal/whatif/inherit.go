@@ -73,9 +73,7 @@ func (r *Replay) date(k *key, s *study) {
 			return
 		}
 		r.inherit(k, s, s.since)
-		if s.presumed += float64(k.weight); s.life.n == 0 {
-			r.hit(k, s)
-		}
+		s.presumed += float64(k.weight)
 	}
 	if s.life.n == 0 {
 		return

@@ -180,6 +180,8 @@ type served struct {
 	now      millis
 	// warm is true if the server held keys when the watch began.
 	warm bool
+	// holdsMore is true if some of those may still be there, and the server does not say how much they take.
+	holdsMore bool
 	// error is the share of all events that were lost.
 	error float64
 }
@@ -211,7 +213,7 @@ func (r *rung) option(bytes float64, now report.MemoryOption, partial bool, s se
 	}
 	reads, real := max(s.allReads-from.reads, 1), s.misses/s.reads
 	bound := func(change float64) float64 {
-		if uint64(bytes) > now.Bytes {
+		if uint64(bytes) > now.Bytes && !s.holdsMore {
 			return min(max(real+change, 0), now.MissRatio)
 		}
 		return min(max(real+change, now.MissRatio), 1)

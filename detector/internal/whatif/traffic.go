@@ -201,6 +201,8 @@ func (r *Replay) fill(k *key, s *study, e *collector.Event, by verdict) {
 			s.noteLife(lifeOf(e.TTL))
 		}
 		r.date(k, s)
+	} else if k.is(inherited) && !r.view.misses { // it was rightly presumed to be there
+		s.found += float64(k.weight)
 	}
 	if k.real != 0 { // nothing has told of the miss
 		k.waiting = uint16(min(k.reads, math.MaxUint16))

@@ -210,7 +210,7 @@ func (r *Replay) AddTo(out *report.Report) {
 	} else if r.view.limit > 0 {
 		at.room = r.view.limit - r.view.base()
 	}
-	var early, found, sized, unsized float64
+	var early, found, lingering, sized, unsized float64
 	for i := range out.Patterns {
 		stats := &out.Patterns[i]
 		p := byName[stats.Pattern] // nil for one that only the key sample has met
@@ -221,7 +221,9 @@ func (r *Replay) AddTo(out *report.Report) {
 		real.reads, real.loads = real.reads+float64(stats.Reads), real.loads+float64(stats.OriginLoads)
 		real.misses += float64(min(max(stats.Misses, stats.OriginLoads), stats.Reads))
 		if early += s.early; s.mayBeWarm(at.now) {
-			found += max(s.found, s.unsure)
+			if found += max(s.found, s.unsure); s.begins(at.now) {
+				lingering += max(s.found, s.unsure)
+			}
 		}
 		if s.size.n > 0 {
 			sized += s.stock.held + 1
@@ -240,6 +242,7 @@ func (r *Replay) AddTo(out *report.Report) {
 	}
 	const warmShare = 0.01
 	real.warm = found > warmShare*early || r.view.partial
+	real.holdsMore = lingering > warmShare*early && r.view.used == 0 && r.evictedAt == 0
 	// Without the hits there is no miss ratio, and without a limit or a word from the server no size to go by.
 	if real.reads > 0 && !r.view.hitless && sized > unsized && (!r.view.partial || r.view.used > 0) {
 		out.MemoryOptions = r.ladder.options(&r.view, real)

@@ -49,7 +49,7 @@ func TestTTLOptionsAgreeWithAnExactReplay(t *testing.T) {
 		"deletes and writes":    {family: family{keys: 5000, skew: 0.8, rate: 100, deletes: 0.1, overwrites: 0.05}},
 		"sliding":               {family: family{keys: 5000, skew: 0.8, rate: 100, sliding: true}},
 		"markers":               {family: family{keys: 2000, skew: 0.9, rate: 100, absent: 0.1, markerTTL: 5 * second}},
-		"warm with a long tail": {family{keys: 40000, skew: 0.9, rate: 200}, 200 * second},
+		"warm with a long tail": {family{keys: 200000, skew: 0.9, rate: 500}, 200 * second},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c.name, c.ttl = "item", ttl
@@ -97,15 +97,21 @@ func TestAShortWatchGivesARangeAndSaysHowLongToWait(t *testing.T) {
 
 func TestMemoryOptionsAgreeWithAnExactReplay(t *testing.T) {
 	const serverBytes = 1 << 20
-	f := family{name: "item", keys: 20000, skew: 0.9, rate: 400, ttl: 10 * time.Minute}
+	item := func(ttl time.Duration) []family {
+		return []family{{name: "item", keys: 20000, skew: 0.9, rate: 200, ttl: ttl}}
+	}
+	mixed := append(item(20*second), family{name: "page", keys: 500, rate: 50, ttl: time.Minute, size: 4090, deletes: 0.1})
 	for name, w := range map[string]workload{
-		"cold":              {},
-		"warm":              {warmUp: 200 * second},
-		"evicting":          {room: 1 << 20},
-		"warm and evicting": {room: 1 << 20, warmUp: 200 * second},
+		"cold":                 {families: item(time.Hour)},
+		"cold without TTLs":    {families: item(0)},
+		"warm":                 {families: item(time.Hour), warmUp: 200 * second},
+		"warm without TTLs":    {families: item(0), warmUp: 200 * second},
+		"warm with short TTLs": {families: mixed, warmUp: 200 * second},
+		"evicting":             {families: item(time.Hour), room: 1 << 20},
+		"warm and evicting":    {families: item(time.Hour), room: 1 << 20, warmUp: 200 * second},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w.families, w.watched = []family{f}, 150*second
+			w.watched = 150 * second
 			requests := w.requests()
 			views := []string{"stream", "monitor"}
 			if w.room > 0 { // a MONITOR file shows no evictions
@@ -147,6 +153,20 @@ func TestUnreadValues(t *testing.T) {
 	for _, view := range []string{"sampled", "notifications"} {
 		if got := patternOf(w.watch(requests, view), f.name).Unread; got != (report.Unread{}) {
 			t.Errorf("%s cannot tell, but gives %+v", view, got)
+		}
+	}
+}
+
+func TestTTLOptionsInAWindow(t *testing.T) {
+	f := family{name: "item", keys: 5000, skew: 0.9, rate: 200, ttl: 20 * second, jitter: 0.2}
+	w := workload{families: []family{f}, warmUp: 200 * second, watched: 10 * time.Minute}
+	requests, c := w.requests(), newCamera("stream", time.Minute)
+	own := w.run(requests, 1, c).loads[0]
+	p := patternOf(c.report(), f.name)
+	for i, factor := range ttlFactors {
+		got, want := float64(p.TTLOptions[i].OriginLoads)/float64(p.OriginLoads), w.run(requests, factor, nil).loads[0]/own
+		if math.Abs(got/want-1) > 0.05 {
+			t.Errorf("%v times the TTL gives %.3f times the loads, want %.3f", factor, got, want)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package detector_test
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -135,4 +136,20 @@ func TestADetectorThatHasSeenNothingAnswers(t *testing.T) {
 	}
 	d.Finish()
 	quiet(t, d.Report())
+}
+
+func TestMissesAreCalledUnfilledOnlyWhereAFillWouldShow(t *testing.T) {
+	for commands, notes := range map[bool]int{true: 1, false: 0} {
+		d := detector.New(newTimeline().config)
+		every(0, 40*second, 60, func(at time.Duration, i int) {
+			b, key := collector.NewBatch(), fmt.Appendf(nil, "page:%d", i*7919%300)
+			b.Node, b.State = "test", &collector.SourceState{Live: true, Up: true, Commands: commands, Misses: true}
+			e := b.Add(key, nil)
+			e.Time, e.Hash, e.Op, e.Outcome = collector.TimeOf(epoch.Add(at)), collector.HashKey(0, key), collector.OpRead, collector.Miss
+			d.Observe(b)
+		})
+		if got := d.Report().Notes; len(got) != notes {
+			t.Errorf("with commands seen %v: %+v", commands, got)
+		}
+	}
 }

@@ -3,6 +3,7 @@ package penetration
 import (
 	"time"
 
+	"github.com/drover/drover/collector"
 	"github.com/drover/drover/detector/internal/eventtime"
 	"github.com/drover/drover/detector/internal/model"
 	"github.com/drover/drover/report"
@@ -22,12 +23,14 @@ func (j *Judge) reachesOrigin(s *state, p *model.Pattern, from, to eventtime.Tim
 	if j.Model.LogProvesLoads(p) && p.MayBeCache() || seemsCache && (p.Preloaded() || s.fresh.distinct.Count() >= uint64(p.Thresholds.ScanRate)) {
 		return true
 	}
-	if !p.IsMarker() && !p.OtherUse() {
+	if !p.IsMarker() && !p.OtherUse() && j.Model.Sources.Any(showsWrites) {
 		j.Incidents.Note(report.Note{Pattern: p.Name, Text: "Misses here are never filled. That is normal for flags and denylists; " +
 			"if this is a cache, it is being asked for ids that do not exist."})
 	}
 	return false
 }
+
+func showsWrites(s *collector.SourceState) bool { return s.Commands || s.Writes }
 
 // originHasStalled reports whether fills have stopped, and the misses go on much as they were.
 func (j *Judge) originHasStalled(s *state, p *model.Pattern, from, to eventtime.Time) bool {

@@ -8,7 +8,7 @@ import (
 // Stored is what the server holds of a pattern now, estimated from a sample of its keys.
 type Stored struct {
 	Keys uint64 `json:"keys"`
-	// Bytes is the memory that they take.
+	// Bytes is the memory that they take, or zero if the server does not tell.
 	Bytes           uint64 `json:"bytes"`
 	KeysWithoutTTL  uint64 `json:"keys_without_ttl"`
 	BytesWithoutTTL uint64 `json:"bytes_without_ttl"`

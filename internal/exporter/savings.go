@@ -115,11 +115,17 @@ func (m *savingMetrics) collectCosts(s scrape, patterns []report.PatternStats, w
 }
 
 func (m *savingMetrics) collectStored(s scrape, r *report.Report) {
-	for _, p := range largest(r.Patterns, s.share(maxStored), func(p *report.PatternStats) uint64 { return cmp.Or(p.Stored, &report.Stored{}).Bytes }) {
+	weight := func(p *report.PatternStats) uint64 { // a server may tell no sizes
+		stored := cmp.Or(p.Stored, &report.Stored{})
+		return cmp.Or(stored.Bytes, stored.Keys)
+	}
+	for _, p := range largest(r.Patterns, s.share(maxStored), weight) {
 		s.put(m.keys, float64(p.Stored.Keys), p.Pattern)
-		s.put(m.bytes, float64(p.Stored.Bytes), p.Pattern)
 		s.put(m.keysWithoutTTL, float64(p.Stored.KeysWithoutTTL), p.Pattern)
-		s.put(m.bytesWithoutTTL, float64(p.Stored.BytesWithoutTTL), p.Pattern)
+		if p.Stored.Bytes > 0 {
+			s.put(m.bytes, float64(p.Stored.Bytes), p.Pattern)
+			s.put(m.bytesWithoutTTL, float64(p.Stored.BytesWithoutTTL), p.Pattern)
+		}
 	}
 	for _, k := range r.BigKeys[:min(len(r.BigKeys), s.share(maxBigKeys))] {
 		db := strconv.FormatUint(uint64(k.DB), 10)

@@ -52,3 +52,10 @@ func TestSavingsAreBoundedAndHaveLastingLabels(t *testing.T) {
 	}
 	wantCleanAndDocumented(t, body)
 }
+
+func TestStoredKeysAreExportedWithoutTheirSizes(t *testing.T) {
+	body := scraped(handler(t, &report.Report{Patterns: []report.PatternStats{{Pattern: "p:*", Stored: &report.Stored{Keys: 9}}}}))
+	if wantSeries(t, body, `drover_pattern_stored_keys{pattern="p:*"} 9`); strings.Contains(body, "drover_pattern_stored_bytes") {
+		t.Error("an unknown size is exported")
+	}
+}

@@ -80,6 +80,27 @@ func TestARoundThenASlowRollUntilTheKeysChange(t *testing.T) {
 	}
 }
 
+func TestTheSampleRollsFasterWhileKeysWithoutTTLRise(t *testing.T) {
+	for name, c := range map[string]struct {
+		added       func(second uint64) uint64
+		least, most int
+	}{
+		"rising":  {func(second uint64) uint64 { return 20 * second }, 25_000, 31_000},
+		"swaying": {func(second uint64) uint64 { return 500 * (second % 10) }, 1100, 1300},
+	} {
+		f, s, got := newServer(24*time.Hour), New(), 0
+		for second := range uint64(120) {
+			node := Node{Databases: []collector.Database{{Keys: 100_000 + c.added(second)}}}
+			if keys := f.run(s, node, time.Second)[0]; second >= 60 {
+				got += keys
+			}
+		}
+		if got < c.least || got > c.most {
+			t.Errorf("%s: %d keys in the second minute", name, got)
+		}
+	}
+}
+
 func TestASmallDatabaseDoesNotWaitForALargeOne(t *testing.T) {
 	f, node := newServer(time.Hour), Node{Databases: []collector.Database{{Keys: 10_000_000}, {DB: 7, Keys: 5000}}}
 	if keys := f.run(New(), node, 5*time.Second); keys[7] < 200 || keys[0] < 20_000 || f.calls[command.OwnPTTL] > 0 {

@@ -19,6 +19,8 @@ const (
 	// over a small database no faster than in shortestPass.
 	leastRoll, mostRoll, rollShare = 20, 500, 0.01
 	shortestPass                   = 30 * time.Second
+	// While the keys without a TTL rise, it rolls by a round for each riseShare of all keys that they add, to find whose they are.
+	riseShare, riseEvery = 0.01, 5 * time.Second
 )
 
 // Node is what a node says of itself.
@@ -34,6 +36,9 @@ type schedule struct {
 	node      Node
 	databases []*database
 	updated   time.Time
+	// lasting is the most keys without a TTL that the node has had since a round last began. They rose by rise a second until risenAt.
+	lasting, rise float64
+	risenAt       time.Time
 }
 
 type database struct {
@@ -49,9 +54,12 @@ type database struct {
 
 // Update takes in the node's latest word.
 func (s *schedule) Update(node Node, now time.Time) {
-	var keys, shares float64
+	var keys, lasting, shares float64
 	for _, held := range node.Databases {
-		keys += float64(held.Keys)
+		keys, lasting = keys+float64(held.Keys), lasting+float64(held.Keys)-float64(held.Expiring)
+	}
+	if since := now.Sub(s.risenAt); since >= riseEvery {
+		s.rise, s.lasting, s.risenAt = max(lasting-s.lasting, 0)/since.Seconds(), max(s.lasting, lasting), now
 	}
 	before := s.databases
 	s.node, s.databases = node, nil
@@ -63,12 +71,13 @@ func (s *schedule) Update(node Node, now time.Time) {
 		db.Database, db.share = held, min(float64(held.Keys), max(round*float64(held.Keys)/keys, leastRound))
 		s.databases, shares = append(s.databases, db), shares+db.share
 	}
-	roll := min(leastRoll+rollShare*node.CommandRate, mostRoll, shares/shortestPass.Seconds()) * now.Sub(s.updated).Seconds()
+	roll := min(leastRoll+rollShare*node.CommandRate+shares*s.rise/(riseShare*max(keys, 1)), mostRoll, shares/shortestPass.Seconds()) * now.Sub(s.updated).Seconds()
 	for _, db := range s.databases {
 		db.owed = min(db.owed+roll*db.share/shares, db.share)
 		rested := now.Sub(db.roundAt) >= betweenRounds
 		if db.roundAt.IsZero() || changed(db.atRound.Keys, db.Keys, rested) || changed(db.atRound.Expiring, db.Expiring, rested) {
 			db.owed, db.atRound, db.roundAt = db.share, db.Database, now
+			s.lasting = lasting
 		}
 	}
 	s.updated = now

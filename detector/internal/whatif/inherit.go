@@ -78,7 +78,7 @@ func (r *Replay) date(k *key, s *study) {
 	if s.life.n == 0 {
 		return
 	}
-	k.facts &^= undated
+	k.facts, k.soonest = k.facts&^undated, 0
 	if latest := k.used.plus(s.longest); k.real == never {
 		for w := ttlWorlds; w < worlds; w++ {
 			if k.due[w] == never {

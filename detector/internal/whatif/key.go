@@ -94,6 +94,8 @@ type key struct {
 	life, written millis
 	// absences counts those that were filled on the server, and loads their fills.
 	absences, loads uint16
+	// overwrites counts the writes that replaced a value unasked.
+	overwrites uint16
 	// wrote has a bit for each world in which its latest write took place.
 	wrote uint16
 	// db and shard are the low bits of its database, and of the hash of its shard's name.
@@ -126,13 +128,13 @@ func (k *key) scaled(life millis, world int) millis {
 }
 
 // importance is how many times likelier than a new key it should be to stay in the sample. The keys that are read most have the
-// most loads to win or lose, so leaving them to chance would make the largest error.
+// most loads to win or lose, so leaving them to chance would make the largest error. That is not so for one that is overwritten as often.
 func (k *key) importance(now millis) float64 {
 	const pauses = 8 // a key that has been idle for so many of its usual pauses is no longer busy
 	if k.reads <= 2 || float64(now.minus(k.used))*float64(k.reads) > pauses*float64(max(k.used.minus(k.first), second)) {
 		return 1
 	}
-	return float64(k.reads) / 2
+	return max(float64(k.reads)/2/(1+float64(k.overwrites)), float64(k.loads), 1)
 }
 
 // shift moves its times back, as the replay's clock does before it runs over.

@@ -40,9 +40,8 @@ type sample struct {
 	free    []uint16
 }
 
-func newSample(shares int, random *rand.Rand) sample {
-	n := max(sampleKeys/max(shares, 1), fewestKeys)
-	s := sample{keys: make([]key, n+1), buckets: make([]uint16, 1<<bits.Len(uint(n))), taken: newPlaces(n), free: make([]uint16, n)}
+func newSample(n int, random *rand.Rand) sample {
+	s := sample{keys: make([]key, n+1), buckets: make([]uint16, 2<<bits.Len(uint(n))), taken: newPlaces(n), free: make([]uint16, n)}
 	for i := range s.free {
 		j := random.IntN(i + 1)
 		s.free[i], s.free[j] = s.free[j], uint16(i+1)
@@ -66,20 +65,25 @@ func (s *sample) find(hash uint64) *key {
 	return nil
 }
 
-// add needs a free place.
-func (s *sample) add(hash uint64) *key {
-	at, first := s.free[len(s.free)-1], s.bucket(hash)
-	s.keys[at], *first, s.free = key{hash: hash, place: at, next: *first}, at, s.free[:len(s.free)-1]
-	s.taken.add(at)
-	return &s.keys[at]
+// linkTo returns what leads to a place in a hash's bucket. For place zero that is the end of the bucket.
+func (s *sample) linkTo(hash uint64, place uint16) *uint16 {
+	link := s.bucket(hash)
+	for *link != place {
+		link = &s.keys[*link].next
+	}
+	return link
+}
+
+// add needs a free place. The key comes last in its bucket, as the older ones are the busier.
+func (s *sample) add(k key) *key {
+	k.place, k.next, s.free = s.free[len(s.free)-1], 0, s.free[:len(s.free)-1]
+	*s.linkTo(k.hash, 0), s.keys[k.place] = k.place, k
+	s.taken.add(k.place)
+	return &s.keys[k.place]
 }
 
 func (s *sample) remove(k *key) {
-	link := s.bucket(k.hash)
-	for *link != k.place {
-		link = &s.keys[*link].next
-	}
-	*link, s.free = k.next, append(s.free, k.place)
+	*s.linkTo(k.hash, k.place), s.free = k.next, append(s.free, k.place)
 	s.taken.remove(k.place)
 }
 

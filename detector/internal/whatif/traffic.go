@@ -3,6 +3,7 @@ package whatif
 import (
 	"cmp"
 	"math"
+	"slices"
 
 	"github.com/drover/drover/collector"
 )
@@ -34,12 +35,14 @@ func (r *Replay) replay(k *key, s *study, e *collector.Event, by verdict) {
 	default:
 	}
 	r.makeRoom()
-	if k.soonest = k.real; k.waiting > 0 || k.is(undated) || r.view.policy.victims == leastFrequent {
+	if k.soonest = k.real; k.waiting > 0 || r.view.policy.victims == leastFrequent {
 		k.soonest = 0
 	}
-	for _, due := range k.due {
-		k.soonest = min(k.soonest, due)
+	dated := k.due[:]
+	if k.is(undated) { // Replay.date will catch up on the rest
+		dated = k.due[ttlWorlds:]
 	}
+	k.soonest = min(k.soonest, slices.Min(dated))
 }
 
 // put gives a key its deadline in a world.
@@ -186,6 +189,9 @@ func (r *Replay) write(k *key, s *study, e *collector.Event, by verdict) {
 	default:
 		if k.real != 0 && k.is(wasRead) && !r.view.misses && r.now.minus(k.used) <= max(2*s.loadTime, sameWrite) {
 			s.pauses.lost[stepOf(k.idle)]++ // it may have been evicted
+		}
+		if k.real != 0 && !k.is(inherited) && k.overwrites < math.MaxUint16 {
+			k.overwrites++
 		}
 		k.waiting, k.facts = 0, k.facts&^wasFilled
 		r.store(k, s, e, by, everywhere)

@@ -66,7 +66,7 @@ func (r *Replay) Restart() {
 
 func (r *Replay) begin() {
 	if r.sample.room() == 0 {
-		r.sample = newSample(r.model.Config.Keyspaces, r.random)
+		r.sample = newSample(fewestKeys, r.random)
 	}
 	r.view, _ = viewOf(&r.model.Sources)
 	r.origin, r.ladder, r.readsBefore = r.model.Now.Add(-time.Millisecond), newLadder(&r.view, r.sample.room()), 0
@@ -123,16 +123,35 @@ func (r *Replay) SawKey(state *model.Key, p *model.Pattern, e *collector.Event, 
 
 // take adds a key to the sample, unless making room for it has left it out.
 func (r *Replay) take(p *model.Pattern, s *study, e *collector.Event) *key {
-	if len(r.sample.free) == 0 {
+	if most := sampleKeys / max(r.model.Config.Keyspaces, 1); len(r.sample.free) == 0 && r.sample.room() < most {
+		r.grow(most)
+	} else if len(r.sample.free) == 0 {
 		if r.thin(); !p.Watches(e.Hash) || len(r.sample.free) == 0 {
 			return nil
 		}
 	}
-	k := r.sample.add(e.Hash)
+	k := r.sample.add(key{hash: e.Hash})
 	k.weight, k.first, k.used, k.db, k.shard = float32(1/p.WatchShare()), r.now, r.now, uint8(e.DB), r.shard()
 	k.size = cmp.Or(uint32(s.size.value), unknownSize)
 	r.model.Watch.Mark(e.Hash)
 	return k
+}
+
+// grow moves the keys to a larger sample, which a quiet cache never needs.
+func (r *Replay) grow(room int) {
+	old := r.sample
+	r.sample = newSample(room, r.random)
+	for i := range r.ladder.rungs {
+		c := &r.ladder.rungs[i]
+		c.evictable, c.pool = newPlaces(room), nil
+	}
+	for k := range old.all {
+		k = r.sample.add(*k)
+		for i := range r.ladder.rungs {
+			c := &r.ladder.rungs[i]
+			c.hold(k, k.due[c.world])
+		}
+	}
 }
 
 // shard tells the parts of a cluster apart, for the source of the latest batch.

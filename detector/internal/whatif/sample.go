@@ -6,8 +6,6 @@ import (
 )
 
 const (
-	// sampleKeys take 2 MiB. Keyspaces share them, down to fewestKeys each.
-	sampleKeys, fewestKeys = 14000, 1000
 	// bucketShift skips the bits of a hash that mark a key.
 	bucketShift = 18
 	wordBits    = 64

@@ -11,9 +11,9 @@ import (
 
 // study is what the replay has found of one pattern.
 type study struct {
-	// since is when its first key was taken. keys counts those in the sample, and mostKeys those after it was last thinned.
-	since          millis
-	keys, mostKeys int
+	// since is when its first key was taken. keys counts those in the sample, and keysBefore those when it was last thinned.
+	since            millis
+	keys, keysBefore int
 
 	// life is the usual TTL of its data, and shortest and longest the extremes. They are zero until one is seen.
 	life              mean

@@ -13,10 +13,6 @@ const (
 	sweepGrowth = 8
 	// forgetAfter is how long a key that is in no world is kept, if its pattern has no TTL to go by.
 	forgetAfter = 60 * second
-	// Each thinning leaves the patterns with the most keys thinTo of their share, until a thinShare part of the sample is free.
-	thinTo, thinShare = 0.75, 8
-	// A pattern that is no cache counts only toward the memory, so it may have a cacheFavour part as many keys as one that is.
-	cacheFavour = 4
 	// A pattern whose keys in the sample have fallen to a starved part, as after a scan, begins again.
 	starved = 16
 )
@@ -81,7 +77,7 @@ func (r *Replay) sweep() {
 
 	window := millisOf(r.model.Config.Window)
 	for p := range r.model.Patterns() {
-		if s := r.studies.Of(p); window > 0 && s.keys*starved < s.mostKeys {
+		if s := r.studies.Of(p); window > 0 && s.keys*starved < s.keysBefore {
 			r.restartPattern(p)
 		} else if s.since != 0 {
 			s.close(r.now, r.now-r.sweeps.at, window)
@@ -132,43 +128,6 @@ func (r *Replay) restartPattern(p *model.Pattern) {
 	}
 	*r.studies.Of(p) = study{}
 	p.SetWatchShare(1)
-}
-
-// thin makes room in the sample, at the cost of the patterns that have most of it. A key stays while its draw is below its
-// pattern's share times its importance, and its weight is the inverse of the least that this has been. So the weights are unbiased.
-func (r *Replay) thin() {
-	const rounds = 64 // after so many, a share is next to nothing
-	for round := 0; round < rounds && len(r.sample.free) < r.sample.room()/thinShare; round++ {
-		for p := range r.model.Patterns() {
-			r.studies.Of(p).keys = 0
-		}
-		for k := range r.sample.all {
-			r.studies.Of(r.patternOf(k)).keys++
-		}
-		claim, most := func(p *model.Pattern) int {
-			if p.MayBeCache() {
-				return r.studies.Of(p).keys
-			}
-			return r.studies.Of(p).keys * cacheFavour
-		}, 0
-		for p := range r.model.Patterns() {
-			most = max(most, claim(p))
-		}
-		for p := range r.model.Patterns() {
-			if s := r.studies.Of(p); float64(claim(p)) >= thinTo*float64(most) {
-				p.SetWatchShare(p.WatchShare() * thinTo)
-				s.mostKeys = s.keys
-			}
-		}
-		for k := range r.sample.all {
-			chance := min(1/float64(k.weight), r.patternOf(k).WatchShare()*k.importance(r.now))
-			if model.Draw(k.hash) >= chance {
-				r.drop(k)
-			} else {
-				r.reweigh(k, float32(1/chance), k.size)
-			}
-		}
-	}
 }
 
 // shift moves the clock back.

@@ -123,9 +123,7 @@ func (r *Replay) SawKey(state *model.Key, p *model.Pattern, e *collector.Event, 
 
 // take adds a key to the sample, unless making room for it has left it out.
 func (r *Replay) take(p *model.Pattern, s *study, e *collector.Event) *key {
-	if most := sampleKeys / max(r.model.Config.Keyspaces, 1); len(r.sample.free) == 0 && r.sample.room() < most {
-		r.grow(most)
-	} else if len(r.sample.free) == 0 {
+	if len(r.sample.free) == 0 && !r.grow() {
 		if r.thin(); !p.Watches(e.Hash) || len(r.sample.free) == 0 {
 			return nil
 		}
@@ -135,23 +133,6 @@ func (r *Replay) take(p *model.Pattern, s *study, e *collector.Event) *key {
 	k.size = cmp.Or(uint32(s.size.value), unknownSize)
 	r.model.Watch.Mark(e.Hash)
 	return k
-}
-
-// grow moves the keys to a larger sample, which a quiet cache never needs.
-func (r *Replay) grow(room int) {
-	old := r.sample
-	r.sample = newSample(room, r.random)
-	for i := range r.ladder.rungs {
-		c := &r.ladder.rungs[i]
-		c.evictable, c.pool = newPlaces(room), nil
-	}
-	for k := range old.all {
-		k = r.sample.add(*k)
-		for i := range r.ladder.rungs {
-			c := &r.ladder.rungs[i]
-			c.hold(k, k.due[c.world])
-		}
-	}
 }
 
 // shard tells the parts of a cluster apart, for the source of the latest batch.

@@ -27,7 +27,7 @@ func serveFleet(t *testing.T, troubled string) (targets []string) {
 				Pattern: "p:*", DistinctKeys: keys, Total: report.Traffic{OriginLoads: 1}, Stored: &report.Stored{Bytes: 1},
 				TTL: report.TTLRange{Mean: 1}, TTLOptions: []report.TTLOption{{TTLSeconds: 2}},
 			}},
-			BigKeys: []report.BigKey{{Key: "p:1", Pattern: "p:*"}}, MemoryOptions: []report.MemoryOption{{Bytes: 1, Current: true}},
+			BigKeys: []report.BigKey{{Key: "p:1", Pattern: "p:*", Rate: 1e6}}, MemoryOptions: []report.MemoryOption{{Bytes: 1, Current: true}},
 			Findings: []report.Finding{{Pattern: "p:*", Saving: report.Saving{OriginSecondsPerMinute: 1, LoadsPerMinute: 1, Bytes: 1, BytesPerSecond: 1, GrowthPerHour: 1}}},
 		}
 	}

@@ -45,7 +45,7 @@ func savingsRow(last panel) row {
 			},
 		},
 		list{
-			title: "Big keys", width: 12, empty: "No big key is in use", labels: []string{"cache", "key", "pattern", "db", "keyspace"},
+			title: "Big keys", width: 12, empty: "No big key moves 100 kB/s", labels: []string{"cache", "key", "pattern", "db", "keyspace"},
 			about: "The large keys whose reads and writes move most.",
 			columns: []column{
 				{"Bandwidth", units.BytesPerSecondSI, byKey + "(drover_big_key_bytes_per_second{SCOPE})"},
@@ -60,7 +60,7 @@ func memoryOptionList() panel {
 	const bySize = "max by (cache, keyspace, factor) "
 	return list{
 		title: "With other memory", width: 24, empty: "Not known yet", ascending: true, labels: []string{"cache", "keyspace", "factor"},
-		about: "The same reads in a cache whose memory is multiplied by the factor. drover's own page shows how sure each figure is.",
+		about: "The same reads in a cache with about that factor times its memory. drover's own page shows how sure each figure is.",
 		columns: []column{
 			{"Memory", units.BytesSI, bySize + "(drover_memory_option_bytes{TARGETS})"},
 			{"Miss ratio", units.PercentUnit, bySize + "(drover_memory_option_miss_ratio{TARGETS})"},

@@ -19,7 +19,7 @@ func (s *stage) ordinaryDay() {
 	r.Start, r.WindowStart, r.Commands = time.Now().Add(-time.Hour), time.Now().Add(-2*time.Minute), 9_000_000
 	r.Sources[0].Coverage, r.Log.Read = 1, true
 	pattern := func(name string, reads uint64, seconds float64, c report.Causes) report.PatternStats {
-		loads := c.FirstUse + c.Expiry + c.Eviction + c.Invalidation + c.Absent + c.Duplicate + c.Unknown
+		loads := c.Sum()
 		t := report.Traffic{Reads: reads, Misses: loads, Writes: loads, OriginLoads: loads, LoadsByCause: c}
 		return report.PatternStats{Pattern: name, Traffic: t, Total: t, OriginSeconds: seconds, DistinctKeys: reads / 9}
 	}

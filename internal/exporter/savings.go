@@ -2,6 +2,7 @@ package exporter
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"strconv"
 
@@ -15,6 +16,9 @@ const (
 	maxTTLOptions   = 5  // patterns; 8 series each
 	maxBigKeys      = 10 // 2 series each
 	maxMemoryCurves = 2  // servers or clusters; 2 series for each size
+
+	// leastBigKeyRate keeps out the large values that are written once, which would be other keys at each scrape.
+	leastBigKeyRate = 100e3
 
 	secondsInMinute, secondsInHour = 60, 3600
 )
@@ -108,8 +112,9 @@ func (m *savingMetrics) collectCosts(s scrape, patterns []report.PatternStats, w
 			continue
 		}
 		for _, o := range p.TTLOptions {
-			s.put(m.ttlLoads, float64(o.OriginLoads)/window, p.Pattern, factor(o.TTLSeconds, p.OptionsTTL()))
-			s.put(m.ttlBytes, float64(o.Bytes), p.Pattern, factor(o.TTLSeconds, p.OptionsTTL()))
+			label, _ := factor(o.TTLSeconds, p.OptionsTTL())
+			s.put(m.ttlLoads, float64(o.OriginLoads)/window, p.Pattern, label)
+			s.put(m.ttlBytes, float64(o.Bytes), p.Pattern, label)
 		}
 	}
 }
@@ -128,6 +133,9 @@ func (m *savingMetrics) collectStored(s scrape, r *report.Report) {
 		}
 	}
 	for _, k := range r.BigKeys[:min(len(r.BigKeys), s.share(maxBigKeys))] {
+		if k.Rate < leastBigKeyRate {
+			break
+		}
 		db := strconv.FormatUint(uint64(k.DB), 10)
 		s.put(m.bigBytes, float64(k.Bytes), db, k.Key, k.Keyspace, k.Pattern)
 		s.put(m.bigRate, k.Rate, db, k.Key, k.Keyspace, k.Pattern)
@@ -140,17 +148,31 @@ func (m *savingMetrics) collectMemory(s scrape, options []report.MemoryOption) {
 		if !now.Current || now.Bytes == 0 || !keyspaces.admit(now.Keyspace) {
 			continue
 		}
+		chosen := map[string]report.MemoryOption{"1": now}
 		for _, o := range options {
-			if o.Keyspace == now.Keyspace {
-				s.put(m.memoryMissRatio, o.MissRatio, o.Keyspace, factor(float64(o.Bytes), float64(now.Bytes)))
-				s.put(m.memorySize, float64(o.Bytes), o.Keyspace, factor(float64(o.Bytes), float64(now.Bytes)))
+			label, off := factor(float64(o.Bytes), float64(now.Bytes))
+			if _, before := factor(float64(chosen[label].Bytes), float64(now.Bytes)); o.Keyspace == now.Keyspace && off < before {
+				chosen[label] = o
 			}
+		}
+		for label, o := range chosen {
+			s.put(m.memoryMissRatio, o.MissRatio, o.Keyspace, label)
+			s.put(m.memorySize, float64(o.Bytes), o.Keyspace, label)
 		}
 	}
 }
 
-// factor labels an option by its ratio to what is set now, which stays the same while both move.
-func factor(option, now float64) string { return strconv.FormatFloat(option/now, 'g', 3, 64) }
+// factor labels an option by the nearest of a few ratios to what is set now, and says how far off that is. With no maxmemory the true
+// ratio moves with the memory in use, and would make new series at each scrape.
+func factor(option, now float64) (label string, off float64) {
+	off = math.Inf(1)
+	for _, step := range []float64{0.125, 0.25, 0.375, 0.5, 0.75, 1, 1.25, 1.5, 2, 4} {
+		if distance := math.Abs(math.Log(option / now / step)); distance < off {
+			label, off = strconv.FormatFloat(step, 'g', -1, 64), distance
+		}
+	}
+	return label, off
+}
 
 // largest returns the patterns whose size is greatest, and not zero.
 func largest(patterns []report.PatternStats, limit int, size func(*report.PatternStats) uint64) (top []*report.PatternStats) {

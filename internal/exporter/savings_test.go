@@ -53,6 +53,21 @@ func TestSavingsAreBoundedAndHaveLastingLabels(t *testing.T) {
 	wantCleanAndDocumented(t, body)
 }
 
+func TestSavingsMakeNoNewSeriesFromScrapeToScrape(t *testing.T) {
+	for used := uint64(3900); used < 4200; used += 37 {
+		r := &report.Report{BigKeys: []report.BigKey{{Key: fmt.Sprint("written once ", used), Bytes: 20e3, Rate: 300}}}
+		for _, bytes := range []uint64{1800, 2050, used, 4400, 8000} {
+			r.MemoryOptions = append(r.MemoryOptions, report.MemoryOption{Bytes: bytes, Current: bytes == used})
+		}
+		body := scraped(handler(t, r))
+		wantSeries(t, body, `drover_memory_option_bytes{factor="0.5",keyspace=""} 2050`, fmt.Sprint(`drover_memory_option_bytes{factor="1",keyspace=""} `, used),
+			`drover_memory_option_bytes{factor="2",keyspace=""} 8000`)
+		if strings.Contains(body, "written once") {
+			t.Error("a big key that moves little is exported")
+		}
+	}
+}
+
 func TestStoredKeysAreExportedWithoutTheirSizes(t *testing.T) {
 	body := scraped(handler(t, &report.Report{Patterns: []report.PatternStats{{Pattern: "p:*", Stored: &report.Stored{Keys: 9}}}}))
 	if wantSeries(t, body, `drover_pattern_stored_keys{pattern="p:*"} 9`); strings.Contains(body, "drover_pattern_stored_bytes") {

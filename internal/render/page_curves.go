@@ -15,7 +15,7 @@ import (
 
 const (
 	maxMemoryCurves = 4
-	noMemoryCurve   = "What more or less memory would do is not known: drover has not yet followed enough reads of keys whose size it knows."
+	noMemoryCurve   = "What more or less memory would do is not known: drover must first see enough hits, of keys whose size it knows."
 	// labelGap is the room, in percent, that a label on an axis needs on a phone.
 	labelGap = 17
 )

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// leastKeyBytes is the size from which a key is big, and not only busy.
+	// leastKeyBytes is the size from which a key is big, and not only busy. One of half that size must move twice as much, and so on.
 	leastKeyBytes = 100e3
 	// avoided is the share of a big key's traffic for which the saving is told.
 	avoided = 0.9
@@ -19,7 +19,7 @@ const (
 func (c *cache) bigKeys() (found []report.Finding) {
 	byPattern := map[string][]report.BigKey{}
 	for _, k := range c.BigKeys {
-		if c.reaches(float64(k.Bytes), leastKeyBytes) {
+		if c.reaches(float64(k.Bytes)*max(k.Rate/leastBandwidth, 1), leastKeyBytes) {
 			byPattern[k.Pattern] = append(byPattern[k.Pattern], k)
 		}
 	}
@@ -45,7 +45,7 @@ func (c *cache) bigKeys() (found []report.Finding) {
 		saved := size(f.Saving.BytesPerSecond) + "/s"
 		if slices.ContainsFunc(c.patterns, func(p pattern) bool { return p.Pattern == name && 2*p.Writes > p.Reads }) {
 			f.Fix = advice.FixSplitValue
-			f.Text += ". It is often written. Splitting it in ten, and moving only the part that is needed, would save " + saved +
+			f.Text += ". Its pattern is often written. Splitting it in ten, and moving only the part that is needed, would save " + saved +
 				". The parts no longer change as one."
 		} else {
 			f.Text += ". A copy in each process that answers nine reads in ten would save " + saved +

@@ -20,11 +20,9 @@ func twoMinutes(patterns ...report.PatternStats) *report.Report {
 
 // loading returns a pattern whose loads take 10 ms each.
 func loading(reads uint64, c report.Causes) report.PatternStats {
-	loads := c.FirstUse + c.Expiry + c.Eviction + c.Invalidation + c.Absent + c.Duplicate + c.Unknown
-	return report.PatternStats{
-		Pattern: "product:*", Traffic: report.Traffic{Reads: reads, Writes: loads, Fills: loads, OriginLoads: loads, LoadsByCause: c},
-		DistinctKeys: loads, OriginSeconds: float64(loads) / 100,
-	}
+	loads := c.Sum()
+	traffic := report.Traffic{Reads: reads, Writes: loads, Fills: loads, OriginLoads: loads, LoadsByCause: c}
+	return report.PatternStats{Pattern: "product:*", Traffic: traffic, Total: traffic, DistinctKeys: loads, OriginSeconds: float64(loads) / 100}
 }
 
 // withTTLs gives p a TTL of 5 min, the loads under each other TTL, and 200 MB.
@@ -74,6 +72,24 @@ func withCurve(p report.PatternStats, loads ...uint64) *report.Report {
 	return r
 }
 
+// holding watches a cache of 1 GB for two hours. Half as much would do for the products.
+func holding(products, sessions uint64) *report.Report {
+	r := withCurve(loading(20_000, report.Causes{FirstUse: 100}), 102, 100, 100)
+	r.Start, r.Patterns[0].Stored = at(-7200), &report.Stored{Bytes: products}
+	r.Patterns = append(r.Patterns, report.PatternStats{Pattern: "session:*", Stored: &report.Stored{Bytes: sessions}})
+	return r
+}
+
+// exports are 50 MB of which no read is seen, in windows.
+func exports(edit func(*report.Report, *report.PatternStats)) *report.Report {
+	r := twoMinutes(report.PatternStats{
+		Pattern: "export:*", Traffic: report.Traffic{Writes: 2000}, DistinctKeys: 200, TTL: report.TTLRange{Max: 3600}, Stored: &report.Stored{Keys: 2500, Bytes: 50e6},
+	})
+	r.Sources = []report.Source{{Coverage: 0.1}}
+	edit(r, &r.Patterns[0])
+	return r
+}
+
 func withQuery(q report.Query) *report.Report {
 	q.Query, q.Count, q.Seconds, q.SpanSeconds = "SELECT a FROM t", 2000, 40, 120
 	return edited(twoMinutes(), func(r *report.Report) { r.Queries = []report.Query{q} })
@@ -106,6 +122,14 @@ func TestWhatIsWorthAFinding(t *testing.T) {
 		"dear expiries that no TTL helps":                       {report: twoMinutes(withTTLs(loading(50_000, report.Causes{Expiry: 6000}), 9000, 7000, 5900, 5800))},
 		"a high hit ratio":                                      {report: twoMinutes(withTTLs(loading(400_000, report.Causes{Expiry: 3000}), 12_000, 6000, 1500, 1200))},
 		"a high hit ratio, where only the long step saves much": {report: twoMinutes(withTTLs(loading(400_000, report.Causes{Expiry: 3000}), 12_000, 6000, 1500, 750))},
+		"a hit ratio of 95%":                                    {report: twoMinutes(withTTLs(loading(40_000, report.Causes{Expiry: 2000}), 8000, 4000, 1000, 500))},
+		"a busy cache that nearly always hits":                  {report: twoMinutes(withTTLs(loading(6e6, report.Causes{Expiry: 20_000}), 8e4, 4e4, 1e4, 5000))},
+		"the same, with no options":                             {report: twoMinutes(loading(6e6, report.Causes{Expiry: 20_000}))},
+		"keys that have had no time to expire": {edited(twoMinutes(withTTLs(loading(20_000, report.Causes{Expiry: 2000, FirstUse: 2000}), 9000, 6000, 2000, 2000)),
+			func(r *report.Report) { r.Patterns[0].TTLOptions[2].WaitSeconds = 120 }), report.LongerTTL, report.Saving{OriginSecondsPerMinute: 5, LoadsPerMinute: 500}, "would save 25%"},
+		"a range that reaches into unknown loads": {edited(twoMinutes(withTTLs(loading(20_000, report.Causes{Expiry: 3000, Unknown: 5000}), 2e4, 1e4, 5000, 3000)),
+			func(r *report.Report) { r.Patterns[0].TTLOptions[2].Range = &report.Range{Min: 4000, Max: 6000} }), report.LongerTTL,
+			report.Saving{OriginSecondsPerMinute: 10, LoadsPerMinute: 1000}, "the cause of 63% is unknown. A TTL of 10 min in place of 5 min would save 25% to 50%"},
 		"reloads early in the watch": {edited(twoMinutes(loading(50_000, report.Causes{Unknown: 6000})), func(r *report.Report) { r.Patterns[0].TTL.Max = 300 }),
 			report.LongerTTL, report.Saving{}, "If they expired"},
 		"a wave that did not come again": {report: wave(4)},
@@ -125,14 +149,19 @@ func TestWhatIsWorthAFinding(t *testing.T) {
 		"a scan that ended": {report: withIncidents(absent, report.Penetration, 1900, [2]int{10, 80})},
 		"a scan that goes on": {withIncidents(absent, report.Penetration, 1900, [2]int{10, 120}),
 			report.AbsentIDs, report.Saving{OriginSecondsPerMinute: 9.9, LoadsPerMinute: 990}, "Bloom filter"},
+		"dead links among many good ids": {edited(withIncidents(absent, report.Penetration, 2000, [2]int{0, 120}), func(r *report.Report) { r.Incidents[0].DistinctKeys = 50 }),
+			report.AbsentIDs, report.Saving{OriginSecondsPerMinute: 9.5, LoadsPerMinute: 950}, "The same ids come again"},
 		"dead links, untimed": {edited(twoMinutes(absent), func(r *report.Report) { r.Patterns[0].DistinctKeys, r.Patterns[0].OriginSeconds = 10, 0 }),
 			report.AbsentIDs, report.Saving{LoadsPerMinute: 990}, "at least 990 loads a minute"},
 
 		"evictions": {withCurve(loading(20_000, report.Causes{Eviction: 3000, FirstUse: 5000}), 12_000, 8000, 4000),
 			report.MoreMemory, report.Saving{OriginSecondsPerMinute: 15, LoadsPerMinute: 1500}, "2.0 GB in place of 1.0 GB"},
-		"spare memory": {edited(withCurve(loading(20_000, report.Causes{FirstUse: 100}), 102, 100, 100), longWatch),
-			report.LessMemory, report.Saving{Bytes: 500e6}, "up to 2% more loads"},
-		"spare memory after two minutes": {report: withCurve(loading(20_000, report.Causes{FirstUse: 100}), 102, 100, 100)},
+		"spare memory":                   {holding(900e6, 0), report.LessMemory, report.Saving{Bytes: 400e6}, "up to 2% more loads"},
+		"dear evictions with no curve":   {twoMinutes(loading(6000, report.Causes{Eviction: 4500, FirstUse: 1500})), report.MoreMemory, report.Saving{}, "23 s a minute. That is 75% of all loads"},
+		"cheap evictions with no curve":  {report: twoMinutes(loading(600, report.Causes{Eviction: 600}))},
+		"room below maxmemory":           {report: holding(450e6, 0)},
+		"spare memory beside sessions":   {report: holding(600e6, 300e6)},
+		"spare memory after two minutes": {report: edited(holding(900e6, 0), func(r *report.Report) { r.Start = at(0) })},
 		"a TTL that is too long": {edited(withCurve(withTTLs(loading(20_000, report.Causes{FirstUse: 100}), 130, 101, 100, 100), 100, 100, 100), longWatch),
 			report.ShorterTTL, report.Saving{Bytes: 90e6}, "150 s in place of 5 min"},
 		"sessions, which have no origin": {report: twoMinutes(withTTLs(loading(20_000, report.Causes{}), 0, 0, 0, 0))},
@@ -146,12 +175,25 @@ func TestWhatIsWorthAFinding(t *testing.T) {
 		"most of a small cache":              {twoMinutes(rewritten(60, 10e6)), report.UnreadValues, report.Saving{Bytes: 10e6}, "10 MB"},
 		"a part of a small cache":            {report: twoMinutes(rewritten(60, 10e6), report.PatternStats{Pattern: "user:*", Stored: &report.Stored{Bytes: 30e6}})},
 		"locks":                              {report: twoMinutes(report.PatternStats{Pattern: "lock:*", Traffic: report.Traffic{Writes: 90_000}, Unread: report.Unread{Share: 1, Bytes: 9000}})},
+		"sessions, most of them of robots": {report: twoMinutes(report.PatternStats{
+			Pattern: "session:*", Traffic: report.Traffic{Reads: 7000, Writes: 2400}, Unread: report.Unread{Share: 0.85, Bytes: 3e6},
+		})},
+		"only written":                   {exports(func(*report.Report, *report.PatternStats) {}), report.UnreadValues, report.Saving{Bytes: 50e6}, "No read was seen in 2 min"},
+		"only written, but read earlier": {report: exports(func(_ *report.Report, p *report.PatternStats) { p.Total.Reads = 1 })},
+		"only written, in few windows":   {report: exports(func(r *report.Report, _ *report.PatternStats) { r.Sources[0].Coverage = 0.01 })},
+		"only written, with unwatched replicas": {report: exports(func(r *report.Report, _ *report.PatternStats) {
+			r.BlindSpots = []report.BlindSpot{{Kind: report.HotKey}}
+		})},
+		"counters": {report: exports(func(_ *report.Report, p *report.PatternStats) { p.Stored.Keys = 600_000 })},
+		"queues":   {report: exports(func(_ *report.Report, p *report.PatternStats) { p.DistinctKeys = 4 })},
 		"growth": {twoMinutes(report.PatternStats{Pattern: "log:*", Stored: &report.Stored{Bytes: 1e9, GrowthPerHour: 50e6}}),
 			report.GrowthWithoutTTL, report.Saving{GrowthPerHour: 50e6}, "1.2 GB a day"},
 
-		"a big key":              {withBigKey("menu:all", 2e6, 55e6), report.BigKeyInUse, report.Saving{BytesPerSecond: 49.5e6}, "`menu:all` is 2.0 MB and moves 55 MB/s"},
-		"a big key with no name": {withBigKey("", 2e6, 55e6), report.BigKeyInUse, report.Saving{BytesPerSecond: 49.5e6}, "A key of `menu:*` is"},
-		"a big key seldom read":  {report: withBigKey("menu:all", 2e6, 1e5)},
+		"a big key":                        {withBigKey("menu:all", 2e6, 55e6), report.BigKeyInUse, report.Saving{BytesPerSecond: 49.5e6}, "`menu:all` is 2.0 MB and moves 55 MB/s"},
+		"a big key with no name":           {withBigKey("", 2e6, 55e6), report.BigKeyInUse, report.Saving{BytesPerSecond: 49.5e6}, "A key of `menu:*` is"},
+		"a smaller key that moves as much": {withBigKey("menu:all", 60e3, 55e6), report.BigKeyInUse, report.Saving{BytesPerSecond: 49.5e6}, "60 kB"},
+		"a key that is only busy":          {report: withBigKey("menu:all", 10e3, 10e6)},
+		"a big key seldom read":            {report: withBigKey("menu:all", 2e6, 1e5)},
 		"an uncached query": {withQuery(report.Query{Uncached: true, Repeats: 1500}),
 			report.UncachedQuery, report.Saving{OriginSecondsPerMinute: 15, LoadsPerMinute: 750}, "75% of its executions"},
 		"a query that never repeats": {report: withQuery(report.Query{Uncached: true, Repeats: 20})},
@@ -175,6 +217,13 @@ func TestNoLoadIsSavedTwice(t *testing.T) {
 	}
 	if len(got) != 3 || math.Round(saved) > 11_000 {
 		t.Errorf("%v of 11,000 loads are saved by %+v", saved, got)
+	}
+}
+
+func TestATTLSavesItsShareOfWhatTheDuplicatesLeave(t *testing.T) {
+	got := Of(twoMinutes(withTTLs(loading(20_000, report.Causes{Expiry: 2000, Duplicate: 6000}), 2e4, 2e4, 4000, 2000)))
+	if len(got) != 2 || got[1].Saving.LoadsPerMinute != 500 || !strings.Contains(got[1].Text, "would save 50% of what is left without the duplicates") {
+		t.Errorf("got %+v", got)
 	}
 }
 

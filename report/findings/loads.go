@@ -21,11 +21,7 @@ func (c *cache) fewerLoads() (found []report.Finding) {
 	for n := range c.patterns {
 		p := &c.patterns[n]
 		duplicates := c.duplicateLoads(p)
-		expiries := p.expiry
-		if duplicates == nil { // they go with the expiries that set them off
-			expiries += p.duplicate * float64(p.LoadsByCause.Expiry) / p.firstLoads()
-		}
-		for _, f := range []*report.Finding{duplicates, c.absentIDs(p), c.longerTTL(p, expiries)} {
+		for _, f := range []*report.Finding{duplicates, c.absentIDs(p), c.longerTTL(p, duplicates != nil)} {
 			if f != nil {
 				f.Pattern = p.Pattern
 				found = append(found, *f)
@@ -55,7 +51,7 @@ func (c *cache) absentIDs(p *pattern) *report.Finding {
 	f := &report.Finding{Kind: report.AbsentIDs, Fix: advice.FixBloomFilter, Saving: p.cost(bloomStops * p.absent)}
 	change := `A Bloom filter of the valid ids would save %s, and must learn each new id before it is used. If the same ids come again, caching "not found" is simpler.`
 	// With a marker that lasts a minute, no key is loaded more often than that.
-	if ids := float64(p.DistinctKeys); p.absent >= 2*ids {
+	if ids := c.mostAbsentIDs(p); p.absent >= 2*ids {
 		f.Fix, f.Saving = advice.FixNullCaching, p.cost(p.absent-ids)
 		change = `The same ids come again, so caching "not found" for 60 s would save at least %s. The marker must be deleted when its id is created.`
 	}
@@ -66,27 +62,38 @@ func (c *cache) absentIDs(p *pattern) *report.Finding {
 	return f
 }
 
-// longerTTL advises the smallest step that is worth it. It saves no more than limit.
-func (c *cache) longerTTL(p *pattern, limit float64) *report.Finding {
-	settled, wait := false, 0.0
+// mostAbsentIDs is the number of all the pattern's keys, unless an incident that holds its absent ids has counted those.
+func (c *cache) mostAbsentIDs(p *pattern) float64 {
+	ids := p.DistinctKeys
+	for n := range c.Incidents {
+		i := &c.Incidents[n]
+		if i.Kind == report.Penetration && i.Pattern == p.Pattern && i.DistinctKeys > 0 && stillLasts(i, c.End) && i.Start.Sub(c.WindowStart) < stillLasting {
+			ids = min(ids, i.DistinctKeys+p.LoadsByCause.Absent-min(i.OriginLoads, p.LoadsByCause.Absent))
+		}
+	}
+	return float64(ids)
+}
+
+// longerTTL advises the smallest step that is worth it. If the duplicates have a finding, it tells what is saved once they are gone.
+func (c *cache) longerTTL(p *pattern, afterDuplicates bool) *report.Finding {
+	settled, wait, left, ofWhat := false, 0.0, *p, ""
+	if afterDuplicates {
+		left.loads, ofWhat = p.loads-p.duplicate, " of what is left without the duplicates"
+	}
 	for step, o := range p.longerTTLs() {
-		fewest, most := bounds(o.OriginLoads, o.Range)
-		saved := func(loads float64) float64 { return min((float64(p.OriginLoads)-loads)/c.minutes, limit) }
-		// Data that is four times as old is a high price where nearly every read hits.
-		saving := p.cost(saved(most))
-		if c.worthLoads(saving, p.loads, p.reads) && (step == 0 || c.noticed(saving, p.reads)) {
-			memory := ""
+		least, most := c.savedByTTL(p, o, afterDuplicates)
+		if saving := p.cost(least); c.worthOlderData(saving, &left, step) {
+			text := p.expiryCosts() + p.otherTTL(o) + " would save " + between(least, most, left.loads) + ofWhat
 			if o.MoreBytes > 0 {
-				memory = " and take " + size(float64(o.MoreBytes)) + " more"
+				text += " and take " + size(float64(o.MoreBytes)) + " more"
 			}
 			return &report.Finding{
 				Kind: report.LongerTTL, Fix: advice.FixLongerTTL, Saving: saving,
-				Text: p.costs(p.expiry, "expiries") + p.otherTTL(o) + " would save " + between(saved(most), saved(fewest), p.loads) +
-					memory + ", and serves older data." + waitNote(o.WaitSeconds),
+				Text: text + ", and serves older data." + waitNote(o.WaitSeconds, "be sure of these figures"),
 			}
 		}
 		// The answer is no if even the hopeful end falls short.
-		settled = settled || o.WaitSeconds == 0 && !c.worthLoads(p.cost(saved(fewest)), p.loads, p.reads)
+		settled = settled || o.WaitSeconds == 0 && !c.worthOlderData(p.cost(most), &left, 0)
 		wait = cmp.Or(wait, o.WaitSeconds)
 	}
 	if settled {
@@ -95,15 +102,39 @@ func (c *cache) longerTTL(p *pattern, limit float64) *report.Finding {
 	return c.dearExpiries(p, wait)
 }
 
+// savedByTTL returns the bounds of the loads a minute that a longer TTL saves.
+func (c *cache) savedByTTL(p *pattern, o report.TTLOption, afterDuplicates bool) (least, most float64) {
+	// The replay's loads hold the duplicates that each absence sets off.
+	perAbsence := 1 + p.duplicate*c.minutes/p.firstLoads()
+	saved := func(loads, absences float64) float64 {
+		absences = min((float64(p.OriginLoads)-loads)/c.minutes/perAbsence, absences)
+		if afterDuplicates {
+			return absences
+		}
+		return absences * perAbsence
+	}
+	sure := p.expiry
+	if o.WaitSeconds > 0 { // keys that have not yet had the time to expire will
+		sure *= 1 - p.OptionsTTL()/o.TTLSeconds
+	}
+	fewestLoads, mostLoads := bounds(o.OriginLoads, o.Range)
+	least = saved(mostLoads, sure)
+	if o.Range == nil {
+		return least, least
+	}
+	return least, saved(fewestLoads, p.expiry+p.unknown)
+}
+
 // dearExpiries tells of expiries that cost much, before a saving can be told.
 func (c *cache) dearExpiries(p *pattern, wait float64) *report.Finding {
 	dear := func(loads float64) bool {
-		return c.reaches(p.cost(loads).OriginSecondsPerMinute, 2*heavySeconds) && c.reaches(loads, 2*max(leastOwnShare*p.loads, leastLoads/c.minutes))
+		half := p.cost(loads / 2) // what twice the TTL can save
+		return c.reaches(half.OriginSecondsPerMinute, heavySeconds) && c.worthOlderData(half, p, 0)
 	}
 	var text string
 	switch {
 	case dear(p.expiry):
-		text = p.costs(p.expiry, "expiries") + "A longer TTL would save a part of those"
+		text = p.expiryCosts() + "A longer TTL would save a part of those"
 	// Early in a watch, keys go whose deadlines were set before it.
 	case c.End.Sub(c.Start).Seconds() < 2*p.TTL.Max && !p.hadIncident && p.eviction == 0 && dear(p.expiry+p.unknown):
 		text = p.costs(p.expiry+p.unknown, "of keys that expired, or went for a reason that was not seen") +
@@ -113,7 +144,7 @@ func (c *cache) dearExpiries(p *pattern, wait float64) *report.Finding {
 	}
 	return &report.Finding{
 		Kind: report.LongerTTL, Fix: advice.FixLongerTTL,
-		Text: text + ", take more memory, and serve older data. How large a part cannot be told yet." + waitNote(wait),
+		Text: text + ", take more memory, and serve older data. How large a part cannot be told yet." + waitNote(wait, "find out"),
 	}
 }
 

@@ -1,6 +1,7 @@
 package findings
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -53,10 +54,10 @@ func (v curve) subject() string {
 // moreMemory advises the smallest step that is worth it. Together, the servers save no more than their evictions cost.
 func (c *cache) moreMemory() (found []report.Finding) {
 	var evicted pattern
-	var reads, timed, seconds float64
+	var reads, all, timed, seconds float64
 	for _, p := range c.patterns {
 		evicted.loads += p.eviction
-		reads += p.reads
+		reads, all = reads+p.reads, all+p.loads
 		if p.loadSeconds > 0 {
 			timed, seconds = timed+p.eviction, seconds+p.eviction*p.loadSeconds
 		}
@@ -66,6 +67,15 @@ func (c *cache) moreMemory() (found []report.Finding) {
 	}
 	evicted.loadSeconds = seconds / max(timed, 1)
 	curves, left := c.curves(), evicted.loads
+	cost := "Reloading evicted keys costs the database " + aMinute(evicted.cost(evicted.loads)) + ". "
+	// A full cache often has no room for MONITOR, and without the hits there is no curve.
+	if half := evicted.cost(evicted.loads / 2); len(curves) == 0 && c.reaches(half.OriginSecondsPerMinute, heavySeconds) && c.worthLoads(half, all, reads) {
+		return []report.Finding{{
+			Kind: report.MoreMemory, Fix: advice.FixMoreMemory,
+			Text: cost + "That is " + share(evicted.loads, all) + " of all loads, and more memory would save a part of it. " +
+				"To tell how large a part, drover must see the hits and the sizes of the values.",
+		}}
+	}
 	for _, v := range curves {
 		loads := float64(v.now.OriginLoads) / c.minutes
 		for _, o := range v.larger {
@@ -75,9 +85,10 @@ func (c *cache) moreMemory() (found []report.Finding) {
 				left -= least
 				found = append(found, report.Finding{
 					Kind: report.MoreMemory, Fix: advice.FixMoreMemory, Keyspace: v.now.Keyspace, Saving: saving,
-					Text: "Reloading evicted keys costs the database " + aMinute(evicted.cost(evicted.loads)) + ". Giving " + v.subject() + " " +
+					Text: cost + "Giving " + v.subject() + " " +
 						size(float64(o.Bytes)) + " in place of " + size(float64(v.now.Bytes)) + " would save " + between(least, best, loads) +
-						" of its loads, and takes " + size(float64(o.Bytes-v.now.Bytes)) + " more on the primary and on each replica." + waitNote(o.WaitSeconds),
+						" of its loads, and takes " + size(float64(o.Bytes-v.now.Bytes)) + " more on the primary and on each replica." +
+						waitNote(o.WaitSeconds, "be sure of these figures"),
 				})
 				break
 			}
@@ -101,16 +112,36 @@ func (c *cache) lessStored() (found []report.Finding) {
 	if freed > 0 || c.End.Sub(c.Start) < watchToShrink { // what the patterns free is what a smaller cache would evict
 		return found
 	}
-	for _, v := range c.curves() {
+	return append(found, c.lessMemory()...)
+}
+
+// lessMemory counts only the memory that is in use: a lower limit frees none of what lies spare. It leaves a cache alone that holds
+// much which has no origin, since the loss of that would show in no load.
+func (c *cache) lessMemory() (found []report.Finding) {
+	var sizes, originless float64
+	for _, p := range c.patterns {
+		if p.Total.OriginLoads == 0 {
+			originless += float64(p.bytes())
+		}
+	}
+	if originless > leastOfMemory*c.allBytes {
+		return nil
+	}
+	curves := c.curves()
+	for _, v := range curves {
+		sizes += float64(v.now.Bytes)
+	}
+	for _, v := range curves {
+		held := float64(v.now.Bytes) - max(sizes-c.allBytes, 0) // all that is spare may be its own
 		for _, o := range v.smaller {
 			_, most := v.loadsAt(o)
-			now, bytes := float64(v.now.OriginLoads), v.now.Bytes-o.Bytes
-			if o.WaitSeconds == 0 && now > 0 && most <= now*(1+fewMoreLoads/c.bar) && c.worthBytes(float64(bytes)) {
+			now, freed := float64(v.now.OriginLoads), held-float64(o.Bytes)
+			if o.WaitSeconds == 0 && now > 0 && most <= now*(1+fewMoreLoads/c.bar) && c.worthBytes(freed) {
 				found = append(found, report.Finding{
-					Kind: report.LessMemory, Fix: advice.FixLessMemory, Keyspace: v.now.Keyspace, Saving: report.Saving{Bytes: bytes},
-					Text: "Much of the " + size(float64(v.now.Bytes)) + " of " + v.subject() + " brings no hits. A maxmemory of " + size(float64(o.Bytes)) +
-						" would free " + size(float64(bytes)) + ", for " + moreLoads(most, now) +
-						". Check that it holds at the busiest hour, and that every key may be evicted.",
+					Kind: report.LessMemory, Fix: advice.FixLessMemory, Keyspace: v.now.Keyspace, Saving: report.Saving{Bytes: uint64(freed)},
+					Text: "Much of the " + size(held) + " in " + v.subject() + " brings no hits. A maxmemory of " + size(float64(o.Bytes)) +
+						" would free " + size(freed) + ", for " + moreLoads(most, now) +
+						". Check that it is enough at the busiest hour, that maxmemory-policy evicts, and that every key may be lost.",
 				})
 				break
 			}
@@ -145,10 +176,10 @@ func (c *cache) unreadValues(p *pattern) *report.Finding {
 		// Where nearly all writes are in vain, they are worth ending from this many a minute, unless they are as small as flags and locks.
 		nearlyAll, leastWrites, leastWrittenBytes = 0.8, 500, 500e3
 	)
-	u := c.surelyUnread(p)
+	u := cmp.Or(c.surelyUnread(p), c.onlyWritten(p))
 	bytes := float64(u.Bytes)
 	fills := 2*p.Fills > p.Writes // any cache stores some values that nobody asks for again
-	manyWrites := !fills && c.reaches(u.Share, nearlyAll) && c.reaches(u.Share*p.writes, leastWrites) && c.reaches(bytes, leastWrittenBytes)
+	manyWrites := !fills && p.Reads < p.Writes && c.reaches(u.Share, nearlyAll) && c.reaches(u.Share*p.writes, leastWrites) && c.reaches(bytes, leastWrittenBytes)
 	if !c.reaches(u.Share, leastShare) || !c.worthWaste(bytes) && !manyWrites {
 		return nil
 	}
@@ -163,6 +194,9 @@ func (c *cache) unreadValues(p *pattern) *report.Finding {
 		}
 		f.Text += "Storing a value only when its key misses a second time would free that, and costs one more load for each key that does come again."
 		return f
+	}
+	if p.Total.Reads == 0 {
+		f.Text += "No read was seen in " + units.TTL(c.End.Sub(c.Start).Seconds()) + "; check that none comes at another hour. "
 	}
 	f.Text += "Writing a value only when a reader misses it would free that"
 	if p.writes > 0 {
@@ -184,6 +218,28 @@ func (c *cache) surelyUnread(p *pattern) report.Unread {
 	return report.Unread{Share: sure, Bytes: uint64(float64(u.Bytes) * sure / u.Share)}
 }
 
+// onlyWritten is for a stored pattern whose values cannot be followed to their end, as the traffic is sampled or the TTL is long.
+// Counters and queues are never read either, but those are small, or few, or have no TTL.
+func (c *cache) onlyWritten(p *pattern) report.Unread {
+	const leastSeen, leastValue = 100, 1000
+	if p.Total.Reads > 0 || p.writes == 0 || p.TTL.Max == 0 || p.Stored == nil || p.DistinctKeys < leastSeen || p.Stored.Bytes < leastValue*p.Stored.Keys ||
+		float64(p.Writes)*c.readsSeen() < leastSeen {
+		return report.Unread{}
+	}
+	return report.Unread{Share: 1, Bytes: p.Stored.Bytes}
+}
+
+// readsSeen is the least share of the time in which any reader would have been seen. A capture does not show what scripts read.
+func (c *cache) readsSeen() float64 {
+	seen := 1.0
+	for _, node := range c.Nodes() {
+		if seen = min(seen, node.Coverage); node.Capture || slices.Contains(c.Unseen(), report.HotKey) {
+			return 0
+		}
+	}
+	return seen
+}
+
 // shorterTTL advises the largest step that adds few loads. A pattern with no origin would lose data instead.
 func (c *cache) shorterTTL(p *pattern) *report.Finding {
 	now := float64(p.OriginLoads)
@@ -194,7 +250,7 @@ func (c *cache) shorterTTL(p *pattern) *report.Finding {
 			return &report.Finding{
 				Kind: report.ShorterTTL, Fix: advice.FixShorterTTL, Saving: report.Saving{Bytes: uint64(freed)},
 				Text: named(p.Pattern) + " takes " + size(float64(o.Bytes)+freed) + ", and its keys are seldom read late in their lives. " +
-					p.otherTTL(o) + " would free " + size(freed) + ", for " + moreLoads(most, now) + ".",
+					p.otherTTL(o) + " would free " + size(freed) + ", for " + moreLoads(most, now) + ". It is not for data that only Redis holds.",
 			}
 		}
 	}

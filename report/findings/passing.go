@@ -75,7 +75,11 @@ func goOn(incidents []*report.Incident, r *report.Report) bool {
 	if len(incidents) >= leastRepeats && last.Start.Sub(first.Start) >= spell {
 		return true
 	}
-	return first.Kind != report.Avalanche && (last.Open() || r.End.Sub(last.End) < stillLasting) && r.End.Sub(last.Start) >= spell
+	return first.Kind != report.Avalanche && stillLasts(last, r.End) && r.End.Sub(last.Start) >= spell
+}
+
+func stillLasts(i *report.Incident, now time.Time) bool {
+	return i.Open() || now.Sub(i.End) < stillLasting
 }
 
 // causesOf splits an incident's loads.

@@ -36,6 +36,15 @@ func (p *pattern) costs(loads float64, cause string) string {
 	return lead + "; " + share(loads, p.loads) + " of its loads are " + cause + ". "
 }
 
+// expiryCosts owns up to the loads that may be expiries too, since a range of savings reaches into those.
+func (p *pattern) expiryCosts() string {
+	const many = 0.1
+	if p.unknown > many*p.loads {
+		return p.costs(p.expiry, "expiries, and the cause of "+share(p.unknown, p.loads)+" is unknown")
+	}
+	return p.costs(p.expiry, "expiries")
+}
+
 // between writes a saving out of whole, of which only the bounds may be known.
 func between(least, most, whole float64) string {
 	if from, to := share(least, whole), share(most, whole); most > least && from != to {
@@ -54,9 +63,9 @@ func (p *pattern) otherTTL(o report.TTLOption) string {
 }
 
 // waitNote leaves out the few seconds that change nothing.
-func waitNote(seconds float64) string {
+func waitNote(seconds float64, purpose string) string {
 	if seconds < 5 {
 		return ""
 	}
-	return " Watch for " + units.TTL(seconds) + " more to be sure of these figures."
+	return " Watch for " + units.TTL(seconds) + " more to " + purpose + "."
 }

@@ -24,6 +24,9 @@ const (
 	// ratio and in the cache's cost: a longer TTL always saves a share, however well the cache does.
 	leastOwnShare, leastOfReads, leastOfCache = 0.15, 0.02, 0.02
 	heavySeconds                              = 10
+	// Older data is a price that a pattern which nearly always hits should not pay, however busy it is. So a longer TTL must raise
+	// the hit ratio by ttlOfReads, or take more off the mean read than a round trip to Redis.
+	ttlOfReads, roundTripSeconds = 0.04, 100e-6
 
 	leastBytes, leastOfMemory = 32e6, 0.1
 	leastBandwidth            = 5e6
@@ -58,12 +61,14 @@ func (w worth) reaches(figure, least float64) bool { return figure > 0 && figure
 
 // worthLoads judges a saving out of some loads and reads a minute.
 func (w worth) worthLoads(s report.Saving, loads, reads float64) bool {
-	return w.reaches(s.LoadsPerMinute, max(leastOwnShare*loads, leastLoads/w.minutes)) && (w.noticed(s, reads) || w.reaches(s.OriginSecondsPerMinute, heavySeconds))
+	noticed := w.reaches(s.LoadsPerMinute, leastOfReads*reads) && w.reaches(weight(s), max(leastSeconds, leastOfCache*w.allLoads))
+	return w.reaches(s.LoadsPerMinute, max(leastOwnShare*loads, leastLoads/w.minutes)) && (noticed || w.reaches(s.OriginSecondsPerMinute, heavySeconds))
 }
 
-// noticed reports whether a saving shows in the hit ratio of those reads, and in the cache's cost.
-func (w worth) noticed(s report.Saving, reads float64) bool {
-	return w.reaches(s.LoadsPerMinute, leastOfReads*reads) && w.reaches(weight(s), max(leastSeconds, leastOfCache*w.allLoads))
+// worthOlderData judges the saving of a longer TTL. Beyond the first step, only the hit ratio can justify it.
+func (w worth) worthOlderData(s report.Saving, p *pattern, step int) bool {
+	return w.worthLoads(s, p.loads, p.reads) && (w.reaches(s.LoadsPerMinute, ttlOfReads*p.reads) ||
+		step == 0 && w.reaches(s.OriginSecondsPerMinute, max(heavySeconds, roundTripSeconds*p.reads)))
 }
 
 func (w worth) worthBytes(bytes float64) bool {

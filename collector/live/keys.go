@@ -21,7 +21,9 @@ const (
 	// huge names until nameRate bytes a second would have brought them.
 	slowRest, longestSlowRest = 5, 5 * time.Second
 	nameRate                  = 4 << 20
-	// After so many pages in a row without an answer, the node is taken not to know the commands.
+	// A trip is slow if it takes so much longer than the quickest.
+	slowTrip = 2 * time.Millisecond
+	// After so many pages in a row without an answer, the node is taken not to know the commands, until it is attached anew.
 	mostKeyFailures, keyFailureRest = 3, 15 * time.Minute
 )
 
@@ -47,7 +49,8 @@ func (p *keyPager) conn(ctx context.Context, c *control) keysample.Conn {
 		}
 		began := time.Now()
 		replies, err := c.doAll(ctx, commands)
-		if took := time.Since(began); err == nil {
+		took := time.Since(began)
+		if err == nil {
 			if p.quickest == 0 || took < p.quickest {
 				p.quickest = took
 			}
@@ -55,6 +58,7 @@ func (p *keyPager) conn(ctx context.Context, c *control) keysample.Conn {
 		}
 		p.work.Trips++
 		for i, r := range replies {
+			replies[i].Slow = took-p.quickest >= slowTrip
 			p.work.Commands, p.work.Received = p.work.Commands+1, p.work.Received+r.Bytes
 			for _, arg := range commands[i] {
 				p.work.Sent += len(arg)

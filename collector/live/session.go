@@ -48,6 +48,7 @@ func (n *node) newSession(survey Survey) *session {
 		node: n, can: survey.Abilities, survey: survey, reported: now,
 		mainNews: make(chan struct{}, 1), windowNews: make(chan struct{}, 1),
 	}
+	s.keys.failures, s.keys.notBefore = 0, now
 	s.plan.Attach(survey.Info.Load, now)
 	s.judge(now)
 	return s

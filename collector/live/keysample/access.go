@@ -1,6 +1,7 @@
 package keysample
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -9,6 +10,8 @@ import (
 const (
 	// retryAfter is long, because each refusal lands in the node's error counts and its ACL LOG.
 	retryAfter = 15 * time.Minute
+	// pauseFor is the rest that a node gets after an error that will pass, such as LOADING or CLUSTERDOWN.
+	pauseFor = 3 * time.Second
 	// Where the ACL grants only some keys, prefixes are tried until so many have been refused, or so many are known.
 	mostRefusals, mostPrefixes = 6, 256
 	longestPrefix              = 64
@@ -29,9 +32,15 @@ func newAccess() access {
 	return access{named("SCAN"), named("RANDOMKEY"), named("SELECT"), named("PTTL"), named("MEMORY USAGE")}
 }
 
+func (a *access) gates() []*gate { return []*gate{&a.scan, &a.random, &a.selection, &a.ttl, &a.size} }
+
+func (a *access) isPaused(now time.Time) bool {
+	return slices.ContainsFunc(a.gates(), func(g *gate) bool { return now.Before(g.pausedUntil) })
+}
+
 // Refusals lists the commands that were refused when they were last tried.
 func (a *access) Refusals() (refusals []Refusal) {
-	for _, g := range []*gate{&a.scan, &a.random, &a.selection, &a.ttl, &a.size} {
+	for _, g := range a.gates() {
 		if g.refused {
 			refusals = append(refusals, g.Refusal)
 		}
@@ -42,8 +51,8 @@ func (a *access) Refusals() (refusals []Refusal) {
 // gate keeps a command from being refused again and again.
 type gate struct {
 	Refusal
-	refused bool
-	retryAt time.Time
+	refused              bool
+	retryAt, pausedUntil time.Time
 	// trust counts the answers since the last refusal. No more commands than that are sent in one piece.
 	trust int
 	// With SomeKeys, granted has the answer for each prefix that was tried, and refusals counts the noes.
@@ -72,7 +81,7 @@ func (g *gate) note(r Reply, name string, now time.Time) {
 		g.refusals++
 		g.learn(name, false)
 	default: // the key's slot has moved, or the node is busy
-		g.trust = 0
+		g.trust, g.pausedUntil = 0, now.Add(pauseFor)
 	}
 }
 
@@ -97,15 +106,16 @@ func (g *gate) admits(name string, now time.Time) (ok, isTry bool) {
 	return granted || isTry, isTry
 }
 
-// ask sends a command for each key that it may, and hands the numbers in the replies to take. A key that
-// is gone gets NoKey.
-func (g *gate) ask(conn Conn, db uint32, keys []Key, now time.Time, command func(name string) []string, take func(*Key, int64)) error {
-	for len(keys) > 0 {
+// ask sends each key's command, if it has one and may, and hands the numbers in the replies to take. A key that
+// is gone gets NoKey, as do those that are left when the node needs a pause.
+func (g *gate) ask(conn Conn, db uint32, keys []Key, now time.Time, command func(*Key) []string, take func(*Key, int64, Reply)) error {
+	for len(keys) > 0 && !now.Before(g.pausedUntil) {
 		var asked []*Key
 		var commands [][]string
 		for isLast := false; len(keys) > 0 && !isLast; keys = keys[1:] {
-			if ok, isTry := g.admits(keys[0].Name, now); ok && len(keys[0].Name) <= longestName {
-				asked, commands = append(asked, &keys[0]), append(commands, command(keys[0].Name))
+			args := command(&keys[0])
+			if ok, isTry := g.admits(keys[0].Name, now); ok && args != nil && len(keys[0].Name) <= longestName {
+				asked, commands = append(asked, &keys[0]), append(commands, args)
 				isLast = isTry || len(asked) >= g.trust
 			}
 		}
@@ -119,11 +129,14 @@ func (g *gate) ask(conn Conn, db uint32, keys []Key, now time.Time, command func
 		for i, r := range replies {
 			g.note(r, asked[i].Name, now)
 			if n, err := strconv.ParseInt(strings.Join(r.Items, ""), 10, 64); err == nil {
-				take(asked[i], n)
+				take(asked[i], n, r)
 			} else if !strings.HasPrefix(r.Error, "NOPERM") && !strings.HasPrefix(r.Error, "ERR") {
 				asked[i].Millis = NoKey
 			}
 		}
+	}
+	for i := range keys {
+		keys[i].Millis = NoKey
 	}
 	return nil
 }

@@ -16,8 +16,6 @@ const (
 	pageKeys, pageBytes = 100, 32 << 10
 	// longestName is that of the longest key that is sampled. It has to be sent back, and MONITOR prints it.
 	longestName = 16 << 10
-	// members is how many of a collection's are measured for its size, however many it has.
-	members = "16"
 )
 
 // These stand for a key's Millis, the first two as in PTTL's answer.
@@ -39,6 +37,8 @@ type Reply struct {
 	// Bytes is their length before any cut.
 	Bytes int
 	Error string
+	// Slow is true if the node took a while over the commands that were sent with this one.
+	Slow bool
 }
 
 // Conn sends commands to a database in one piece, and returns a reply for each. It fails with a
@@ -56,10 +56,11 @@ type Sampler struct {
 	access
 	// count is the size of the next page. It starts small, as names may be huge.
 	count int
+	slow  slowSizes
 }
 
 // New returns a sampler that knows of no key yet.
-func New() *Sampler { return &Sampler{access: newAccess(), count: 1} }
+func New() *Sampler { return &Sampler{access: newAccess(), count: 1, slow: slowSizes{}} }
 
 // Page is some keys of one database.
 type Page struct {
@@ -71,6 +72,9 @@ type Page struct {
 func (s *Sampler) Due(now time.Time) bool { return s.choose(now) != nil }
 
 func (s *Sampler) choose(now time.Time) *database {
+	if s.isPaused(now) {
+		return nil
+	}
 	return s.neediest(func(db *database) bool {
 		return s.scan.isOpen(now) && (!s.drawsFrom(db) || s.random.isOpen(now)) && (db.DB == 0 || s.selection.isOpen(now))
 	})
@@ -120,23 +124,13 @@ func (s *Sampler) describe(conn Conn, db *database, names []string, now time.Tim
 	isGone := func(k Key) bool { return k.Millis == NoKey }
 	err := s.Measure(conn, db.DB, keys, now)
 	if keys = slices.DeleteFunc(keys, isGone); err == nil && db.Expiring > 0 {
-		err = s.ttl.ask(conn, db.DB, keys, now, func(name string) []string { return []string{command.OwnPTTL, name} },
-			func(k *Key, millis int64) { k.Millis = millis })
+		err = s.ttl.ask(conn, db.DB, keys, now, func(k *Key) []string { return []string{command.OwnPTTL, k.Name} },
+			func(k *Key, millis int64, _ Reply) { k.Millis = millis })
 	}
 	if err != nil {
 		return nil, err
 	}
 	return slices.DeleteFunc(keys, isGone), nil
-}
-
-// Measure fills in the sizes that the node tells. It causes neither a hit nor a miss.
-func (s *Sampler) Measure(conn Conn, db uint32, keys []Key, now time.Time) error {
-	return s.size.ask(conn, db, keys, now, SizeCommand, func(k *Key, bytes int64) { k.Bytes = bytes })
-}
-
-// SizeCommand asks for the memory that a key takes.
-func SizeCommand(name string) []string {
-	return []string{command.OwnMemory, "USAGE", name, "SAMPLES", members}
 }
 
 // scanPage goes on through the database. SCAN follows the keys' hashes, so any stretch of it is a uniform sample.

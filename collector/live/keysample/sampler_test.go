@@ -13,14 +13,15 @@ import (
 // server makes up keys that all expire at one time, and counts the commands.
 type server struct {
 	now, deadline time.Time
-	denies        string
+	// denies is a command that gets the error.
+	denies, error string
 	listed        int
 	calls         map[string]int
 }
 
 func newServer(ttl time.Duration) *server {
 	now := time.Unix(1_700_000_000, 0)
-	return &server{now: now, deadline: now.Add(ttl), calls: map[string]int{}}
+	return &server{now: now, deadline: now.Add(ttl), error: "NOPERM No permissions to access a key", calls: map[string]int{}}
 }
 
 func (f *server) conn(_ uint32, commands [][]string) (replies []Reply, _ error) {
@@ -28,7 +29,7 @@ func (f *server) conn(_ uint32, commands [][]string) (replies []Reply, _ error) 
 		r, names := Reply{Items: []string{"64"}}, 0
 		switch f.calls[args[0]]++; args[0] {
 		case f.denies:
-			r = Reply{Error: "NOPERM No permissions to access a key"}
+			r = Reply{Error: f.error}
 		case command.OwnScan:
 			names, _ = strconv.Atoi(args[3])
 		case command.OwnRandomKey:
@@ -129,5 +130,44 @@ func TestRefusalsAreFewHoweverManyPrefixesAndAGrantIsNoticed(t *testing.T) {
 	f.denies = ""
 	if f.run(s, holding(50_000), time.Minute); len(s.Refusals()) > 0 {
 		t.Errorf("refusals %v", s.Refusals())
+	}
+}
+
+func TestAnErrorThatWillPassIsNoFloodAndCostsNoRound(t *testing.T) {
+	for name, text := range map[string]string{
+		command.OwnScan: "LOADING Redis is loading the dataset in memory", command.OwnMemory: "CLUSTERDOWN The cluster is down", command.OwnPTTL: "MOVED 7 10.0.0.1:6379",
+	} {
+		f, s := newServer(24*time.Hour), New()
+		f.denies, f.error = name, text
+		if keys := f.run(s, holding(50_000), time.Minute); keys[0] > 0 || f.calls[name] > 20 || len(s.Refusals()) > 0 {
+			t.Errorf("%s: keys %v, commands %v, refusals %v", text, keys, f.calls, s.Refusals())
+		}
+		f.denies = ""
+		if keys := f.run(s, holding(50_000), 15*time.Second); keys[0] < round-100 {
+			t.Errorf("after %s: %d keys", text, keys[0])
+		}
+	}
+}
+
+func TestAHugeKeyThatIsSlowToMeasureIsLeftAlone(t *testing.T) {
+	sizes := map[string]int64{"huge": 600e6, "small": 64}
+	for slow, want := range map[bool]int{true: 2, false: 90} {
+		s, start, asked := New(), time.Unix(1_700_000_000, 0), map[string]int{}
+		conn := func(_ uint32, commands [][]string) (replies []Reply, _ error) {
+			for _, args := range commands {
+				asked[args[2]]++
+				replies = append(replies, Reply{Items: []string{fmt.Sprint(sizes[args[2]])}, Slow: slow})
+			}
+			return replies, nil
+		}
+		for minute := range time.Duration(90) {
+			keys := []Key{{Name: "huge"}, {Name: "small"}}
+			if err := s.Measure(conn, 0, keys, start.Add(minute*time.Minute)); err != nil || keys[0].Bytes != sizes["huge"] || keys[1].Bytes != sizes["small"] {
+				t.Fatal(keys, err)
+			}
+		}
+		if asked["huge"] != want || asked["small"] != 90 {
+			t.Errorf("slow is %t: asked %v", slow, asked)
+		}
 	}
 }

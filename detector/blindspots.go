@@ -74,13 +74,13 @@ func (d *Detector) addKeySample(l *blindSpotList) {
 	m := d.model
 	add := func(reason, remedy string) {
 		spot := report.BlindSpot{Kind: report.SynchronizedExpiry, Remedy: remedy, ForecastOnly: true}
-		if spot.Reason = reason + ", so what is stored is not known, and keys that were written unseen give no forecast."; !slices.Contains(*l, spot) {
+		if spot.Reason = reason + ", so what is stored is not fully known, and waves of older keys may get no forecast."; !slices.Contains(*l, spot) {
 			*l = append(*l, spot)
 		}
 	}
 	for name, s := range m.Sources.All {
 		if s.Up && s.KeySampleRemedy != "" {
-			add("The keys of "+name+" are not fully sampled", s.KeySampleRemedy)
+			add("The keys of "+name+" cannot be sampled in full", s.KeySampleRemedy)
 		}
 	}
 	unsampled := m.Sources.Any(func(s *collector.SourceState) bool { return s.Live && s.Up && !s.Log })

@@ -317,14 +317,35 @@ func TestSmallDatabaseIsCountedExactly(t *testing.T) {
 	}
 }
 
-func TestOneDrawIsNotScaledUp(t *testing.T) {
+func TestAHugeKeyCountsOnce(t *testing.T) {
+	const huge = 600_000_000
 	k := newKeyspace(1, family{format: "product:%d", count: fixed(5_000_000), size: 100})
+	k.run(15 * second)
 	k.traffic = func(k *keyspace, b *collector.Batch) {
-		e := k.event(b, collector.OpStored, 0, 0, "feed:all")
-		e.Outcome, e.Size, k.traffic = collector.Hit, 2_000_000, nil
+		for name, size := range map[string]uint32{"feed:all": huge, "product:0": huge, "flag:on": 60} {
+			e := k.event(b, collector.OpStored, 0, 0, name)
+			e.Outcome, e.Size, k.traffic = collector.Hit, size, nil
+		}
 	}
-	if r := k.run(20 * second); len(r.Patterns) != 1 || r.Patterns[0].Pattern != "product:*" {
+	r := k.run(10 * second)
+	wantStored(t, r, "product:*", 5_000_000, 100+huge/5_000_000)
+	if wantStored(t, r, "feed:*", 1, huge); len(r.Patterns) != 2 {
 		t.Errorf("got %+v", r.Patterns)
+	}
+}
+
+func TestAPatternThatHasJustBeenDrawnIsNotEmpty(t *testing.T) {
+	k := newKeyspace(1, family{format: "product:%d", count: fixed(100_000), size: 100})
+	k.traffic = reading("feed:%d", 1, 10)
+	k.run(15 * second)
+	for i := range 3 {
+		b := &collector.Batch{Node: "redis"}
+		e := k.event(b, collector.OpStored, 0, 0, "feed:0")
+		e.Outcome, e.Size = collector.Hit, 100
+		k.Observe(b)
+		if p := k.Report().Patterns[0]; p.Stored != nil && p.Stored.Keys == 0 {
+			t.Fatalf("after %d draws %s holds nothing", i+1, p.Pattern)
+		}
 	}
 }
 
@@ -465,6 +486,23 @@ func TestBigKeysWrittenBeforeTheWatch(t *testing.T) {
 	}
 	within(t, "the first rate", r.BigKeys[0].Rate, 54e6, 0.1)
 	within(t, "the second rate", r.BigKeys[1].Rate, 40e6, 0.1)
+}
+
+func TestBigKeyIsNotCrowdedOutByTheSample(t *testing.T) {
+	k := newKeyspace(1, family{format: "page:%d", count: fixed(100_000), size: 50_000})
+	k.roll, k.traffic = 2000, func(k *keyspace, b *collector.Batch) {
+		for i := range 10 {
+			every(0, second, 3, func(at time.Duration, _ int) { k.event(b, collector.OpRead, at, 0, fmt.Sprint("feed:", i)) })
+		}
+		slices.SortStableFunc(b.Events, func(a, b collector.Event) int { return int(a.Time - b.Time) })
+		for _, ref := range k.NextProbes(5) {
+			e := k.event(b, collector.OpTTL, 999*milli, 0, ref.Key)
+			e.Outcome, e.Size = collector.Hit, 2_000_000
+		}
+	}
+	if big := k.run(15 * second).BigKeys; len(big) != 10 {
+		t.Errorf("got %+v", big)
+	}
 }
 
 func TestBigKeysRateLeavesOutTheWaitForMonitor(t *testing.T) {

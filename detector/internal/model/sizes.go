@@ -127,6 +127,9 @@ func (m *Model) sizeAfter(k *sizedKey, e *collector.Event) (_ *sizedKey, moved u
 			if k = s.set(e.Hash, e.Size, m.Now); k != nil && known == 0 && !m.Sources.Capture() {
 				k.since = m.Now
 			}
+			if k != nil && e.Op == collector.OpTTL { // it is in use, and must keep its slot until it is next read
+				k.moved = max(k.moved, uint64(e.Size))
+			}
 		}
 		return nil, 0
 	case e.Outcome == collector.Miss && e.Op.IsRead(), e.Size == 0 && !e.ReadsWhole():

@@ -14,6 +14,8 @@ const (
 	disagreement = 12
 	// Sizes are compared only between at least fewSizes on each side.
 	fewSizes = 16
+	// A key of hugeKey bytes that makes up over a hugeShare of its set's drawn bytes is taken to be one of a kind.
+	hugeKey, hugeShare = 1 << 20, 0.25
 )
 
 // tally sums up the draws of a set of keys in one block or more.
@@ -21,13 +23,14 @@ type tally struct {
 	// exposure is the number of draws that each key of the stratum could expect.
 	exposure, hits float64
 	// The rest is of the hits that have a size.
-	sized, bytes, logs, squaredLogs float64
+	sized, bytes, logs, squaredLogs, largest float64
 }
 
 func (t *tally) count(size uint32) {
 	if t.hits++; size > 0 {
 		log := math.Log(float64(size))
 		t.sized, t.bytes, t.logs, t.squaredLogs = t.sized+1, t.bytes+float64(size), t.logs+log, t.squaredLogs+log*log
+		t.largest = max(t.largest, float64(size))
 	}
 }
 
@@ -36,12 +39,21 @@ func (t tally) plus(u tally, times float64) tally {
 	return tally{
 		t.exposure + times*u.exposure, t.hits + times*u.hits,
 		t.sized + times*u.sized, t.bytes + times*u.bytes, t.logs + times*u.logs, t.squaredLogs + times*u.squaredLogs,
+		max(t.largest, u.largest),
 	}
 }
 
 func (t tally) keys() float64     { return t.hits / t.exposure }
 func (t tally) variance() float64 { return t.keys() / t.exposure }
-func (t tally) meanSize() float64 { return t.bytes / max(t.sized, 1) }
+
+// scaledTo returns what a set of so many keys holds. One huge key would pass for hundreds, so it counts once.
+func (t tally) scaledTo(estimate float64) (keys, bytes float64) {
+	if estimate <= t.hits || t.largest < max(hugeKey, hugeShare*t.bytes) {
+		return estimate, estimate * t.bytes / max(t.sized, 1)
+	}
+	rest := estimate * (t.hits - 1) / t.hits
+	return rest + 1, rest*(t.bytes-t.largest)/max(t.sized-1, 1) + t.largest
+}
 
 // tallies sorts a stratum's draws into sets, which it lists in the order of their latest draws, each with the tally of the blocks that agree.
 func tallies[Set comparable](st *stratum, setOf func(*key) (Set, bool)) ([]Set, []tally) {
@@ -132,7 +144,7 @@ func (s *Sample) Count() {
 		return
 	}
 	if s.countedAt = s.model.Now; s.stale || s.groups.outdated() {
-		s.stale = false
+		s.stale, s.thorough = false, uint64(s.draws) >= s.HeldKeys()
 		s.groups.sort(s.eachKey, len(s.keys))
 		for _, g := range s.groups.all {
 			g.Keys, g.bytes, g.lastingKeys, g.lastingBytes = 0, 0, 0, 0
@@ -174,8 +186,7 @@ func (st *stratum) share(scale float64) {
 		sum += shares[i]
 	}
 	for i, g := range groups {
-		keys := scale * float64(st.keys) * (shares[i] / sum)
-		bytes := keys * agreed[i].meanSize()
+		keys, bytes := agreed[i].scaledTo(scale * float64(st.keys) * (shares[i] / sum))
 		if g.Keys, g.bytes = g.Keys+keys, g.bytes+bytes; !st.expiring {
 			g.lastingKeys, g.lastingBytes = g.lastingKeys+keys, g.lastingBytes+bytes
 		}

@@ -11,7 +11,7 @@ import (
 const (
 	// maxUntouched is the most patterns without traffic that a report lists. The rest are added up.
 	maxUntouched = 64
-	// Fewer than fewKeys that were drawn are not scaled up: one huge key would pass for hundreds.
+	// Fewer than fewKeys that were drawn say too little to be scaled up.
 	fewKeys = 4
 )
 
@@ -21,9 +21,9 @@ func (s *Sample) AddTo(r *report.Report) {
 		return
 	}
 	// That a pattern has not been drawn shows it to be empty only if most keys have been.
-	thorough, listed := uint64(s.draws) >= s.HeldKeys(), map[string]int{}
+	listed := map[string]int{}
 	for i := range r.Patterns {
-		if listed[r.Patterns[i].Pattern] = i; thorough {
+		if listed[r.Patterns[i].Pattern] = i; s.thorough {
 			r.Patterns[i].Stored = &report.Stored{}
 		}
 	}
@@ -31,7 +31,7 @@ func (s *Sample) AddTo(r *report.Report) {
 	slices.SortStableFunc(largest, func(a, b *Group) int { return cmp.Or(cmp.Compare(b.bytes, a.bytes), cmp.Compare(b.Keys, a.Keys)) })
 	room, held := maxUntouched, float64(s.HeldKeys())
 	for _, g := range largest {
-		if g.drawn < fewKeys && g.Keys > float64(2*g.drawn) {
+		if isNew := g.drawn == 0; isNew || g.drawn < fewKeys && g.Keys > float64(2*g.drawn) {
 			continue
 		}
 		name, stored := g.Name, s.storedOf(g)

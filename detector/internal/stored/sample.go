@@ -71,7 +71,8 @@ type Sample struct {
 	groups  groups
 	lasting trend // of the keys without a TTL, as the servers count them
 
-	begun, stale                 bool
+	// thorough is true if the estimates rest on as many draws as there are keys.
+	begun, stale, thorough       bool
 	countedAt, periodAt, emptyAt model.Time
 }
 

@@ -27,7 +27,7 @@ const (
 
 // These are low because the heap is mostly tables without pointers, which cost a collection next to nothing.
 // run fills more tables than the other commands, and has time to spare.
-const gcPercent, runGCPercent = 40, 15
+const gcPercent, runGCPercent = 20, 15
 
 const description = `drover watches a Redis cache from outside, and says what is hitting the database and why: hot keys, stampedes, synchronized expiry, penetration and avalanches.
 

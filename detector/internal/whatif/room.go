@@ -17,7 +17,7 @@ const (
 // grow moves the keys to a larger sample, if there may be one and it is needed. It reports whether it did.
 func (r *Replay) grow() bool {
 	old := r.sample
-	room := min(max(old.room()+old.room()/2, fileKeys), mostKeys/max(r.model.Config.Keyspaces, 1))
+	room := min(max(old.room()+old.room()*3/4, fileKeys), mostKeys/max(r.model.Config.Keyspaces, 1))
 	if room <= old.room() || !r.model.Source().Live && old.room() >= fileKeys && r.largestClaim() >= patternKeys {
 		return false
 	}

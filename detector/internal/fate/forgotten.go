@@ -13,6 +13,8 @@ const (
 	maxRank  = 1<<rankBits - 1
 	// Deadlines are kept in ticks of about 67 ms, which come round after 13 months.
 	tickShift = 26
+	// A deadline beyond farthest would pass for one in the past, so it is kept as none.
+	farthest = 180 * 24 * time.Hour
 	// longGone is how long after its deadline a key may give way to others.
 	longGone = 24 * time.Hour
 	// mixMemory is the number of sampled keys that stand for the present.
@@ -69,6 +71,8 @@ func (f *Forgotten) Add(hash uint64, v Value, now eventtime.Time) {
 	e := entryOf(hash)
 	if v.Fate.Settled() {
 		v.Deadline = now // only to tell its age
+	} else if v.Deadline > now.Add(farthest) {
+		v = Value{Fate: Kept}
 	}
 	if f.values == nil {
 		f.values = map[entry]packed{}

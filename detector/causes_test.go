@@ -186,6 +186,50 @@ func TestOriginSecondsIsTheSumOfTheLoadsInTheWindow(t *testing.T) {
 	}
 }
 
+func TestOriginSecondsOfAStampede(t *testing.T) {
+	const key, loads, ttl = "page:7", 100, 5 * second
+	spread := func(i int) time.Duration { return time.Duration(i) * milli }
+	level := func(int) time.Duration { return 100 * milli }
+	for name, c := range map[string]struct{ missed, took func(i int) time.Duration }{
+		"level":                {spread, level},
+		"varied":               {spread, func(i int) time.Duration { return 100*milli + spread(i*37%loads) }},
+		"queued":               {spread, func(i int) time.Duration { return 100*milli + 20*spread(i) }},
+		"a crowd, then one":    {func(i int) time.Duration { return spread(i / (loads - 1) * 90) }, level},
+		"one, and then others": {func(i int) time.Duration { return spread(min(i, 1) * 90) }, level},
+	} {
+		t.Run(name, func(t *testing.T) {
+			l, want := newTimeline(), 0.0
+			l.catalogue(15 * second)
+			l.set(second, stranger, key, ttl)
+			l.hits(2*second, second+ttl, 100, key)
+			for i := range loads {
+				l.load(second+ttl+milli+c.missed(i), i, key, c.took(i), time.Hour)
+				want += c.took(i).Seconds()
+			}
+			r := l.play(t, true)
+			for of, got := range map[string]float64{"pattern": patternNamed(t, r, "page:*").OriginSeconds, "incident": only(t, r, report.Stampede).OriginSeconds} {
+				if math.Abs(got/want-1) > 0.03 {
+					t.Errorf("the %s has %.1f s, want %.1f s", of, got, want)
+				}
+			}
+		})
+	}
+}
+
+func TestOriginSecondsOfAFewDuplicates(t *testing.T) {
+	const key, ttl = "page:7", 5 * second
+	l := newTimeline()
+	l.catalogue(10 * second)
+	l.set(second, stranger, key, ttl)
+	l.hits(2*second, second+ttl, 100, key)
+	for i, took := range []time.Duration{200 * milli, 50 * milli, 150 * milli} {
+		l.load(second+ttl+time.Duration(1+10*i)*milli, i, key, took, time.Hour)
+	}
+	if p := patternNamed(t, l.play(t, true), "page:*"); p.OriginLoads != 3 || math.Abs(p.OriginSeconds-0.4) > 0.01 {
+		t.Errorf("%d loads in %.3f s, want 3 in 0.4 s", p.OriginLoads, p.OriginSeconds)
+	}
+}
+
 func TestWhichQueriesAreUncached(t *testing.T) {
 	const reportQuery, orderQuery = "SELECT sum(total) FROM orders WHERE region = ?", "SELECT total FROM orders WHERE id = ?"
 	build := func() *timeline {

@@ -36,7 +36,8 @@ func (in *Incident) secondsEach() (seconds float64, logged bool) {
 	if seconds = in.LoadSeconds; seconds == 0 && in.Subject != nil && in.Kind != report.Stampede {
 		seconds = in.Subject.LoadTime().Seconds()
 	}
-	return max(seconds, in.DatabaseSeconds/float64(max(in.OriginLoads, 1))), false
+	loads := float64(max(in.OriginLoads, 1))
+	return max(seconds+in.Delay.Seconds()/loads, in.DatabaseSeconds/loads), false
 }
 
 // grade brings an incident's cost and severity up to date. Severity only ever rises.

@@ -32,6 +32,8 @@ type Incident struct {
 	// Tally holds its clients, if they are known.
 	Tally *model.Clients
 	Chart Chart
+	// Delay is the time that its loads have taken in all, beyond LoadSeconds each.
+	Delay time.Duration
 
 	// seenLoads are the loads that Redis showed, and expected those still to come that OriginLoads already includes.
 	seenLoads, expected uint64

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"math/bits"
 	"time"
+
+	"github.com/drover/drover/collector"
 )
 
 const (
@@ -68,6 +70,38 @@ func (l *loadTimes) typical() time.Duration {
 	b := l.Buckets[l.bucketAt(median)]
 	return b.Sum / time.Duration(max(b.N, 1))
 }
+
+// fillTimes sums up the fills of one absence. The first is the quickest of them, and the rest may have queued. None can be matched
+// with its miss, but their sum does not depend on that.
+type fillTimes struct {
+	// meanMiss is zero unless all the misses were seen. spent sums up the time from there to each of n fills.
+	meanMiss Time
+	spent    time.Duration
+	n        int64
+	// delay is how much longer they have taken than if each were as quick as the first.
+	delay time.Duration
+}
+
+func (m *Model) beginFills(t *TrackedKey) {
+	if t.fills = (fillTimes{}); t.Wait != nil && t.Key.presence == Missed && !m.sight.Sampled {
+		t.fills = fillTimes{meanMiss: t.Wait.meanMiss, n: 1, spent: m.Now.Sub(t.Wait.meanMiss)}
+	}
+}
+
+// timeDuplicate returns the time to book for a further fill of one absence, given that of the first.
+func (m *Model) timeDuplicate(k *Key, e *collector.Event, first time.Duration) time.Duration {
+	if k.tracked == 0 || e.Weight != 1 || m.tracked.at(k).fills.meanMiss == 0 {
+		return first
+	}
+	f := &m.tracked.at(k).fills
+	f.n, f.spent = f.n+1, f.spent+min(m.Now.Sub(f.meanMiss), MaxLoadTime)
+	more := max(f.spent-time.Duration(f.n)*first-f.delay, 0)
+	f.delay += more
+	return first + more
+}
+
+// FillDelay returns how much longer the loads of its latest absence have taken in all than if each were as quick as the first.
+func (t *TrackedKey) FillDelay() time.Duration { return t.fills.delay }
 
 // timedLoads sums up the loads whose time is known.
 type timedLoads struct {

@@ -52,6 +52,8 @@ type Wait struct {
 
 	id                 uint64
 	confirmed, sampled bool
+	// meanMiss is the mean time of its misses.
+	meanMiss Time
 }
 
 // Lock is a lock that was asked for while a key was missing.
@@ -167,9 +169,10 @@ func (m *Model) joinWait(k *Key, p *Pattern, e *collector.Event) {
 		return
 	}
 	if t.Wait == nil {
-		t.Wait = &Wait{id: keyshape.ID(m.batch.Key(e))}
+		t.Wait = &Wait{id: keyshape.ID(m.batch.Key(e)), meanMiss: k.waitingSince.Add(m.Now.Sub(k.waitingSince) / 2)}
 		m.tracked.watch(t)
 	}
+	t.Wait.meanMiss += (m.Now - t.Wait.meanMiss) / (Time(k.waiting) + 1)
 	t.Wait.Clients.Add(m.hostOf(e), uint64(e.Weight))
 }
 
@@ -226,6 +229,7 @@ func (m *Model) beginSeenRun(k *Key, p *Pattern, e *collector.Event) {
 // beginRun starts a run, which takes over from the key's Wait.
 func (m *Model) beginRun(t *TrackedKey, r *Run) {
 	r.Before, r.First, r.Last = *t.Key, m.Now, m.Now
+	m.beginFills(t)
 	if w := t.Wait; w != nil {
 		if r.confirmed = w.confirmed; w.Lock.Seen {
 			r.Lock = w.Lock
@@ -256,6 +260,7 @@ func (m *Model) continuesRun(k *Key, p *Pattern, e *collector.Event) bool {
 		m.endRun(t)
 		return false
 	case missedAgain:
+		t.fills.meanMiss = 0
 		if r.Unfilled += uint64(k.waiting); k.presence == Missed {
 			r.Misses += uint64(k.waiting)
 		}
@@ -270,7 +275,7 @@ func (m *Model) continuesRun(k *Key, p *Pattern, e *collector.Event) bool {
 	r.Unfilled, r.Loads, r.Last = r.Unfilled-min(weight, r.Unfilled), r.Loads+weight, m.Now
 	r.noteWriter(e, m.hostOf(e), weight)
 	if r.Sure() {
-		m.countFill(k, p, e, false, cmp.Or(r.LoadTime, k.loadTime.duration()))
+		m.countFill(k, p, e, false, m.timeDuplicate(k, e, cmp.Or(r.LoadTime, k.loadTime.duration())))
 	} else if !r.Before.readers.has(e.Conn) {
 		r.WritesByNonReaders += weight
 	}

@@ -57,6 +57,7 @@ type TrackedKey struct {
 	Run      *Run
 
 	missers             *missers
+	fills               fillTimes
 	probedAt, retimedAt Time
 	recalledDeadline    Time
 	place               uint16

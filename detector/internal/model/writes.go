@@ -38,7 +38,7 @@ func (m *Model) write(k *Key, p *Pattern, e *collector.Event) {
 	case !isWhole:
 	case k.unfilled > 0 && !k.missing() && m.Now.Sub(k.writtenAt) < p.fillGap():
 		k.unfilled -= uint8(min(e.Weight, uint32(k.unfilled)))
-		m.countFill(k, p, e, false, k.loadTime.duration())
+		m.countFill(k, p, e, false, m.timeDuplicate(k, e, k.loadTime.duration()))
 	default:
 		m.firstWrite(k, p, e)
 	}
@@ -128,7 +128,8 @@ func (m *Model) firstFill(k *Key, p *Pattern, e *collector.Event) {
 		p.Losses.noteRewriter(e.Conn)
 	}
 	if k.tracked != 0 {
-		if t := m.tracked.at(k); k.Loss() == Deleted {
+		t := m.tracked.at(k)
+		if m.beginFills(t); k.Loss() == Deleted {
 			t.Refreshes++
 		} else {
 			t.Refreshes = 0

@@ -111,6 +111,7 @@ func (j *Judge) beginRun(t *model.TrackedKey) {
 func (j *Judge) reviewRun(t *model.TrackedKey) {
 	s, r := j.keys.Of(t), t.Run
 	if in := s.run; in != nil {
+		in.Delay = t.FillDelay()
 		j.Incidents.AddLoads(in, j.Model.Now, r.Loads-s.counted)
 		in.Misses, in.Estimated = r.Misses, in.Estimated || r.Sample.Used
 	} else if j.isStampede(r, j.Model.PatternOf(t)) {
@@ -146,7 +147,7 @@ func (j *Judge) open(t *model.TrackedKey) *incident.Incident {
 		defence = failingLock(r) // which tells less once the doubt is gone
 	}
 	in := j.Incidents.OfKey(report.Stampede, t, j.Model.ConfirmRun(t))
-	in.Cause, in.Misses, in.Tally = causeOf(&r.Before, in.Subject, t.Name, in.Began), r.Misses, &r.Clients
+	in.Cause, in.Misses, in.Tally, in.Delay = causeOf(&r.Before, in.Subject, t.Name, in.Began), r.Misses, &r.Clients, t.FillDelay()
 	in.LoadSeconds, in.TTLSeconds = r.LoadTime.Seconds(), max(r.Before.TTL(), t.Key.TTL()).Seconds()
 	if t.Seconds == 0 || t.Key.Loss() == model.RolledOver {
 		in.ReadRate = float64(r.Before.Waiting()) / max(r.Waited(), time.Millisecond).Seconds()

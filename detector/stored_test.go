@@ -550,3 +550,26 @@ func TestUnsampledKeysAreABlindSpotOfForecastsOnly(t *testing.T) {
 		t.Errorf("got %+v", r.BlindSpots)
 	}
 }
+
+func TestSteadyWritesAreNoWaveToCome(t *testing.T) {
+	for _, ttl := range []time.Duration{45 * second, 10 * time.Minute, 6 * time.Hour} {
+		for _, rate := range []int{30, 400} {
+			k := newKeyspace(1)
+			k.traffic = func(k *keyspace, b *collector.Batch) {
+				every(0, second, float64(rate), func(at time.Duration, i int) {
+					key := fmt.Sprint("product:", i+rate*int(k.now/second))
+					k.event(b, collector.OpRead, at, 0, key).Outcome = collector.Miss
+					e := k.event(b, collector.OpSet, at+milli, 0, key)
+					e.TTL, e.Size = ttl, 300
+					k.event(b, collector.OpRead, at+2*milli, 0, key).Outcome = collector.Hit
+				})
+			}
+			for k.now < 90*second {
+				if r := k.run(second); len(r.Forecasts) > 0 {
+					t.Errorf("%d a second for %v, after %v: %+v", rate, ttl, k.now, r.Forecasts)
+					break
+				}
+			}
+		}
+	}
+}

@@ -39,7 +39,7 @@ type cohort struct {
 // findCohort returns the largest set of keys that expire together, starting between from and to.
 // watched says for how long the writes of keys with some TTL have been seen. Every test is a ratio, so that it holds for TTLs
 // of seconds and of hours alike.
-func findCohort(all []model.Deadline, from, to eventtime.Time, watched func(ttl time.Duration) time.Duration, minKeys int) (cohort, bool) {
+func findCohort(all []model.Deadline, from, to, now eventtime.Time, watched func(ttl time.Duration) time.Duration, minKeys int) (cohort, bool) {
 	together := func(e model.Deadline) time.Duration {
 		return min(max(watched(e.TTL())/togetherShare, step), maxTogether)
 	}
@@ -72,7 +72,8 @@ func findCohort(all []model.Deadline, from, to eventtime.Time, watched func(ttl 
 	var stragglers uint64
 	shortest, longest := c.ttl, c.ttl
 	for _, e := range all {
-		if e.WrittenAt() < c.start && (e.At >= c.start || e.At >= from && e.WrittenAt() >= firstWrite) {
+		// The keys that live now stand for those that are yet to be written, or the end of any flow would be a cohort.
+		if e.WrittenAt() < c.start && (e.At >= min(c.start, now) || e.At >= from && e.WrittenAt() >= firstWrite) {
 			flow += float64(e.Weight) / watched(e.TTL()).Seconds()
 		}
 		if e.WrittenAt() >= firstWrite && e.WrittenAt() <= lastWrite && similarTTL(e.TTL(), c.ttl) {

@@ -83,7 +83,7 @@ func (j *Judge) forecast(w *state, p *model.Pattern, readRate float64) {
 	}
 	keys = max(keys, p.ReportedKeys(), 1)
 	for range wavesPerPattern {
-		c, found := findCohort(all, m.Now, m.Now.Add(judge.MaxWaveForecast), m.Watched(p), minKeys)
+		c, found := findCohort(all, m.Now, m.Now.Add(judge.MaxWaveForecast), m.Now, m.Watched(p), minKeys)
 		if !found {
 			return
 		}

@@ -43,7 +43,7 @@ func (j *Judge) lookForUnanswered(w *state, p *model.Pattern, at eventtime.Time)
 	}
 	in := j.Incidents.OfPattern(report.SynchronizedExpiry, p, start)
 	in.Cause, in.Unconfirmed, w.incident = report.CauseExpiry, true, in
-	if c, found := findCohort(m.RecentDeadlines(p), start.Add(-model.LapseMemory), at, m.Watched(p), p.Thresholds.WaveKeys); found {
+	if c, found := findCohort(m.RecentDeadlines(p), start.Add(-model.LapseMemory), at, m.Now, m.Watched(p), p.Thresholds.WaveKeys); found {
 		in.TTLSeconds, in.JitterSeconds = c.ttl.Seconds(), c.jitter.Seconds()
 	}
 	j.countUnanswered(w, p, start, at)

@@ -119,7 +119,7 @@ func (j *Judge) look(w *state, p *model.Pattern, at eventtime.Time) {
 	}
 	w.nextCheck = at.Add(checkEvery)
 
-	c, found := findCohort(m.RecentDeadlines(p), max(start.Add(-model.LapseMemory), w.lastEnd), at, m.Watched(p), minKeys)
+	c, found := findCohort(m.RecentDeadlines(p), max(start.Add(-model.LapseMemory), w.lastEnd), at, m.Now, m.Watched(p), minKeys)
 	if !found {
 		c, found = j.drawnDue(p, start)
 		c.ttl = time.Duration(p.Reloads.NewTTLs.Mean() * float64(time.Second))

@@ -163,6 +163,8 @@ type Database struct {
 	DB       uint32 `json:"db"`
 	Keys     uint64 `json:"keys"`
 	Expiring uint64 `json:"expiring"`
+	// Lapsed estimates those of both that have expired, and that the node has yet to remove. No sample finds them.
+	Lapsed uint64 `json:"lapsed,omitempty"`
 }
 
 // LacksReadRates reports whether s is of a node that is watched, and does not show how often its keys are read.

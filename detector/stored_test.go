@@ -317,6 +317,20 @@ func TestSmallDatabaseIsCountedExactly(t *testing.T) {
 	}
 }
 
+func TestKeysThatHaveLapsedAreNotDealtOutToTheLiving(t *testing.T) {
+	k := newKeyspace(1)
+	state := k.nodes[0].state
+	state.Holds = &collector.Holdings{Databases: []collector.Database{{Keys: 1200, Expiring: 1200, Lapsed: 200}}}
+	b := &collector.Batch{Node: "redis", State: &state, Until: collector.TimeOf(epoch)}
+	for i := range 500 {
+		e := k.event(b, collector.OpStored, 0, 0, fmt.Sprint("product:", i))
+		e.Outcome, e.TTL = collector.Hit, time.Hour
+	}
+	k.Observe(b)
+	k.Observe(&collector.Batch{Node: "redis", Until: b.Until.Add(5 * second)})
+	within(t, "the keys", float64(storedOf(k.Report(), "product:*").Keys), 1000, 0)
+}
+
 func TestAHugeKeyCountsOnce(t *testing.T) {
 	const huge = 600_000_000
 	k := newKeyspace(1, family{format: "product:%d", count: fixed(5_000_000), size: 100})

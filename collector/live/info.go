@@ -89,6 +89,9 @@ func parseInfo(text string, at time.Time, own counts, last Info) Info {
 		info.Evicts, info.evictable = true, 1
 	}
 
+	if !info.Replica {
+		estimateLapsed(databases, expiring, number(fields["expired_stale_perc"])/100)
+	}
 	info.holds = holdings(fields, databases, info.UsedMemory)
 	info.scansBySlot = info.Mode == "cluster" && (number(major) >= 8 || product == "redis" && strings.HasPrefix(version, "7.4."))
 	info.measure(fields, last)
@@ -108,6 +111,17 @@ func (i *Info) measure(fields map[string]string, last Info) {
 		added := i.total.minus(last.total).minus(i.own.minus(last.own))
 		i.theirs = last.theirs.plus(added)
 		i.CommandRate, i.InputRate, i.Busy = float64(added.commands)/seconds, float64(added.input)/seconds, (i.cpuSeconds-last.cpuSeconds)/seconds
+	}
+}
+
+// estimateLapsed goes by the share of expired keys that the node meets as it sweeps. It meets those that it has left alone the
+// longest, so the mean is half of that. The share is of all databases together, and stays high for a few seconds after a wave.
+func estimateLapsed(databases []collector.Database, allExpiring, met float64) {
+	const nearlyAll, mostMet = 0.9, 0.3
+	for i, db := range databases {
+		if expiring := float64(db.Expiring); expiring >= nearlyAll*allExpiring {
+			databases[i].Lapsed = uint64(expiring * min(met, mostMet) / 2)
+		}
 	}
 }
 

@@ -250,3 +250,18 @@ func TestAShardIsSampledOnce(t *testing.T) {
 		t.Errorf("beside its primary, a replica gives %d keys and %+v", len(s.stored), s.state.Holds)
 	}
 }
+
+func TestLapsedKeysAreEstimatedOnlyWhereTheSweepTellsOfThem(t *testing.T) {
+	const one = "db0:keys=9000,expires=8000\ndb1:keys=500,expires=100\n"
+	for text, want := range map[string]uint64{
+		one:                             0,
+		one + "expired_stale_perc:20.0": 800,
+		one + "expired_stale_perc:95.0": 1200,
+		one + "expired_stale_perc:20.0\nrole:slave":                   0,
+		one + "expired_stale_perc:20.0\ndb2:keys=7000,expires=7000\n": 0,
+	} {
+		if got := parseInfo(text, time.Time{}, counts{}, Info{}).holds.Databases; got[0].Lapsed != want || got[1].Lapsed > 0 {
+			t.Errorf("%q gives %+v", text, got)
+		}
+	}
+}

@@ -144,7 +144,7 @@ func (s *Sample) takeCounts() {
 			continue
 		}
 		for _, db := range state.Holds.Databases {
-			for i, keys := range [...]uint64{db.Keys - min(db.Expiring, db.Keys), db.Expiring} {
+			for i, keys := range [...]uint64{db.Keys - min(db.Expiring, db.Keys), db.Expiring - min(db.Lapsed, db.Expiring)} {
 				if at := (place{shardOf(state), db.DB, i == 1}); keys > 0 && s.stratumAt(at) != nil {
 					st := s.places[at]
 					s.stale = s.stale || st.keys != keys

@@ -439,7 +439,7 @@ func TestOutdatedDeadlinesGo(t *testing.T) {
 
 func TestWaveOfOldKeysIsFoundWhenItComes(t *testing.T) {
 	const keys, due = 20_000, 30 * second
-	k := newKeyspace(1, family{format: "product:%d", count: fixed(keys), due: func(_ int, at time.Duration) time.Duration { return due + at/due*time.Hour }})
+	k := newKeyspace(1, family{format: "product:%d", count: fixed(keys), due: func(_ int, at time.Duration) time.Duration { return due + time.Duration(int(at/due))*time.Hour }})
 	k.run(due)
 	k.traffic = func(k *keyspace, b *collector.Batch) { // no expiry is reported, and no key has been read before
 		every(0, second, 400, func(at time.Duration, i int) {

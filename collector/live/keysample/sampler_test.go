@@ -160,9 +160,9 @@ func TestAHugeKeyThatIsSlowToMeasureIsLeftAlone(t *testing.T) {
 			}
 			return replies, nil
 		}
-		for minute := range time.Duration(90) {
+		for minute := range 90 {
 			keys := []Key{{Name: "huge"}, {Name: "small"}}
-			if err := s.Measure(conn, 0, keys, start.Add(minute*time.Minute)); err != nil || keys[0].Bytes != sizes["huge"] || keys[1].Bytes != sizes["small"] {
+			if err := s.Measure(conn, 0, keys, start.Add(time.Duration(minute)*time.Minute)); err != nil || keys[0].Bytes != sizes["huge"] || keys[1].Bytes != sizes["small"] {
 				t.Fatal(keys, err)
 			}
 		}

@@ -20,21 +20,19 @@ type Due struct {
 func (s *Sample) Due(g *Group, from, to model.Time) (due Due) {
 	most := 0.0
 	for st, scale := range s.drawnStrata {
-		if !st.expiring {
+		if !st.expiring || st.hits[g] == nil {
 			continue
 		}
-		_, agreed := tallies(st, func(k *key) (*Group, bool) {
-			member := k.group == g && k.deadline >= from && k.deadline <= to
+		t := st.tally(g, func(k *key) bool {
+			member := k.deadline >= from && k.deadline <= to
 			if member && len(due.Examples) < maxExamples {
 				due.Examples = append(due.Examples, k.name)
 			}
-			return g, member
+			return member
 		})
-		for _, t := range agreed {
-			keys := scale * min(t.keys(), float64(st.keys))
-			if due.Keys += keys; keys > most {
-				most, due.Node, due.DB = keys, st.node, st.db
-			}
+		keys := scale * min(t.keys(), float64(st.keys))
+		if due.Keys += keys; keys > most {
+			most, due.Node, due.DB = keys, st.node, st.db
 		}
 	}
 	return due

@@ -55,37 +55,47 @@ func (t tally) scaledTo(estimate float64) (keys, bytes float64) {
 	return rest + 1, rest*(t.bytes-t.largest)/max(t.sized-1, 1) + t.largest
 }
 
-// tallies sorts a stratum's draws into sets, which it lists in the order of their latest draws, each with the tally of the blocks that agree.
-func tallies[Set comparable](st *stratum, setOf func(*key) (Set, bool)) ([]Set, []tally) {
-	var sets []Set
-	var exposures []float64
-	blocks := map[Set]*[]tally{}
-	draws := wholePasses(st.draws)
+// blocks is a stratum's draws as they were last counted, sorted by group so that a question about one costs only its own.
+type blocks struct {
+	exposures []float64
+	// groups are in the order of their latest draws.
+	groups []*Group
+	hits   map[*Group][]hit
+}
+
+type hit struct {
+	key         *key
+	size, block uint32
+}
+
+func cutIntoBlocks(draws []draw) blocks {
+	b := blocks{hits: map[*Group][]hit{}}
 	for rest := draws; len(rest) > 0; {
 		from, exposure := max(len(rest)-max((len(draws)-len(rest))/blockGrowth, firstBlock), 0), 0.0
 		for _, d := range rest[from:] {
-			exposure += 1 / float64(d.among)
-			if set, ok := setOf(d.key); ok {
-				of := blocks[set]
-				if of == nil {
-					of = new([]tally)
-					sets, blocks[set] = append(sets, set), of
-				}
-				*of = append(*of, make([]tally, len(exposures)+1-len(*of))...)
-				(*of)[len(exposures)].count(d.size)
+			g := d.key.group
+			if exposure += 1 / float64(d.among); b.hits[g] == nil {
+				b.groups = append(b.groups, g)
 			}
+			b.hits[g] = append(b.hits[g], hit{d.key, d.size, uint32(len(b.exposures))})
 		}
-		rest, exposures = rest[:from], append(exposures, exposure)
+		rest, b.exposures = rest[:from], append(b.exposures, exposure)
 	}
-	agreed := make([]tally, len(sets))
-	for i, set := range sets {
-		of := append(*blocks[set], make([]tally, len(exposures)-len(*blocks[set]))...)
-		for b := range of {
-			of[b].exposure = exposures[b]
+	return b
+}
+
+// tally sums up the members of a set of a group's keys, in the blocks that agree.
+func (b *blocks) tally(g *Group, isMember func(*key) bool) tally {
+	tallies := make([]tally, len(b.exposures))
+	for i := range tallies {
+		tallies[i].exposure = b.exposures[i]
+	}
+	for _, h := range b.hits[g] {
+		if isMember(h.key) {
+			tallies[h.block].count(h.size)
 		}
-		agreed[i] = sinceChange(of)
 	}
-	return sets, agreed
+	return sinceChange(tallies)
 }
 
 // wholePasses leaves out the oldest draws where they have met only some keys once more than the rest. SCAN comes by each key in turn,
@@ -175,17 +185,19 @@ func (s *Sample) drawnStrata(yield func(*stratum, float64) bool) {
 
 // share deals the stratum's keys out to the groups. What their estimates leave of the server's own count goes to those that are least sure.
 func (st *stratum) share(scale float64) {
-	groups, agreed := tallies(st, func(k *key) (*Group, bool) { return k.group, true })
+	st.blocks = cutIntoBlocks(wholePasses(st.draws))
+	agreed := make([]tally, len(st.groups))
 	left, variance := float64(st.keys), math.SmallestNonzeroFloat64
-	for _, t := range agreed {
-		left, variance = left-t.keys(), variance+t.variance()
+	for i, g := range st.groups {
+		agreed[i] = st.tally(g, func(*key) bool { return true })
+		left, variance = left-agreed[i].keys(), variance+agreed[i].variance()
 	}
 	shares, sum := make([]float64, len(agreed)), math.SmallestNonzeroFloat64
 	for i, t := range agreed {
 		shares[i] = max(t.keys()+left*(t.variance()/variance), 0)
 		sum += shares[i]
 	}
-	for i, g := range groups {
+	for i, g := range st.groups {
 		keys, bytes := agreed[i].scaledTo(scale * float64(st.keys) * (shares[i] / sum))
 		if g.Keys, g.bytes = g.Keys+keys, g.bytes+bytes; !st.expiring {
 			g.lastingKeys, g.lastingBytes = g.lastingKeys+keys, g.lastingBytes+bytes

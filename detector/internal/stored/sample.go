@@ -54,6 +54,7 @@ type stratum struct {
 	node  string
 	keys  uint64
 	draws []draw
+	blocks
 }
 
 // Sample holds the latest draws. It takes no memory until a source sends some.

@@ -30,6 +30,10 @@ type family struct {
 	// markerTTL, if set, is that of the null markers for absent ids.
 	markerTTL time.Duration
 	sliding   bool
+	// flags are those of its writes.
+	flags collector.Flags
+	// checksAge is true if its library deletes a value that it reads at the very end of its TTL.
+	checksAge bool
 	size      uint32
 }
 
@@ -177,7 +181,7 @@ func (c *exact) life(r request) time.Duration {
 
 func (c *exact) set(r request) {
 	f := &c.families[r.family]
-	e := collector.Event{Op: collector.OpSet, TTL: c.life(r), Size: f.valueSize()}
+	e := collector.Event{Op: collector.OpSet, TTL: c.life(r), Size: f.valueSize(), Flags: f.flags}
 	if r.id < 0 {
 		e.TTL, e.Size, e.Class = f.markerTTL, 4, collector.ClassNull
 	}
@@ -218,6 +222,12 @@ func (c *exact) serve(r request) {
 		if c.show(r, collector.Event{Op: r.op}); found != nil {
 			c.remove(found)
 		}
+	case found != nil && f.checksAge && found.Value.(*stored).due-r.at < c.life(r)/200:
+		c.show(r, collector.Event{Outcome: collector.Hit})
+		c.show(r, collector.Event{Op: collector.OpDelete})
+		c.remove(found)
+		c.loads[r.family] += counted
+		c.set(r)
 	case found != nil:
 		c.reads += counted
 		c.order.MoveToFront(found)
@@ -249,6 +259,8 @@ type camera struct {
 	detector *detector.Detector
 	batch    *collector.Batch
 	key      []byte
+	// limitAt, if set, is when the server is given a maxmemory.
+	limitAt time.Duration
 }
 
 func newCamera(view string, window time.Duration) *camera {
@@ -287,6 +299,10 @@ func (c *camera) show(r request, f *family, e collector.Event) {
 }
 
 func (c *camera) add(r request, f *family, e collector.Event) {
+	if c.limitAt > 0 && r.at > c.limitAt && c.state.Holds == nil {
+		c.flush()
+		c.state.Holds = &collector.Holdings{MaxBytes: 1 << 30}
+	}
 	id := r.id
 	if id < 0 {
 		id = f.keys - id
@@ -301,7 +317,7 @@ func (c *camera) add(r request, f *family, e collector.Event) {
 }
 
 func (c *camera) flush() {
-	c.batch.Node, c.batch.State = "test", &c.state
+	c.batch.Node, c.batch.State = "test", new(c.state)
 	c.detector.Observe(c.batch)
 	c.batch.Reset()
 }

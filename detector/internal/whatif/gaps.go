@@ -154,7 +154,7 @@ func (r *Replay) savedBySize(k *key, s *study, weight float64) {
 
 func (s *study) estimateByGaps(world int, p *report.PatternStats, sliding bool, at watch) estimate {
 	g, factor := &s.tallies.Window().gaps, factors[world]
-	real, misses := float64(p.OriginLoads), float64(p.Misses)
+	actual, misses := float64(p.OriginLoads), float64(p.Misses)
 	// Each figure is a share of the misses.
 	all := max(g.misses, 1)
 	change, doubt := g.change[world]/all, g.doubt[world]/all
@@ -184,18 +184,18 @@ func (s *study) estimateByGaps(world int, p *report.PatternStats, sliding bool, 
 		change, high = change+cuts*(1/factor-1)/4, high+late/all+cuts*(1/factor-1) //nolint:mnd // most such keys go early
 	}
 	e := estimate{
-		loads: real * (1 + change), least: min(real, misses) * (1 + low), most: max(real, misses) * (1 + high),
+		loads: actual * (1 + change), least: min(actual, misses) * (1 + low), most: max(actual, misses) * (1 + high),
 		wait: s.wait(max(world, ownTTL+1), at.now),
 	}
 	switch {
 	case factor > 1 && (sliding || s.wait(ownTTL+1, at.now) > 0):
-		e.least, e.most = 0, max(real, misses)
+		e.least, e.most = 0, max(actual, misses)
 	case factor > 1:
-		e.least, e.most = max(e.least, min(real, misses)/factor*(1-gapError)), min(e.most, max(real, misses))
+		e.least, e.most = max(e.least, min(actual, misses)/factor*(1-gapError)), min(e.most, max(actual, misses))
 	case sliding || s.wait(ownTTL+1, at.now) > 0:
-		e.least, e.most = min(real, misses), max(float64(p.Reads), e.most, misses/factor)
+		e.least, e.most = min(actual, misses), max(float64(p.Reads), e.most, misses/factor)
 	default:
-		e.least = max(e.least, min(real, misses))
+		e.least = max(e.least, min(actual, misses))
 	}
 	e.loads = min(max(e.loads, e.least), e.most)
 

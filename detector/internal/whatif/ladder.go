@@ -56,6 +56,8 @@ type ladder struct {
 	top float64
 	// scale turns the estimated sizes of keys into the server's own bytes. held is the estimate for the keys on the server.
 	scale, held float64
+	// peaks are the largest sizes that the server has had, since the window began and since the next one did.
+	peaks [2]float64
 	// unseen is the memory of keys that the policy spares, and that have not been seen in use.
 	unseen float64
 }
@@ -119,6 +121,7 @@ func (l *ladder) calibrate(v *view, keys, bytes, lasting, lastingSize float64) {
 	} else if v.policy.volatile && v.keys > 0 {
 		l.unseen = min(max(v.lasting-lasting, 0)*cmp.Or(lastingSize, v.data()/v.keys), v.data())
 	}
+	l.peaks = [2]float64{max(l.peaks[0], l.current(v)), max(l.peaks[1], l.current(v))}
 	l.fit(v)
 }
 
@@ -166,6 +169,7 @@ func (r *rung) count(misses float64, areLoads bool) {
 
 // rotate lets the oldest reads go.
 func (l *ladder) rotate(reads float64, now millis) {
+	l.peaks = [2]float64{l.peaks[1]}
 	for i := range l.rungs {
 		r := &l.rungs[i]
 		r.older, r.newer = r.newer, r.mark(reads, now)
@@ -178,6 +182,9 @@ type served struct {
 	// allReads are those since the replay began.
 	allReads float64
 	now      millis
+	// hidden is the most misses that may have gone unseen.
+	hidden   float64
+	evicting bool
 	// warm is true if the server held keys when the watch began.
 	warm bool
 	// holdsMore is true if some of those may still be there, and the server does not say how much they take.
@@ -189,9 +196,15 @@ type served struct {
 // options lists the sizes, smallest first.
 func (l *ladder) options(v *view, s served) []report.MemoryOption {
 	current := l.current(v)
+	if !s.evicting && !v.partial { // its hits took all that it has held, though a flush or a quiet hour may have emptied it since
+		current = max(current, l.peaks[0])
+	}
 	now := report.MemoryOption{Bytes: uint64(current), MissRatio: s.misses / s.reads, OriginLoads: uint64(s.loads)}
 	if l.limit > 0 && !v.misses && !v.partial { // MONITOR alone does not show the misses of evicted keys
+		s.hidden = 0
 		now = l.rungs[ownSize].option(current, now, false, s)
+	} else if s.hidden > closeEnough*s.reads {
+		now.Range = &report.Range{Min: now.MissRatio, Max: min(now.MissRatio+s.hidden/s.reads, 1)}
 	}
 	now.Current = true
 	list := []report.MemoryOption{now}
@@ -211,12 +224,12 @@ func (r *rung) option(bytes float64, now report.MemoryOption, partial bool, s se
 	if s.warm && r.filled.reads > from.reads && s.allReads-r.filled.reads >= settledShare*(s.allReads-from.reads) {
 		from = r.filled
 	}
-	reads, real := max(s.allReads-from.reads, 1), s.misses/s.reads
+	reads, actual := max(s.allReads-from.reads, 1), s.misses/s.reads
 	bound := func(change float64) float64 {
 		if uint64(bytes) > now.Bytes && !s.holdsMore {
-			return min(max(real+change, 0), now.MissRatio)
+			return min(max(actual+change, 0), now.MissRatio)
 		}
-		return min(max(real+change, now.MissRatio), 1)
+		return min(max(actual+change, now.MissRatio), 1)
 	}
 	change, mayHit, mayMiss := (r.total.misses-from.misses)/reads, 0.0, 0.0
 	if s.warm {
@@ -227,10 +240,10 @@ func (r *rung) option(bytes float64, now report.MemoryOption, partial bool, s se
 		margin += ghostError * math.Abs(change)
 	}
 	o := report.MemoryOption{Bytes: uint64(bytes), MissRatio: bound(change), OriginLoads: uint64(s.loads)}
-	if o.MissRatio != real {
+	if o.MissRatio != actual {
 		o.OriginLoads = whole(s.loads + (r.total.loads-from.loads)/reads*s.reads)
 	}
-	least, most := bound(change-mayHit-margin), bound(change+mayMiss+margin)
+	least, most := bound(change-mayHit-margin), min(bound(change+mayMiss+margin)+s.hidden/s.reads, 1)
 	if most-least > closeEnough || partial && most > least {
 		o.Range = &report.Range{Min: least, Max: most}
 	}

@@ -48,7 +48,6 @@ func newSample(n int, random *rand.Rand) sample {
 }
 
 func (s *sample) room() int { return max(len(s.keys)-1, 0) }
-func (s *sample) len() int  { return s.room() - len(s.free) }
 
 func (s *sample) bucket(hash uint64) *uint16 {
 	return &s.buckets[hash>>bucketShift&uint64(len(s.buckets)-1)]

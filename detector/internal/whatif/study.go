@@ -2,7 +2,6 @@ package whatif
 
 import (
 	"cmp"
-	"math"
 
 	"github.com/drover/drover/detector/internal/model"
 	"github.com/drover/drover/report"
@@ -14,6 +13,8 @@ type study struct {
 	// since is when its first key was taken. keys counts those in the sample, and keysBefore those when it was last thinned.
 	since            millis
 	keys, keysBefore int
+	// readsBefore are those that the pattern had had by then.
+	readsBefore uint64
 
 	// life is the usual TTL of its data, and shortest and longest the extremes. They are zero until one is seen.
 	life              mean
@@ -73,12 +74,15 @@ type stock struct {
 	// carriedBytes is the memory over time that such a cache would have taken more.
 	carriedBytes [ttlWorlds]float64
 	// held is the memory that they take on the server.
-	held float64
+	held   float64
+	values values
 }
 
 // learn takes over what the model knows of the pattern.
 func (s *study) learn(p *model.Pattern, now millis) {
-	s.since, s.rotatedAt = cmp.Or(s.since, now), cmp.Or(s.rotatedAt, now)
+	if s.since == 0 {
+		s.since, s.rotatedAt, s.readsBefore = now, now, p.Reads()
+	}
 	s.loadTime, s.fillTimeout, s.isCache, s.sliding = millisOf(p.LoadTime()), millisOf(p.FillTimeout()), p.MayBeCache(), p.Sliding()
 }
 
@@ -107,6 +111,14 @@ func (s *study) needsFirstRead(k *key, now millis) bool {
 	longest := s.longest.times(factors[ttlWorlds-1])
 	return k.is(readFirst) && s.warm() && s.tallies.Window().from == 0 &&
 		k.first.minus(s.since) < longest && now.minus(s.since) < longest.times(lives)
+}
+
+// hiddenLoads returns the most loads that may have passed for plain writes, as those of evicted keys do where misses are not reported.
+func (s *study) hiddenLoads(p *report.PatternStats, v *view) float64 {
+	if v.misses || s.pauses.longest == 0 {
+		return 0
+	}
+	return float64(p.Writes - min(p.Fills, p.Writes))
 }
 
 // usualLife returns the TTL for a key whose own has not been seen.
@@ -143,7 +155,9 @@ func (s *study) countLoads(world int, k *key, n float64) {
 // weigh adds a key to the stock.
 func (s *study) weigh(k *key, now millis) {
 	if k.real > now {
-		s.stock.held += k.bytes()
+		if s.stock.held += k.bytes(); k.followed() {
+			s.stock.values.add(k, k.bytes())
+		}
 	}
 	if s.pauses.outlasted(k, now) {
 		return
@@ -227,26 +241,4 @@ func (s *study) bytes(world int, now millis) float64 {
 	default:
 		return t.bytes[world] / t.spans[world]
 	}
-}
-
-// values counts those that have ended, and the memory that they took over time.
-type values struct{ all, unread, byteTime, unreadByteTime float64 }
-
-func (s *study) countValue(k *key, lived millis) {
-	tallies, byteTime := s.tallies.All(), k.bytes()*float64(max(lived, 1))
-	for i := range tallies {
-		v := &tallies[i].values
-		if v.all, v.byteTime = v.all+float64(k.weight), v.byteTime+byteTime; !k.is(wasRead) {
-			v.unread, v.unreadByteTime = v.unread+float64(k.weight), v.unreadByteTime+byteTime
-		}
-	}
-}
-
-func (s *study) unread(scale float64) report.Unread {
-	const fewest = 10
-	v := s.tallies.Window().values
-	if v.all < fewest || v.unread == 0 {
-		return report.Unread{}
-	}
-	return report.Unread{Share: v.unread / v.all, Bytes: whole(scale * s.stock.held * v.unreadByteTime / math.Max(v.byteTime, 1))}
 }

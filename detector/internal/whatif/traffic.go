@@ -26,8 +26,12 @@ func (r *Replay) replay(k *key, s *study, e *collector.Event, by verdict) {
 	case collector.OpExpire:
 		r.retime(k, s, e, by.marker)
 	case collector.OpDelete:
-		r.remove(k, s)
-		k.written = r.now
+		if by.lapsed {
+			r.expireEarly(k, s)
+		} else {
+			r.remove(k, s)
+			k.written = r.now
+		}
 	case collector.OpExpired:
 		r.loseOnServer(k, s)
 	case collector.OpEvicted:
@@ -68,7 +72,7 @@ func (r *Replay) lapse(k *key, s *study) {
 }
 
 func (r *Replay) endValue(k *key, s *study, at millis) {
-	if k.real != 0 && k.is(isData) && !k.is(inherited) {
+	if k.real != 0 && k.followed() {
 		s.countValue(k, min(at, k.real).minus(k.written))
 	}
 	k.real = 0
@@ -194,6 +198,7 @@ func (r *Replay) write(k *key, s *study, e *collector.Event, by verdict) {
 			k.overwrites++
 		}
 		k.waiting, k.facts = 0, k.facts&^wasFilled
+		by.data = by.data && e.Flags&collector.IfAbsent == 0 // the write is itself the question, as with an idempotency key
 		r.store(k, s, e, by, everywhere)
 	}
 }
@@ -309,8 +314,9 @@ func (r *Replay) retime(k *key, s *study, e *collector.Event, marker bool) {
 		in = k.wrote
 	}
 	takes := func(due, wanted millis) bool {
-		return due > r.now && !(e.Flags&collector.IfAbsent != 0 && due != never || e.Flags&collector.IfPresent != 0 && due == never ||
-			e.Flags&collector.IfLonger != 0 && wanted <= due || e.Flags&collector.IfShorter != 0 && wanted >= due)
+		refused := e.Flags&collector.IfAbsent != 0 && due != never || e.Flags&collector.IfPresent != 0 && due == never ||
+			e.Flags&collector.IfLonger != 0 && wanted <= due || e.Flags&collector.IfShorter != 0 && wanted >= due
+		return due > r.now && !refused
 	}
 	if takes(k.real, r.now.plus(life)) {
 		k.real, k.life, k.used = r.now.plus(life), life, r.now
@@ -341,6 +347,17 @@ func (r *Replay) remove(k *key, s *study) {
 		r.put(k, w, 0)
 	}
 	k.facts, k.soonest = k.facts&^(undated|inherited)|known, 0
+}
+
+// expireEarly handles a library's delete of a value that it finds too old. Where the value is to live longer, there is no such delete.
+func (r *Replay) expireEarly(k *key, s *study) {
+	for w, due := range k.due {
+		if due <= k.real {
+			r.put(k, w, 0)
+		}
+	}
+	r.loseOnServer(k, s)
+	r.await(k, s)
 }
 
 // evict takes a key from the server, and from the worlds that are as short of memory.

@@ -40,6 +40,8 @@ type Replay struct {
 // verdict is what the model has made of a write.
 type verdict struct {
 	filled, data, marker bool
+	// lapsed is true if the key has expired, and a reader is loading it.
+	lapsed bool
 	// name is the length of the key.
 	name int
 }
@@ -116,8 +118,10 @@ func (r *Replay) SawKey(state *model.Key, p *model.Pattern, e *collector.Event, 
 	if r.view.partial {
 		r.glimpse(k, s, e)
 	} else if e.Flags&collector.Sampled == 0 {
-		data := state.HoldsData()
-		r.replay(k, s, e, verdict{filled: filled, data: data, marker: state.HoldsMarker(), name: len(r.model.KeyOf(e))})
+		r.replay(k, s, e, verdict{
+			filled: filled, data: state.HoldsData(), marker: state.HoldsMarker(),
+			lapsed: state.Loss() == model.Expired && state.Waiting() > 0, name: len(r.model.KeyOf(e)),
+		})
 	}
 }
 
@@ -204,7 +208,7 @@ func (r *Replay) AddTo(out *report.Report) {
 		view: &r.view, now: r.sweeps.at, window: millisOf(r.model.Now.Sub(r.model.WindowStart)), scale: r.ladder.scale,
 		error: min(float64(out.Dropped.Events)/float64(max(out.Events, 1)), 1),
 	}
-	real := served{allReads: r.reads(), now: r.now, error: at.error}
+	actual := served{allReads: r.reads(), now: r.now, error: at.error}
 	if at.room = math.Inf(1); r.view.limit == 0 && r.evicting() && !r.view.partial {
 		at.room = r.ladder.held * at.scale
 	} else if r.view.limit > 0 {
@@ -218,8 +222,10 @@ func (r *Replay) AddTo(out *report.Report) {
 			continue
 		}
 		s := r.studies.Of(p)
-		real.reads, real.loads = real.reads+float64(stats.Reads), real.loads+float64(stats.OriginLoads)
-		real.misses += float64(min(max(stats.Misses, stats.OriginLoads), stats.Reads))
+		actual.hidden += s.hiddenLoads(stats, &r.view)
+		at.reads = float64(p.Reads() - s.readsBefore)
+		actual.reads, actual.loads = actual.reads+float64(stats.Reads), actual.loads+float64(stats.OriginLoads)
+		actual.misses += float64(min(max(stats.Misses, stats.OriginLoads), stats.Reads))
 		if early += s.early; s.mayBeWarm(at.now) {
 			if found += max(s.found, s.unsure); s.begins(at.now) {
 				lingering += max(s.found, s.unsure)
@@ -237,15 +243,16 @@ func (r *Replay) AddTo(out *report.Report) {
 			stats.TTLOptions = append(stats.TTLOptions, s.ttlOptions(stats, p.Sliding(), at)...)
 		}
 		if !r.view.partial && !r.view.readsElsewhere && at.error == 0 && !p.CountsOrLocks() && !p.IsMarker() {
-			stats.Unread = s.unread(at.scale)
+			stats.Unread = s.unread(p.Reads(), at.scale)
 		}
 	}
 	const warmShare = 0.01
-	real.warm = found > warmShare*early || r.view.partial
-	real.holdsMore = lingering > warmShare*early && r.view.used == 0 && r.evictedAt == 0
+	actual.warm = found > warmShare*early || r.view.partial
+	actual.evicting = r.evicting()
+	actual.holdsMore = lingering > warmShare*early && r.view.used == 0 && r.evictedAt == 0
 	// Without the hits there is no miss ratio, and without a limit or a word from the server no size to go by.
-	if real.reads > 0 && !r.view.hitless && sized > unsized && (!r.view.partial || r.view.used > 0) {
-		out.MemoryOptions = r.ladder.options(&r.view, real)
+	if actual.reads > 0 && !r.view.hitless && sized > unsized && (!r.view.partial || r.view.used > 0) {
+		out.MemoryOptions = r.ladder.options(&r.view, actual)
 		for i := range out.MemoryOptions {
 			out.MemoryOptions[i].Keyspace = r.model.Config.Keyspace
 		}

@@ -2,9 +2,11 @@ package whatif_test
 
 import (
 	"math"
+	"slices"
 	"testing"
 	"time"
 
+	"github.com/drover/drover/collector"
 	"github.com/drover/drover/report"
 )
 
@@ -49,6 +51,7 @@ func TestTTLOptionsAgreeWithAnExactReplay(t *testing.T) {
 		"deletes and writes":    {family: family{keys: 5000, skew: 0.8, rate: 100, deletes: 0.1, overwrites: 0.05}},
 		"sliding":               {family: family{keys: 5000, skew: 0.8, rate: 100, sliding: true}},
 		"markers":               {family: family{keys: 2000, skew: 0.9, rate: 100, absent: 0.1, markerTTL: 5 * second}},
+		"deletes of old values": {family: family{keys: 100, rate: 1000, jitter: 0.3, checksAge: true}},
 		"warm with a long tail": {family{keys: 200000, skew: 0.9, rate: 500}, 200 * second},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -108,6 +111,7 @@ func TestMemoryOptionsAgreeWithAnExactReplay(t *testing.T) {
 		"warm without TTLs":    {families: item(0), warmUp: 200 * second},
 		"warm with short TTLs": {families: mixed, warmUp: 200 * second},
 		"evicting":             {families: item(time.Hour), room: 1 << 20},
+		"flushed at the end":   {families: item(time.Hour), flushAt: 149 * second},
 		"warm and evicting":    {families: item(time.Hour), room: 1 << 20, warmUp: 200 * second},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -169,4 +173,56 @@ func TestTTLOptionsInAWindow(t *testing.T) {
 			t.Errorf("%v times the TTL gives %.3f times the loads, want %.3f", factor, got, want)
 		}
 	}
+}
+
+func TestValuesThatAreOnlyWrittenAreUnreadBeforeTheyEnd(t *testing.T) {
+	for name, c := range map[string]struct {
+		family
+		share float64
+	}{
+		"long TTL":         {family{ttl: time.Hour}, 1},
+		"no TTL":           {family{}, 1},
+		"idempotency keys": {family{ttl: 5 * second, flags: collector.IfAbsent}, 0},
+	} {
+		c.name, c.keys, c.rate, c.overwrites = "item", 2_000_000, 50, 1
+		w := workload{families: []family{c.family}, watched: 30 * second}
+		requests := w.requests()
+		got, bytes := patternOf(w.watch(requests, "monitor"), c.name).Unread, c.share*float64(len(requests))*c.bytes(0)
+		if got.Share != c.share || math.Abs(float64(got.Bytes)-bytes) > 0.1*bytes {
+			t.Errorf("%s: got %+v, want %v and %.0f bytes", name, got, c.share, bytes)
+		}
+	}
+}
+
+func TestTTLOptionsHoldWhenTheReplayBeginsAnew(t *testing.T) {
+	f := family{name: "item", keys: 2000, skew: 0.9, rate: 500, ttl: 2 * second}
+	w := workload{families: []family{f}, warmUp: 10 * second, watched: 80 * second}
+	requests, c := w.requests(), newCamera("stream", 0)
+	c.limitAt = w.warmUp + time.Minute
+	w.run(requests, 1, c)
+	for i, o := range patternOf(c.report(), f.name).TTLOptions {
+		if want := w.run(requests, ttlFactors[i], nil).loads[0]; math.Abs(float64(o.OriginLoads)/want-1) > 0.05 {
+			t.Errorf("got %+v, want %.0f loads", o, want)
+		}
+	}
+}
+
+func TestPlainMonitorOfAServerThatEvictsGivesRanges(t *testing.T) {
+	f := family{name: "item", keys: 20000, skew: 0.8, rate: 300, ttl: time.Minute}
+	w := workload{families: []family{f}, room: 1 << 20, watched: 5 * time.Minute}
+	w.eachTTL(t, []string{"monitor"}, func(_ string, o report.TTLOption, loads float64) {
+		if off := math.Abs(float64(o.OriginLoads)/loads - 1); off > 0.05 && (o.Range == nil || o.Range.Max < 0.95*loads) {
+			t.Errorf("got %+v in %+v, want %.0f loads", o, o.Range, loads)
+		}
+	})
+}
+
+func TestTTLOptionsOfMonths(t *testing.T) {
+	const ttl = 90 * 24 * time.Hour
+	w := workload{families: []family{{name: "item", keys: 100, rate: 50, ttl: ttl}}, watched: 10 * second}
+	w.eachTTL(t, []string{"stream"}, func(_ string, o report.TTLOption, _ float64) {
+		if !slices.Contains(ttlFactors, o.TTLSeconds/ttl.Seconds()) {
+			t.Errorf("got a TTL of %v s", o.TTLSeconds)
+		}
+	})
 }

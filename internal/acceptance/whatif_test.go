@@ -119,11 +119,11 @@ func (c trial) checkMemory(t *testing.T) {
 	for i, o := range options {
 		changes[i].maxMemory = o.Bytes
 	}
-	check(t, changes, func(i int, real float64) {
+	check(t, changes, func(i int, actual float64) {
 		o := options[i]
-		t.Logf("%8d bytes: %.3f, off by %+.3f, range %v", o.Bytes, real, o.MissRatio-real, o.Range)
-		if said := cmp.Or(o.Range, &report.Range{Min: o.MissRatio, Max: o.MissRatio}); real < said.Min-within || real > said.Max+within {
-			t.Errorf("%+v, but the server gave %.3f", o, real)
+		t.Logf("%8d bytes: %.3f, off by %+.3f, range %v", o.Bytes, actual, o.MissRatio-actual, o.Range)
+		if said := cmp.Or(o.Range, &report.Range{Min: o.MissRatio, Max: o.MissRatio}); actual < said.Min-within || actual > said.Max+within {
+			t.Errorf("%+v, but the server gave %.3f", o, actual)
 		}
 	})
 }
@@ -138,9 +138,9 @@ func (c trial) checkTTLs(t *testing.T) {
 	for i, o := range p.TTLOptions {
 		changes[i].ttl = time.Duration(o.TTLSeconds * float64(time.Second))
 	}
-	check(t, changes, func(i int, real float64) {
+	check(t, changes, func(i int, actual float64) {
 		o := p.TTLOptions[i]
-		off := float64(o.OriginLoads)/(real*float64(p.Reads)) - 1
+		off := float64(o.OriginLoads)/(actual*float64(p.Reads)) - 1
 		if t.Logf("TTL %v s: off by %+.1f%%", o.TTLSeconds, 100*off); math.Abs(off) > 0.05 {
 			t.Errorf("%+v is off by %+.1f%%", o, 100*off)
 		}

@@ -13,9 +13,9 @@ ldflags  = -s -w \
 
 # The acceptance tests play traffic in real time, so they get the cores to themselves.
 acceptance := ./internal/acceptance
-# Each of the simulator's scenarios runs on one goroutine, so the race detector would only make them ten times slower.
-simulator  := ./internal/sim
-units       = $$($(GO) list ./... | grep -v -e /internal/acceptance -e /internal/sim)
+# A detector, and each of the simulator's scenarios, runs on one goroutine, so the race detector would only make them ten times slower.
+serial     := ./detector/... ./internal/sim
+units       = $$($(GO) list ./... | grep -v -e /internal/acceptance -e /internal/sim -e /detector)
 
 .PHONY: build cross dist dashboards test test-full test-deploy test-servers lint bench fuzz soak tools help
 
@@ -31,12 +31,12 @@ dist: ## Write the release archives to dist/, with goreleaser from conda-forge; 
 	scripts/with-deploy-tools.sh goreleaser release --snapshot --clean --config deploy/goreleaser.yml
 
 test: tools ## Run the tests, on real servers and with the race detector
-	$(GO) test $(simulator)
+	$(GO) test $(serial)
 	$(GO) test -race $(units)
 	$(GO) test -race $(acceptance)
 
 test-full: tools test-deploy ## Run the tests, the long matrices and test-deploy
-	$(GO) test -tags full $(simulator)
+	$(GO) test -tags full $(serial)
 	$(GO) test -race -tags full -timeout 60m $(units)
 	$(GO) test -race -tags full -timeout 60m $(acceptance)
 

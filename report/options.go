@@ -18,6 +18,9 @@ type TTLOption struct {
 	WaitSeconds float64 `json:"wait_seconds,omitempty"`
 }
 
+// MemoryFactors are the sizes that are tried, as multiples of a maxmemory.
+var MemoryFactors = [...]float64{0.125, 0.25, 0.375, 0.5, 0.75, 1, 1.25, 1.5, 2, 4}
+
 // MemoryOption is what the reads of one server or cluster would have led to with another maxmemory. They are listed smallest first.
 type MemoryOption struct {
 	Cache     string  `json:"cache,omitempty"`

@@ -166,7 +166,7 @@ func (m *savingMetrics) collectMemory(s scrape, options []report.MemoryOption) {
 // ratio moves with the memory in use, and would make new series at each scrape.
 func factor(option, now float64) (label string, off float64) {
 	off = math.Inf(1)
-	for _, step := range []float64{0.125, 0.25, 0.375, 0.5, 0.75, 1, 1.25, 1.5, 2, 4} {
+	for _, step := range report.MemoryFactors {
 		if distance := math.Abs(math.Log(option / now / step)); distance < off {
 			label, off = strconv.FormatFloat(step, 'g', -1, 64), distance
 		}

@@ -81,14 +81,10 @@ func holding(products, sessions uint64) *report.Report {
 }
 
 // exports are 50 MB of which no read is seen, in windows.
-func exports(edit func(*report.Report, *report.PatternStats)) *report.Report {
-	r := twoMinutes(report.PatternStats{
-		Pattern: "export:*", Traffic: report.Traffic{Writes: 2000}, DistinctKeys: 200, TTL: report.TTLRange{Max: 3600}, Stored: &report.Stored{Keys: 2500, Bytes: 50e6},
-	})
-	r.Sources = []report.Source{{Coverage: 0.1}}
-	edit(r, &r.Patterns[0])
-	return r
-}
+var (
+	exports      = report.PatternStats{Pattern: "export:*", Traffic: report.Traffic{Writes: 2000}, DistinctKeys: 2000, Unread: report.Unread{Share: 1, Bytes: 50e6}}
+	healthyReads = report.PatternStats{Pattern: "user:*", Traffic: report.Traffic{Reads: 9000}, Total: report.Traffic{Reads: 9000}}
+)
 
 func withQuery(q report.Query) *report.Report {
 	q.Query, q.Count, q.Seconds, q.SpanSeconds = "SELECT a FROM t", 2000, 40, 120
@@ -178,14 +174,9 @@ func TestWhatIsWorthAFinding(t *testing.T) {
 		"sessions, most of them of robots": {report: twoMinutes(report.PatternStats{
 			Pattern: "session:*", Traffic: report.Traffic{Reads: 7000, Writes: 2400}, Unread: report.Unread{Share: 0.85, Bytes: 3e6},
 		})},
-		"only written":                   {exports(func(*report.Report, *report.PatternStats) {}), report.UnreadValues, report.Saving{Bytes: 50e6}, "No read was seen in 2 min"},
-		"only written, but read earlier": {report: exports(func(_ *report.Report, p *report.PatternStats) { p.Total.Reads = 1 })},
-		"only written, in few windows":   {report: exports(func(r *report.Report, _ *report.PatternStats) { r.Sources[0].Coverage = 0.01 })},
-		"only written, with unwatched replicas": {report: exports(func(r *report.Report, _ *report.PatternStats) {
-			r.BlindSpots = []report.BlindSpot{{Kind: report.HotKey}}
-		})},
-		"counters": {report: exports(func(_ *report.Report, p *report.PatternStats) { p.Stored.Keys = 600_000 })},
-		"queues":   {report: exports(func(_ *report.Report, p *report.PatternStats) { p.DistinctKeys = 4 })},
+		"only written": {twoMinutes(exports, healthyReads), report.UnreadValues, report.Saving{Bytes: 50e6}, "No read was seen in 2 min"},
+		"a cache that is filled before its readers come": {report: twoMinutes(exports)},
+		"only written, for a few seconds":                {report: edited(twoMinutes(exports, healthyReads), func(r *report.Report) { r.End = at(3) })},
 		"growth": {twoMinutes(report.PatternStats{Pattern: "log:*", Stored: &report.Stored{Bytes: 1e9, GrowthPerHour: 50e6}}),
 			report.GrowthWithoutTTL, report.Saving{GrowthPerHour: 50e6}, "1.2 GB a day"},
 

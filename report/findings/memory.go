@@ -1,7 +1,6 @@
 package findings
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -119,8 +118,8 @@ func (c *cache) lessStored() (found []report.Finding) {
 // much which has no origin, since the loss of that would show in no load.
 func (c *cache) lessMemory() (found []report.Finding) {
 	var sizes, originless float64
-	for _, p := range c.patterns {
-		if p.Total.OriginLoads == 0 {
+	for n := range c.Patterns {
+		if p := (pattern{PatternStats: &c.Patterns[n]}); p.OriginLoads == 0 {
 			originless += float64(p.bytes())
 		}
 	}
@@ -176,7 +175,7 @@ func (c *cache) unreadValues(p *pattern) *report.Finding {
 		// Where nearly all writes are in vain, they are worth ending from this many a minute, unless they are as small as flags and locks.
 		nearlyAll, leastWrites, leastWrittenBytes = 0.8, 500, 500e3
 	)
-	u := cmp.Or(c.surelyUnread(p), c.onlyWritten(p))
+	u := c.surelyUnread(p)
 	bytes := float64(u.Bytes)
 	fills := 2*p.Fills > p.Writes // any cache stores some values that nobody asks for again
 	manyWrites := !fills && p.Reads < p.Writes && c.reaches(u.Share, nearlyAll) && c.reaches(u.Share*p.writes, leastWrites) && c.reaches(bytes, leastWrittenBytes)
@@ -214,30 +213,12 @@ func (c *cache) surelyUnread(p *pattern) report.Unread {
 	if u.Share == 0 || p.TTL.Max > 0 && c.End.Sub(c.Start).Seconds() >= lives*p.TTL.Max || p.Writes >= rewrites*p.DistinctKeys {
 		return u
 	}
+	isRead := func(p pattern) bool { return p.Total.Reads > 0 }
+	if !isRead(*p) && (p.writes == 0 || c.End.Sub(c.Start) < warmUp && !slices.ContainsFunc(c.patterns, isRead)) {
+		return report.Unread{} // a cache may be filled before its readers come
+	}
 	sure := min(u.Share, max(1-float64(p.Reads)/float64(max(p.Writes, 1)), 0))
 	return report.Unread{Share: sure, Bytes: uint64(float64(u.Bytes) * sure / u.Share)}
-}
-
-// onlyWritten is for a stored pattern whose values cannot be followed to their end, as the traffic is sampled or the TTL is long.
-// Counters and queues are never read either, but those are small, or few, or have no TTL.
-func (c *cache) onlyWritten(p *pattern) report.Unread {
-	const leastSeen, leastValue = 100, 1000
-	if p.Total.Reads > 0 || p.writes == 0 || p.TTL.Max == 0 || p.Stored == nil || p.DistinctKeys < leastSeen || p.Stored.Bytes < leastValue*p.Stored.Keys ||
-		float64(p.Writes)*c.readsSeen() < leastSeen {
-		return report.Unread{}
-	}
-	return report.Unread{Share: 1, Bytes: p.Stored.Bytes}
-}
-
-// readsSeen is the least share of the time in which any reader would have been seen. A capture does not show what scripts read.
-func (c *cache) readsSeen() float64 {
-	seen := 1.0
-	for _, node := range c.Nodes() {
-		if seen = min(seen, node.Coverage); node.Capture || slices.Contains(c.Unseen(), report.HotKey) {
-			return 0
-		}
-	}
-	return seen
 }
 
 // shorterTTL advises the largest step that adds few loads. A pattern with no origin would lose data instead.

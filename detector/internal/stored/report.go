@@ -20,9 +20,9 @@ func (s *Sample) AddTo(r *report.Report) {
 	if !s.begun {
 		return
 	}
-	// That a pattern has not been drawn shows it to be empty only if most keys have been.
 	listed := map[string]int{}
 	for i := range r.Patterns {
+		// That a pattern has not been drawn shows it to be empty only if most keys have been.
 		if listed[r.Patterns[i].Pattern] = i; s.thorough {
 			r.Patterns[i].Stored = &report.Stored{}
 		}

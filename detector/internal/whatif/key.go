@@ -5,13 +5,14 @@ import (
 	"time"
 
 	"github.com/drover/drover/detector/internal/model"
+	"github.com/drover/drover/report"
 )
 
 // A world is the cache as it would be after one change. The first ones have other TTLs, and the rest other sizes.
 const (
 	ttlWorlds  = 5
 	ownTTL     = 2 // the world in which nothing has changed, which shows how far the sample is off
-	sizeWorlds = 10
+	sizeWorlds = len(report.MemoryFactors)
 	worlds     = ttlWorlds + sizeWorlds
 )
 

@@ -8,11 +8,8 @@ import (
 	"github.com/drover/drover/report"
 )
 
-// limitShares are the sizes that are tried around a maxmemory.
-var limitShares = [sizeWorlds]float64{0.125, 0.25, 0.375, 0.5, 0.75, 1, 1.25, 1.5, 2, 4}
-
 const (
-	// ownSize is the place of the maxmemory itself among them.
+	// ownSize is the place of the maxmemory itself among report.MemoryFactors.
 	ownSize = 5
 	// With no maxmemory the sizes begin at lowestRung for keys, and climb as the keys grow: 2, 3, 4, 6, 8, 12 and so on.
 	lowestRung = 16 << 10
@@ -69,7 +66,7 @@ func newLadder(v *view, keys int) ladder {
 		r.cache = cache{world: ttlWorlds + i, policy: v.policy, evictable: newPlaces(keys)}
 		switch {
 		case l.limit > 0:
-			r.size = math.Round(l.limit * limitShares[i])
+			r.size = math.Round(l.limit * report.MemoryFactors[i])
 		case i == 0:
 			r.size = math.Inf(1)
 		default:

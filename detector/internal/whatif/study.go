@@ -20,6 +20,9 @@ type study struct {
 	life              mean
 	shortest, longest millis
 	size              mean
+	// meanTTL is the latest that a report gave, in seconds. It is for TTLs beyond the replay's clock, which ends at 49 days.
+	meanTTL float64
+	writes  writes
 	// markers is the share of null markers among the writes, where only some are seen.
 	markers mean
 	// These four are as in the model.

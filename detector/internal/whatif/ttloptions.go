@@ -1,6 +1,7 @@
 package whatif
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/drover/drover/report"
@@ -36,8 +37,8 @@ func (s *study) ttlOptions(p *report.PatternStats, sliding bool, at watch) []rep
 	// The report's mean rests on all writes, but counts those of markers too.
 	const agrees = 0.1
 	ttl := s.usualLife().seconds()
-	if s.shortest != s.longest && math.Abs(p.TTL.Mean/ttl-1) < agrees || s.longest >= never-1 { // the replay's clock ends at 49 days
-		ttl = p.TTL.Mean
+	if s.meanTTL = cmp.Or(p.TTL.Mean, s.meanTTL, ttl); s.shortest != s.longest && math.Abs(p.TTL.Mean/ttl-1) < agrees || s.longest >= never-1 {
+		ttl = s.meanTTL
 	}
 	options := make([]report.TTLOption, 0, ttlWorlds-1)
 	for w, factor := range factors {

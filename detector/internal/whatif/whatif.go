@@ -115,7 +115,7 @@ func (r *Replay) SawKey(state *model.Key, p *model.Pattern, e *collector.Event, 
 	if k.pattern = p.ID; s.since == 0 || e.Op.Stores() {
 		s.learn(p, r.now)
 	}
-	if r.view.partial {
+	if s.writes.add(e, state.HoldsData()); r.view.partial {
 		r.glimpse(k, s, e)
 	} else if e.Flags&collector.Sampled == 0 {
 		r.replay(k, s, e, verdict{
@@ -242,8 +242,8 @@ func (r *Replay) AddTo(out *report.Report) {
 		if stats.Reads > 0 && (p.IsCache() || p.MayBeCache() && (stats.Fills > 0 || p.SeemsCache())) {
 			stats.TTLOptions = append(stats.TTLOptions, s.ttlOptions(stats, p.Sliding(), at)...)
 		}
-		if !r.view.partial && !r.view.readsElsewhere && at.error == 0 && !p.CountsOrLocks() && !p.IsMarker() {
-			stats.Unread = s.unread(p.Reads(), at.scale)
+		if !r.view.hitless && !r.view.readsElsewhere && at.error == 0 && !p.CountsOrLocks() && !p.IsMarker() {
+			stats.Unread = s.unread(stats, at)
 		}
 	}
 	const warmShare = 0.01

@@ -194,6 +194,19 @@ func TestValuesThatAreOnlyWrittenAreUnreadBeforeTheyEnd(t *testing.T) {
 	}
 }
 
+func TestAQueueIsReadThoughItsConsumersWrite(t *testing.T) {
+	f := family{name: "inbox", keys: 5000, rate: 100, ttl: time.Hour}
+	w, c := workload{families: []family{f}, watched: 30 * second}, newCamera("monitor", 0)
+	for i, r := range w.requests() {
+		if c.show(r, &f, collector.Event{Op: collector.OpAdd, Size: 1000}); i%10 == 0 {
+			c.show(r, &f, collector.Event{Op: collector.OpUpdate})
+		}
+	}
+	if got := patternOf(c.report(), f.name); got.Writes == 0 || got.Unread != (report.Unread{}) {
+		t.Errorf("got %+v after %d writes", got.Unread, got.Writes)
+	}
+}
+
 func TestTTLOptionsHoldWhenTheReplayBeginsAnew(t *testing.T) {
 	f := family{name: "item", keys: 2000, skew: 0.9, rate: 500, ttl: 2 * second}
 	w := workload{families: []family{f}, warmUp: 10 * second, watched: 80 * second}
@@ -219,10 +232,23 @@ func TestPlainMonitorOfAServerThatEvictsGivesRanges(t *testing.T) {
 
 func TestTTLOptionsOfMonths(t *testing.T) {
 	const ttl = 90 * 24 * time.Hour
-	w := workload{families: []family{{name: "item", keys: 100, rate: 50, ttl: ttl}}, watched: 10 * second}
-	w.eachTTL(t, []string{"stream"}, func(_ string, o report.TTLOption, _ float64) {
-		if !slices.Contains(ttlFactors, o.TTLSeconds/ttl.Seconds()) {
-			t.Errorf("got a TTL of %v s", o.TTLSeconds)
-		}
-	})
+	w := workload{families: []family{{name: "item", keys: 100_000, rate: 10, ttl: ttl}}, watched: 5 * time.Minute}
+	requests, c := w.requests(), newCamera("stream", time.Minute)
+	// By the second report, the window holds no write.
+	for _, r := range requests[:len(requests)/4] {
+		c.show(r, &w.families[0], collector.Event{Outcome: collector.Miss})
+		c.show(r, &w.families[0], collector.Event{Op: collector.OpSet, TTL: ttl, Size: 250})
+	}
+	c.flush()
+	c.detector.Report()
+	for _, r := range requests[len(requests)/4:] {
+		c.show(r, &w.families[0], collector.Event{Outcome: collector.Hit})
+	}
+	var got []float64
+	for _, o := range patternOf(c.report(), "item").TTLOptions {
+		got = append(got, o.TTLSeconds/ttl.Seconds())
+	}
+	if !slices.Equal(got, ttlFactors) {
+		t.Errorf("got %v times the TTL, want %v", got, ttlFactors)
+	}
 }

@@ -215,6 +215,7 @@ func TestTheFileStaysUnderItsLimit(t *testing.T) {
 			t.Fatalf("the status is %+v", h.Status())
 		}
 	}
+	h.sync() // the room that the last write took is made up for in the next round
 	s, h := h.Status(), restarted(t, h, o)
 	_, hasNewest := h.Incident(incident(1399).ID)
 	if critical := h.Incidents(report.Filter{Severity: report.Critical}).Total; critical != 140 || !hasNewest || s.Incidents+s.Dropped != 1400 || h.Status().Incidents != s.Incidents {

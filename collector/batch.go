@@ -95,11 +95,14 @@ func (b *Batch) Client(e *Event) []byte {
 	return b.text[start : start+uint32(e.clientLen)]
 }
 
+// Where SetHidden puts what follows the slot.
+const hiddenStepsAt, hiddenIDsAt = 2, 3
+
 // SetHidden gives the newest event what cannot be worked out from a key that has left the process
-// which saw it: the hash slot of the real key, and the keyed hashes of its ids.
-func (b *Batch) SetHidden(slot int, ids []uint64) {
-	b.Events[len(b.Events)-1].hiddenLen = uint8(2 + 8*len(ids))
-	b.text = binary.LittleEndian.AppendUint16(b.text, uint16(slot))
+// which saw it: the hash slot of the real key, its KeySteps or zero, and the keyed hashes of its ids.
+func (b *Batch) SetHidden(slot, steps int, ids []uint64) {
+	b.Events[len(b.Events)-1].hiddenLen = uint8(hiddenIDsAt + 8*len(ids))
+	b.text = append(binary.LittleEndian.AppendUint16(b.text, uint16(slot)), uint8(steps))
 	for _, id := range ids {
 		b.text = binary.LittleEndian.AppendUint64(b.text, id)
 	}
@@ -118,9 +121,21 @@ func (b *Batch) Slot(e *Event) int {
 	return Slot(string(b.Key(e)))
 }
 
+// KeyStep is the step, in bytes, in which Redis allocates a short key's name.
+const KeyStep = 16
+
+// KeySteps returns how many of those the real key of one of b's events takes, with the header and the final zero that Redis adds.
+func (b *Batch) KeySteps(e *Event) int {
+	const added = 4
+	if e.Flags&Masked != 0 && e.hiddenLen > 0 && b.hidden(e)[hiddenStepsAt] != 0 {
+		return int(b.hidden(e)[hiddenStepsAt])
+	}
+	return (int(e.keyLen) + added + KeyStep - 1) / KeyStep
+}
+
 // AppendIDs appends the ids that SetHidden gave one of b's events.
 func (b *Batch) AppendIDs(ids []uint64, e *Event) []uint64 {
-	for hidden, at := b.hidden(e), 2; at < len(hidden); at += 8 {
+	for hidden, at := b.hidden(e), hiddenIDsAt; at < len(hidden); at += 8 {
 		ids = append(ids, binary.LittleEndian.Uint64(hidden[at:]))
 	}
 	return ids

@@ -63,6 +63,7 @@ type key struct {
 	text, ids span
 	db        uint32
 	slot      uint16
+	steps     uint8
 	masked    bool
 }
 
@@ -210,7 +211,7 @@ func (m *Message) readEvent(b *collector.Batch, unit int64) {
 		e.Flags |= collector.Masked
 	}
 	if k.masked || k.ids.size > 0 {
-		b.SetHidden(int(k.slot), m.hashes(m.textOf(k.ids)))
+		b.SetHidden(int(k.slot), int(k.steps), m.hashes(m.textOf(k.ids)))
 	}
 }
 
@@ -239,7 +240,8 @@ func (m *Message) readKey() *key {
 		k.hash = collector.HashKey(k.db, m.textOf(k.text))
 	}
 	if k.masked {
-		k.slot = uint16(c.upTo(collector.Slots - 1))
+		both := c.upTo(math.MaxUint8 * collector.Slots)
+		k.slot, k.steps = uint16(both%collector.Slots), uint8(both/collector.Slots)
 	}
 	if fields&hasIDs != 0 {
 		k.ids = m.readSpan(8 * c.upTo(collector.MaxIDs))

@@ -132,7 +132,7 @@ func (c *Encoder) addKey(b *collector.Batch, e *collector.Event, cluster bool) b
 		if cluster && !keyed {
 			slot = b.Slot(e)
 		}
-		c.run = binary.AppendUvarint(c.run, uint64(slot))
+		c.run = binary.AppendUvarint(c.run, uint64(b.KeySteps(e)*collector.Slots+slot))
 	}
 	if needsIDs {
 		c.addIDs(b, e)

@@ -206,8 +206,9 @@ func TestSecretsStayBehindAndIDsStillMatch(t *testing.T) {
 				return
 			}
 			e := &b.Events[0]
-			if ids = b.AppendIDs(nil, e); e.Flags != collector.Masked || e.Hash != collector.HashKey(0, []byte("sess:hunter2")) || b.Slot(e) != collector.Slot("sess:hunter2") {
-				t.Errorf("the masked key lacks the real one's hash or slot: %+v", e)
+			if ids = b.AppendIDs(nil, e); e.Flags != collector.Masked || e.Hash != collector.HashKey(0, []byte("sess:hunter2")) || b.Slot(e) != collector.Slot("sess:hunter2") ||
+				b.KeySteps(e) != 1 {
+				t.Errorf("the masked key lacks the real one's hash, slot or length: %+v", e)
 			}
 		})
 		if len(ids) != 1 || ids[0] != literal {

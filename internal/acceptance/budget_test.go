@@ -143,7 +143,9 @@ func missesWhileSampled(t *testing.T) {
 	finish()
 
 	missed := store.Ledger().Reads(family.Pattern).Misses
-	if seen := patternTotal(report, family.Pattern).Misses; seen != missed || missed < 20 || s.stat("keyspace_misses") != float64(missed) {
+	const ownMisses = 10 // of keys that expired while the key sample was asking about them
+	own := s.stat("keyspace_misses") - float64(missed)
+	if seen := patternTotal(report, family.Pattern).Misses; seen != missed || missed < 20 || own < 0 || own > ownMisses {
 		t.Errorf("drover counts %d misses, the shop %d, and Redis %.0f", seen, missed, s.stat("keyspace_misses"))
 	}
 	if source := report.Sources[0]; !report.Estimated || source.Coverage <= 0 || source.Coverage >= 1 || source.MissCoverage != 1 {

@@ -51,5 +51,5 @@ func (p *Pattern) SetWatchShare(share float64) {
 // Reads returns the number since the pattern was first seen.
 func (p *Pattern) Reads() uint64 { return p.total.Reads }
 
-// KeyOf returns the name in an event that the Watcher is given.
-func (m *Model) KeyOf(e *collector.Event) []byte { return m.batch.Key(e) }
+// NameBytes returns the room that Redis needs for the key's name, in an event that the Watcher is given. Masking does not change it.
+func (m *Model) NameBytes(e *collector.Event) int { return m.batch.KeySteps(e) * collector.KeyStep }

@@ -17,7 +17,7 @@ const (
 
 // footprint estimates the memory that a key takes.
 func footprint(name int, value uint32, expires bool) uint32 {
-	n := entryBytes + allocated(stringBytes(uint64(name)))
+	n := entryBytes + allocated(uint64(name))
 	if value <= embeddedMost {
 		n += allocated(objectBytes + stringBytes(uint64(value)))
 	} else {

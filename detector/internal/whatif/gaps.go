@@ -57,7 +57,7 @@ func (r *Replay) glimpse(k *key, s *study, e *collector.Event) {
 	case e.Op == collector.OpDelete:
 		r.remove(k, s)
 	case e.Op.Stores() && e.Flags&collector.Notified == 0:
-		r.resize(k, footprint(len(r.model.KeyOf(e)), e.Size, e.TTL > 0))
+		r.resize(k, footprint(r.model.NameBytes(e), e.Size, e.TTL > 0))
 		if s.noteSize(k.size); e.Class != collector.ClassNull {
 			s.noteLife(lifeOf(e.TTL))
 			s.markers.add(0)

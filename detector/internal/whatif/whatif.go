@@ -42,7 +42,7 @@ type verdict struct {
 	filled, data, marker bool
 	// lapsed is true if the key has expired, and a reader is loading it.
 	lapsed bool
-	// name is the length of the key.
+	// name is the room that the key's name takes.
 	name int
 }
 
@@ -120,7 +120,7 @@ func (r *Replay) SawKey(state *model.Key, p *model.Pattern, e *collector.Event, 
 	} else if e.Flags&collector.Sampled == 0 {
 		r.replay(k, s, e, verdict{
 			filled: filled, data: state.HoldsData(), marker: state.HoldsMarker(),
-			lapsed: state.Loss() == model.Expired && state.Waiting() > 0, name: len(r.model.KeyOf(e)),
+			lapsed: state.Loss() == model.Expired && state.Waiting() > 0, name: r.model.NameBytes(e),
 		})
 	}
 }

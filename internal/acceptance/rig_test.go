@@ -136,7 +136,9 @@ func (r *rig) play(workloads ...shop.Workload) *shop.Ledger {
 	settled := time.Now().Add(2 * time.Second)
 	testenv.Eventually(r.t, patience, "drover to catch up and close its incidents", func() bool {
 		got := r.Report()
-		return got.End.After(settled) && !slices.ContainsFunc(got.Incidents, func(i report.Incident) bool { return i.Open() })
+		// A hot key stays open for a minute after it has cooled.
+		lasts := func(i report.Incident) bool { return i.Open() && (i.Kind != report.HotKey || i.CurrentRate > 0) }
+		return got.End.After(settled) && !slices.ContainsFunc(got.Incidents, lasts)
 	})
 	return s.Ledger()
 }

@@ -281,6 +281,18 @@ func TestAScanFromTheStartIsNeverStanding(t *testing.T) {
 	}
 }
 
+func TestABurstOfAScanFromTheStartIsNoStandingFlow(t *testing.T) {
+	r := rand.New(rand.NewPCG(9, 10))
+	of := func(int) (int, int) { return stranger, 1000 + r.IntN(1<<40) }
+	l := newTimeline()
+	l.catalogue(20 * second)
+	l.absent(0, 20*second, 200, of)
+	l.absent(second/2, second, 300, of)
+	if in := only(t, l.play(t, true), report.Penetration); in.Standing || in.OriginLoads < 3600 {
+		t.Errorf("%+v", in)
+	}
+}
+
 func TestAScanFromTheStartThatStoresMarkersIsNeverStanding(t *testing.T) {
 	l, r := newTimeline(), rand.New(rand.NewPCG(25, 26))
 	l.catalogue(20 * second)

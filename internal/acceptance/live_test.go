@@ -24,11 +24,12 @@ func TestLive(t *testing.T) {
 	together(t, map[string]func(*testing.T){
 		"healthy traffic gives nothing":       func(t *testing.T) { healthyAlone(t, withNotifications) },
 		"healthy traffic, notifications off":  func(t *testing.T) { healthyAlone(t, withoutNotifications) },
-		"all four kinds":                      allFourKinds,
 		"three kinds with notifications off":  notificationsOff,
 		"outputs are valid and keep secrets":  outputs,
 		"Redis is down at first, and returns": downThenUp,
 	})
+	// Beside those, two cores cannot keep its pace.
+	t.Run("all four kinds", allFourKinds)
 }
 
 func catalogue() shop.Family {

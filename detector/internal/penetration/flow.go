@@ -81,8 +81,11 @@ func (f *flow) learn(p *model.Pattern, to eventtime.Time, suspected func(eventti
 		if h.Reads.Sum(from, f.learnedTo) == 0 {
 			continue
 		}
-		rate := float64(h.Absent.Sum(from, f.learnedTo))
-		if odd := suspected(f.learnedTo); odd >= explainedShare*rate {
+		rate, odd := float64(h.Absent.Sum(from, f.learnedTo)), suspected(f.learnedTo)
+		if odd > 0 && !f.absent.Known() { // their rate is a mean, so a burst of theirs would become the first normal
+			rate = min(rate, eventtime.Rate(&h.Absent, from, to, step))
+		}
+		if odd >= explainedShare*rate {
 			rate = 0
 		} else {
 			rate -= odd

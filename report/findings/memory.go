@@ -40,7 +40,11 @@ func (v curve) loadsAt(o report.MemoryOption) (fewest, most float64) {
 	if o.Range == nil || o.MissRatio == 0 {
 		return loads, loads
 	}
-	return loads * o.Range.Min / o.MissRatio, loads * o.Range.Max / o.MissRatio
+	fewest, most = loads*o.Range.Min/o.MissRatio, loads*o.Range.Max/o.MissRatio
+	if now := v.now.Range; now != nil && now.Min > 0 { // a doubt about the number of reads is none about the loads
+		return fewest * v.now.MissRatio / now.Min, most * v.now.MissRatio / now.Max
+	}
+	return fewest, most
 }
 
 func (v curve) subject() string {

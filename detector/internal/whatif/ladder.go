@@ -19,8 +19,9 @@ const (
 	settledShare = 0.1
 	// A miss ratio that is sure to within closeEnough needs no range.
 	closeEnough = 0.02
-	// Where hits go unseen, the misses that more memory saves may be off by ghostError.
-	ghostError = 0.25
+	// Where hits go unseen, the misses that more memory saves may be off by ghostError. The reads are then an estimate too, and short
+	// windows may show as little as a readsFactor part of those that come in bursts.
+	ghostError, readsFactor = 0.25, 2.5
 )
 
 // outcomes counts how the reads in a cache of another size differ from those on the server.
@@ -210,6 +211,12 @@ func (l *ladder) options(v *view, s served) []report.MemoryOption {
 		r := &l.rungs[i]
 		if bytes := l.bytes(r, v); r.room > 0 && !math.IsInf(bytes, 1) && math.Abs(bytes/current-1) > apart {
 			list = append(list, r.option(bytes, now, v.partial, s))
+		}
+	}
+	if v.partial {
+		for i, o := range list {
+			r := cmp.Or(o.Range, &report.Range{Min: o.MissRatio, Max: o.MissRatio})
+			list[i].Range = &report.Range{Min: r.Min / readsFactor, Max: min(r.Max*(1+ghostError), 1)}
 		}
 	}
 	slices.SortFunc(list, func(a, b report.MemoryOption) int { return cmp.Compare(a.Bytes, b.Bytes) })

@@ -177,6 +177,7 @@ func TestWhatIsWorthAFinding(t *testing.T) {
 		"only written": {twoMinutes(exports, healthyReads), report.UnreadValues, report.Saving{Bytes: 50e6}, "No read was seen in 2 min"},
 		"a cache that is filled before its readers come": {report: twoMinutes(exports)},
 		"only written, for a few seconds":                {report: edited(twoMinutes(exports, healthyReads), func(r *report.Report) { r.End = at(3) })},
+		"loaded once, and no longer written":             {report: twoMinutes(report.PatternStats{Pattern: "export:*", Unread: exports.Unread}, healthyReads)},
 		"growth": {twoMinutes(report.PatternStats{Pattern: "log:*", Stored: &report.Stored{Bytes: 1e9, GrowthPerHour: 50e6}}),
 			report.GrowthWithoutTTL, report.Saving{GrowthPerHour: 50e6}, "1.2 GB a day"},
 

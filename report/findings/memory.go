@@ -41,7 +41,8 @@ func (v curve) loadsAt(o report.MemoryOption) (fewest, most float64) {
 		return loads, loads
 	}
 	fewest, most = loads*o.Range.Min/o.MissRatio, loads*o.Range.Max/o.MissRatio
-	if now := v.now.Range; now != nil && now.Min > 0 { // a doubt about the number of reads is none about the loads
+	// Only a doubt about the number of reads puts today's ratio that far down, and it is none about the loads.
+	if now := v.now.Range; now != nil && now.Min > 0 && 2*now.Min < v.now.MissRatio {
 		return fewest * v.now.MissRatio / now.Min, most * v.now.MissRatio / now.Max
 	}
 	return fewest, most
@@ -214,11 +215,14 @@ func (c *cache) unreadValues(p *pattern) *report.Finding {
 func (c *cache) surelyUnread(p *pattern) report.Unread {
 	const lives, rewrites = 2, 4
 	u := p.Unread
+	if p.Total.Reads == 0 && p.writes == 0 { // it may have been loaded once, for readers that are yet to come
+		return report.Unread{}
+	}
 	if u.Share == 0 || p.TTL.Max > 0 && c.End.Sub(c.Start).Seconds() >= lives*p.TTL.Max || p.Writes >= rewrites*p.DistinctKeys {
 		return u
 	}
 	isRead := func(p pattern) bool { return p.Total.Reads > 0 }
-	if !isRead(*p) && (p.writes == 0 || c.End.Sub(c.Start) < warmUp && !slices.ContainsFunc(c.patterns, isRead)) {
+	if !isRead(*p) && c.End.Sub(c.Start) < warmUp && !slices.ContainsFunc(c.patterns, isRead) {
 		return report.Unread{} // a cache may be filled before its readers come
 	}
 	sure := min(u.Share, max(1-float64(p.Reads)/float64(max(p.Writes, 1)), 0))
